@@ -1,0 +1,1 @@
+//! Providers that start and end machines.

@@ -1,0 +1,1 @@
+//! The I/O shell round the engine.

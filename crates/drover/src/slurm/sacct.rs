@@ -1,0 +1,9 @@
+//! `sacct`.
+
+use std::ffi::OsString;
+
+use drover_slurm::Failure;
+
+pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
+    Err(Failure::error(1, "sacct", "this command is not built yet"))
+}

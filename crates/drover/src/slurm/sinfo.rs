@@ -1,0 +1,9 @@
+//! `sinfo`.
+
+use std::ffi::OsString;
+
+use drover_slurm::Failure;
+
+pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
+    Err(Failure::error(1, "sinfo", "this command is not built yet"))
+}

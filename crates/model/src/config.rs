@@ -1,0 +1,251 @@
+//! A cluster as its file describes it. A blueprint and a `slurm.conf` both become this.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, NodeName,
+    PartitionName, PoolName, TimeLimit,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterConfig {
+    pub name: String,
+    pub settings: Settings,
+    pub nodes: Vec<StaticNode>,
+    pub cloud: Option<Cloud>,
+    pub pools: Vec<Pool>,
+    pub partitions: Vec<Partition>,
+    /// `slurm.conf` settings that were accepted and have no effect, for `scontrol show config`.
+    pub inert: BTreeMap<String, String>,
+}
+
+impl ClusterConfig {
+    pub fn partition(&self, name: &PartitionName) -> Option<&Partition> {
+        self.partitions.iter().find(|partition| partition.name == *name)
+    }
+
+    pub fn pool(&self, name: &PoolName) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.name == *name)
+    }
+
+    /// What the cloud advertises for a machine type.
+    pub fn advertised(&self, machine: &MachineName) -> Option<&Hardware> {
+        let Cloud::Local { machines } = self.cloud.as_ref()?;
+        machines.get(machine).map(|machine| &machine.advertised)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// What a job gets if it names no memory. `None` gives its CPUs' share of each node.
+    pub default_memory: Option<MemoryRequest>,
+    pub max_memory: Option<MemoryRequest>,
+    /// Whether jobs on a node may together ask for no more memory than it has.
+    pub track_memory: bool,
+    pub allocation_unit: AllocationUnit,
+    pub backfill: bool,
+    /// How many waiting jobs get a planned start that backfill may not delay.
+    pub backfill_depth: u32,
+    /// Refuse a job that breaks a partition's limits, rather than let it wait.
+    pub enforce_partition_limits: Option<Quantifier>,
+    /// Between SIGTERM and SIGKILL.
+    pub kill_wait: Duration,
+    /// How far past its limit a job may run.
+    pub over_time_limit: TimeLimit,
+    /// How long an ended job stays in `squeue`.
+    pub min_job_age: Duration,
+    /// How long a node may be silent before its jobs are taken from it.
+    pub node_timeout: Duration,
+    /// Whether a node that was set down for its silence comes back by itself.
+    pub return_to_service: bool,
+    pub first_job_id: u32,
+    /// Jobs and array tasks that have not ended.
+    pub max_job_count: u32,
+    /// One more than the highest array index.
+    pub max_array_size: u32,
+    pub max_step_count: u32,
+    pub requeue: bool,
+    pub requeue_exit: IndexSet,
+    pub requeue_exit_hold: IndexSet,
+    pub kill_invalid_dependents: bool,
+    pub append_output: bool,
+    pub propagated_limits: Vec<LimitedResource>,
+    pub licenses: Vec<License>,
+    /// Generic resources that jobs may name, besides GPUs and those that some node has.
+    pub gres_types: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_memory: None,
+            max_memory: None,
+            track_memory: true,
+            allocation_unit: AllocationUnit::Core,
+            backfill: true,
+            backfill_depth: 100,
+            enforce_partition_limits: None,
+            kill_wait: Duration::from_secs(30),
+            over_time_limit: TimeLimit::Minutes(0),
+            min_job_age: Duration::from_secs(300),
+            node_timeout: Duration::from_secs(30),
+            return_to_service: true,
+            first_job_id: 1,
+            max_job_count: 2_000_000,
+            max_array_size: 100_001,
+            max_step_count: 40_000,
+            requeue: true,
+            requeue_exit: IndexSet::default(),
+            requeue_exit_hold: IndexSet::default(),
+            kill_invalid_dependents: false,
+            append_output: false,
+            propagated_limits: LimitedResource::ALL.to_vec(),
+            licenses: Vec::new(),
+            gres_types: Vec::new(),
+        }
+    }
+}
+
+/// The smallest piece of a node that a job is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AllocationUnit {
+    Cpu,
+    Core,
+    Socket,
+    Node,
+}
+
+/// How many of a job's partitions must admit it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Quantifier {
+    Any,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StaticNode {
+    pub name: NodeName,
+    /// `NodeHostname`, if it differs from the name.
+    pub host_name: Option<String>,
+    pub hardware: DeclaredHardware,
+    pub features: Vec<String>,
+    pub weight: u32,
+    /// The node starts out of service.
+    pub withheld: Option<Withheld>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Withheld {
+    Drain(String),
+    Down(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cloud {
+    /// Each instance is a process on the controller's machine.
+    Local { machines: BTreeMap<MachineName, LocalMachine> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalMachine {
+    /// What the catalogue lists.
+    pub advertised: Hardware,
+    /// What an instance finds when it boots.
+    pub actual: Hardware,
+    pub boot_time: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    pub name: PoolName,
+    /// In order of preference; never empty.
+    pub machines: Vec<MachineName>,
+    /// Nodes that stay up when idle.
+    pub min: u32,
+    pub max: u32,
+    pub idle_timeout: Duration,
+    /// How long an instance may take to join before it is replaced.
+    pub boot_timeout: Duration,
+    pub features: Vec<String>,
+    pub weight: u32,
+}
+
+impl Pool {
+    /// `POOL-1` to `POOL-max`.
+    pub fn node_names(&self) -> impl Iterator<Item = NodeName> + '_ {
+        (1..=self.max).map(|number| format!("{}-{number}", self.name).into())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    pub name: PartitionName,
+    pub nodes: Vec<NodeName>,
+    pub pools: Vec<PoolName>,
+    pub is_default: bool,
+    pub state: PartitionState,
+    pub max_time: TimeLimit,
+    pub default_time: Option<TimeLimit>,
+    pub min_nodes: u32,
+    pub max_nodes: Option<u32>,
+    /// In place of the cluster's settings.
+    pub default_memory: Option<MemoryRequest>,
+    pub max_memory: Option<MemoryRequest>,
+    /// Every job gets whole nodes.
+    pub exclusive: bool,
+    /// Nodes are shared among one user's jobs only.
+    pub exclusive_user: bool,
+    /// Jobs in a higher tier are considered first.
+    pub priority_tier: u32,
+    pub hidden: bool,
+    pub root_only: bool,
+}
+
+impl Partition {
+    /// A partition with no nodes and no limits.
+    pub fn new(name: PartitionName) -> Self {
+        Self {
+            name,
+            nodes: Vec::new(),
+            pools: Vec::new(),
+            is_default: false,
+            state: PartitionState::Up,
+            max_time: TimeLimit::Unlimited,
+            default_time: None,
+            min_nodes: 0,
+            max_nodes: None,
+            default_memory: None,
+            max_memory: None,
+            exclusive: false,
+            exclusive_user: false,
+            priority_tier: 1,
+            hidden: false,
+            root_only: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PartitionState {
+    Up,
+    /// Accepts jobs, starts none.
+    Down,
+    /// Starts jobs, accepts none.
+    Drain,
+    Inactive,
+}
+
+impl PartitionState {
+    pub fn accepts_jobs(self) -> bool {
+        matches!(self, Self::Up | Self::Down)
+    }
+
+    pub fn starts_jobs(self) -> bool {
+        matches!(self, Self::Up | Self::Drain)
+    }
+}

@@ -1,0 +1,49 @@
+//! The nouns of a cluster. This crate does no I/O and knows none of Slurm's spellings.
+//!
+//! These types are stored and sent by field and variant name. A released name never changes, and
+//! a new field is an `Option` or has `#[serde(default)]`.
+
+mod config;
+mod dependency;
+mod hardware;
+pub mod hostlist;
+mod ids;
+mod index_set;
+mod job;
+pub mod limits;
+mod node;
+mod order;
+mod payload;
+mod query;
+mod refusal;
+mod request;
+mod resources;
+mod run;
+mod step;
+mod time;
+mod units;
+mod wait;
+
+pub use config::*;
+pub use dependency::*;
+pub use hardware::*;
+pub use ids::*;
+pub use index_set::*;
+pub use job::*;
+pub use node::*;
+pub use order::*;
+pub use payload::*;
+pub use query::*;
+pub use refusal::*;
+pub use request::*;
+pub use resources::*;
+pub use run::*;
+pub use step::*;
+pub use time::*;
+pub use units::*;
+pub use wait::*;
+
+/// Lets serde leave out a field that holds its default.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

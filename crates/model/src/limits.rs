@@ -1,0 +1,28 @@
+//! Bounds on input, each set well above real use. `docs/limits.md` states them for users.
+
+/// A batch script, in bytes.
+pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
+/// A job's environment and arguments together, in bytes.
+pub const MAX_ENVIRONMENT_BYTES: usize = 4 << 20;
+/// A name, comment, path or other text in a request, in bytes.
+pub const MAX_TEXT_BYTES: usize = 4096;
+/// The recorded command line of a submission, in bytes.
+pub const MAX_SUBMIT_LINE_BYTES: usize = 1 << 20;
+/// The highest `MaxArraySize` that a site may set.
+pub const MAX_ARRAY_SIZE: u32 = 4_000_001;
+/// Names that one host list may expand to, and nodes in a cluster.
+pub const MAX_HOSTS: usize = 65_536;
+/// One host name, in bytes.
+pub const MAX_HOST_NAME_BYTES: usize = 255;
+/// Jobs that one job may depend on.
+pub const MAX_DEPENDENCIES: usize = 65_536;
+/// Tasks in one job or step.
+pub const MAX_TASKS: u32 = 1 << 20;
+/// CPUs on one node.
+pub const MAX_CPUS_PER_NODE: u32 = 65_535;
+/// Nesting in a `--constraint` expression.
+pub const MAX_CONSTRAINT_DEPTH: usize = 8;
+/// One message on any connection, in bytes.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// A blueprint, or a `slurm.conf` with all that it includes, in bytes.
+pub const MAX_CLUSTER_FILE_BYTES: usize = 8 << 20;

@@ -1,0 +1,104 @@
+//! A node, and the life of the machine behind it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hardware, InstanceId, LaunchKey, MachineName, NodeName, PoolName, StepId, Timestamp, Uid};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub name: NodeName,
+    /// `None` for a static node.
+    pub pool: Option<PoolName>,
+    pub power: Power,
+    /// Measured if the node has registered, else planned.
+    pub hardware: Hardware,
+    pub features: Vec<String>,
+    /// Lighter nodes are used first.
+    pub weight: u32,
+    /// It takes no new job.
+    pub drain: Option<Note>,
+    /// It holds no job and takes none.
+    pub down: Option<Note>,
+    /// The cluster file no longer has it as it is: it goes, or is replaced, when its jobs end.
+    pub retiring: bool,
+    /// What its agent said when it last registered.
+    pub boot: Option<Boot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Power {
+    /// A static node, which Drover neither starts nor stops.
+    Static,
+    Off,
+    Booting(Instance),
+    Up(Instance),
+    /// Its instance has been told to end, and the cloud has not yet confirmed that it has.
+    Stopping(Instance),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instance {
+    pub key: LaunchKey,
+    pub machine: MachineName,
+    /// Known once the cloud has answered the launch.
+    pub id: Option<InstanceId>,
+    pub requested: Timestamp,
+}
+
+impl Power {
+    pub fn instance(&self) -> Option<&Instance> {
+        match self {
+            Self::Booting(instance) | Self::Up(instance) | Self::Stopping(instance) => Some(instance),
+            Self::Static | Self::Off => None,
+        }
+    }
+}
+
+/// Why a node is out of service.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub reason: String,
+    /// `None` if Drover decided it, and will undo it when the cause is gone.
+    pub by: Option<Uid>,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Boot {
+    /// Changes when the node's record of the steps it has run is lost, as in a reboot.
+    pub id: String,
+    pub measured: Hardware,
+    pub host_name: String,
+    pub address: String,
+    pub architecture: String,
+    pub operating_system: String,
+    pub agent_version: String,
+    pub booted: Timestamp,
+    pub agent_started: Timestamp,
+}
+
+/// The first thing that an agent says on each connection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    pub node: NodeName,
+    /// For a cloud node, the launch that made it.
+    pub instance: Option<(LaunchKey, InstanceId)>,
+    pub boot: Boot,
+    /// Every step that it is running, or whose report has not been acknowledged.
+    pub steps: Vec<StepId>,
+}
+
+/// An instance that a cloud says has not ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveInstance {
+    pub key: LaunchKey,
+    pub id: InstanceId,
+}
+
+/// What a booted machine of some type turned out to have.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LearnedMachine {
+    /// The lesson holds while the catalogue goes on advertising this.
+    pub advertised: Hardware,
+    pub measured: Hardware,
+}

@@ -1,0 +1,119 @@
+//! What users and administrators can tell the controller to do to jobs and nodes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Constraint, Dependencies, Gres, Hold, JobId, JobRef, License, MemoryRequest, MiB, NodeCount, NodeName,
+    PartitionName, Refusal, Sharing, StepNumber, TimeLimit, Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobAction {
+    Cancel,
+    CancelStep(StepNumber),
+    Signal {
+        signal: i32,
+        to: SignalTarget,
+    },
+    /// An administrator's hold can be released by the owner only if `as_user`.
+    Hold {
+        as_user: bool,
+    },
+    Release,
+    Requeue {
+        hold: Option<Hold>,
+    },
+    /// All of these changes, or none.
+    Update(Vec<JobChange>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignalTarget {
+    /// Every step but the batch script.
+    Steps,
+    BatchShell,
+    /// Every step, and the batch script with its children.
+    Everything,
+    Step(StepNumber),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobChange {
+    Name(String),
+    Comment(Option<String>),
+    AdminComment(Option<String>),
+    Account(Option<String>),
+    Qos(Option<String>),
+    Wckey(Option<String>),
+    Partitions(Vec<PartitionName>),
+    TimeLimit(TimeLimit),
+    /// Minutes to add to the limit, or to take from it.
+    TimeLimitBy(i64),
+    /// The limit that makes a running job end then.
+    EndTime(Timestamp),
+    TimeMin(Option<TimeLimit>),
+    Begin(Timestamp),
+    Deadline(Option<Timestamp>),
+    Dependencies(Dependencies),
+    Nice(i32),
+    /// Zero holds the job.
+    Priority(u32),
+    Requeue(bool),
+    ArrayThrottle(Option<u32>),
+    WorkDir(String),
+    Input(Option<String>),
+    Output(Option<String>),
+    Error(Option<String>),
+    Nodes(NodeCount),
+    Tasks(u32),
+    TasksPerNode(u32),
+    CpusPerTask(u32),
+    MinCpusPerNode(u32),
+    Memory(MemoryRequest),
+    TmpDisk(MiB),
+    Sharing(Option<Sharing>),
+    Contiguous(bool),
+    RequiredNodes(Vec<NodeName>),
+    ExcludedNodes(Vec<NodeName>),
+    Constraint(Option<Constraint>),
+    Preference(Option<Constraint>),
+    GresPerNode(Vec<Gres>),
+    Licenses(Vec<License>),
+}
+
+/// A job that an action could not be applied to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobFailure {
+    pub job: JobRef,
+    pub refusal: Refusal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeAction {
+    Drain(String),
+    /// Ends its jobs, requeueing those that allow it.
+    Down(String),
+    Undrain,
+    /// Clears both drain and down.
+    Resume,
+    /// Changes the reason of a node that is drained or down.
+    Reason(String),
+    PowerUp,
+    PowerDown(Urgency),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Urgency {
+    /// Takes no new job, and powers down once its jobs have ended.
+    AfterJobs,
+    /// Ends its jobs, requeueing those that allow it.
+    Now,
+}
+
+/// The answer to an accepted submission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub job: JobId,
+    /// A held job is accepted even if it does not fit, since it can be changed before its release.
+    pub misfit: Option<Box<crate::Misfit>>,
+}

@@ -1,0 +1,76 @@
+//! The bulky, private part of a job or step. It is stored once by content, outside memory.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// How to start a process: the bytes that the kernel wants, which need not be UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Invocation {
+    /// A batch script's arguments, or a step's program and arguments.
+    pub arguments: Vec<ByteBuf>,
+    /// `NAME=value` entries. The node adds those that describe the allocation.
+    pub environment: Vec<ByteBuf>,
+    /// Start from the user's login environment on the node, with `environment` on top.
+    pub login_environment: bool,
+    pub umask: Option<u32>,
+    pub limits: Vec<SoftLimit>,
+    /// Present for a step.
+    pub tasks: Option<TaskSetup>,
+}
+
+impl Invocation {
+    /// The size that `limits::MAX_ENVIRONMENT_BYTES` bounds.
+    pub fn size(&self) -> usize {
+        self.arguments.iter().chain(&self.environment).map(|entry| entry.len() + 1).sum()
+    }
+}
+
+/// What the tasks of a step need to know beyond their command line.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskSetup {
+    pub work_dir: String,
+    /// Where `srun` listens for task input and output.
+    pub io_address: String,
+    /// Proves to `srun` that a connection belongs to this step.
+    pub io_secret: ByteBuf,
+    pub files: crate::JobFiles,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SoftLimit {
+    pub resource: LimitedResource,
+    /// `None` is unlimited.
+    pub value: Option<u64>,
+}
+
+/// The resource limits that can follow a job to its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LimitedResource {
+    AddressSpace,
+    Core,
+    Cpu,
+    Data,
+    FileSize,
+    LockedMemory,
+    OpenFiles,
+    Processes,
+    ResidentSet,
+    Stack,
+}
+
+impl LimitedResource {
+    pub const ALL: [Self; 10] = [
+        Self::AddressSpace,
+        Self::Core,
+        Self::Cpu,
+        Self::Data,
+        Self::FileSize,
+        Self::LockedMemory,
+        Self::OpenFiles,
+        Self::Processes,
+        Self::ResidentSet,
+        Self::Stack,
+    ];
+}

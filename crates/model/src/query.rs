@@ -1,0 +1,194 @@
+//! Questions about jobs and nodes, and the shapes of their answers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    ArrayTasks, ClusterConfig, GresGrant, Hardware, IndexSet, Job, JobId, JobState, MachineName, MiB, Node,
+    NodeName, PartitionName, Step, Timestamp, Uid, Wait,
+};
+
+/// A job as a user names it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobRef {
+    /// One job, or every task if the id is an array's.
+    Id(JobId),
+    Tasks(JobId, IndexSet),
+}
+
+impl JobRef {
+    pub fn id(&self) -> JobId {
+        match self {
+            Self::Id(id) | Self::Tasks(id, _) => *id,
+        }
+    }
+
+    /// The part of `job` that this names, if any: a record of many tasks is cut down to those named.
+    pub fn select(&self, job: &Arc<Job>) -> Option<Arc<Job>> {
+        let (id, wanted) = match self {
+            Self::Id(id) => return (job.id == *id || job.family() == *id).then(|| job.clone()),
+            Self::Tasks(id, wanted) => (id, wanted),
+        };
+        let array = job.array.as_ref().filter(|array| array.id == *id)?;
+        let common = match &array.tasks {
+            ArrayTasks::One(index) => return wanted.contains(*index).then(|| job.clone()),
+            ArrayTasks::Many(indexes) => indexes.intersection(wanted),
+        };
+        let tasks = match common.len() {
+            0 => return None,
+            1 => ArrayTasks::One(common.first()?),
+            _ => ArrayTasks::Many(common),
+        };
+        let array = Some(crate::ArrayPart { tasks, ..array.clone() });
+        Some(Arc::new(Job { array, ..Job::clone(job) }))
+    }
+}
+
+/// Jobs that match every list that is not empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobFilter {
+    pub jobs: Vec<JobRef>,
+    pub users: Vec<Uid>,
+    pub names: Vec<String>,
+    pub partitions: Vec<PartitionName>,
+    /// `None` admits every state.
+    pub states: Option<Vec<JobState>>,
+    pub nodes: Vec<NodeName>,
+    /// A job that named no account is in `DEFAULT_ACCOUNT`.
+    pub accounts: Vec<String>,
+    /// A job that named none has `DEFAULT_QOS`.
+    pub qos: Vec<String>,
+    pub wckeys: Vec<String>,
+    pub licenses: Vec<String>,
+}
+
+pub const DEFAULT_ACCOUNT: &str = "root";
+pub const DEFAULT_QOS: &str = "normal";
+
+impl JobFilter {
+    /// Whether `job` matches everything but `jobs` and `states`, whose meaning depends on who asks.
+    pub fn admits(&self, job: &Job) -> bool {
+        fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+            wanted.is_empty() || wanted.iter().any(matches)
+        }
+        let request = &job.request;
+        allows(&self.users, |uid| *uid == job.owner.uid)
+            && allows(&self.names, |name| *name == request.name)
+            && allows(&self.partitions, |name| {
+                job.run().map_or_else(|| request.partitions.contains(name), |run| run.partition == *name)
+            })
+            && allows(&self.nodes, |name| {
+                job.run().is_some_and(|run| run.shares.iter().any(|share| share.node == *name))
+            })
+            && allows(&self.accounts, |name| name == request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
+            && allows(&self.qos, |name| name == request.qos.as_deref().unwrap_or(DEFAULT_QOS))
+            && allows(&self.wckeys, |key| Some(key) == request.wckey.as_ref())
+            && allows(&self.licenses, |name| request.resources.licenses.iter().any(|held| held.name == *name))
+    }
+
+    pub fn admits_state(&self, state: JobState) -> bool {
+        self.states.as_ref().is_none_or(|states| states.contains(&state))
+    }
+}
+
+/// A question about the jobs that the controller holds in memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueQuery {
+    pub filter: JobFilter,
+    /// Leave out jobs in hidden partitions, unless the caller is an administrator.
+    pub hide_hidden: bool,
+    pub with_steps: bool,
+    /// Work out when waiting jobs are expected to start.
+    pub with_forecast: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobView {
+    pub job: Arc<Job>,
+    /// Present for every pending job.
+    pub wait: Option<Wait>,
+    pub forecast: Option<Forecast>,
+    /// Its live steps, if they were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Arc<Step>>,
+}
+
+/// When and where the scheduler expects a job to start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Forecast {
+    pub start: Timestamp,
+    pub partition: PartitionName,
+    pub nodes: Vec<NodeName>,
+    pub cpus: u32,
+}
+
+/// A question about every job that has been recorded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HistoryQuery {
+    /// With `states`, a job must have been in one of them within the window.
+    pub filter: JobFilter,
+    /// Jobs that had not ended by then.
+    pub since: Option<Timestamp>,
+    /// Jobs that had been submitted by then.
+    pub until: Option<Timestamp>,
+    /// Every attempt of a requeued job, not only the last.
+    pub all_attempts: bool,
+    pub with_steps: bool,
+}
+
+/// One attempt of a job, with its steps.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryRecord {
+    pub job: Arc<Job>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeView {
+    pub node: Arc<Node>,
+    /// Its agent is connected.
+    pub responding: bool,
+    /// In the cluster file's order.
+    pub partitions: Vec<PartitionName>,
+    pub jobs: Vec<JobId>,
+    pub used_cpus: u32,
+    pub used_memory: MiB,
+    pub used_gres: Vec<GresGrant>,
+    /// One of its jobs is completing.
+    pub completing: bool,
+    /// It will power down once its jobs have ended.
+    pub powering_down: bool,
+    /// When it last became idle.
+    pub idle_since: Option<Timestamp>,
+}
+
+/// The cluster's settings, without its jobs and nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterView {
+    pub config: Arc<ClusterConfig>,
+    /// The file that `scontrol reconfigure` reads.
+    pub config_file: Option<String>,
+    pub controller_host: String,
+    pub controller_user: Uid,
+    pub controller_started: Timestamp,
+    pub next_job: JobId,
+    pub machines: Vec<MachineView>,
+    /// Licences that running jobs hold.
+    pub licenses_in_use: Vec<crate::License>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MachineView {
+    pub name: MachineName,
+    pub advertised: Hardware,
+    /// What a node of this type is planned with while it is off.
+    pub planned: Hardware,
+    /// `planned` comes from a machine that booted.
+    pub measured: bool,
+}

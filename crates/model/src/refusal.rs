@@ -1,0 +1,76 @@
+//! Why the controller said no.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{MemoryRequest, Misfit, NodeName, PartitionLimit, PartitionName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refusal {
+    AccessDenied,
+    /// The caller is neither the job's owner nor an administrator.
+    NotOwner,
+    UnknownJob,
+    UnknownStep,
+    UnknownNode(NodeName),
+    UnknownPartition(PartitionName),
+    UnknownFeature(String),
+    UnknownGres(String),
+    /// There is no such licence, or too few of it.
+    BadLicense(String),
+    NoDefaultPartition,
+    PartitionClosed(PartitionName),
+    PartitionLimit(PartitionLimit),
+    Misfit(Box<Misfit>),
+    MemoryOverLimit(MemoryRequest),
+    /// An immediate job or a step cannot start now.
+    Busy,
+    BadArray {
+        max_index: u32,
+    },
+    BadDependency,
+    CircularDependency,
+    /// The limit cannot be met by the deadline, or cannot be changed so.
+    BadTimeLimit,
+    BadTimeMin,
+    BadNodeCount,
+    BadTaskCount,
+    BadCpuCount,
+    BadNice,
+    TooManyJobs {
+        limit: u32,
+    },
+    TooManySteps {
+        limit: u32,
+    },
+    /// `what` is past its limit, in bytes or items.
+    TooLarge {
+        what: String,
+        limit: u64,
+    },
+    JobNotPending,
+    JobNotRunning,
+    JobFinished,
+    NotBatch,
+    NotArray,
+    RequeueDisabled,
+    /// A step asks for more than its job has.
+    StepExceedsJob(StepExcess),
+    /// The node is not in a state that the change applies to.
+    BadNodeState,
+    /// The cluster file has these faults, and nothing was changed.
+    BadConfig(String),
+    /// The state could not be written, so the request was not acknowledged.
+    StoreFailed(String),
+    /// The message broke the protocol.
+    Malformed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StepExcess {
+    Cpus,
+    Memory,
+    Nodes,
+    /// It names a node that the job does not have, or needs one that it excludes.
+    NodeList,
+    Gres,
+}

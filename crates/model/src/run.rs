@@ -1,0 +1,160 @@
+//! One attempt of a job: what it was given, and how it ended.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    Gres, Hold, IndexSet, JobState, MemoryRequest, MiB, NodeName, PartitionName, TimeLimit, Timestamp, Uid,
+    is_default,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub partition: PartitionName,
+    /// In the cluster's order. The batch script runs on the first.
+    pub shares: Vec<Share>,
+    /// When its nodes were ready, or while they boot, when they were allocated.
+    pub started: Timestamp,
+    pub time_limit: TimeLimit,
+    /// The request for memory, with the partition's default filled in.
+    pub memory: MemoryRequest,
+    /// It holds its nodes whole, by request or by the partition's rule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclusive: bool,
+    /// It started ahead of a job of higher priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backfilled: bool,
+    /// Its warning signal has been sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next_step: u32,
+    /// The highest exit among its numbered steps.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub derived_exit: Exit,
+}
+
+impl Run {
+    pub fn node_names(&self) -> Vec<&NodeName> {
+        self.shares.iter().map(|share| &share.node).collect()
+    }
+
+    pub fn cpus(&self) -> u32 {
+        self.shares.iter().map(|share| share.cpus.len()).sum()
+    }
+
+    pub fn tasks(&self) -> u32 {
+        self.shares.iter().map(|share| share.tasks).sum()
+    }
+
+    pub fn total_memory(&self) -> MiB {
+        self.shares.iter().map(|share| share.memory).sum()
+    }
+
+    /// When the time limit runs out.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.time_limit.duration().map(|limit| self.started + limit)
+    }
+}
+
+/// A run's part of one node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub node: NodeName,
+    pub tasks: u32,
+    pub cpus: IndexSet,
+    pub memory: MiB,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gres: Vec<GresGrant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GresGrant {
+    /// The kind is the node's own, even if the request named none.
+    pub gres: Gres,
+    /// Which of the node's GPUs. Empty for resources that are only counted.
+    pub devices: IndexSet,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub at: Timestamp,
+    pub exit: Exit,
+    /// The job goes back to the queue once its processes are gone.
+    pub requeue: Option<Requeue>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requeue {
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Completed,
+    Failed,
+    /// Its processes could not be started, for this reason.
+    LaunchFailed(String),
+    Cancelled(Canceller),
+    Timeout,
+    Deadline,
+    NodeFailed {
+        node: NodeName,
+        cause: String,
+    },
+    Requeued,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Canceller {
+    User(Uid),
+    /// A dependency could never be met.
+    Dependency,
+    /// The `srun` that held the allocation went away.
+    ClientLeft,
+}
+
+impl Outcome {
+    pub fn state(&self) -> JobState {
+        match self {
+            Self::Completed => JobState::Completed,
+            Self::Failed | Self::LaunchFailed(_) => JobState::Failed,
+            Self::Cancelled(_) => JobState::Cancelled,
+            Self::Timeout => JobState::Timeout,
+            Self::Deadline => JobState::Deadline,
+            Self::NodeFailed { .. } => JobState::NodeFail,
+            Self::Requeued => JobState::Requeued,
+        }
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(u8),
+}
+
+impl Default for Exit {
+    fn default() -> Self {
+        Self::SUCCESS
+    }
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+
+    /// The number that a shell would report.
+    pub fn shell_code(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+
+    pub fn worse(self, other: Self) -> Self {
+        if other.shell_code() > self.shell_code() { other } else { self }
+    }
+}

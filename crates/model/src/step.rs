@@ -1,0 +1,133 @@
+//! A step: the batch script, or one `srun`, within a run.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    Digest, Exit, GresGrant, IndexSet, MiB, NodeName, Outcome, RequestKey, Resources, StepId, TimeLimit,
+    Timestamp, is_default,
+};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepRequest {
+    pub name: String,
+    /// What is left out is taken from the job.
+    pub resources: Resources,
+    /// Take only the CPUs asked for, rather than all that the job has on each node.
+    pub exact: bool,
+    /// Share CPUs and memory with the job's other steps.
+    pub overlap: bool,
+    pub time_limit: Option<TimeLimit>,
+    pub submit_line: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub id: StepId,
+    /// `None` for the batch step.
+    pub launcher: Option<Box<StepLauncher>>,
+    pub shares: Vec<StepShare>,
+    pub started: Timestamp,
+    /// Why it is being ended, once it has been told to.
+    pub stopping: Option<Outcome>,
+    /// The highest exit among the tasks that have ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit: Exit,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    pub ended: Option<StepEnding>,
+}
+
+/// What `srun` asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepLauncher {
+    pub key: RequestKey,
+    pub request: StepRequest,
+    pub invocation: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepShare {
+    pub node: NodeName,
+    pub ranks: IndexSet,
+    pub cpus: IndexSet,
+    pub memory: MiB,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gres: Vec<GresGrant>,
+    /// No process of the step is left on this node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepEnding {
+    pub outcome: Outcome,
+    pub at: Timestamp,
+}
+
+impl Step {
+    pub fn name(&self) -> &str {
+        self.launcher.as_ref().map_or("batch", |launcher| &launcher.request.name)
+    }
+
+    pub fn tasks(&self) -> u32 {
+        self.shares.iter().map(|share| share.ranks.len()).sum()
+    }
+
+    pub fn node_names(&self) -> Vec<&NodeName> {
+        self.shares.iter().map(|share| &share.node).collect()
+    }
+}
+
+/// What a step's tasks consumed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    pub user_cpu: Duration,
+    pub system_cpu: Duration,
+    /// The largest resident size of any one task.
+    pub peak_resident_kib: u64,
+}
+
+impl Usage {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            user_cpu: self.user_cpu.saturating_add(other.user_cpu),
+            system_cpu: self.system_cpu.saturating_add(other.system_cpu),
+            peak_resident_kib: self.peak_resident_kib.max(other.peak_resident_kib),
+        }
+    }
+}
+
+/// An agent's word that no process of a step is left on its node.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepReport {
+    pub step: StepId,
+    pub result: StepResult,
+    pub usage: Usage,
+    /// By the node's clock.
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StepResult {
+    /// The highest exit among the node's tasks.
+    Exited(Exit),
+    /// Nothing ran, for this reason, which is the job's own fault (such as a closed output folder).
+    LaunchFailed(String),
+    /// The node lost track of the step (such as by the death of its supervisor).
+    Lost(String),
+}
+
+/// Which of a step's processes a signal goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reach {
+    /// The tasks, or the batch shell, but not their children.
+    Leaders,
+    Descendants,
+}

@@ -1,0 +1,1 @@
+//! Priority, placement and backfill, as pure functions.

@@ -1,0 +1,1 @@
+//! The compatibility page, generated from the option and setting tables.

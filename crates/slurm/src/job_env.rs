@@ -1,0 +1,1 @@
+//! The variables and file names that describe a job to its own processes.

@@ -1,0 +1,22 @@
+//! Slurm's dialect: text in, text out. Nothing here opens a socket.
+
+pub mod compatibility;
+pub mod conf;
+pub mod display;
+mod failure;
+pub mod getopt;
+pub mod job_env;
+pub mod messages;
+pub mod sacct;
+pub mod sacctmgr;
+pub mod scancel;
+pub mod scontrol;
+pub mod sinfo;
+pub mod squeue;
+pub mod submit;
+pub mod values;
+
+pub use failure::Failure;
+
+/// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
+pub const VERSION: &str = "24.11.0";

@@ -1,0 +1,1 @@
+//! Slurm's words for each refusal, and Drover's advice beyond them.

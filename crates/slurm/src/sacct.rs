@@ -1,0 +1,1 @@
+//! `sacct`: its options and its table.

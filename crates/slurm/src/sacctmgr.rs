@@ -1,0 +1,1 @@
+//! `sacctmgr`: its commands and tables.

@@ -1,0 +1,1 @@
+//! `scancel`: its options.

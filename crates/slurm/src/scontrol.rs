@@ -1,0 +1,1 @@
+//! `scontrol`: its commands and records.

@@ -1,0 +1,1 @@
+//! `sinfo`: its options and its table.

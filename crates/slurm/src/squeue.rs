@@ -1,0 +1,1 @@
+//! `squeue`: its options and its table.

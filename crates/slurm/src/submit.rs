@@ -1,0 +1,1 @@
+//! The one option table of `sbatch` and `srun`, and the requests made from it.

@@ -1,0 +1,179 @@
+//! A blocking client of the controller. Commands are short-lived, so it starts no runtime.
+
+use std::io::{self, BufReader, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use drover_model::{
+    ClusterView, HistoryQuery, HistoryRecord, JobId, JobView, NodeView, QueueQuery, Refusal, RequestKey,
+};
+
+use crate::frame::{self, FrameError};
+use crate::{ClusterDir, Reply, Request};
+
+/// How long the controller may take to answer.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a command waits for a controller that has crashed to come back.
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// The same, once a request may have arrived: giving up would leave its outcome unknown.
+const RESEND_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("the controller refused: {0:?}")]
+    Refused(Refusal),
+    #[error("no controller answers in {}: {cause}", dir.path().display())]
+    Unreachable { dir: ClusterDir, cause: io::Error },
+    #[error("the controller did not answer within {} s", REPLY_TIMEOUT.as_secs())]
+    TimedOut,
+    #[error(transparent)]
+    Protocol(FrameError),
+}
+
+impl ClientError {
+    /// For a reply of a kind that the request does not get.
+    pub fn unexpected() -> Self {
+        Self::Protocol(FrameError::Malformed("the reply does not fit the request".into()))
+    }
+}
+
+pub struct Client {
+    dir: ClusterDir,
+    connection: Option<BufReader<UnixStream>>,
+    patience: Duration,
+    allocation: Option<JobId>,
+}
+
+impl Client {
+    /// Connects on first use.
+    pub fn new(dir: ClusterDir) -> Self {
+        Self { dir, connection: None, patience: CONNECT_PATIENCE, allocation: None }
+    }
+
+    pub fn from_environment() -> Self {
+        Self::new(ClusterDir::from_environment())
+    }
+
+    /// Fails at once if no controller is listening.
+    pub fn impatient(self) -> Self {
+        Self { patience: Duration::ZERO, ..self }
+    }
+
+    /// Keeps this allocation alive across reconnections.
+    pub fn keep_alive(&mut self, allocation: JobId) {
+        self.allocation = Some(allocation);
+    }
+
+    /// Sends a request that has one reply. A refusal is an error.
+    pub fn call(&mut self, request: &Request) -> Result<Reply, ClientError> {
+        self.call_for_lists(request)?.pop().ok_or_else(ClientError::unexpected)
+    }
+
+    pub fn queue(&mut self, query: QueueQuery) -> Result<Vec<JobView>, ClientError> {
+        self.list(&Request::Queue(query), |reply| if let Reply::Jobs(jobs) = reply { jobs } else { vec![] })
+    }
+
+    pub fn history(&mut self, query: HistoryQuery) -> Result<Vec<HistoryRecord>, ClientError> {
+        let records = |reply| if let Reply::History(records) = reply { records } else { vec![] };
+        self.list(&Request::History(query), records)
+    }
+
+    pub fn nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
+        self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
+    }
+
+    pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {
+        match self.call(&Request::Cluster)? {
+            Reply::Cluster(view) => Ok(*view),
+            _ => Err(ClientError::unexpected()),
+        }
+    }
+
+    fn list<T>(&mut self, request: &Request, items: fn(Reply) -> Vec<T>) -> Result<Vec<T>, ClientError> {
+        Ok(self.call_for_lists(request)?.into_iter().flat_map(items).collect())
+    }
+
+    /// Every reply to a request, which is sent again if the connection breaks and that is safe.
+    fn call_for_lists(&mut self, request: &Request) -> Result<Vec<Reply>, ClientError> {
+        let mut give_up = Instant::now() + self.patience;
+        let mut pause = Duration::from_millis(5);
+        let mut sent = false;
+        loop {
+            let cause = match self.connect().map(|connection| exchange(connection, request)) {
+                Ok(Ok(mut replies)) => {
+                    return match replies.pop_if(|reply| matches!(reply, Reply::Refused(_))) {
+                        Some(Reply::Refused(refusal)) => Err(ClientError::Refused(refusal)),
+                        _ => Ok(replies),
+                    };
+                }
+                Ok(Err(error)) => {
+                    self.connection = None;
+                    let cause = match error {
+                        FrameError::Io(cause) if cause.kind() != ErrorKind::WouldBlock => cause,
+                        FrameError::Io(_) => return Err(ClientError::TimedOut),
+                        other => return Err(ClientError::Protocol(other)),
+                    };
+                    if !request.can_repeat() {
+                        return Err(self.unreachable(cause));
+                    }
+                    if !sent && !self.patience.is_zero() {
+                        give_up = Instant::now() + RESEND_PATIENCE;
+                    }
+                    sent = true;
+                    cause
+                }
+                // With no socket, the cluster was never started or was shut down: nothing to wait for.
+                Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+                    return Err(self.unreachable(cause));
+                }
+                Err(cause) => cause,
+            };
+            // Jobs outlive the controller, and so does a wait for one.
+            if Instant::now() >= give_up && !request.is_open_ended() || self.patience.is_zero() {
+                return Err(self.unreachable(cause));
+            }
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(250));
+        }
+    }
+
+    fn connect(&mut self) -> io::Result<&mut BufReader<UnixStream>> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => {
+                let stream = crate::connect(&self.dir.socket())?;
+                stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
+                let mut connection = BufReader::new(stream);
+                if let Some(job) = self.allocation {
+                    exchange(&mut connection, &Request::Attach(job)).map_err(io::Error::other)?;
+                }
+                connection
+            }
+        };
+        Ok(self.connection.insert(connection))
+    }
+
+    fn unreachable(&self, cause: io::Error) -> ClientError {
+        ClientError::Unreachable { dir: self.dir.clone(), cause }
+    }
+}
+
+fn exchange(connection: &mut BufReader<UnixStream>, request: &Request) -> Result<Vec<Reply>, FrameError> {
+    connection.get_ref().set_read_timeout((!request.is_open_ended()).then_some(REPLY_TIMEOUT))?;
+    frame::write(connection.get_mut(), request)?;
+    let mut replies = Vec::new();
+    while replies.last().is_none_or(Reply::is_partial) {
+        replies.push(frame::read(connection)?);
+    }
+    Ok(replies)
+}
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the kernel's random source does not fail");
+    bytes
+}
+
+pub fn new_request_key() -> RequestKey {
+    RequestKey(random_bytes())
+}

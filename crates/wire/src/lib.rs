@@ -1,0 +1,14 @@
+//! Versioned messages, their framing, and the client that sends them.
+
+mod agent;
+mod client;
+mod clock;
+mod dir;
+pub mod frame;
+mod request;
+
+pub use agent::*;
+pub use client::*;
+pub use clock::*;
+pub use dir::*;
+pub use request::*;

@@ -1,0 +1,118 @@
+//! What clients ask the controller, and what it answers.
+
+use std::sync::Arc;
+
+use drover_model::{
+    Accepted, ClusterConfig, ClusterView, Exit, Forecast, HistoryQuery, HistoryRecord, Invocation, Job,
+    JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction, NodeName, NodeView, QueueQuery,
+    Refusal, Registration, RequestKey, Step, StepId, StepRequest, Submission,
+};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// Each request gets one `Reply`, or a run of list replies closed by `Done`, or `Refused`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by `Done`.
+    Ping,
+    /// Answered by `Accepted`. Without a script, the job is an allocation that lives while its
+    /// client stays connected, on this connection or on one that sent `Attach`.
+    Submit { submission: Box<Submission>, batch: Option<Batch> },
+    /// Answered by `Forecast`; nothing is submitted.
+    TestOnly(Box<Submission>),
+    /// Answered by `Done`: this connection now keeps the allocation alive.
+    Attach(JobId),
+    /// Answered by `Job` once the job is running or has ended.
+    AwaitStart(JobId),
+    /// Answered by `Finished` once the job, or every task of the array, has ended.
+    AwaitEnd(JobId),
+    /// Answered by `Done`: the allocation's client has finished with it.
+    Complete { job: JobId, exit: Exit },
+    /// Answered by `Step` once it is launched. If `wait`, busy resources delay the answer.
+    StartStep { job: JobId, key: RequestKey, request: Box<StepRequest>, invocation: Invocation, wait: bool },
+    /// Answered by `Step` once no process of it is left.
+    AwaitStep(StepId),
+    /// Answered by `Failures`. Without `filter.jobs`, ended jobs are passed over in silence, and so
+    /// are other users' unless `filter.users` names them.
+    Act { filter: JobFilter, action: JobAction },
+    /// Answered by `Done`; it applies to all the nodes or to none.
+    ActOnNodes { nodes: Vec<NodeName>, action: NodeAction },
+    /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.
+    Queue(QueueQuery),
+    /// Answered by lists of `History`, by array or job id, then index, then attempt.
+    History(HistoryQuery),
+    /// Answered by lists of `Nodes`, in the cluster's order.
+    Nodes,
+    /// Answered by `Cluster`.
+    Cluster,
+    /// Answered by `Script`.
+    Script(JobRef),
+    /// Answered by `Done`. `file` is what `Reconfigure` will read.
+    Apply { config: Box<ClusterConfig>, file: String },
+    /// Answered by `Done`.
+    Reconfigure,
+    /// Answered by `Done` once the jobs and local nodes have ended, just before the controller does.
+    Shutdown,
+    /// Makes this an agent's connection: from here on it carries `ToAgent` and `FromAgent`.
+    Register(Box<Registration>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    pub script: ByteBuf,
+    pub invocation: Invocation,
+}
+
+impl Request {
+    /// Whether sending it twice does no more than sending it once.
+    pub fn can_repeat(&self) -> bool {
+        match self {
+            Self::Act { action, .. } => {
+                !matches!(action, JobAction::Signal { .. } | JobAction::Requeue { .. } | JobAction::Update(_))
+            }
+            Self::ActOnNodes { .. } | Self::Shutdown | Self::Register(_) => false,
+            _ => true,
+        }
+    }
+
+    /// Whether its answer may rightly take as long as a job does.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(
+            self,
+            Self::AwaitStart(_)
+                | Self::AwaitEnd(_)
+                | Self::AwaitStep(_)
+                | Self::StartStep { wait: true, .. }
+                | Self::Shutdown
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Refused(Refusal),
+    Accepted(Accepted),
+    /// The id that the job would get, and its start if any is in sight.
+    Forecast {
+        job: JobId,
+        forecast: Option<Forecast>,
+    },
+    Job(Arc<Job>),
+    /// The highest exit among the tasks; a job that did not complete counts as at least 1.
+    Finished(Exit),
+    Step(Arc<Step>),
+    Failures(Vec<JobFailure>),
+    Jobs(Vec<JobView>),
+    History(Vec<HistoryRecord>),
+    Nodes(Vec<NodeView>),
+    Cluster(Box<ClusterView>),
+    Script(ByteBuf),
+}
+
+impl Reply {
+    /// Whether more replies to the same request follow.
+    pub fn is_partial(&self) -> bool {
+        matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_))
+    }
+}
