@@ -1,1 +1,5 @@
-//! The variables and file names that describe a job to its own processes.
+//! What a job's processes are told: the names of their files, and their variables.
+
+mod files;
+
+pub use files::*;
