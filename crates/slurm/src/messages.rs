@@ -1,1 +1,143 @@
-//! Slurm's words for each refusal, and Drover's advice beyond them.
+//! Slurm's words for each refusal, which tools match exactly, and Drover's advice to follow them.
+
+mod advice;
+
+use drover_model::{PartitionLimit, Refusal, Shortfall, StepExcess};
+
+pub use advice::{advice, misfit_advice, partition_limit_advice};
+
+use crate::Failure;
+
+/// What Slurm says for `refusal`.
+pub fn words(refusal: &Refusal) -> &'static str {
+    match refusal {
+        Refusal::AccessDenied | Refusal::NotOwner => "Access/permission denied",
+        Refusal::UnknownJob | Refusal::UnknownStep => "Invalid job id specified",
+        Refusal::UnknownNode(_) => "Invalid node name specified",
+        Refusal::UnknownPartition(_) => "Invalid partition name specified",
+        Refusal::UnknownFeature(_) => "Invalid feature specification",
+        Refusal::UnknownGres(_) | Refusal::StepExceedsJob(StepExcess::Gres) => {
+            "Invalid generic resource (gres) specification"
+        }
+        Refusal::BadLicense(_) => "Invalid license specification",
+        Refusal::NoDefaultPartition => "No partition specified or system default partition",
+        Refusal::PartitionClosed(_) => "Required partition not available (inactive or drain)",
+        Refusal::PartitionLimit(PartitionLimit::Time(_)) | Refusal::BadTimeLimit => {
+            "Requested time limit is invalid (missing or exceeds some limit)"
+        }
+        Refusal::PartitionLimit(PartitionLimit::MinNodes(_) | PartitionLimit::MaxNodes(_))
+        | Refusal::BadNodeCount
+        | Refusal::StepExceedsJob(StepExcess::Nodes) => "Node count specification invalid",
+        Refusal::Misfit(_) | Refusal::StepExceedsJob(StepExcess::NodeList) => {
+            "Requested node configuration is not available"
+        }
+        Refusal::MemoryOverLimit(_) | Refusal::StepExceedsJob(StepExcess::Memory) => {
+            "Memory required by task is not available"
+        }
+        Refusal::Busy => "Requested nodes are busy",
+        Refusal::BadArray { .. } | Refusal::NotArray => "Invalid job array specification",
+        Refusal::BadDependency => "Job dependency problem",
+        Refusal::CircularDependency => "Circular job dependency",
+        Refusal::BadTimeMin => "Invalid time-min specification (exceeds job's time or other limits)",
+        Refusal::BadTaskCount => "Task count specification invalid",
+        Refusal::BadCpuCount => "CPU count specification invalid",
+        Refusal::BadNice => "Invalid --nice value",
+        Refusal::TooManyJobs { .. } => "Resource temporarily unavailable",
+        Refusal::TooManySteps { .. } => "Step limit reached for this job",
+        Refusal::TooLarge { .. } => "Pathname of a file, directory or other parameter too long",
+        Refusal::JobNotPending => "Job is no longer pending execution",
+        Refusal::JobNotRunning => "Job is pending execution",
+        Refusal::JobFinished => "Job/step already completing or completed",
+        Refusal::NotBatch => "Only batch jobs are accepted or processed",
+        Refusal::RequeueDisabled => "Requested operation is presently disabled",
+        Refusal::StepExceedsJob(StepExcess::Cpus) => "More processors requested than permitted",
+        Refusal::BadNodeState => "Invalid node state specified",
+        Refusal::BadConfig(_) => "Invalid argument",
+        Refusal::StoreFailed(_) => "I/O error writing script/environment to file",
+        Refusal::Malformed(_) => "Unexpected message received",
+    }
+}
+
+/// The error that `sbatch` and `srun` print ahead of the refusal itself.
+pub fn preamble(refusal: &Refusal) -> Option<String> {
+    let unsatisfied = match refusal {
+        Refusal::UnknownPartition(name) => return Some(format!("invalid partition specified: {name}")),
+        Refusal::Misfit(misfit) => match misfit.shortfall {
+            Shortfall::Memory { .. } => "Memory specification",
+            Shortfall::Cpus { .. } => "CPU count per node",
+            Shortfall::TmpDisk { .. } => "Temporary disk specification",
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(format!("{unsatisfied} can not be satisfied"))
+}
+
+/// Slurm's words after `prefix`, then any advice.
+pub fn failure(prefix: &str, refusal: &Refusal) -> Failure {
+    let mut failure = Failure::new(1, format_args!("{prefix}{}", words(refusal)));
+    failure.stderr += &hint_lines(refusal);
+    failure
+}
+
+/// A refused job as `command` reports it. `context` is such as `Batch job submission failed`.
+pub fn submission_failure(command: &str, context: &str, refusal: &Refusal) -> Failure {
+    // Slurm's clients check generic resources themselves, before they submit.
+    let mut failure = match refusal {
+        Refusal::UnknownGres(_) => failure(&format!("{command}: error: "), refusal),
+        _ => failure(&format!("{command}: error: {context}: "), refusal),
+    };
+    if let Some(line) = preamble(refusal) {
+        failure.stderr.insert_str(0, &format!("{command}: error: {line}\n"));
+    }
+    failure
+}
+
+/// The advice as whole `drover: hint:` lines; empty if there is none.
+pub fn hint_lines(refusal: &Refusal) -> String {
+    advice(refusal).iter().flat_map(|advice| advice.lines()).map(Failure::hint_line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::{MiB, Misfit, Offer};
+
+    use super::*;
+
+    #[test]
+    fn a_refused_submission_has_slurms_lines_before_the_hint() {
+        let shortfall =
+            Shortfall::Memory { asked: MiB(65_536), largest: MiB(8000), on: Offer::Node("n1".into()) };
+        let misfit = Misfit { partition: "batch".into(), shortfall, fits_in: Vec::new() };
+        for (refusal, expected) in [
+            (
+                Refusal::Misfit(Box::new(misfit)),
+                "sbatch: error: Memory specification can not be satisfied\n\
+                 sbatch: error: Batch job submission failed: Requested node configuration is not available\n",
+            ),
+            (
+                Refusal::UnknownPartition("x".into()),
+                "sbatch: error: invalid partition specified: x\n\
+                 sbatch: error: Batch job submission failed: Invalid partition name specified\n",
+            ),
+            (
+                Refusal::UnknownGres("fpga".into()),
+                "sbatch: error: Invalid generic resource (gres) specification\n",
+            ),
+        ] {
+            let stderr = submission_failure("sbatch", "Batch job submission failed", &refusal).stderr;
+            assert_eq!(stderr.split_once("drover: hint: ").map(|(slurm, _)| slurm), Some(expected));
+        }
+    }
+
+    #[test]
+    fn each_line_of_advice_is_marked_as_a_hint() {
+        assert_eq!(
+            failure("", &Refusal::BadConfig("line 1: a\nline 2: b\n".into())).stderr,
+            "Invalid argument\n\
+             drover: hint: the cluster file has faults, so nothing was changed\n\
+             drover: hint: line 1: a\n\
+             drover: hint: line 2: b\n"
+        );
+    }
+}

@@ -79,5 +79,5 @@ pub fn call_failure(prefix: &str, error: &ClientError) -> Failure {
 }
 
 fn refusal_failure(prefix: &str, refusal: &Refusal) -> Failure {
-    Failure::new(1, format_args!("{prefix}{refusal:?}"))
+    drover_slurm::messages::failure(prefix, refusal)
 }

@@ -1,0 +1,184 @@
+//! What Drover can say about a refusal that Slurm's words leave out.
+
+use drover_model::{
+    MemoryRequest, MiB, Misfit, Offer, PartitionLimit, Refusal, Shortfall, StepExcess, TimeLimit,
+};
+
+/// Advice for `drover: hint:` lines, one for each of its own lines.
+pub fn advice(refusal: &Refusal) -> Option<String> {
+    Some(match refusal {
+        Refusal::UnknownNode(name) => format!("there is no node {name}; `sinfo -N` lists the nodes"),
+        Refusal::UnknownPartition(name) => {
+            format!("there is no partition {name}; `sinfo` lists the partitions")
+        }
+        Refusal::UnknownFeature(name) => {
+            format!("no node has the feature {name}; `sinfo -o '%N %f'` lists the features")
+        }
+        Refusal::UnknownGres(name) => {
+            format!("no node has the generic resource {name}; `sinfo -o '%N %G'` lists what each has")
+        }
+        Refusal::BadLicense(name) => format!(
+            "the cluster has no licence {name}, or too few of it; `scontrol show licenses` lists the licences"
+        ),
+        Refusal::NoDefaultPartition => "no partition is the default, so name one with --partition".into(),
+        Refusal::PartitionClosed(name) => format!("partition {name} is not accepting jobs"),
+        Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),
+        Refusal::Misfit(misfit) => misfit_advice(misfit),
+        Refusal::MemoryOverLimit(MemoryRequest::PerNode(limit)) => {
+            format!("the limit on memory is {limit} for each node")
+        }
+        Refusal::MemoryOverLimit(MemoryRequest::PerCpu(limit)) => {
+            format!("the limit on memory is {limit} for each CPU")
+        }
+        Refusal::BadArray { max_index } => format!("array indexes go from 0 to {max_index}"),
+        Refusal::TooManyJobs { limit } => {
+            format!(
+                "the queue is full: it holds at most {limit} unfinished jobs and array tasks (MaxJobCount)"
+            )
+        }
+        Refusal::TooManySteps { limit } => format!("a job may start at most {limit} steps (MaxStepCount)"),
+        Refusal::TooLarge { what, limit } => format!("{what} is past its limit of {limit}"),
+        Refusal::NotArray => "the job is not an array".into(),
+        Refusal::RequeueDisabled => {
+            "the job does not allow requeueing; `scontrol update JobId=ID Requeue=1` allows it".into()
+        }
+        Refusal::StepExceedsJob(excess) => format!("the step asks for {}", excess_of(*excess)),
+        Refusal::BadConfig(faults) => {
+            format!("the cluster file has faults, so nothing was changed\n{faults}")
+        }
+        Refusal::StoreFailed(cause) => format!("the controller could not save the request: {cause}"),
+        Refusal::Malformed(cause) => format!("the controller could not read the request: {cause}"),
+        _ => return None,
+    })
+}
+
+fn excess_of(excess: StepExcess) -> &'static str {
+    match excess {
+        StepExcess::Cpus => "more CPUs than its job has",
+        StepExcess::Memory => "more memory than its job has",
+        StepExcess::Nodes => "more nodes than its job has",
+        StepExcess::NodeList => "a node that its job does not have, or excludes one that it needs",
+        StepExcess::Gres => "generic resources that its job does not have",
+    }
+}
+
+/// The limit that a job breaks.
+pub fn partition_limit_advice(limit: PartitionLimit) -> String {
+    match limit {
+        PartitionLimit::Time(TimeLimit::Minutes(minutes)) => {
+            format!("the partition allows a job at most {}", counted(minutes, "minute"))
+        }
+        PartitionLimit::Time(TimeLimit::Unlimited) => "the partition does not allow this time limit".into(),
+        PartitionLimit::MinNodes(nodes) => {
+            format!("the partition requires a job to have at least {}", counted(nodes, "node"))
+        }
+        PartitionLimit::MaxNodes(nodes) => {
+            format!("the partition allows a job at most {}", counted(nodes, "node"))
+        }
+    }
+}
+
+/// One line: what the job asked for, the most on offer and where, and any partition that would do.
+pub fn misfit_advice(misfit: &Misfit) -> String {
+    let partition = &misfit.partition;
+    let too_much = |asked: String, largest: String, on: &Offer| {
+        let on = whereabouts(on);
+        format!(
+            "the job needs {asked} on a node, and the largest on offer in partition {partition} is {largest}, {on}"
+        )
+    };
+    let cause = match &misfit.shortfall {
+        Shortfall::Memory { asked, largest, on } => {
+            too_much(format!("{asked} of memory"), exactly(*largest), on)
+        }
+        Shortfall::TmpDisk { asked, largest, on } => {
+            too_much(format!("{asked} of temporary disk"), exactly(*largest), on)
+        }
+        Shortfall::Cpus { asked, largest, on } => {
+            too_much(counted(*asked, "CPU"), counted(*largest, "CPU"), on)
+        }
+        Shortfall::Gres { name, asked, largest: 0 } => {
+            format!("the job needs {asked} of {name} on a node, and partition {partition} has none")
+        }
+        Shortfall::Gres { name, asked, largest } => format!(
+            "the job needs {asked} of {name} on a node, and the largest on offer in partition {partition} is {largest}"
+        ),
+        Shortfall::NoSuchNode => format!(
+            "no node in partition {partition} has the features, sockets, cores and threads that the job asks for"
+        ),
+        Shortfall::RequiredNode(node) => {
+            format!(
+                "the job requires node {node}, which is not in partition {partition} or cannot hold its part"
+            )
+        }
+        Shortfall::Nodes { asked, suitable } => {
+            format!(
+                "the job needs {}, and partition {partition} has {suitable} that it can use",
+                counted(*asked, "node")
+            )
+        }
+        Shortfall::Tasks { asked, room } => format!(
+            "the job has {}, and the nodes that it can use in partition {partition} have room for {room}",
+            counted(*asked, "task")
+        ),
+    };
+    let others: Vec<_> = misfit.fits_in.iter().map(|name| name.as_str()).collect();
+    if others.is_empty() {
+        cause
+    } else {
+        format!("{cause}; it would fit in partition {}", others.join(" or "))
+    }
+}
+
+/// In the unit that `--mem` and `--tmp` take by default, so that the figure can be typed as it stands.
+fn exactly(amount: MiB) -> String {
+    format!("{} MiB", amount.0)
+}
+
+fn whereabouts(offer: &Offer) -> String {
+    match offer {
+        Offer::Node(name) => format!("on node {name}"),
+        Offer::Machine { name, measured: true } => {
+            format!("on machine type {name} (measured when one booted)")
+        }
+        Offer::Machine { name, measured: false } => {
+            format!("on machine type {name} (planned from the catalogue, less a margin, until one boots)")
+        }
+    }
+}
+
+fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_misfit_names_the_resource_the_largest_offer_and_a_way_out() {
+        let machine = |measured| Offer::Machine { name: "big".into(), measured };
+        for (shortfall, fits_in, expected) in [
+            (
+                Shortfall::Memory { asked: MiB(65_536), largest: MiB(31_744), on: machine(false) },
+                vec!["fat".into(), "gpu".into()],
+                "the job needs 64 GiB of memory on a node, and the largest on offer in partition p is 31744 MiB, \
+                 on machine type big (planned from the catalogue, less a margin, until one boots); \
+                 it would fit in partition fat or gpu",
+            ),
+            (
+                Shortfall::Cpus { asked: 8, largest: 1, on: machine(true) },
+                vec![],
+                "the job needs 8 CPUs on a node, and the largest on offer in partition p is 1 CPU, \
+                 on machine type big (measured when one booted)",
+            ),
+            (
+                Shortfall::Gres { name: "gpu".into(), asked: 1, largest: 0 },
+                vec![],
+                "the job needs 1 of gpu on a node, and partition p has none",
+            ),
+        ] {
+            assert_eq!(misfit_advice(&Misfit { partition: "p".into(), shortfall, fits_in }), expected);
+        }
+    }
+}
