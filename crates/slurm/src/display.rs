@@ -1,1 +1,15 @@
-//! Slurm's spellings of times, sizes, states and reasons.
+//! Values as Slurm's commands print them.
+
+mod amounts;
+mod clock;
+mod ids;
+mod job_state;
+mod node_state;
+mod reason;
+
+pub use amounts::*;
+pub use clock::*;
+pub use ids::*;
+pub use job_state::*;
+pub use node_state::*;
+pub use reason::*;

@@ -4,6 +4,8 @@ pub mod compatibility;
 pub mod conf;
 pub mod display;
 mod failure;
+#[cfg(test)]
+pub mod fixtures;
 pub mod getopt;
 pub mod job_env;
 pub mod messages;

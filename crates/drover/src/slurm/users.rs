@@ -1,0 +1,39 @@
+//! Users and groups by name and by number, from the system's database.
+
+use drover_model::{Gid, Uid};
+use nix::unistd::{Group, User};
+
+pub fn current_uid() -> Uid {
+    Uid(nix::unistd::getuid().as_raw())
+}
+
+/// The user of that name, or else of that number, who need not be known on this host.
+pub fn uid(name: &str) -> Option<Uid> {
+    User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok()).map(Uid)
+}
+
+/// The group of that name, or else of that number.
+pub fn gid(name: &str) -> Option<Gid> {
+    let group = Group::from_name(name).ok().flatten();
+    group.map(|group| group.gid.as_raw()).or_else(|| name.parse().ok()).map(Gid)
+}
+
+/// The user's name, or the number if this host knows none.
+pub fn user_name(uid: Uid) -> String {
+    User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_numbers_both_name_a_user() {
+        assert_eq!(
+            [uid("root"), uid("4000000"), uid("no such user")],
+            [Some(Uid(0)), Some(Uid(4_000_000)), None]
+        );
+        assert_eq!([gid("root"), gid("no such group")], [Some(Gid(0)), None]);
+        assert_eq!([user_name(Uid(0)), user_name(Uid(4_000_000))], ["root", "4000000"]);
+    }
+}

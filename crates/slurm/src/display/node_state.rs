@@ -1,0 +1,172 @@
+//! A node's state as Slurm has it: one base state, and flags.
+
+use std::borrow::Cow;
+
+use drover_model::{NodeView, Note, Power};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum BaseState {
+    Unknown,
+    Down,
+    Idle,
+    Allocated,
+    Mixed,
+}
+
+/// In the order that `scontrol` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeFlag {
+    Cloud,
+    Completing,
+    Drain,
+    /// It will power down when its jobs end.
+    PowerDown,
+    PoweredDown,
+    NotResponding,
+    PoweringUp,
+    PoweringDown,
+}
+
+const FLAG_NAMES: [(NodeFlag, &str); 8] = [
+    (NodeFlag::Cloud, "CLOUD"),
+    (NodeFlag::Completing, "COMPLETING"),
+    (NodeFlag::Drain, "DRAIN"),
+    (NodeFlag::PowerDown, "POWER_DOWN"),
+    (NodeFlag::PoweredDown, "POWERED_DOWN"),
+    (NodeFlag::NotResponding, "NOT_RESPONDING"),
+    (NodeFlag::PoweringUp, "POWERING_UP"),
+    (NodeFlag::PoweringDown, "POWERING_DOWN"),
+];
+
+/// The first that applies is the one shown.
+const SUFFIXES: [(NodeFlag, &str); 5] = [
+    (NodeFlag::PoweringUp, "#"),
+    (NodeFlag::PoweringDown, "%"),
+    (NodeFlag::PoweredDown, "~"),
+    (NodeFlag::PowerDown, "!"),
+    (NodeFlag::NotResponding, "*"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeState {
+    pub base: BaseState,
+    flags: u8,
+}
+
+impl NodeState {
+    pub fn of(view: &NodeView) -> Self {
+        let node = &view.node;
+        let only_completing = view.completing && view.jobs.len() <= 1;
+        let base = if node.down.is_some() {
+            BaseState::Down
+        } else if view.used_cpus > 0 && !only_completing {
+            if view.used_cpus < node.hardware.cpus() { BaseState::Mixed } else { BaseState::Allocated }
+        } else if node.power == Power::Static && node.boot.is_none() && !view.responding {
+            BaseState::Unknown
+        } else {
+            BaseState::Idle
+        };
+        let should_respond = matches!(node.power, Power::Static | Power::Up(_)) && base != BaseState::Unknown;
+        let flags = [
+            (NodeFlag::Cloud, node.pool.is_some()),
+            (NodeFlag::Completing, view.completing),
+            (NodeFlag::Drain, node.drain.is_some() || node.retiring),
+            (NodeFlag::PowerDown, view.powering_down),
+            (NodeFlag::PoweredDown, node.power == Power::Off),
+            (NodeFlag::NotResponding, should_respond && !view.responding),
+            (NodeFlag::PoweringUp, matches!(node.power, Power::Booting(_))),
+            (NodeFlag::PoweringDown, matches!(node.power, Power::Stopping(_))),
+        ];
+        Self { base, flags: flags.iter().map(|(flag, set)| u8::from(*set) << *flag as u8).sum() }
+    }
+
+    pub fn has(self, flag: NodeFlag) -> bool {
+        self.flags & 1 << flag as u8 != 0
+    }
+
+    /// Some job holds a part of it.
+    pub fn is_busy(self) -> bool {
+        matches!(self.base, BaseState::Allocated | BaseState::Mixed) || self.has(NodeFlag::Completing)
+    }
+
+    /// `alloc`, `idle~`, `drng`
+    pub fn short(self) -> String {
+        format!("{}{}", self.words().1, self.suffix())
+    }
+
+    /// `allocated`, `idle~`, `draining`
+    pub fn long(self) -> String {
+        format!("{}{}", self.words().0, self.suffix())
+    }
+
+    /// As `scontrol` prints it: `IDLE+CLOUD+POWERED_DOWN`.
+    pub fn complete(self) -> String {
+        let flags = FLAG_NAMES.iter().filter(|(flag, _)| self.has(*flag));
+        flags.fold(self.base_words().0.to_ascii_uppercase(), |text, (_, name)| text + "+" + name)
+    }
+
+    fn base_words(self) -> (&'static str, &'static str) {
+        match self.base {
+            BaseState::Unknown => ("unknown", "unk"),
+            BaseState::Down => ("down", "down"),
+            BaseState::Idle => ("idle", "idle"),
+            BaseState::Allocated => ("allocated", "alloc"),
+            BaseState::Mixed => ("mixed", "mix"),
+        }
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self.base {
+            _ if self.has(NodeFlag::Drain) && self.is_busy() => ("draining", "drng"),
+            _ if self.has(NodeFlag::Drain) => ("drained", "drain"),
+            BaseState::Idle | BaseState::Mixed if self.has(NodeFlag::Completing) => ("completing", "comp"),
+            _ => self.base_words(),
+        }
+    }
+
+    fn suffix(self) -> &'static str {
+        let some_completing = self.words().1 == "alloc" && self.has(NodeFlag::Completing);
+        let suffix = SUFFIXES.iter().find(|(flag, _)| self.has(*flag));
+        suffix.map_or(if some_completing { "+" } else { "" }, |(_, suffix)| suffix)
+    }
+}
+
+/// Why a node is down or drained. A retiring node's note has no time, which is `Timestamp(0)`.
+pub fn node_note(view: &NodeView) -> Option<Cow<'_, Note>> {
+    let node = &view.node;
+    let retiring =
+        || Note { reason: "Retiring: cluster file changed".into(), by: None, at: Default::default() };
+    let note = node.down.as_ref().or(node.drain.as_ref());
+    note.map(Cow::Borrowed).or_else(|| node.retiring.then(|| Cow::Owned(retiring())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{busy, cloud_node, instance, node, note, with_node};
+
+    #[test]
+    fn states_have_three_spellings() {
+        let silent = NodeView { responding: false, ..node("n1") };
+        let drain = |view| with_node(view, |node| node.drain = Some(note("fan")));
+        for (view, expected) in [
+            (node("n1"), "idle idle IDLE"),
+            (busy(node("n1"), 1), "mix mixed MIXED"),
+            (busy(node("n1"), 4), "alloc allocated ALLOCATED"),
+            (NodeView { completing: true, ..busy(node("n1"), 4) }, "comp completing IDLE+COMPLETING"),
+            (drain(node("n1")), "drain drained IDLE+DRAIN"),
+            (drain(busy(node("n1"), 1)), "drng draining MIXED+DRAIN"),
+            (with_node(silent.clone(), |node| node.boot = None), "unk unknown UNKNOWN"),
+            (with_node(silent, |node| node.down = Some(note("gone"))), "down* down* DOWN+NOT_RESPONDING"),
+            (cloud_node("c-1", Power::Off), "idle~ idle~ IDLE+CLOUD+POWERED_DOWN"),
+            (
+                busy(cloud_node("c-1", Power::Booting(instance("c-1"))), 1),
+                "mix# mixed# MIXED+CLOUD+POWERING_UP",
+            ),
+            (cloud_node("c-1", Power::Stopping(instance("c-1"))), "idle% idle% IDLE+CLOUD+POWERING_DOWN"),
+        ] {
+            let state = NodeState::of(&view);
+            assert_eq!(format!("{} {} {}", state.short(), state.long(), state.complete()), expected);
+        }
+    }
+}
