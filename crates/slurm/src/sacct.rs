@@ -1,1 +1,133 @@
-//! `sacct`: its options and its table.
+//! `sacct`: the history of jobs and steps.
+
+mod fields;
+mod flags;
+mod options;
+pub(crate) mod record;
+mod row;
+mod selection;
+pub(crate) mod table;
+#[cfg(test)]
+mod tests;
+mod units;
+mod window;
+
+use std::fmt::Display;
+
+use drover_model::{ArrayPart, ArrayTasks, Gid, HistoryQuery, HistoryRecord, Job, Uid};
+
+pub use self::fields::{Basis, FIELDS, Field};
+pub use self::flags::{Action, OPTIONS, VARIABLES};
+use self::options::Presentation;
+pub use self::options::parse;
+use self::row::Row;
+use self::selection::Criteria;
+pub use self::selection::Selected;
+use self::table::Column;
+use self::window::Window;
+use crate::Failure;
+use crate::display::{self, Clock};
+
+/// Output is handed on in pieces of about this many bytes, as an expanded array can be huge.
+const PIECE_BYTES: usize = 64 << 10;
+
+/// What `sacct` needs to know of the process that it runs in.
+pub struct Surroundings<'a> {
+    pub clock: Clock,
+    pub user: Uid,
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    /// A user by name or number.
+    pub uid: &'a dyn Fn(&str) -> Option<Uid>,
+    /// A group by name or number.
+    pub gid: &'a dyn Fn(&str) -> Option<Gid>,
+}
+
+/// What a command line comes to.
+#[derive(Debug)]
+pub enum Plan {
+    /// Text that needs no controller, such as the help.
+    Print(String),
+    Report(Box<Report>),
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// Whole lines for stderr.
+    pub notices: String,
+    /// Each job's script is wanted, in place of the table.
+    pub scripts: bool,
+    criteria: Criteria,
+    window: Window,
+    columns: Vec<(&'static Field, Column)>,
+    presentation: Presentation,
+}
+
+impl Report {
+    /// Whether the cluster's name is shown or filtered by, and so worth a request.
+    pub fn needs_cluster_name(&self) -> bool {
+        !self.criteria.clusters.is_empty() || self.columns.iter().any(|(field, _)| field.name == "Cluster")
+    }
+
+    /// `None` if only other clusters were asked about.
+    pub fn query(&self, cluster: &str) -> Option<HistoryQuery> {
+        let wanted = &self.criteria.clusters;
+        let is_wanted = wanted.is_empty() || wanted.iter().any(|name| name.eq_ignore_ascii_case(cluster));
+        is_wanted.then(|| self.criteria.query(self.window))
+    }
+
+    /// Which of the records that answer `query` are listed, in order.
+    pub fn select(&self, records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
+        self.criteria.select(records, self.window, clock.now)
+    }
+
+    pub fn write_table(
+        &self,
+        selected: &[Selected],
+        cluster: &str,
+        surroundings: &Surroundings,
+        mut emit: impl FnMut(&str) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let (presentation, window) = (&self.presentation, self.window);
+        let mut out = String::new();
+        presentation.style.write_header(self.columns.iter().map(|(_, column)| *column), &mut out);
+        let mut write = |row: Row| {
+            let cells = self.columns.iter().map(|(field, column)| (*column, (field.value)(&row)));
+            presentation.style.write_row(cells, &mut out);
+            if out.len() < PIECE_BYTES { Ok(()) } else { emit(&std::mem::take(&mut out)) }
+        };
+        for Selected { record: HistoryRecord { job, steps }, with_job } in selected {
+            let row = Row { job, steps, step: None, cluster, window, presentation, surroundings };
+            match &job.array {
+                _ if !with_job => {}
+                Some(array @ ArrayPart { tasks: ArrayTasks::Many(indexes), .. })
+                    if presentation.expand_arrays =>
+                {
+                    let mut task = Job::clone(job);
+                    for index in indexes.iter() {
+                        task.array = Some(ArrayPart { tasks: ArrayTasks::One(index), ..*array });
+                        write(Row { job: &task, ..row })?;
+                    }
+                }
+                _ => write(row)?,
+            }
+            steps.iter().try_for_each(|step| write(Row { step: Some(step), ..row }))?;
+        }
+        emit(&out)
+    }
+
+    /// One job's part of what `--batch-script` prints.
+    pub fn script(&self, job: &Job, script: Option<&[u8]>) -> Vec<u8> {
+        let id = display::job_id_within(job, self.presentation.indexes_length);
+        let heading = format!("Batch Script for {id}\n{}\n", "-".repeat(80));
+        let heading = if self.presentation.style.header { heading.as_bytes() } else { b"" };
+        [heading, script.unwrap_or(b"NONE\n")].concat()
+    }
+}
+
+fn error(message: impl Display) -> Failure {
+    Failure::error(1, "sacct", message)
+}
+
+fn fatal(message: impl Display) -> Failure {
+    Failure::new(1, format_args!("sacct: fatal: {message}"))
+}

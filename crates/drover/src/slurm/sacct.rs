@@ -1,9 +1,65 @@
-//! `sacct`.
+//! `sacct`: asks the controller for the history, and prints it.
 
 use std::ffi::OsString;
 
-use drover_slurm::Failure;
+use drover_model::{Job, JobRef, Refusal};
+use drover_slurm::display::Clock;
+use drover_slurm::sacct::{self, Plan, Surroundings};
+use drover_slurm::{Failure, messages};
+use drover_wire::{Client, ClientError, Reply, Request};
 
-pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
-    Err(Failure::error(1, "sacct", "this command is not built yet"))
+use super::{call_failure, print, users, warn};
+
+pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
+    let surroundings = Surroundings {
+        clock: Clock::from_environment(drover_wire::now()),
+        user: users::current_uid(),
+        variable: &|name| std::env::var(name).ok(),
+        uid: &users::uid,
+        gid: &users::gid,
+    };
+    let report = match sacct::parse(arguments, &surroundings)? {
+        Plan::Print(text) => return print(text),
+        Plan::Report(report) => report,
+    };
+    warn(&report.notices);
+
+    let mut client = Client::from_environment();
+    let mut cluster = String::new();
+    if report.needs_cluster_name() {
+        cluster.clone_from(&client.cluster().map_err(failure)?.config.name);
+    }
+    let records = report.query(&cluster).map(|query| client.history(query)).transpose().map_err(failure)?;
+    let selected = report.select(records.unwrap_or_default(), &surroundings.clock);
+    if !report.scripts {
+        return report.write_table(&selected, &cluster, &surroundings, |text| print(text));
+    }
+    selected.iter().map(|selected| &selected.record.job).try_for_each(|job| {
+        let script = script(&mut client, job)?;
+        print(report.script(job, script.as_deref()))
+    })
+}
+
+/// `None` if the job had no script, or it cannot be had.
+fn script(client: &mut Client, job: &Job) -> Result<Option<Vec<u8>>, Failure> {
+    if job.batch.is_none() {
+        return Ok(None);
+    }
+    let why_not = match client.call(&Request::Script(JobRef::Id(job.id))) {
+        Ok(Reply::Script(script)) => return Ok(Some(script.into_vec())),
+        Ok(_) => return Err(failure(ClientError::unexpected())),
+        Err(ClientError::Refused(Refusal::UnknownJob)) => {
+            "it is kept only until MinJobAge after the job ends"
+        }
+        Err(ClientError::Refused(refusal @ (Refusal::NotOwner | Refusal::AccessDenied))) => {
+            messages::words(&refusal)
+        }
+        Err(error) => return Err(failure(error)),
+    };
+    warn(&Failure::hint_line(format_args!("the script of job {} is not shown: {why_not}", job.id)));
+    Ok(None)
+}
+
+fn failure(error: ClientError) -> Failure {
+    call_failure("sacct: error: ", &error)
 }

@@ -1,0 +1,273 @@
+//! Every field that `--format` can name.
+
+use std::time::Duration;
+
+use drover_model::{DEFAULT_QOS, Exit, Job, TimeLimit};
+
+use super::record;
+use super::row::Statistic::{Average, Largest, Smallest, Total};
+use super::row::{Row, total_cpu, usage_list};
+use super::table::{self, Cell, Column};
+use crate::job_env::Stream;
+use crate::{Failure, display};
+
+#[derive(Debug)]
+pub struct Field {
+    pub name: &'static str,
+    /// Negative if justified to the left.
+    pub width: i32,
+    pub basis: Basis,
+    pub(super) value: fn(&Row) -> Cell,
+}
+
+/// Where a field's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// The record of the job or the step.
+    Recorded,
+    /// What the step's processes consumed, once it has ended.
+    Measured,
+    /// The same, but blank where it would take a figure for each of several tasks or nodes.
+    PartlyMeasured,
+    /// Drover has no such figure: the field is blank, or what Slurm prints when it has none.
+    NotGathered,
+}
+
+const fn recorded(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
+    Field { name, width, basis: Basis::Recorded, value }
+}
+
+const fn measured(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
+    Field { name, width, basis: Basis::Measured, value }
+}
+
+const fn partly(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
+    Field { name, width, basis: Basis::PartlyMeasured, value }
+}
+
+const fn absent(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
+    Field { name, width, basis: Basis::NotGathered, value }
+}
+
+const fn blank(name: &'static str, width: i32) -> Field {
+    absent(name, width, |_| Cell::BLANK)
+}
+
+fn span(span: Duration) -> Cell {
+    Cell::Whole(display::padded_duration(span))
+}
+
+fn known(value: Option<String>) -> Cell {
+    Cell::Text(value.unwrap_or_default())
+}
+
+fn qos(job: &Job) -> &str {
+    job.request.qos.as_deref().unwrap_or(DEFAULT_QOS)
+}
+
+fn derived_exit(job: &Job) -> Cell {
+    Cell::Text(display::exit_code(job.run().map_or(Exit::SUCCESS, |run| run.derived_exit)))
+}
+
+fn raw_time_limit(job: &Job) -> Cell {
+    match job.time_limit() {
+        TimeLimit::Minutes(minutes) => Cell::text(minutes),
+        TimeLimit::Unlimited => Cell::text("UNLIMITED"),
+    }
+}
+
+fn submit_line(row: &Row) -> Cell {
+    Cell::text(match row.step {
+        Some(step) => step.launcher.as_ref().map_or("", |launcher| &launcher.request.submit_line),
+        None => &row.job.request.submit_line,
+    })
+}
+
+fn usage_node(row: &Row) -> Cell {
+    usage_list(row.only_node(), row.only_node())
+}
+
+fn usage_task(row: &Row) -> Cell {
+    usage_list(row.only_task(), row.only_task())
+}
+
+/// In Slurm's order, which matters: an abbreviation means the first field that starts with it.
+pub static FIELDS: [Field; 118] = [
+    recorded("Account", 10, |row| Cell::Text(record::account(row.job))),
+    recorded("AdminComment", 15, |row| row.job_text(|job| job.request.admin_comment.as_deref())),
+    recorded("AllocCPUS", 10, |row| Cell::whole(row.allocated().cpus)),
+    recorded("AllocNodes", 10, |row| Cell::text(row.allocated().nodes)),
+    recorded("AllocTRES", 10, |row| row.tres(row.allocated())),
+    recorded("AssocID", 7, |row| Cell::whole(record::association(row.job))),
+    measured("AveCPU", 10, |row| known(row.task_cpu(Average))),
+    absent("AveCPUFreq", 10, |row| row.of_step(|_| Cell::text(0))),
+    blank("AveDiskRead", 14),
+    blank("AveDiskWrite", 14),
+    blank("AvePages", 10),
+    partly("AveRSS", 10, |row| known(row.task_memory(Average))),
+    blank("AveVMSize", 10),
+    blank("BlockID", 16),
+    recorded("Cluster", 10, |row| Cell::text(row.cluster)),
+    recorded("Comment", 14, |row| row.job_text(|job| job.request.comment.as_deref())),
+    recorded("Constraints", 19, |row| {
+        row.job_text(|job| Some(&job.request.resources.constraint.as_ref()?.text))
+    }),
+    absent("ConsumedEnergy", 14, |row| row.no_energy()),
+    absent("ConsumedEnergyRaw", 17, |row| row.no_energy()),
+    blank("Container", 19),
+    recorded("CPUTime", 10, |row| span(row.elapsed_on_cpus())),
+    recorded("CPUTimeRAW", 10, |row| Cell::whole(row.elapsed_on_cpus().as_secs())),
+    blank("DBIndex", 21),
+    recorded("DerivedExitCode", 15, |row| row.of_job(derived_exit)),
+    recorded("Elapsed", 10, |row| span(row.elapsed())),
+    recorded("ElapsedRaw", 10, |row| Cell::whole(row.elapsed().as_secs())),
+    recorded("Eligible", 19, |row| row.eligible()),
+    recorded("End", 19, |row| row.end()),
+    recorded("ExitCode", 8, |row| row.exit_code()),
+    blank("Extra", 14),
+    recorded("FailedNode", 8, |row| row.failed_node()),
+    recorded("Flags", 19, |row| row.of_job(|job| Cell::Text(display::comma_list(record::flags(job))))),
+    recorded("GID", 6, |row| row.of_job(|job| Cell::whole(job.owner.gid))),
+    recorded("Group", 9, |row| row.job_text(|job| Some(&job.owner.group))),
+    recorded("JobID", -12, |row| row.id(display::job_id_within(row.job, row.presentation.indexes_length))),
+    recorded("JobIDRaw", -12, |row| row.id(row.job.id.to_string())),
+    recorded("JobName", 10, |row| Cell::text(row.step.map_or(&*row.job.request.name, |step| step.name()))),
+    recorded("Layout", 9, |row| row.of_step(|step| Cell::text(record::layout(row.job, step)))),
+    recorded("Licenses", 10, |row| {
+        row.of_job(|job| Cell::Text(display::licenses(&job.request.resources.licenses)))
+    }),
+    blank("MaxDiskRead", 12),
+    blank("MaxDiskReadNode", 15),
+    blank("MaxDiskReadTask", 15),
+    blank("MaxDiskWrite", 12),
+    blank("MaxDiskWriteNode", 16),
+    blank("MaxDiskWriteTask", 16),
+    blank("MaxPages", 8),
+    blank("MaxPagesNode", 12),
+    blank("MaxPagesTask", 14),
+    measured("MaxRSS", 10, |row| known(row.task_memory(Largest))),
+    partly("MaxRSSNode", 10, |row| known(row.only_node())),
+    partly("MaxRSSTask", 10, |row| known(row.only_task())),
+    blank("MaxVMSize", 10),
+    blank("MaxVMSizeNode", 14),
+    blank("MaxVMSizeTask", 14),
+    blank("McsLabel", 12),
+    partly("MinCPU", 10, |row| known(row.task_cpu(Smallest))),
+    partly("MinCPUNode", 10, |row| known(row.only_node())),
+    partly("MinCPUTask", 10, |row| known(row.only_task())),
+    recorded("NCPUS", 10, |row| Cell::whole(row.allocated().cpus)),
+    recorded("NNodes", 8, |row| Cell::text(row.nodes())),
+    recorded("NodeList", 15, |row| row.node_list()),
+    recorded("NTasks", 8, |row| row.of_step(|step| Cell::whole(step.tasks()))),
+    recorded("Partition", 10, |row| row.partition()),
+    recorded("Planned", 10, |row| row.of_job(|_| span(row.planned()))),
+    recorded("PlannedCPU", 10, |row| row.of_job(|_| span(row.planned_on_cpus()))),
+    recorded("PlannedCPURAW", 13, |row| row.of_job(|_| Cell::whole(row.planned_on_cpus().as_secs()))),
+    recorded("Priority", 10, |row| row.of_job(|job| Cell::whole(job.priority()))),
+    recorded("QOS", 10, |row| row.job_text(|job| Some(qos(job)))),
+    recorded("QOSRAW", 6, |row| {
+        row.of_job(|job| Cell::whole(if qos(job) == DEFAULT_QOS { record::DEFAULT_QOS_ID } else { 0 }))
+    }),
+    recorded("QOSREQ", 10, |row| row.job_text(|job| job.request.qos.as_deref())),
+    recorded("Reason", 22, |row| {
+        row.of_job(|job| Cell::Text(record::reason(job, row.surroundings.clock.now)))
+    }),
+    absent("ReqCPUFreq", 10, |row| row.no_frequency()),
+    absent("ReqCPUFreqGov", 13, |row| row.no_frequency()),
+    absent("ReqCPUFreqMax", 13, |row| row.no_frequency()),
+    absent("ReqCPUFreqMin", 13, |row| row.no_frequency()),
+    recorded("ReqCPUS", 8, |row| Cell::whole(row.requested().cpus)),
+    recorded("ReqMem", 10, |row| {
+        row.of_job(|_| Cell::Text(row.presentation.units.memory(row.requested().memory)))
+    }),
+    recorded("ReqNodes", 8, |row| Cell::text(row.requested().nodes)),
+    recorded("ReqTRES", 10, |row| row.of_job(|_| row.tres(row.requested()))),
+    blank("Reservation", 20),
+    blank("ReservationId", 8),
+    recorded("Restarts", 8, |row| row.of_job(|job| Cell::whole(job.attempt))),
+    blank("SLUID", 14),
+    recorded("Start", 19, |row| row.start()),
+    recorded("State", 10, |row| row.state()),
+    recorded("StdErr", 20, |row| row.file(Stream::Error)),
+    recorded("StdIn", 20, |row| row.file(Stream::Input)),
+    recorded("StdOut", 20, |row| row.file(Stream::Output)),
+    recorded("Submit", 19, |row| row.submit()),
+    recorded("SubmitLine", 20, submit_line),
+    absent("Suspended", 10, |_| span(Duration::ZERO)),
+    blank("SystemComment", 15),
+    measured("SystemCPU", 10, |row| row.cpu_time(|usage| usage.system_cpu)),
+    recorded("Timelimit", 10, |row| {
+        row.of_job(|job| Cell::Text(display::padded_time_limit(job.time_limit())))
+    }),
+    recorded("TimelimitRaw", 10, |row| row.of_job(raw_time_limit)),
+    measured("TotalCPU", 10, |row| row.cpu_time(total_cpu)),
+    partly("TRESUsageInAve", 14, |row| row.task_usage(Average)),
+    partly("TRESUsageInMax", 14, |row| row.task_usage(Largest)),
+    partly("TRESUsageInMaxNode", 18, usage_node),
+    partly("TRESUsageInMaxTask", 18, usage_task),
+    partly("TRESUsageInMin", 14, |row| row.task_usage(Smallest)),
+    partly("TRESUsageInMinNode", 18, usage_node),
+    partly("TRESUsageInMinTask", 18, usage_task),
+    partly("TRESUsageInTot", 14, |row| row.task_usage(Total)),
+    blank("TRESUsageOutAve", 15),
+    blank("TRESUsageOutMax", 15),
+    blank("TRESUsageOutMaxNode", 19),
+    blank("TRESUsageOutMaxTask", 19),
+    blank("TRESUsageOutMin", 15),
+    blank("TRESUsageOutMinNode", 19),
+    blank("TRESUsageOutMinTask", 19),
+    blank("TRESUsageOutTot", 15),
+    recorded("UID", 6, |row| row.uid()),
+    recorded("User", 9, |row| row.job_text(|job| Some(&job.owner.user))),
+    measured("UserCPU", 10, |row| row.cpu_time(|usage| usage.user_cpu)),
+    recorded("WCKey", 10, |row| row.job_text(|job| job.request.wckey.as_deref())),
+    absent("WCKeyID", 10, |row| row.of_job(|_| Cell::whole(0))),
+    recorded("WorkDir", 20, |row| row.job_text(|job| Some(&job.request.work_dir))),
+];
+
+pub const DEFAULT_FORMAT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
+pub const BRIEF_FORMAT: &str = "JobID,State,ExitCode";
+pub const LONG_FORMAT: &str = "JobID,JobIDRaw,JobName,Partition,MaxVMSize,MaxVMSizeNode,MaxVMSizeTask,\
+    AveVMSize,MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MaxPages,MaxPagesNode,MaxPagesTask,AvePages,MinCPU,\
+    MinCPUNode,MinCPUTask,AveCPU,NTasks,AllocCPUS,Elapsed,State,ExitCode,AveCPUFreq,ReqCPUFreqMin,\
+    ReqCPUFreqMax,ReqCPUFreqGov,ReqMem,ConsumedEnergy,MaxDiskRead,MaxDiskReadNode,MaxDiskReadTask,\
+    AveDiskRead,MaxDiskWrite,MaxDiskWriteNode,MaxDiskWriteTask,AveDiskWrite,ReqTRES,AllocTRES,\
+    TRESUsageInAve,TRESUsageInMax,TRESUsageInMaxNode,TRESUsageInMaxTask,TRESUsageInMin,TRESUsageInMinNode,\
+    TRESUsageInMinTask,TRESUsageInTot,TRESUsageOutMax,TRESUsageOutMaxNode,TRESUsageOutMaxTask,\
+    TRESUsageOutAve,TRESUsageOutTot";
+
+/// Fields that older releases had, with those that took their place.
+const REMOVED: [(&str, &str); 2] = [("AllocGRES", "AllocTRES"), ("ReqGRES", "ReqTRES")];
+
+/// The fields that a value of `--format` names, each with its column.
+pub fn parse(format: &str) -> Result<Vec<(&'static Field, Column)>, Failure> {
+    let mut chosen = Vec::new();
+    for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+        let (name, width) = table::split_width(entry).map_err(|error| Failure::error(1, "sacct", error))?;
+        let fields = match FIELDS.iter().find(|field| table::abbreviates(name, field.name)) {
+            _ if table::abbreviates(name, "ALL") => &FIELDS[..],
+            Some(field) => std::slice::from_ref(field),
+            None => return Err(unknown(name)),
+        };
+        let column = |field: &Field| Column { header: field.name, width: width.unwrap_or(field.width) };
+        chosen.extend(fields.iter().map(|field| (field, column(field))));
+    }
+    Ok(chosen)
+}
+
+fn unknown(name: &str) -> Failure {
+    match REMOVED.iter().find(|(removed, _)| table::abbreviates(name, removed)) {
+        Some((removed, successor)) => {
+            super::fatal(format_args!("{removed} has been removed, please use {successor}"))
+        }
+        None => Failure::error(1, "sacct", format_args!("Invalid field requested: \"{name}\"")),
+    }
+}
+
+/// What `--helpformat` prints.
+pub fn listing() -> String {
+    let line = |fields: &[Field]| {
+        fields.iter().map(|field| format!("{:<19}", field.name)).collect::<Vec<_>>().join(" ") + "\n"
+    };
+    FIELDS.chunks(4).map(line).collect()
+}

@@ -1,0 +1,268 @@
+//! One line of `sacct`, for a job or a step, and the values that take some working out.
+
+use std::time::Duration;
+
+use drover_model::{Exit, Job, Outcome, Step, StepNumber, Timestamp, Usage};
+
+use super::options::Presentation;
+use super::record;
+use super::table::Cell;
+use super::window::Window;
+use super::{Surroundings, units};
+use crate::display::{self, Tres};
+use crate::job_env::{self, Place, Stream};
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub job: &'a Job,
+    /// The job's listed steps, whose CPU times add up to its own.
+    pub steps: &'a [Step],
+    /// `None` on the job's own line.
+    pub step: Option<&'a Step>,
+    pub cluster: &'a str,
+    pub window: Window,
+    pub presentation: &'a Presentation,
+    pub surroundings: &'a Surroundings<'a>,
+}
+
+/// How a figure is drawn from a step's tasks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Statistic {
+    Average,
+    Largest,
+    Smallest,
+    Total,
+}
+
+impl Row<'_> {
+    /// Blank on a step's line.
+    pub fn of_job(&self, value: impl FnOnce(&Job) -> Cell) -> Cell {
+        if self.step.is_none() { value(self.job) } else { Cell::BLANK }
+    }
+
+    /// Blank on a step's line, and if the job has none.
+    pub fn job_text(&self, value: impl FnOnce(&Job) -> Option<&str>) -> Cell {
+        self.of_job(|job| Cell::text(value(job).unwrap_or_default()))
+    }
+
+    /// Blank on the job's line.
+    pub fn of_step(&self, value: impl FnOnce(&Step) -> Cell) -> Cell {
+        self.step.map_or(Cell::BLANK, value)
+    }
+
+    /// `job`, followed by the step's number on a step's line.
+    pub fn id(&self, job: String) -> Cell {
+        Cell::Text(match self.step {
+            Some(step) => format!("{job}.{}", display::step_number(step.id.number)),
+            None => job,
+        })
+    }
+
+    pub fn state(&self) -> Cell {
+        Cell::Text(match self.step {
+            Some(step) => record::step_state(self.job, step),
+            None => record::job_state(self.job),
+        })
+    }
+
+    /// Slurm drops the top bit of an exit code here, though not in `DerivedExitCode`.
+    pub fn exit_code(&self) -> Cell {
+        match self.step.map_or(Some(record::job_exit(self.job)), record::step_exit) {
+            Some(Exit::Code(code)) => Cell::Text(display::exit_code(Exit::Code(code % 128))),
+            Some(exit) => Cell::Text(display::exit_code(exit)),
+            None => Cell::BLANK,
+        }
+    }
+
+    pub fn failed_node(&self) -> Cell {
+        self.job_text(|job| match &job.ending()?.outcome {
+            Outcome::NodeFailed { node, .. } => Some(node.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn uid(&self) -> Cell {
+        let owner = &self.job.owner;
+        let local = self.presentation.local_uid.then(|| (self.surroundings.uid)(&owner.user)).flatten();
+        self.of_job(|_| Cell::whole(local.unwrap_or(owner.uid)))
+    }
+
+    pub fn partition(&self) -> Cell {
+        self.of_job(|job| match job.run() {
+            Some(run) => Cell::text(&run.partition),
+            None => Cell::Text(display::comma_list(&job.request.partitions)),
+        })
+    }
+
+    pub fn node_list(&self) -> Cell {
+        match (self.step, self.job.run()) {
+            (Some(step), _) => Cell::Text(display::node_list(step.node_names())),
+            (None, Some(run)) => Cell::Text(display::node_list(run.node_names())),
+            (None, None) => Cell::text("None assigned"),
+        }
+    }
+
+    pub fn file(&self, stream: Stream) -> Cell {
+        self.of_job(|job| {
+            if job.batch.is_none() || stream == Stream::Error && job.request.files.error.is_none() {
+                return Cell::BLANK;
+            }
+            if !self.presentation.expand_patterns {
+                return Cell::Text(job_env::in_folder(
+                    &job.request.work_dir,
+                    job_env::file_pattern(job, stream),
+                ));
+            }
+            let host = job.run().and_then(|run| run.shares.first()).map(|share| share.node.as_str());
+            let place = host.map(|host| Place { step: StepNumber::Batch, host, node_index: 0, rank: 0 });
+            Cell::Text(job_env::file_name(job, stream, place))
+        })
+    }
+
+    pub fn allocated(&self) -> Tres {
+        self.step.map_or_else(|| self.job.run().map(Tres::allocated).unwrap_or_default(), Tres::of_step)
+    }
+
+    pub fn requested(&self) -> Tres {
+        self.step.map_or_else(|| Tres::requested(self.job), Tres::of_step)
+    }
+
+    pub fn nodes(&self) -> u64 {
+        if self.job.run().is_some() { self.allocated().nodes } else { self.requested().nodes }
+    }
+
+    pub fn tres(&self, tres: Tres) -> Cell {
+        Cell::Text(tres.alphabetical(|amount| self.presentation.units.memory(amount)))
+    }
+
+    /// When it started and ended, brought within the window if that was asked for.
+    fn span(&self) -> (Option<Timestamp>, Option<Timestamp>) {
+        let (start, end) = match self.step {
+            Some(step) => (Some(step.started), step.ended.as_ref().map(|ended| ended.at)),
+            None => (self.job.run().map(|run| run.started), self.job.ending().map(|ending| ending.at)),
+        };
+        if !self.presentation.truncate {
+            return (start, end);
+        }
+        let last = self.window.end.min(self.surroundings.clock.now);
+        let end = end.unwrap_or(last).min(last);
+        (Some(start.unwrap_or(end).max(self.window.start).min(end)), Some(end))
+    }
+
+    fn date(&self, at: Option<Timestamp>, absent: &str) -> Cell {
+        at.map_or_else(
+            || Cell::Clipped(absent.into()),
+            |at| Cell::Date(self.surroundings.clock.timestamp(at)),
+        )
+    }
+
+    pub fn submit(&self) -> Cell {
+        if self.step.is_some() { self.start() } else { self.date(Some(self.job.submitted), "Unknown") }
+    }
+
+    pub fn eligible(&self) -> Cell {
+        if self.step.is_some() { self.start() } else { self.date(record::eligible(self.job), "Unknown") }
+    }
+
+    pub fn start(&self) -> Cell {
+        let (start, end) = self.span();
+        self.date(start, if end.is_some() { "None" } else { "Unknown" })
+    }
+
+    pub fn end(&self) -> Cell {
+        self.date(self.span().1, "Unknown")
+    }
+
+    fn between(&self, from: Option<Timestamp>, to: Option<Timestamp>) -> Duration {
+        let to = to.unwrap_or(self.surroundings.clock.now);
+        from.map_or(Duration::ZERO, |from| display::whole_seconds(from, to))
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        let (start, end) = self.span();
+        self.between(start, end)
+    }
+
+    /// How long the job waited while it was eligible.
+    pub fn planned(&self) -> Duration {
+        let (start, end) = self.span();
+        self.between(record::eligible(self.job), start.or(end))
+    }
+
+    pub fn elapsed_on_cpus(&self) -> Duration {
+        Duration::from_secs(self.elapsed().as_secs().saturating_mul(self.allocated().cpus))
+    }
+
+    pub fn planned_on_cpus(&self) -> Duration {
+        Duration::from_secs(self.planned().as_secs().saturating_mul(self.requested().cpus))
+    }
+
+    /// What the step consumed, or all the job's steps.
+    pub fn cpu_time(&self, part: fn(Usage) -> Duration) -> Cell {
+        let of_steps = || self.steps.iter().map(|step| step.usage).fold(Usage::default(), Usage::merge);
+        Cell::Text(units::cpu_time(part(self.step.map_or_else(of_steps, |step| step.usage))))
+    }
+
+    /// The step, if it has ended and its nodes reported what it consumed.
+    fn measured(&self) -> Option<&Step> {
+        self.step.filter(|step| step.ended.is_some() && step.usage != Usage::default())
+    }
+
+    /// Only the sum of the tasks' CPU times is kept, so the extremes are known only for a lone task.
+    pub fn task_cpu(&self, statistic: Statistic) -> Option<String> {
+        let step = self.measured()?;
+        let total = total_cpu(step.usage);
+        let span = match statistic {
+            Statistic::Total => total,
+            Statistic::Average => total.checked_div(step.tasks())?,
+            Statistic::Largest | Statistic::Smallest => (step.tasks() == 1).then_some(total)?,
+        };
+        Some(display::padded_duration(span))
+    }
+
+    /// Only the largest of the tasks' peaks is kept, so the rest is known only for a lone task.
+    pub fn task_memory(&self, statistic: Statistic) -> Option<String> {
+        let step = self.measured().filter(|step| statistic == Statistic::Largest || step.tasks() == 1)?;
+        Some(self.presentation.units.bytes(step.usage.peak_resident_kib.saturating_mul(1024)))
+    }
+
+    /// Where an extreme was reached, if there is just one node that it can be.
+    pub fn only_node(&self) -> Option<String> {
+        let [share] = self.measured()?.shares.as_slice() else { return None };
+        Some(share.node.to_string())
+    }
+
+    /// Which task reached an extreme, if there is just one that it can be.
+    pub fn only_task(&self) -> Option<String> {
+        (self.measured()?.tasks() == 1).then(|| "0".into())
+    }
+
+    pub fn task_usage(&self, statistic: Statistic) -> Cell {
+        usage_list(self.task_cpu(statistic), self.task_memory(statistic))
+    }
+
+    /// What Slurm prints for a CPU frequency that was not asked for.
+    pub fn no_frequency(&self) -> Cell {
+        Cell::text(if self.step.is_some_and(|step| step.id.number == StepNumber::Batch) {
+            "0"
+        } else {
+            "Unknown"
+        })
+    }
+
+    /// What Slurm prints where no sensor reads energy.
+    pub fn no_energy(&self) -> Cell {
+        let is_running = self.step.is_none() && self.job.run().is_some() && self.job.ending().is_none();
+        if is_running { Cell::BLANK } else { Cell::text(0) }
+    }
+}
+
+pub fn total_cpu(usage: Usage) -> Duration {
+    usage.user_cpu.saturating_add(usage.system_cpu)
+}
+
+/// `cpu=…,mem=…`, of whichever is known.
+pub fn usage_list(cpu: Option<String>, memory: Option<String>) -> Cell {
+    let entries = [cpu.map(|cpu| format!("cpu={cpu}")), memory.map(|memory| format!("mem={memory}"))];
+    Cell::Text(display::comma_list(entries.into_iter().flatten()))
+}
