@@ -1,1 +1,60 @@
-//! Parses, checks and compares cluster files.
+//! Reads, checks and compares cluster files. A blueprint and a `slurm.conf` become the same value.
+
+mod compare;
+mod problems;
+mod yaml;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+pub use compare::{Change, Difference, Plan, compare};
+use drover_model::ClusterConfig;
+use drover_model::limits::MAX_CLUSTER_FILE_BYTES;
+use drover_slurm::conf::{self, Parsed, Source};
+pub use problems::Problems;
+
+/// Files that Slurm would read from the folder of its `slurm.conf`.
+const UNREAD_COMPANIONS: [&str; 5] =
+    ["cgroup.conf", "gres.conf", "oci.conf", "plugstack.conf", "topology.conf"];
+
+#[derive(Debug)]
+pub struct Loaded {
+    pub config: ClusterConfig,
+    /// A line for each thing that the file's author should know, such as settings with no effect.
+    pub notes: Vec<String>,
+}
+
+/// A file named `*.conf` is a `slurm.conf`; any other is a blueprint.
+pub fn load(path: &Path) -> Result<Loaded, Problems> {
+    let text = read(path).map_err(|cause| Problems::Unreadable { path: path.to_owned(), cause })?;
+    let source = Source::new(path, &text);
+    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("conf")) {
+        return accept(yaml::parse(&source));
+    }
+    let mut loaded = accept(conf::parse(&source, &read))?;
+    let unread: Vec<_> =
+        UNREAD_COMPANIONS.into_iter().filter(|name| path.with_file_name(name).exists()).collect();
+    if !unread.is_empty() {
+        loaded.notes.push(format!("these files beside it are not read: {}", unread.join(", ")));
+    }
+    Ok(loaded)
+}
+
+fn accept(Parsed { config, findings }: Parsed) -> Result<Loaded, Problems> {
+    if findings.problems.is_empty() {
+        Ok(Loaded { config, notes: findings.notes })
+    } else {
+        Err(Problems::found(findings.problems))
+    }
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_CLUSTER_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_CLUSTER_FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_CLUSTER_FILE_BYTES >> 20)));
+    }
+    // Old files have comments in other encodings. Outside a comment, a stray byte fails a check.
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

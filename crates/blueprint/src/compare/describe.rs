@@ -1,0 +1,214 @@
+//! Each part of a cluster as named values in a blueprint's words, which is what a plan compares.
+//!
+//! Every struct is taken apart in full, so that a new field cannot be left out of plans.
+
+use std::time::Duration;
+
+use drover_model::{
+    DeclaredHardware, Hardware, LocalMachine, MemoryRequest, MiB, Partition, Pool, Settings, StaticNode,
+    TimeLimit, Topology, Withheld,
+};
+use drover_slurm::conf::{LIMIT_NAMES, NEVER, PARTITION_STATES};
+use drover_slurm::display;
+
+use crate::yaml::{ENFORCEMENT, UNITS};
+
+pub type Values = Vec<(&'static str, String)>;
+
+pub const NONE: &str = "none";
+
+pub fn settings(settings: &Settings) -> Values {
+    let Settings {
+        default_memory,
+        max_memory,
+        track_memory,
+        allocation_unit,
+        backfill,
+        backfill_depth,
+        enforce_partition_limits,
+        kill_wait,
+        over_time_limit,
+        min_job_age,
+        node_timeout,
+        return_to_service,
+        first_job_id,
+        max_job_count,
+        max_array_size,
+        max_step_count,
+        requeue,
+        requeue_exit,
+        requeue_exit_hold,
+        kill_invalid_dependents,
+        append_output,
+        propagated_limits,
+        licenses,
+        gres_types,
+    } = settings;
+    vec![
+        ("default_memory", optional(default_memory, memory)),
+        ("max_memory", optional(max_memory, memory)),
+        ("track_memory", track_memory.to_string()),
+        ("allocation_unit", word(UNITS, allocation_unit)),
+        ("backfill", backfill.to_string()),
+        ("backfill_depth", backfill_depth.to_string()),
+        ("enforce_partition_limits", word(ENFORCEMENT, enforce_partition_limits)),
+        ("kill_wait", duration(*kill_wait)),
+        ("over_time_limit", time_limit(*over_time_limit)),
+        ("min_job_age", duration(*min_job_age)),
+        ("node_timeout", duration(*node_timeout)),
+        ("return_to_service", return_to_service.to_string()),
+        ("first_job_id", first_job_id.to_string()),
+        ("max_job_count", max_job_count.to_string()),
+        ("max_array_size", max_array_size.to_string()),
+        ("max_step_count", max_step_count.to_string()),
+        ("requeue", requeue.to_string()),
+        ("requeue_exit", or_none(requeue_exit.to_string())),
+        ("requeue_exit_hold", or_none(requeue_exit_hold.to_string())),
+        ("kill_invalid_dependents", kill_invalid_dependents.to_string()),
+        ("append_output", append_output.to_string()),
+        ("propagated_limits", list(propagated_limits.iter().map(|limit| word(LIMIT_NAMES, limit)))),
+        ("licenses", or_none(display::licenses(licenses))),
+        ("gres_types", list(gres_types)),
+    ]
+}
+
+pub fn machine(LocalMachine { advertised, actual, boot_time }: &LocalMachine) -> Values {
+    let Hardware { topology, memory, tmp_disk, gres } = advertised;
+    vec![
+        ("cpus", cpus(*topology)),
+        ("memory", memory.to_string()),
+        ("gres", or_none(display::gres(gres))),
+        ("tmp_disk", optional(&Some(*tmp_disk).filter(|size| *size > MiB::ZERO), |size| size.to_string())),
+        (
+            "measured_memory",
+            optional(&Some(actual.memory).filter(|size| size != memory), |size| size.to_string()),
+        ),
+        ("boot_time", optional(&Some(*boot_time).filter(|time| !time.is_zero()), duration)),
+    ]
+}
+
+pub fn pool(pool: &Pool) -> Values {
+    let Pool { name: _, machines, min, max, idle_timeout, boot_timeout, features, weight } = pool;
+    vec![
+        ("machines", list(machines)),
+        ("min", min.to_string()),
+        ("max", max.to_string()),
+        ("idle_timeout", duration(*idle_timeout)),
+        ("boot_timeout", duration(*boot_timeout)),
+        ("features", list(features)),
+        ("weight", weight.to_string()),
+    ]
+}
+
+pub fn node(StaticNode { name: _, host_name, hardware, features, weight, withheld }: &StaticNode) -> Values {
+    let DeclaredHardware { topology, memory, tmp_disk, gres } = hardware;
+    let measured = || "as measured".to_owned();
+    let state = match withheld {
+        Some(Withheld::Down(reason)) => format!("down ({reason})"),
+        Some(Withheld::Drain(reason)) => format!("drain ({reason})"),
+        None => "in service".into(),
+    };
+    vec![
+        ("host_name", optional(host_name, |name| name)),
+        ("cpus", topology.map_or_else(measured, cpus)),
+        ("memory", memory.map_or_else(measured, |size| size.to_string())),
+        ("tmp_disk", tmp_disk.map_or_else(measured, |size| size.to_string())),
+        ("gres", or_none(display::gres(gres))),
+        ("features", list(features)),
+        ("weight", weight.to_string()),
+        ("state", state),
+    ]
+}
+
+pub fn partition(partition: &Partition) -> Values {
+    let Partition {
+        name: _,
+        nodes,
+        pools,
+        is_default,
+        state,
+        max_time,
+        default_time,
+        min_nodes,
+        max_nodes,
+        default_memory,
+        max_memory,
+        exclusive,
+        exclusive_user,
+        priority_tier,
+        hidden,
+        root_only,
+    } = partition;
+    vec![
+        ("nodes", or_none(display::node_list(nodes))),
+        ("pools", list(pools)),
+        ("default", is_default.to_string()),
+        ("state", word(PARTITION_STATES, state)),
+        ("max_time", time_limit(*max_time)),
+        ("default_time", optional(default_time, time_limit)),
+        ("min_nodes", min_nodes.to_string()),
+        ("max_nodes", optional(max_nodes, |count| count.to_string())),
+        ("default_memory", optional(default_memory, memory)),
+        ("max_memory", optional(max_memory, memory)),
+        ("exclusive", exclusive.to_string()),
+        ("exclusive_user", exclusive_user.to_string()),
+        ("priority_tier", priority_tier.to_string()),
+        ("hidden", hidden.to_string()),
+        ("root_only", root_only.to_string()),
+    ]
+}
+
+fn cpus(topology: Topology) -> String {
+    let Topology { sockets, cores_per_socket, threads_per_core } = topology;
+    match topology.cpus() {
+        cpus if topology == Topology::flat(cpus) => cpus.to_string(),
+        cpus => format!("{cpus} (S:C:T {sockets}:{cores_per_socket}:{threads_per_core})"),
+    }
+}
+
+fn memory(request: MemoryRequest) -> String {
+    match request {
+        MemoryRequest::PerNode(MiB::ZERO) => "all of each node".into(),
+        MemoryRequest::PerNode(amount) => format!("{amount} per node"),
+        MemoryRequest::PerCpu(amount) => format!("{amount} per CPU"),
+    }
+}
+
+fn time_limit(limit: TimeLimit) -> String {
+    limit.duration().map_or_else(|| "unlimited".into(), duration)
+}
+
+/// As a blueprint would have it: `1h30m`.
+fn duration(span: Duration) -> String {
+    const UNITS: [(&str, u128); 5] =
+        [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+    let mut left = span.as_millis();
+    match span {
+        NEVER => "never".into(),
+        _ if left == 0 => "0s".into(),
+        _ => UNITS
+            .into_iter()
+            .filter_map(|(unit, millis)| {
+                let count = left / millis;
+                left %= millis;
+                (count > 0).then(|| format!("{count}{unit}"))
+            })
+            .collect(),
+    }
+}
+
+fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {
+    list(words.iter().filter(|(_, known)| known == value).map(|(word, _)| word.to_ascii_lowercase()))
+}
+
+pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    or_none(display::comma_list(items))
+}
+
+fn optional<T: Clone>(value: &Option<T>, describe: impl FnOnce(T) -> String) -> String {
+    value.clone().map_or_else(|| NONE.into(), describe)
+}
+
+fn or_none(text: String) -> String {
+    if text.is_empty() { NONE.into() } else { text }
+}

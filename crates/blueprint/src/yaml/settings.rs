@@ -1,0 +1,97 @@
+//! The `settings` of a blueprint.
+
+use drover_model::limits::MAX_ARRAY_SIZE;
+use drover_model::{AllocationUnit, License, MemoryRequest, MiB, Quantifier, Settings};
+use drover_slurm::conf::value::{label, one_of};
+use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID};
+
+use super::scalar::{boolean, duration, duration_or_never, minutes, number, size, timeout};
+use super::tree::Record;
+
+pub const UNITS: &[(&str, AllocationUnit)] = &[
+    ("cpu", AllocationUnit::Cpu),
+    ("core", AllocationUnit::Core),
+    ("socket", AllocationUnit::Socket),
+    ("node", AllocationUnit::Node),
+];
+
+pub const ENFORCEMENT: &[(&str, Option<Quantifier>)] =
+    &[("no", None), ("any", Some(Quantifier::Any)), ("all", Some(Quantifier::All))];
+
+pub fn read(record: &mut Record) -> Settings {
+    let mut settings = Settings::default();
+    (settings.default_memory, settings.max_memory) = memory_policy(record);
+    record.set("track_memory", &mut settings.track_memory, boolean);
+    record.set("allocation_unit", &mut settings.allocation_unit, |text| one_of(text, UNITS));
+    record.set("backfill", &mut settings.backfill, boolean);
+    record.set("backfill_depth", &mut settings.backfill_depth, number(1, 1_000_000));
+    record.set("enforce_partition_limits", &mut settings.enforce_partition_limits, |text| {
+        one_of(text, ENFORCEMENT)
+    });
+    record.set("kill_wait", &mut settings.kill_wait, duration);
+    record.set("over_time_limit", &mut settings.over_time_limit, minutes);
+    record.set("min_job_age", &mut settings.min_job_age, duration_or_never);
+    record.set("node_timeout", &mut settings.node_timeout, timeout);
+    record.set("return_to_service", &mut settings.return_to_service, boolean);
+    record.set("first_job_id", &mut settings.first_job_id, number(1, MAX_FIRST_JOB_ID));
+    record.set("max_job_count", &mut settings.max_job_count, number(1, u32::MAX));
+    record.set("max_array_size", &mut settings.max_array_size, number(0, MAX_ARRAY_SIZE));
+    record.set("max_step_count", &mut settings.max_step_count, number(1, u32::MAX));
+    record.set("requeue", &mut settings.requeue, boolean);
+    settings.requeue_exit = record.list("requeue_exit", number(0, 255)).into_iter().flatten().collect();
+    settings.requeue_exit_hold =
+        record.list("requeue_exit_hold", number(0, 255)).into_iter().flatten().collect();
+    record.set("kill_invalid_dependents", &mut settings.kill_invalid_dependents, boolean);
+    record.set("append_output", &mut settings.append_output, boolean);
+    if let Some(named) = record.list("propagated_limits", |text| one_of(text, LIMIT_NAMES)) {
+        settings.propagated_limits.retain(|limit| named.contains(limit));
+    }
+    for field in record.field("licenses").and_then(|field| field.entries(record.findings)).unwrap_or_default()
+    {
+        if field.key.contains(':') {
+            record.findings.problem(field.place, "a licence is written `NAME: COUNT`, with a space");
+        } else if let Some(name) = record.findings.check(field.place, label(field.key))
+            && let Some(count) = field.read(number(0, u32::MAX), record.findings)
+        {
+            settings.licenses.push(License { name: name.to_owned(), count });
+        }
+    }
+    settings
+}
+
+/// The default and the most memory for a job, as the cluster and each partition may set them.
+pub fn memory_policy(record: &mut Record) -> (Option<MemoryRequest>, Option<MemoryRequest>) {
+    let all_or_size = |text: &str| if text.eq_ignore_ascii_case("all") { Ok(MiB::ZERO) } else { size(text) };
+    let default = memory(record, "default_memory_per_cpu", "default_memory_per_node", all_or_size);
+    let most = memory(record, "max_memory_per_cpu", "max_memory_per_node", size);
+    match (default, most) {
+        (Some(MemoryRequest::PerCpu(default)), Some(MemoryRequest::PerCpu(most))) if default > most => {
+            record.problem(
+                "default_memory_per_cpu",
+                format!("the default is over `max_memory_per_cpu`, {most}"),
+            );
+        }
+        (Some(MemoryRequest::PerNode(default)), Some(MemoryRequest::PerNode(most))) if default > most => {
+            record.problem(
+                "default_memory_per_node",
+                format!("the default is over `max_memory_per_node`, {most}"),
+            );
+        }
+        _ => {}
+    }
+    (default, most)
+}
+
+fn memory(
+    record: &mut Record,
+    cpu_key: &'static str,
+    node_key: &'static str,
+    node_size: fn(&str) -> Result<MiB, String>,
+) -> Option<MemoryRequest> {
+    let per_cpu = record.get(cpu_key, size).map(MemoryRequest::PerCpu);
+    let per_node = record.get(node_key, node_size).map(MemoryRequest::PerNode);
+    if per_cpu.is_some() && per_node.is_some() {
+        record.problem(node_key, format!("set `{cpu_key}` or `{node_key}`, not both"));
+    }
+    per_cpu.or(per_node)
+}

@@ -1,0 +1,313 @@
+//! A YAML document as a tree that knows where each part was written.
+//!
+//! Derived deserializers stop at the first fault. Walking a tree finds them all.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use drover_slurm::conf::{Findings, Place, Source, did_you_mean};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{DuplicateKeyPolicy, Location, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+
+/// A blueprint goes five deep.
+const MAX_DEPTH: usize = 16;
+
+pub struct Node {
+    pub place: Place,
+    value: Value,
+}
+
+enum Value {
+    Null,
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+pub fn parse(source: &Arc<Source>, findings: &mut Findings) -> Option<Node> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
+    };
+    match serde_saphyr::from_str_with_options(&source.text, options) {
+        Ok(raw) => Some(Node::new(raw, source)),
+        Err(error) => {
+            let place =
+                error.location().map_or_else(|| source.place(0..0), |location| place(source, location));
+            let cause = error.render_with_formatter(&UserMessageFormatter);
+            findings.problem(&place, format!("this cannot be read as YAML: {cause}"));
+            None
+        }
+    }
+}
+
+fn place(source: &Arc<Source>, location: Location) -> Place {
+    let span = location.span();
+    let start = match span.byte_offset() {
+        Some(offset) => offset as usize,
+        None => {
+            source.text.char_indices().nth(span.offset() as usize).map_or(source.text.len(), |(at, _)| at)
+        }
+    };
+    source.place(start..start + span.byte_len().unwrap_or(0) as usize)
+}
+
+impl Node {
+    fn new(raw: Spanned<Raw>, source: &Arc<Source>) -> Self {
+        let place = place(source, raw.defined);
+        let node = |raw| Self::new(raw, source);
+        let value = match raw.value {
+            Raw::Null => Value::Null,
+            Raw::Text(text) => Value::Scalar(text),
+            Raw::Literal => Value::Scalar(source.text[place.span.clone()].to_owned()),
+            Raw::List(items) => Value::List(items.into_iter().map(node).collect()),
+            Raw::Map(entries) => {
+                Value::Map(entries.into_iter().map(|(key, value)| (node(key), node(value))).collect())
+            }
+        };
+        Self { place, value }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.value, Value::Scalar(_))
+    }
+}
+
+/// A key and its value.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub key: &'a str,
+    /// Where the key is.
+    pub place: &'a Place,
+    pub node: &'a Node,
+}
+
+impl<'a> Field<'a> {
+    /// Reads a single value.
+    pub fn read<T>(
+        self,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+        findings: &mut Findings,
+    ) -> Option<T> {
+        let key = self.key;
+        match &self.node.value {
+            Value::Scalar(text) => {
+                findings.check(&self.node.place, parse(text).map_err(|why| format!("{key}: {why}")))
+            }
+            Value::Null => {
+                findings.check(self.place, Err(format!("`{key}` has no value; give it one or remove it")))
+            }
+            _ => findings.check(self.place, Err(format!("`{key}` takes a single value"))),
+        }
+    }
+
+    /// Reads a list, of which a single value is the shortest.
+    pub fn read_list<T>(
+        self,
+        parse: impl Fn(&'a str) -> Result<T, String>,
+        findings: &mut Findings,
+    ) -> Vec<T> {
+        let items = match &self.node.value {
+            Value::List(items) => items.as_slice(),
+            Value::Map(_) => {
+                findings.problem(self.place, format!("`{}` takes a list, such as [a, b]", self.key));
+                &[]
+            }
+            _ => std::slice::from_ref(self.node),
+        };
+        let mut seen = HashSet::new();
+        let mut once =
+            |text| if seen.insert(text) { parse(text) } else { Err(format!("`{text}` is listed twice")) };
+        let mut read = Vec::new();
+        for node in items {
+            if !findings.is_full() {
+                read.extend(Self { node, ..self }.read(&mut once, findings));
+            }
+        }
+        read
+    }
+
+    pub fn is_empty(self) -> bool {
+        match &self.node.value {
+            Value::Null => true,
+            Value::Scalar(_) => false,
+            Value::List(items) => items.is_empty(),
+            Value::Map(entries) => entries.is_empty(),
+        }
+    }
+
+    /// The entries of a mapping, in the file's order. A key with nothing under it has none.
+    pub fn entries(self, findings: &mut Findings) -> Option<Vec<Self>> {
+        let pairs = match &self.node.value {
+            Value::Map(pairs) => pairs.as_slice(),
+            Value::Null => &[],
+            _ => {
+                return findings.check(self.place, Err(format!("`{}` takes `key: value` entries", self.key)));
+            }
+        };
+        let mut seen = HashSet::new();
+        let mut entries = Vec::new();
+        for (Node { place, value }, node) in pairs {
+            match value {
+                Value::Scalar(key) if seen.insert(key) => entries.push(Self { key, place, node }),
+                Value::Scalar(key) => findings.problem(place, format!("`{key}` is given twice; keep one")),
+                _ => findings.problem(place, "a key must be a single word"),
+            }
+        }
+        Some(entries)
+    }
+
+    /// Reads a mapping whose keys are fixed. Those that `read` does not ask for are problems.
+    pub fn record<T>(
+        self,
+        findings: &mut Findings,
+        read: impl FnOnce(&mut Record<'a, '_>) -> T,
+    ) -> Option<T> {
+        if findings.is_full() {
+            return None;
+        }
+        let fields = self.entries(findings)?;
+        let mut record = Record { owner: self, fields, known: Vec::new(), findings };
+        let value = read(&mut record);
+        for field in record.fields.iter().filter(|field| !record.known.contains(&field.key)) {
+            let mut advice = did_you_mean(field.key, record.known.iter().copied());
+            if advice.is_empty() {
+                advice = format!("; the keys are {}", record.known.join(", "));
+            }
+            record
+                .findings
+                .problem(field.place, format!("`{}` has no key `{}`{advice}", self.key, field.key));
+        }
+        Some(value)
+    }
+}
+
+pub struct Record<'a, 'f> {
+    owner: Field<'a>,
+    fields: Vec<Field<'a>>,
+    known: Vec<&'static str>,
+    pub findings: &'f mut Findings,
+}
+
+impl<'a> Record<'a, '_> {
+    pub fn field(&mut self, key: &'static str) -> Option<Field<'a>> {
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
+        self.fields.iter().find(|field| field.key == key).copied()
+    }
+
+    pub fn required(&mut self, key: &'static str, example: &str) -> Option<Field<'a>> {
+        let missing = format!("`{}` needs `{key}`, as in `{key}: {example}`", self.owner.key);
+        let field = self.field(key);
+        self.findings.check(self.owner.place, field.ok_or(missing))
+    }
+
+    pub fn get<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+    ) -> Option<T> {
+        self.field(key)?.read(parse, self.findings)
+    }
+
+    /// Leaves `target` as it is if the key is absent.
+    pub fn set<T>(
+        &mut self,
+        key: &'static str,
+        target: &mut T,
+        parse: impl FnOnce(&'a str) -> Result<T, String>,
+    ) {
+        if let Some(value) = self.get(key, parse) {
+            *target = value;
+        }
+    }
+
+    pub fn list<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl Fn(&'a str) -> Result<T, String>,
+    ) -> Option<Vec<T>> {
+        Some(self.field(key)?.read_list(parse, self.findings))
+    }
+
+    /// Reports a fault at a key, or at the mapping's own if it is absent.
+    pub fn problem(&mut self, key: &'static str, message: impl Into<String>) {
+        let place = self.field(key).unwrap_or(self.owner).place;
+        self.findings.problem(place, message);
+    }
+
+    /// Refuses keys whose features do not exist. Returns whether there were any.
+    pub fn not_built(&mut self, keys: &[&str], instead: &str) -> bool {
+        let refused: Vec<_> = self.fields.extract_if(.., |field| keys.contains(&field.key)).collect();
+        for field in &refused {
+            self.findings.problem(field.place, format!("`{}` is not built yet; {instead}", field.key));
+        }
+        !refused.is_empty()
+    }
+}
+
+enum Raw {
+    Null,
+    Text(String),
+    /// What YAML takes for a number or a truth value. It is read again from the source, so that
+    /// a feature named `1.10` or a partition named `no` keeps its spelling.
+    Literal,
+    List(Vec<Spanned<Raw>>),
+    Map(Vec<(Spanned<Raw>, Spanned<Raw>)>),
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RawVisitor)
+    }
+}
+
+struct RawVisitor;
+
+impl<'de> Visitor<'de> for RawVisitor {
+    type Value = Raw;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value, a list or a mapping")
+    }
+
+    fn visit_unit<E>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<Raw, E> {
+        Ok(Raw::Literal)
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<Raw, E> {
+        Ok(Raw::Literal)
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<Raw, E> {
+        Ok(Raw::Literal)
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<Raw, E> {
+        Ok(Raw::Literal)
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Raw, E> {
+        Ok(Raw::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
+    }
+}

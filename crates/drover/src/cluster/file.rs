@@ -1,0 +1,120 @@
+//! `drover check`, `drover plan` and `drover apply`.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail};
+use drover_blueprint::{Plan, compare};
+use drover_model::{ClusterConfig, JobFilter, JobState, QueueQuery, Refusal};
+use drover_slurm::messages;
+use drover_wire::{Client, ClientError, ClusterDir, Request};
+
+use crate::slurm::warn;
+
+pub fn check(file: &Path) -> anyhow::Result<()> {
+    let config = load(file)?;
+    let pooled: usize = config.pools.iter().map(|pool| pool.max as usize).sum();
+    let mut parts = vec![counted(config.partitions.len(), "partition")];
+    if !config.nodes.is_empty() {
+        parts.push(counted(config.nodes.len(), "node"));
+    }
+    if !config.pools.is_empty() {
+        parts.push(format!("up to {} in {}", counted(pooled, "node"), counted(config.pools.len(), "pool")));
+    }
+    print(&format!("{} is valid: cluster {}, with {}.\n", file.display(), config.name, parts.join(" and ")))
+}
+
+pub fn plan(dir: ClusterDir, file: &Path) -> anyhow::Result<()> {
+    let (plan, _) = plan_for(&mut Client::new(dir), &load(file)?)?;
+    print(&plan.to_string())
+}
+
+pub fn apply(dir: ClusterDir, file: &Path, yes: bool) -> anyhow::Result<()> {
+    let config = load(file)?;
+    let path = std::path::absolute(file)?;
+    let path = path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?;
+    let mut client = Client::new(dir);
+    let (plan, current_path) = plan_for(&mut client, &config)?;
+    print(&plan.to_string())?;
+    if current_path.as_deref() != Some(path) {
+        print(&format!("`scontrol reconfigure` will read {path}.\n"))?;
+    } else if plan.is_empty() {
+        return Ok(());
+    }
+    if !yes {
+        confirm()?;
+    }
+    client.call(&Request::Apply { config: Box::new(config), file: path.to_owned() }).map_err(explain)?;
+    print("Applied.\n")
+}
+
+fn load(file: &Path) -> anyhow::Result<ClusterConfig> {
+    let loaded = drover_blueprint::load(file)?;
+    for note in &loaded.notes {
+        warn(&format!("drover: note: {note}\n"));
+    }
+    Ok(loaded.config)
+}
+
+/// The plan, and the path of the file that the cluster runs from now.
+fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan, Option<String>)> {
+    let cluster = client.cluster().map_err(explain)?;
+    let running = &cluster.config;
+    if running.name != config.name {
+        bail!(
+            "the file describes cluster `{}`, but the one running is `{}`; a cluster's name cannot change",
+            config.name,
+            running.name
+        );
+    }
+    let nodes = client.nodes().map_err(explain)?;
+    // A queue can hold millions of jobs, and a plan speaks only of those that lose their partition.
+    let names = running.partitions.iter().map(|partition| &partition.name);
+    let partitions: Vec<_> = names.filter(|name| config.partition(name).is_none()).cloned().collect();
+    let jobs = if partitions.is_empty() {
+        Vec::new()
+    } else {
+        let states =
+            Some(vec![JobState::Pending, JobState::SpecialExit, JobState::Configuring, JobState::Running]);
+        let filter = JobFilter { partitions, states, ..JobFilter::default() };
+        client.queue(QueueQuery { filter, ..QueueQuery::default() }).map_err(explain)?
+    };
+    Ok((compare(running, config, &nodes, &jobs), cluster.config_file))
+}
+
+fn confirm() -> anyhow::Result<()> {
+    if !io::stdin().is_terminal() {
+        bail!("nothing was changed, since there is no terminal to ask on; add --yes to apply");
+    }
+    warn("Apply? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    match answer.trim().to_ascii_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => bail!("nothing was changed"),
+    }
+}
+
+fn explain(error: ClientError) -> anyhow::Error {
+    match error {
+        ClientError::Refused(Refusal::BadConfig(faults)) => anyhow!("nothing was changed: {faults}"),
+        ClientError::Refused(refusal) => {
+            let text = format!("{}\n{}", messages::words(&refusal), messages::hint_lines(&refusal));
+            anyhow!("nothing was changed: {}", text.trim_end())
+        }
+        ClientError::Unreachable { .. } => anyhow!("{error}; start one with `drover up`, or give --dir"),
+        other => other.into(),
+    }
+}
+
+/// A reader that has gone, as `head` does, is no reason to leave a change half made.
+fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,219 @@
+//! The options that some of the cluster's settings list, with commas between them.
+
+use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
+
+use super::why::*;
+use super::{Key, inert, refused, set, works};
+use crate::conf::settings::Draft;
+use crate::conf::value::number_within;
+
+const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's has only a depth";
+const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
+const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
+
+pub static SCHEDULER: &[Key<Draft>] = &[
+    works("bf_max_job_test", "waiting jobs whose start backfill may not delay", |d, v| {
+        set(&mut d.settings.backfill_depth, number_within(v, 1, 1_000_000))
+    }),
+    works("bf_interval", "-1 turns backfill off; any other interval has no effect", Draft::backfill_interval),
+    works("kill_invalid_depend", KILL_INVALID, |d, _| set(&mut d.settings.kill_invalid_dependents, Ok(true))),
+    inert("batch_sched_delay", EVENTS),
+    inert("build_queue_timeout", EVENTS),
+    inert("default_queue_depth", EVENTS),
+    inert("defer", EVENTS),
+    inert("defer_batch", EVENTS),
+    inert("max_rpc_cnt", EVENTS),
+    inert("max_sched_time", EVENTS),
+    inert("partition_job_depth", EVENTS),
+    inert("sched_interval", EVENTS),
+    inert("sched_max_job_start", EVENTS),
+    inert("sched_min_interval", EVENTS),
+    inert("step_retry_count", EVENTS),
+    inert("step_retry_time", EVENTS),
+    inert("bf_busy_nodes", BACKFILL),
+    inert("bf_continue", BACKFILL),
+    inert("bf_job_part_count_reserve", BACKFILL),
+    inert("bf_licenses", BACKFILL),
+    inert("bf_max_job_array_resv", BACKFILL),
+    inert("bf_max_job_assoc", BACKFILL),
+    inert("bf_max_job_part", BACKFILL),
+    inert("bf_max_job_start", BACKFILL),
+    inert("bf_max_job_user", BACKFILL),
+    inert("bf_max_job_user_part", BACKFILL),
+    inert("bf_max_time", BACKFILL),
+    inert("bf_min_age_reserve", BACKFILL),
+    inert("bf_min_prio_reserve", BACKFILL),
+    inert("bf_node_space_size", BACKFILL),
+    inert("bf_one_resv_per_job", BACKFILL),
+    inert("bf_resolution", BACKFILL),
+    inert("bf_running_job_reserve", BACKFILL),
+    inert("bf_window", BACKFILL),
+    inert("bf_window_linear", BACKFILL),
+    inert("bf_yield_interval", BACKFILL),
+    inert("bf_yield_sleep", BACKFILL),
+    inert("correspond_after_task_cnt", TUNING),
+    inert("enable_job_state_cache", TUNING),
+    inert("max_depend_depth", TUNING),
+    inert("no_env_cache", TUNING),
+    inert("reduce_completing_frag", TUNING),
+    inert("requeue_setup_env_fail", TUNING),
+    inert("assoc_limit_stop", DEPENDENT),
+    inert("bb_array_stage_cnt", DEPENDENT),
+    inert("bf_allow_magnetic_slot", DEPENDENT),
+    inert("bf_hetjob_immediate", DEPENDENT),
+    inert("bf_hetjob_prio", DEPENDENT),
+    inert("bf_topopt_enable", DEPENDENT),
+    inert("bf_topopt_iterations", DEPENDENT),
+    inert("delay_boot", DEPENDENT),
+    inert("disable_hetjob_steps", DEPENDENT),
+    inert("disable_job_shrink", DEPENDENT),
+    inert("enable_hetjob_steps", DEPENDENT),
+    inert("max_switch_wait", DEPENDENT),
+    inert("no_backup_scheduling", DEPENDENT),
+    inert("nohold_on_prolog_fail", DEPENDENT),
+    inert("spec_cores_first", DEPENDENT),
+    inert("whole_hetjob", DEPENDENT),
+    inert("Ignore_NUMA", MEASURED),
+    inert("salloc_wait_nodes", "a job starts once all its nodes are up"),
+    inert("sbatch_wait_nodes", "a job starts once all its nodes are up"),
+    refused("allow_zero_lic", LATER),
+    refused("enable_user_top", LATER),
+    refused("extra_constraints", LATER),
+    refused("ignore_constraint_validation", LATER),
+    refused("ignore_prefer_validation", LATER),
+    refused("time_min_as_soft_limit", LATER),
+    refused("max_array_tasks", "it is not built yet; use MaxArraySize"),
+    refused("max_script_size", FIXED_LIMIT).or("4194304"),
+    refused("max_submit_line_size", FIXED_LIMIT).or("1048576"),
+    refused("pack_serial_at_end", PLACEMENT),
+];
+
+pub static SELECT: &[Key<Draft>] = &[
+    works("CR_CPU", "jobs get single CPUs", |d, _| d.consume(Cpu, false)),
+    works("CR_CPU_Memory", "jobs get single CPUs, and memory is counted", |d, _| d.consume(Cpu, true)),
+    works("CR_Core", "jobs get whole cores", |d, _| d.consume(Core, false)),
+    works("CR_Core_Memory", "jobs get whole cores, and memory is counted", |d, _| d.consume(Core, true)),
+    works("CR_Socket", "jobs get whole sockets", |d, _| d.consume(Socket, false)),
+    works("CR_Socket_Memory", "jobs get whole sockets, and memory is counted", |d, _| {
+        d.consume(Socket, true)
+    }),
+    works("CR_Memory", "with select/linear, memory is counted", |d, _| d.consume(Node, true)),
+    inert("CR_CORE_DEFAULT_DIST_BLOCK", "it only changes which cores of a node a job gets"),
+    refused("CR_LLN", PLACEMENT),
+    refused("CR_ONE_TASK_PER_CORE", PLACEMENT),
+    refused("CR_Pack_Nodes", PLACEMENT),
+    refused("ENFORCE_BINDING_GRES", PLACEMENT),
+    inert("LL_SHARED_GRES", DEPENDENT),
+    inert("MULTIPLE_SHARING_GRES_PJ", DEPENDENT),
+    inert("ONE_TASK_PER_SHARING_GRES", DEPENDENT),
+];
+
+pub static DEPENDENCY: &[Key<Draft>] = &[
+    works("kill_invalid_depend", KILL_INVALID, |d, _| set(&mut d.settings.kill_invalid_dependents, Ok(true))),
+    inert("disable_remote_singleton", DEPENDENT),
+    inert("max_depend_depth", TUNING),
+];
+
+pub static ACCOUNTING_GATHER: &[Key<Draft>] = &[
+    inert("DisableGPUAcct", AGENT),
+    inert("NoShared", AGENT),
+    inert("OverMemoryKill", AGENT),
+    inert("UsePss", AGENT),
+];
+
+pub static LAUNCH: &[Key<Draft>] = &[
+    inert("disable_send_gids", AGENT),
+    inert("mem_sort", AGENT),
+    inert("mpir_use_nodeaddr", AGENT),
+    inert("slurmstepd_memlock", AGENT),
+    inert("slurmstepd_memlock_all", AGENT),
+    inert("batch_step_set_cpu_freq", DEPENDENT),
+    inert("cray_net_exclusive", DEPENDENT),
+    inert("lustre_no_flush", DEPENDENT),
+    inert("ulimit_pam_adopt", DEPENDENT),
+    inert("use_interactive_step", DEPENDENT),
+    refused("enable_nss_slurm", LATER),
+    refused("test_exec", LATER),
+];
+
+pub static PRIVATE_DATA: &[Key<Draft>] = &[
+    refused("accounts", ACCESS),
+    refused("events", ACCESS),
+    refused("jobs", ACCESS),
+    refused("nodes", ACCESS),
+    refused("partitions", ACCESS),
+    refused("reservations", ACCESS),
+    refused("usage", ACCESS),
+    refused("users", ACCESS),
+    inert("cloud", "nodes that are off are always shown"),
+];
+
+pub static PROLOG: &[Key<Draft>] = &[
+    inert("Alloc", DEPENDENT),
+    inert("DeferBatch", DEPENDENT),
+    inert("ForceRequeueOnFail", DEPENDENT),
+    inert("NoHold", DEPENDENT),
+    inert("RunInJob", DEPENDENT),
+    inert("Serial", DEPENDENT),
+    refused("Contain", "adopting SSH sessions into a job is not built yet"),
+    refused("X11", "X11 forwarding is not built yet"),
+];
+
+pub static CONTROLLER: &[Key<Draft>] = &[
+    inert("conmgr_connect_timeout", NETWORK),
+    inert("conmgr_max_connections", NETWORK),
+    inert("conmgr_read_timeout", NETWORK),
+    inert("conmgr_threads", NETWORK),
+    inert("conmgr_use_poll", NETWORK),
+    inert("conmgr_wait_write_delay", NETWORK),
+    inert("conmgr_write_timeout", NETWORK),
+    inert("cloud_dns", NETWORK),
+    inert("cloud_reg_addrs", NETWORK),
+    inert("validate_nodeaddr_threads", NETWORK),
+    inert("enable_configless", "agents never read the file"),
+    inert("node_reg_mem_percent", MEASURED),
+    inert("max_dbd_msg_action", STORE),
+    inert("enable_stepmgr", TUNING),
+    inert("no_quick_restart", TUNING),
+    inert("allow_user_triggers", DEPENDENT),
+    inert("disable_triggers", DEPENDENT),
+    inert("idle_on_node_suspend", DEPENDENT),
+    inert("max_powered_nodes", DEPENDENT),
+    inert("power_save_interval", DEPENDENT),
+    inert("power_save_min_interval", DEPENDENT),
+    inert("reboot_from_controller", DEPENDENT),
+    inert("rl_bucket_size", DEPENDENT),
+    inert("rl_log_freq", DEPENDENT),
+    inert("rl_refill_period", DEPENDENT),
+    inert("rl_refill_rate", DEPENDENT),
+    inert("rl_table_size", DEPENDENT),
+    inert("user_resv_delete", DEPENDENT),
+    refused("rl_enable", "a limit on each user's rate of requests is not built yet"),
+];
+
+pub static NODE_DAEMON: &[Key<Draft>] = &[
+    inert("conmgr_connect_timeout", NETWORK),
+    inert("conmgr_max_connections", NETWORK),
+    inert("conmgr_read_timeout", NETWORK),
+    inert("conmgr_threads", NETWORK),
+    inert("conmgr_use_poll", NETWORK),
+    inert("conmgr_wait_write_delay", NETWORK),
+    inert("conmgr_write_timeout", NETWORK),
+    inert("allow_ecores", MEASURED),
+    inert("config_overrides", MEASURED),
+    inert("l3cache_as_socket", MEASURED),
+    inert("numa_node_as_socket", MEASURED),
+    inert("contain_spank", DEPENDENT),
+    inert("shutdown_on_reboot", DEPENDENT),
+];
+
+pub static TASK: &[Key<Draft>] = &[
+    refused("Autobind", BINDING),
+    refused("Cores", BINDING),
+    refused("SlurmdOffSpec", BINDING),
+    refused("Sockets", BINDING),
+    refused("Threads", BINDING),
+    refused("Verbose", BINDING),
+    refused("OOMKillStep", LATER),
+    inert("Sched", OBSOLETE),
+];

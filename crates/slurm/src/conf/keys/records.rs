@@ -1,0 +1,108 @@
+//! The keys of the lines that describe nodes and partitions.
+
+use super::why::*;
+use super::{Key, inert, refused, set, works};
+use crate::conf::nodes::{NodeDraft, NodeSetDraft, count};
+use crate::conf::partitions::{PartitionDraft, STATES, time_limit};
+use crate::conf::value::{gres, label, labels, limit, megabytes, number, number_within, one_of, yes_or_no};
+
+#[rustfmt::skip]
+pub static NODE: &[Key<NodeDraft>] = &[
+    works("NodeHostname", "the host name of each node, where it differs",
+        |d, v| set(&mut d.host_names, Ok(Some(v.into())))),
+    inert("NodeAddr", NETWORK),
+    inert("BcastAddr", NETWORK),
+    inert("Port", NETWORK),
+    works("CPUs", "the CPU count; measured if the line gives no count or layout",
+        |d, v| set(&mut d.cpus, count(v))),
+    works("Procs", "another name for CPUs", |d, v| set(&mut d.cpus, count(v))),
+    works("Boards", "multiplies SocketsPerBoard", |d, v| set(&mut d.boards, count(v))),
+    works("Sockets", "sockets in all", |d, v| d.sockets(v, false)),
+    works("SocketsPerBoard", "sockets on each board", |d, v| d.sockets(v, true)),
+    works("CoresPerSocket", "cores in each socket", |d, v| set(&mut d.cores_per_socket, count(v))),
+    works("ThreadsPerCore", "CPUs in each core", |d, v| set(&mut d.threads_per_core, count(v))),
+    works("RealMemory", "the most megabytes to offer; measured if left out", NodeDraft::memory),
+    works("TmpDisk", "megabytes of scratch space; measured if left out",
+        |d, v| set(&mut d.hardware.tmp_disk, megabytes(v).map(Some))),
+    works("Gres", "generic resources, as NAME[:TYPE]:COUNT", |d, v| set(&mut d.hardware.gres, gres(v))),
+    works("Features", "what --constraint may ask for", |d, v| set(&mut d.features, labels(v))),
+    works("Feature", "another name for Features", |d, v| set(&mut d.features, labels(v))),
+    works("Weight", "lighter nodes are used first",
+        |d, v| set(&mut d.weight, limit(v).map(|weight| Some(weight.unwrap_or(u32::MAX - 1))))),
+    works("State", STATE, NodeDraft::state),
+    works("Reason", REASON, NodeDraft::reason),
+    refused("CoreSpecCount", BINDING).or("0"),
+    refused("CpuBind", BINDING),
+    refused("CpuSpecList", BINDING),
+    refused("MemSpecLimit", "it is not built yet; lower RealMemory instead").or("0"),
+    refused("RestrictedCoresPerGPU", BINDING).or("0"),
+];
+
+const STATE: &str = "UNKNOWN, DOWN or DRAIN; FAIL and FAILING drain; CLOUD and FUTURE are refused";
+const REASON: &str = "why the nodes are out of service";
+
+pub static DOWN_NODES: &[Key<NodeDraft>] =
+    &[works("State", STATE, NodeDraft::state), works("Reason", REASON, NodeDraft::reason)];
+
+#[rustfmt::skip]
+pub static NODE_SET: &[Key<NodeSetDraft>] = &[
+    works("Nodes", "the nodes of the set", |d, v| set(&mut d.nodes, Ok(v.into()))),
+    works("Feature", "adds every node with this feature",
+        |d, v| set(&mut d.feature, label(v).map(|feature| Some(feature.into())))),
+];
+
+#[rustfmt::skip]
+pub static PARTITION: &[Key<PartitionDraft>] = &[
+    works("Nodes", "a host list, which may hold node sets or ALL", |d, v| set(&mut d.nodes, Ok(v.into()))),
+    works("Default", "it takes jobs that name no partition",
+        |d, v| set(&mut d.partition.is_default, yes_or_no(v))),
+    works("State", "UP, DOWN, DRAIN or INACTIVE", |d, v| set(&mut d.partition.state, one_of(v, STATES))),
+    works("MaxTime", "the longest time limit", |d, v| set(&mut d.partition.max_time, time_limit(v))),
+    works("DefaultTime", "the time limit of a job that names none", PartitionDraft::default_time),
+    works("MinNodes", "the fewest nodes in a job", |d, v| set(&mut d.partition.min_nodes, number(v))),
+    works("MaxNodes", "the most nodes in a job", |d, v| set(&mut d.partition.max_nodes, limit(v))),
+    works("DefMemPerCPU", IN_PLACE, |d, v| d.default_memory.per_cpu(v)),
+    works("DefMemPerNode", IN_PLACE, |d, v| d.default_memory.per_node(v)),
+    works("MaxMemPerCPU", IN_PLACE, |d, v| d.max_memory.per_cpu(v)),
+    works("MaxMemPerNode", IN_PLACE, |d, v| d.max_memory.per_node(v)),
+    works("OverSubscribe", "NO or EXCLUSIVE; YES and FORCE are refused", PartitionDraft::oversubscribe),
+    works("Shared", "an older name for OverSubscribe", PartitionDraft::oversubscribe),
+    works("ExclusiveUser", "a node runs one user's jobs at a time",
+        |d, v| set(&mut d.partition.exclusive_user, yes_or_no(v))),
+    works("PriorityTier", "jobs in a higher tier are considered first",
+        |d, v| set(&mut d.partition.priority_tier, number_within(v, 0, 65_533))),
+    works("Priority", "an older name for PriorityTier",
+        |d, v| set(&mut d.partition.priority_tier, number_within(v, 0, 65_533))),
+    works("Hidden", "sinfo and squeue leave it out unless asked",
+        |d, v| set(&mut d.partition.hidden, yes_or_no(v))),
+    works("RootOnly", "only root may submit to it", |d, v| set(&mut d.partition.root_only, yes_or_no(v))),
+    inert("GraceTime", DEPENDENT),
+    inert("PriorityJobFactor", DEPENDENT),
+    inert("ResumeTimeout", DEPENDENT),
+    inert("SuspendTimeout", DEPENDENT),
+    refused("AllocNodes", ACCESS).or("ALL"),
+    refused("AllowAccounts", ACCOUNTS).or("ALL"),
+    refused("AllowGroups", ACCESS).or("ALL"),
+    refused("AllowQos", ACCOUNTS).or("ALL"),
+    refused("Alternate", LATER),
+    refused("CpuBind", BINDING),
+    refused("DefCpuPerGPU", GPU_DEFAULTS),
+    refused("DefMemPerGPU", GPU_DEFAULTS),
+    refused("DenyAccounts", ACCOUNTS),
+    refused("DenyQos", ACCOUNTS),
+    refused("DisableRootJobs", ACCESS).or("no"),
+    refused("ExclusiveTopo", PLACEMENT).or("no"),
+    refused("LLN", PLACEMENT).or("no"),
+    refused("MaxCPUsPerNode", LATER).or("UNLIMITED"),
+    refused("MaxCPUsPerSocket", LATER).or("UNLIMITED"),
+    refused("OverTimeLimit", "it is not built yet for one partition; set it for the cluster"),
+    refused("PowerDownOnIdle", POWER).or("no"),
+    refused("PreemptMode", PREEMPTION).or("OFF"),
+    refused("QOS", ACCOUNTS).or("N/A"),
+    refused("ReqResv", "reservations are not built yet").or("no"),
+    refused("SelectTypeParameters", "it is not built yet for one partition; set it for the cluster"),
+    refused("SuspendTime", POWER).or("INFINITE"),
+    refused("TRESBillingWeights", ACCOUNTS),
+];
+
+const IN_PLACE: &str = "in place of the cluster's setting";

@@ -1,0 +1,140 @@
+//! `scontrol show config`.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use drover_model::{
+    AllocationUnit, ClusterConfig, ClusterView, LimitedResource, MemoryRequest, MiB, Quantifier, Settings,
+    TimeLimit,
+};
+
+use super::keys::{CLUSTER, NULL};
+use super::settings::{LIMIT_NAMES, NEVER};
+use crate::display::{self, Clock, or_null};
+
+/// Every setting with the value in force; one that has no effect is shown as the file gave it.
+/// `user` is the name of the user that the controller runs as.
+pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
+    let mut text = format!("Configuration data as of {}\n", clock.timestamp(clock.now));
+    let mut line = |name: &str, value: &str| {
+        let _ = writeln!(text, "{name:<23} = {value}");
+    };
+    let config = &*view.config;
+    for key in CLUSTER {
+        let given = config.inert.get(key.name).map(String::as_str);
+        match (key.name, key.default) {
+            ("DefMemPerCPU" | "MaxMemPerCPU", _) | (_, None) => {}
+            ("DefMemPerNode", _) => memory("Def", config.settings.default_memory, &mut line),
+            ("MaxMemPerNode", _) => memory("Max", config.settings.max_memory, &mut line),
+            ("SlurmctldHost", _) => line("SlurmctldHost[0]", &view.controller_host),
+            ("SlurmUser" | "SlurmdUser", _) => line(key.name, &format!("{user}({})", view.controller_user)),
+            (name, Some(default)) => match (effective(name, config), given) {
+                (Some(value), _) => {
+                    let parts =
+                        [value.as_str(), given.unwrap_or("")].into_iter().filter(|part| !part.is_empty());
+                    line(name, or_null(&display::comma_list(parts)));
+                }
+                (None, Some(given)) => line(name, &with_unit(or_null(given), default)),
+                (None, None) => line(name, default),
+            },
+        }
+        // Facts that are not settings, each after the key that it follows in Slurm's list.
+        match key.name {
+            "BcastParameters" => line("BOOT_TIME", &clock.timestamp(view.controller_started)),
+            "GroupUpdateTime" => line("HASH_VAL", "Match"),
+            "JobContainerType" => line("JobDefaults", NULL),
+            "MpiParams" => line("NEXT_JOB_ID", &view.next_job.to_string()),
+            "SlurmctldPidFile" => {
+                line("SLURM_CONF", view.config_file.as_deref().unwrap_or(NULL));
+                line("SLURM_VERSION", crate::VERSION);
+            }
+            _ => {}
+        }
+    }
+    text + &format!("\nSlurmctld(primary) at {} is UP\n", view.controller_host)
+}
+
+fn memory(prefix: &str, amount: Option<MemoryRequest>, line: &mut impl FnMut(&str, &str)) {
+    match amount {
+        Some(MemoryRequest::PerCpu(amount)) => line(&format!("{prefix}MemPerCPU"), &amount.0.to_string()),
+        Some(MemoryRequest::PerNode(MiB(amount @ 1..))) => {
+            line(&format!("{prefix}MemPerNode"), &amount.to_string())
+        }
+        _ => line(&format!("{prefix}MemPerNode"), "UNLIMITED"),
+    }
+}
+
+/// A number gets the unit that the key's default is shown with.
+fn with_unit(given: &str, default: &str) -> String {
+    match (given.parse::<u64>(), default.split_once(' ')) {
+        (Ok(_), Some((number, unit))) if number.parse::<u64>().is_ok() => format!("{given} {unit}"),
+        _ => given.to_owned(),
+    }
+}
+
+/// The value of a key that has an effect; empty if it is not set.
+fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
+    let settings = &config.settings;
+    let seconds =
+        |span: Duration| format!("{} sec", if span == NEVER { 0 } else { span.as_millis().div_ceil(1000) });
+    let flag = |on: bool| u8::from(on).to_string();
+    let choose = |on: bool, yes: &str, no: &str| if on { yes } else { no }.to_owned();
+    Some(match key {
+        "ClusterName" => config.name.clone(),
+        "DependencyParameters" => choose(settings.kill_invalid_dependents, "kill_invalid_depend", ""),
+        "EnforcePartLimits" => match settings.enforce_partition_limits {
+            Some(quantifier) => choose(quantifier == Quantifier::All, "ALL", "ANY"),
+            None => "NO".into(),
+        },
+        "FirstJobId" => settings.first_job_id.to_string(),
+        "GresTypes" => settings.gres_types.join(","),
+        "JobFileAppend" => flag(settings.append_output),
+        "JobRequeue" => flag(settings.requeue),
+        "KillWait" => seconds(settings.kill_wait),
+        "Licenses" => display::licenses(&settings.licenses),
+        "MaxArraySize" => settings.max_array_size.to_string(),
+        "MaxJobCount" => settings.max_job_count.to_string(),
+        "MaxNodeCount" => {
+            let pooled: usize = config.pools.iter().map(|pool| pool.max as usize).sum();
+            return (!config.inert.contains_key(key)).then(|| (config.nodes.len() + pooled).to_string());
+        }
+        "MaxStepCount" => settings.max_step_count.to_string(),
+        "MinJobAge" => seconds(settings.min_job_age),
+        "OverTimeLimit" => match settings.over_time_limit {
+            TimeLimit::Minutes(minutes) => format!("{minutes} min"),
+            TimeLimit::Unlimited => "UNLIMITED".into(),
+        },
+        "PropagateResourceLimits" => propagated(&settings.propagated_limits),
+        "RequeueExit" => settings.requeue_exit.to_string(),
+        "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
+        "ReturnToService" => flag(settings.return_to_service),
+        "SchedulerParameters" if settings.backfill_depth != Settings::default().backfill_depth => {
+            format!("bf_max_job_test={}", settings.backfill_depth)
+        }
+        "SchedulerType" => choose(settings.backfill, "sched/backfill", "sched/builtin"),
+        "SelectType" => {
+            choose(settings.allocation_unit == AllocationUnit::Node, "select/linear", "select/cons_tres")
+        }
+        "SelectTypeParameters" => {
+            let unit = match settings.allocation_unit {
+                AllocationUnit::Cpu => "CR_CPU",
+                AllocationUnit::Core => "CR_CORE",
+                AllocationUnit::Socket => "CR_SOCKET",
+                AllocationUnit::Node => return Some(choose(settings.track_memory, "CR_MEMORY", "")),
+            };
+            choose(settings.track_memory, &format!("{unit}_MEMORY"), unit)
+        }
+        "SlurmdTimeout" => seconds(settings.node_timeout),
+        _ => return None,
+    })
+}
+
+fn propagated(limits: &[LimitedResource]) -> String {
+    let names: Vec<_> =
+        LIMIT_NAMES.iter().filter(|(_, limit)| limits.contains(limit)).map(|(name, _)| *name).collect();
+    match names.len() {
+        0 => "NONE".into(),
+        count if count == LIMIT_NAMES.len() => "ALL".into(),
+        _ => names.join(","),
+    }
+}
