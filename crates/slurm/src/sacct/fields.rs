@@ -117,7 +117,7 @@ pub static FIELDS: [Field; 118] = [
     blank("Container", 19),
     recorded("CPUTime", 10, |row| span(row.elapsed_on_cpus())),
     recorded("CPUTimeRAW", 10, |row| Cell::whole(row.elapsed_on_cpus().as_secs())),
-    blank("DBIndex", 21),
+    blank("DBIndex", -21),
     recorded("DerivedExitCode", 15, |row| row.of_job(derived_exit)),
     recorded("Elapsed", 10, |row| span(row.elapsed())),
     recorded("ElapsedRaw", 10, |row| Cell::whole(row.elapsed().as_secs())),
