@@ -10,6 +10,8 @@ pub const MAX_TEXT_BYTES: usize = 4096;
 pub const MAX_SUBMIT_LINE_BYTES: usize = 1 << 20;
 /// The highest `MaxArraySize` that a site may set.
 pub const MAX_ARRAY_SIZE: u32 = 4_000_001;
+/// Indexes that the stepped ranges of one list, such as `0-99:2`, may hold in all.
+pub const MAX_STEPPED_INDEXES: u32 = 250_000;
 /// Names that one host list may expand to, and nodes in a cluster.
 pub const MAX_HOSTS: usize = 65_536;
 /// One host name, in bytes.

@@ -15,6 +15,8 @@ pub struct Invocation {
     pub login_environment: bool,
     pub umask: Option<u32>,
     pub limits: Vec<SoftLimit>,
+    /// The user chose which limits follow the job, so the site's setting does not filter them.
+    pub limits_chosen: bool,
     /// Present for a step.
     pub tasks: Option<TaskSetup>,
 }

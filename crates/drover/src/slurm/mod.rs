@@ -8,6 +8,7 @@ mod scontrol;
 mod sinfo;
 mod squeue;
 mod srun;
+mod submission;
 pub mod users;
 
 use std::ffi::{OsStr, OsString};

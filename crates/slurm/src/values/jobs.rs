@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::limits::{MAX_ARRAY_SIZE, MAX_DEPENDENCIES};
+use drover_model::limits::{MAX_ARRAY_SIZE, MAX_DEPENDENCIES, MAX_STEPPED_INDEXES};
 use drover_model::{
     ArrayRequest, Condition, Dependencies, IndexSet, JobEvent, JobId, JobRef, Prerequisite, StepNumber,
     Target,
@@ -13,8 +13,8 @@ use super::number;
 /// A list of `N`, `FIRST-LAST` and `FIRST-LAST:STEP`.
 pub fn indexes(text: &str) -> Option<IndexSet> {
     let mut set = IndexSet::default();
-    // A stepped range is stored index by index, so the work is bounded by the largest array.
-    let mut allowance = MAX_ARRAY_SIZE;
+    // A stepped range is stored index by index.
+    let mut allowance = MAX_STEPPED_INDEXES;
     for entry in text.split(',').filter(|entry| !entry.is_empty()) {
         let Some((first, rest)) = entry.split_once('-') else {
             set.insert(number(entry)?);
@@ -27,7 +27,7 @@ pub fn indexes(text: &str) -> Option<IndexSet> {
             0 => return None,
             1 => set.insert_range(first..=last),
             _ => {
-                allowance = allowance.checked_sub(span)?;
+                allowance = allowance.checked_sub(span / step + 1)?;
                 (first..=last).step_by(step as usize).for_each(|index| set.insert(index));
             }
         }

@@ -1,0 +1,147 @@
+//! The variables, arguments and limits that follow a job to its nodes.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use drover_model::limits::MAX_ENVIRONMENT_BYTES;
+use drover_model::{Distribution, Invocation};
+
+use super::{Caller, Command, Options};
+use crate::{Failure, values};
+
+/// Sorted by name, so that equal environments are stored once.
+type Variables = BTreeMap<Vec<u8>, Vec<u8>>;
+
+impl Options {
+    /// For a step, `srun` adds `tasks`.
+    pub fn invocation(&self, caller: &Caller) -> Result<Invocation, Failure> {
+        let is_batch = self.command == Command::Sbatch;
+        let export = self.text("export").filter(|list| !list.is_empty() && !list.eq_ignore_ascii_case("ALL"));
+        let mut variables = match self.text("export-file") {
+            Some(file) => self.exported_file(file, caller)?,
+            None => exported(export.unwrap_or("ALL"), caller),
+        };
+        let login_environment = is_batch
+            && (self.login_environment
+                || export.is_some_and(|list| !list.eq_ignore_ascii_case("NIL"))
+                || variables.contains_key(b"SLURM_GET_USER_ENV".as_slice()));
+        let mut own = self.situation(caller);
+        if is_batch {
+            own.extend(self.inheritance(caller));
+            own.extend(export.map(|list| ("SLURM_EXPORT_ENV", list.into())));
+            own.extend(login_environment.then(|| ("SLURM_GET_USER_ENV", "1".into())));
+        }
+        variables.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
+
+        let umask = variables.remove(b"SLURM_UMASK".as_slice());
+        let umask = umask.and_then(|octal| u32::from_str_radix(str::from_utf8(&octal).ok()?, 8).ok());
+        let is_chosen = |resource| self.propagate.as_ref().is_none_or(|chosen| chosen.contains(resource));
+        let invocation = Invocation {
+            arguments: self
+                .operands
+                .iter()
+                .skip(is_batch.into())
+                .map(|word| word.as_bytes().to_vec().into())
+                .collect(),
+            environment: variables
+                .into_iter()
+                .map(|(name, value)| [name, value].join(&b'=').into())
+                .collect(),
+            login_environment,
+            umask: Some(umask.unwrap_or(caller.umask) & 0o777),
+            limits: caller.limits.iter().filter(|limit| is_chosen(&limit.resource)).copied().collect(),
+            limits_chosen: self.propagate.is_some(),
+            tasks: None,
+        };
+        self.command.within_limit(
+            "the environment, with the arguments,",
+            invocation.size(),
+            MAX_ENVIRONMENT_BYTES,
+        )?;
+        Ok(invocation)
+    }
+
+    fn situation(&self, caller: &Caller) -> Vec<(&'static str, String)> {
+        let mut own = vec![("SLURM_PRIO_PROCESS", caller.nice.to_string())];
+        if self.job.is_none() {
+            own.extend([
+                ("SLURM_SUBMIT_DIR", caller.work_dir.clone()),
+                ("SLURM_SUBMIT_HOST", caller.host.clone()),
+            ]);
+            own.extend(self.text("dependency").map(|list| ("SLURM_JOB_DEPENDENCY", list.into())));
+        }
+        own
+    }
+
+    /// The options that a script's steps take over, where the job's record does not tell the node.
+    fn inheritance(&self, caller: &Caller) -> Vec<(&'static str, String)> {
+        let resources = &self.request.resources;
+        let mut own = Vec::new();
+        match resources.distribution {
+            Some(Distribution::Plane(size)) => own
+                .extend([("SLURM_DISTRIBUTION", "plane".into()), ("SLURM_DIST_PLANESIZE", size.to_string())]),
+            _ => own.extend(self.text("distribution").map(|method| ("SLURM_DISTRIBUTION", method.into()))),
+        }
+        own.extend(
+            self.request
+                .files
+                .append
+                .map(|append| ("SLURM_OPEN_MODE", if append { "a" } else { "t" }.into())),
+        );
+        own.extend(self.text("gpus-per-node").map(|gpus| ("SLURM_GPUS_PER_NODE", gpus.into())));
+        // Slurm passes on what an enclosing job set, but corrects its CPU count.
+        let cpus = resources.cpus_per_task.unwrap_or(1);
+        let corrected =
+            [("SLURM_CPUS_PER_TASK", cpus.to_string()), ("SLURM_TRES_PER_TASK", format!("cpu={cpus}"))];
+        own.extend(corrected.into_iter().filter(|(name, _)| caller.raw_variable(name).is_some()));
+        own
+    }
+
+    fn exported_file(&self, file: &str, caller: &Caller) -> Result<Variables, Failure> {
+        let descriptor = values::number::<u32>(file).filter(|descriptor| *descriptor > 2);
+        let path = descriptor
+            .map_or_else(|| file.into(), |descriptor| PathBuf::from(format!("/dev/fd/{descriptor}")));
+        let bytes = (caller.read)(&path, MAX_ENVIRONMENT_BYTES + 1).map_err(|error| {
+            self.command.error(format_args!("Could not open user environment file {file}")).hint(error)
+        })?;
+        self.command.within_limit(file, bytes.len(), MAX_ENVIRONMENT_BYTES)?;
+        let entries = bytes.split(|byte| *byte == 0).filter_map(|entry| {
+            let equals = entry.iter().position(|byte| *byte == b'=').filter(|at| *at > 0)?;
+            Some((entry[..equals].to_vec(), entry[equals + 1..].to_vec()))
+        });
+        Ok(entries.collect())
+    }
+}
+
+/// What an `--export` list selects. Of two entries for one name, the later holds, `ALL` included.
+fn exported(list: &str, caller: &Caller) -> Variables {
+    let entry = |name: &OsStr, value: &OsStr| (name.as_bytes().to_vec(), value.as_bytes().to_vec());
+    let all = || caller.environment.iter().map(|(name, value)| entry(name, value));
+    let entries: Vec<_> = split_outside_quotes(list).collect();
+    let last_all = entries.iter().rposition(|item| item.eq_ignore_ascii_case("ALL"));
+    let mut variables: Variables = all().filter(|(name, _)| name.starts_with(b"SLURM")).collect();
+    for (position, item) in entries.into_iter().enumerate() {
+        match item.split_once('=') {
+            _ if Some(position) == last_all => variables.extend(all()),
+            Some(("", _)) => {}
+            Some((name, value)) => variables.extend([entry(name.as_ref(), value.as_ref())]),
+            None => variables.extend(caller.raw_variable(item).map(|value| entry(item.as_ref(), value))),
+        }
+    }
+    variables
+}
+
+/// The quotes stay in the value, as they do in Slurm.
+fn split_outside_quotes(list: &str) -> impl Iterator<Item = &str> {
+    let mut quote = None;
+    list.split(move |letter| {
+        match quote {
+            Some(open) if open == letter => quote = None,
+            None if letter == '"' || letter == '\'' => quote = Some(letter),
+            _ => {}
+        }
+        letter == ',' && quote.is_none()
+    })
+}

@@ -1,0 +1,233 @@
+//! Checks options against each other, and makes the adjustments that Slurm makes.
+
+use std::path::Path;
+
+use drover_model::limits::MAX_TEXT_BYTES;
+use drover_model::{Constraint, Distribution, MemoryRequest, MiB, NodeCount, Refusal};
+
+use super::options::Hint;
+use super::{Caller, Command, Options, Script};
+use crate::values::{self, ConstraintError};
+use crate::{Failure, job_env, messages};
+
+impl Options {
+    pub(super) fn settle(&mut self, script: Option<&Script>, caller: &Caller) -> Result<(), Failure> {
+        self.refuse_conflicts()?;
+        if self.verbose {
+            self.list_given();
+        }
+        self.settle_identity(script, caller)?;
+        self.settle_memory()?;
+        self.settle_cpus()?;
+        self.settle_hosts(caller)?;
+        self.settle_counts()?;
+        self.settle_lists()?;
+        if self.wants_mail && !self.quiet {
+            self.warnings +=
+                &Failure::hint_line("--mail-type and --mail-user have no effect: Drover sends no mail yet");
+        }
+        Ok(())
+    }
+
+    /// What stands before the reason when this job is refused.
+    pub fn refusal_prefix(&self) -> String {
+        let (name, context) = (self.command.name(), self.command.refusal_context());
+        if self.test_only { "allocation failure: ".into() } else { format!("{name}: error: {context}: ") }
+    }
+
+    /// A fault that Slurm leaves to its controller, in the controller's words.
+    pub(super) fn refusal(&self, refusal: &Refusal, advice: impl std::fmt::Display) -> Failure {
+        Failure::new(1, self.refusal_prefix() + messages::words(refusal)).hint(advice)
+    }
+
+    fn refuse_conflicts(&self) -> Result<(), Failure> {
+        let command = self.command;
+        if self.quiet && self.verbose {
+            Err(command.error("don't specify both --verbose (-v) and --quiet (-Q)"))
+        } else if self.has_written("exclusive") && self.has("oversubscribe") {
+            Err(command.fatal("--exclusive and --oversubscribe options are mutually exclusive"))
+        } else if self.has_written("exclusive") && self.has_written("overlap") {
+            Err(command.error("--exclusive and --overlap are mutually exclusive"))
+        } else if command == Command::Srun && self.operands.is_empty() {
+            Err(command.fatal("No command given to execute."))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn list_given(&mut self) {
+        let rule = format!("{0} {0}", "-".repeat(20));
+        let options = self
+            .given
+            .iter()
+            .map(|(option, (_, value))| format!("{option:<20}: {}", value.as_deref().unwrap_or("set")));
+        let lines = ["defined options".into(), rule.clone()]
+            .into_iter()
+            .chain(options)
+            .chain([rule, "end of defined options".into()]);
+        self.warnings.extend(lines.map(|line| format!("{}: {line}\n", self.command.name())));
+    }
+
+    fn settle_identity(&mut self, script: Option<&Script>, caller: &Caller) -> Result<(), Failure> {
+        let program = self.operands.first().map(Path::new);
+        // A step does not take the name of the job around it.
+        if self.request.name.is_empty() || self.job.is_some() && !self.has_written("job-name") {
+            let file = program.and_then(Path::file_name).unwrap_or_default();
+            self.request.name =
+                script.map_or_else(|| file.to_string_lossy().into(), |script| script.name.clone());
+        }
+        let request = &mut self.request;
+        request.command = script
+            .map_or_else(|| program.map(|path| path.to_string_lossy().into()), |script| script.path.clone());
+        request.work_dir = match request.work_dir.as_str() {
+            "" => caller.work_dir.clone(),
+            folder => job_env::in_folder(&caller.work_dir, folder),
+        };
+        request.submit_host.clone_from(&caller.host);
+        request.submit_session = caller.session;
+        self.hold |= request.priority.take_if(|priority| *priority == 0).is_some();
+        self.command.within_limit("the path of the working folder", request.work_dir.len(), MAX_TEXT_BYTES)
+    }
+
+    fn settle_memory(&mut self) -> Result<(), Failure> {
+        let (per_node, per_cpu) = match (self.has_written("mem"), self.has_written("mem-per-cpu")) {
+            (true, true) => {
+                return Err(self
+                    .command
+                    .fatal("--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."));
+            }
+            (true, false) => (self.memory_per_node, None),
+            (false, true) => (None, self.memory_per_cpu),
+            (false, false) => (self.memory_per_node, self.memory_per_cpu),
+        };
+        self.request.resources.memory = match (per_node, per_cpu) {
+            // One of them is left over from a job that submitted this one, and the job knows which.
+            (Some(_), Some(_)) if self.job.is_some() => None,
+            (Some(_), Some(_)) => {
+                let names = "SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE";
+                return Err(self.command.fatal(format_args!("{names} are mutually exclusive.")));
+            }
+            (Some(amount), None) | (None, Some(amount @ MiB::ZERO)) => Some(MemoryRequest::PerNode(amount)),
+            (None, amount) => amount.map(MemoryRequest::PerCpu),
+        };
+        Ok(())
+    }
+
+    fn settle_cpus(&mut self) -> Result<(), Failure> {
+        let tres_is_written = self.has_written("tres-per-task") && self.tres_cpus.is_some();
+        if tres_is_written && self.has_written("cpus-per-task") {
+            let message =
+                "You can not have --tres-per-task=cpu= and --cpus-per-task please use one or the other";
+            return Err(self.command.fatal(message));
+        }
+        let rivals = ["threads-per-core", "ntasks-per-core", "extra-node-info"];
+        let hint_yields = rivals
+            .iter()
+            .any(|rival| self.has_written(rival) || self.has(rival) && !self.has_written("hint"));
+        let resources = &mut self.request.resources;
+        if tres_is_written || resources.cpus_per_task.is_none() {
+            resources.cpus_per_task = self.tres_cpus;
+        }
+        if let Some(hint) = self.hint.filter(|_| !hint_yields) {
+            resources.threads_per_core = (hint != Hint::AllThreads).then_some(1);
+            if hint == Hint::OneCorePerSocket {
+                resources.cores_per_socket = Some(1);
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_counts(&mut self) -> Result<(), Failure> {
+        let recounts_tasks = self.has_written("nodes") && !self.has_written("ntasks");
+        let shape_is_whole = self.has("extra-node-info");
+        let resources = &mut self.request.resources;
+        if recounts_tasks && resources.tasks_per_node.is_some() {
+            resources.tasks = None;
+        }
+        if resources.nodes.as_ref().is_some_and(|nodes| nodes.min == 0) {
+            return Err(self.refusal(&Refusal::BadNodeCount, "a job needs at least one node"));
+        }
+        let named = u32::try_from(resources.required_nodes.len()).unwrap_or(u32::MAX);
+        let least_nodes = resources.nodes.as_ref().map_or(named.max(1), |nodes| nodes.min);
+        let threads = [resources.sockets_per_node, resources.cores_per_socket, resources.threads_per_core];
+        let threads = threads.into_iter().flatten().fold(1, u32::saturating_mul);
+        if threads > 1 && (resources.nodes.is_some() || shape_is_whole) && resources.tasks_per_node.is_none()
+        {
+            resources.tasks.get_or_insert(least_nodes.saturating_mul(threads));
+        }
+        let Some(tasks) = resources.tasks else { return Ok(()) };
+        if let Some(nodes) = &mut resources.nodes {
+            nodes.sizes.retain(|size| *size <= tasks);
+            nodes.max = nodes.sizes.last().copied().unwrap_or(nodes.max.min(tasks));
+        }
+        if tasks < least_nodes {
+            resources.nodes = Some(NodeCount::exactly(tasks));
+            self.warn(format_args!(
+                "can't run {tasks} processes on {least_nodes} nodes, setting nnodes to {tasks}"
+            ));
+        }
+        self.check_layout(tasks)
+    }
+
+    fn check_layout(&mut self, tasks: u32) -> Result<(), Failure> {
+        let resources = &mut self.request.resources;
+        let Some(NodeCount { min, max, .. }) = resources.nodes else { return Ok(()) };
+        if let Some(Distribution::Plane(size)) = resources.distribution
+            && (min - 1).saturating_mul(size) >= tasks
+        {
+            return Err(self.command.error("Too few processes for the requested {plane,node} distribution"));
+        }
+        let overflows =
+            |per_node: &mut u32| self.command == Command::Srun && per_node.saturating_mul(max) < tasks;
+        if let Some(per_node) = resources.tasks_per_node.take_if(overflows) {
+            self.warn(format_args!(
+                "can't honor --ntasks-per-node set to {per_node} which doesn't match the requested tasks {tasks} \
+                 with the maximum number of requested nodes {max}. Ignoring --ntasks-per-node."
+            ));
+        }
+        Ok(())
+    }
+
+    fn settle_lists(&mut self) -> Result<(), Failure> {
+        let gpus = self.list("gpus-per-node")?.split_terminator(',').map(|entry| format!("gpu:{entry},"));
+        let gres = values::gres(self.list("gres")?).zip(values::gres(&gpus.collect::<String>()));
+        let (mut gres, gpus) = gres.ok_or_else(|| {
+            self.command
+                .error("Invalid Trackable RESource (TRES) specification")
+                .hint("write NAME[:TYPE][:COUNT], as in gpu:a100:2")
+        })?;
+        // GPUs that the job around a step asked for do not overrule the step's own --gres.
+        let overruled =
+            self.job.is_some() && self.has_written("gres") || gres.iter().any(|gres| gres.name == "gpu");
+        if !gpus.is_empty() && (self.has_written("gpus-per-node") || !overruled) {
+            gres.retain(|gres| gres.name != "gpu");
+            gres.extend(gpus);
+        }
+        gres.retain(|gres| gres.count > 0);
+        let licenses = values::licenses(self.list("licenses")?).ok_or_else(|| {
+            self.refusal(&Refusal::BadLicense(String::new()), "write NAME[:COUNT], as in matlab:2")
+        })?;
+        let (constraint, preference) = (self.features("constraint")?, self.features("prefer")?);
+        let resources = &mut self.request.resources;
+        (resources.gres_per_node, resources.licenses) = (gres, licenses);
+        (resources.constraint, resources.preference) = (constraint, preference);
+        Ok(())
+    }
+
+    fn list(&self, option: &str) -> Result<&str, Failure> {
+        let text = self.text(option).unwrap_or_default();
+        self.command.within_limit(&format!("the value of --{option}"), text.len(), MAX_TEXT_BYTES)?;
+        Ok(text)
+    }
+
+    fn features(&self, option: &str) -> Result<Option<Box<Constraint>>, Failure> {
+        let parse = |text| match values::constraint(text) {
+            Ok(constraint) => Ok(Box::new(constraint)),
+            Err(error @ (ConstraintError::Brackets | ConstraintError::Count)) => {
+                Err(self.command.misuse(format_args!("--{option}: {error}")))
+            }
+            Err(error) => Err(self.refusal(&Refusal::UnknownFeature(String::new()), error)),
+        };
+        self.text(option).filter(|text| !text.is_empty()).map(parse).transpose()
+    }
+}

@@ -1,0 +1,58 @@
+//! Options for how `srun` starts a step.
+
+use super::{Given, Options, Row, set, works};
+use crate::getopt::Takes::{Nothing, OptionalValue, Value};
+use crate::{Failure, values};
+
+#[rustfmt::skip]
+pub const ROWS: &[Row] = &[
+    works("cpu-bind", Value("none"), "Leave tasks unbound; other kinds of binding are refused",
+        unbound)
+        .srun(&["SLURM_CPU_BIND"]),
+    works("exact", Nothing, "Take only the CPUs that the step asks for",
+        |o, _| set(&mut o.exact, true))
+        .srun(&["SLURM_EXACT"]),
+    works("immediate", OptionalValue("SECONDS"), "Give up unless resources are free now, or within this time",
+        |o, v| set(&mut o.immediate, Some(v.number(v.value.unwrap_or("1"), 0)?).filter(|seconds| *seconds > 0)))
+        .short('I').srun(&["SLURM_IMMEDIATE"]),
+    works("jobid", Value("ID"), "Start the step in this running job",
+        |o, v| set(&mut o.job, Some(values::job_id(v.text()).ok_or_else(|| v.invalid())?)))
+        .srun(&["SLURM_JOBID", "SLURM_JOB_ID"]),
+    works("kill-on-bad-exit", OptionalValue("0|1"), "End the step when any task fails",
+        |o, v| set(&mut o.kill_on_bad_exit, Some(v.number(v.value.unwrap_or("1"), 0)? > 0)))
+        .short('K').srun(&["SLURM_KILL_BAD_EXIT"]),
+    works("label", Nothing, "Start each line of output with its task's rank",
+        |o, _| set(&mut o.label, true))
+        .short('l').srun(&["SLURM_LABELIO"]),
+    works("mem-bind", Value("none"), "Leave memory unbound; other kinds of binding are refused",
+        unbound)
+        .sbatch(&["SBATCH_MEM_BIND"]).srun(&["SLURM_MEM_BIND"]),
+    works("mpi", Value("none"), "Start tasks with no MPI service; other types are refused",
+        mpi)
+        .srun(&["SLURM_MPI_TYPE"]),
+    works("overlap", Nothing, "Share CPUs and memory with the job's other steps",
+        |o, _| set(&mut o.overlap, true))
+        .srun(&["SLURM_OVERLAP"]),
+    works("unbuffered", Nothing, "Pass output on without waiting for whole lines",
+        |o, _| set(&mut o.unbuffered, true))
+        .short('u').srun(&["SLURM_UNBUFFEREDIO"]),
+    works("whole", Nothing, "Take all that the job has on each of the step's nodes",
+        |o, _| set(&mut o.exact, false))
+        .srun(&[]),
+];
+
+fn unbound(_: &mut Options, given: &Given) -> Result<(), Failure> {
+    let binds = |word: &str| !["none", "no", "quiet", "q"].contains(&word.to_ascii_lowercase().as_str());
+    if given.text().split_terminator(',').any(binds) {
+        return Err(given.unsupported("tasks are not bound one by one"));
+    }
+    Ok(())
+}
+
+fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    match given.text() {
+        "none" => Ok(()),
+        "list" => set(&mut options.answer, Some("MPI plugin types are...\n\tnone\n".into())),
+        _ => Err(given.unsupported("there is no PMI service yet")),
+    }
+}
