@@ -58,3 +58,34 @@ fn read(path: &Path) -> io::Result<String> {
     // Old files have comments in other encodings. Outside a comment, a stray byte fails a check.
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_slurm_conf_is_known_by_its_name_and_read_with_its_includes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        for name in ["site.conf", "site.yaml"] {
+            fs::write(path(name), b"ClusterName=lab # caf\xe9\n").unwrap();
+        }
+        assert!(load(&path("site.yaml")).unwrap_err().to_string().contains("a name ending in .conf"));
+        fs::write(path("slurm.conf"), "Include site.conf\nNodeName=n1\nPartitionName=p Default=YES").unwrap();
+        fs::write(path("gres.conf"), "").unwrap();
+        let loaded = load(&path("slurm.conf")).unwrap();
+        assert_eq!(loaded.config.name, "lab");
+        assert_eq!(loaded.notes, ["these files beside it are not read: gres.conf"]);
+    }
+
+    #[test]
+    fn a_file_that_is_absent_or_too_large_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lab.yaml");
+        assert!(load(&path).unwrap_err().to_string().starts_with("cannot read"));
+        File::create(&path).unwrap().set_len(1 << 30).unwrap();
+        assert!(load(&path).unwrap_err().to_string().ends_with("it is larger than 8 MiB"));
+    }
+}

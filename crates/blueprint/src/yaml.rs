@@ -123,7 +123,7 @@ fn machine(record: &mut Record) -> LocalMachine {
     let memory = record.required("memory", "16GiB").and_then(|field| field.read(size, record.findings));
     let threads_per_core = record.get("threads_per_core", number(1, MAX_CPUS_PER_NODE)).unwrap_or(1);
     let cpus = cpus.unwrap_or(threads_per_core);
-    if cpus % threads_per_core != 0 {
+    if !cpus.is_multiple_of(threads_per_core) {
         record.problem(
             "threads_per_core",
             format!("`cpus` counts threads, so make it a multiple of {threads_per_core}"),

@@ -84,6 +84,7 @@ impl Reading {
     }
 
     fn expand(&mut self, list: &str) -> Result<Vec<String>, String> {
+        self.spend(list.len())?;
         let names = hostlist::expand(list).map_err(|error| error.to_string())?;
         self.spend(names.iter().map(|name| name.len() + 1).sum())?;
         Ok(names)

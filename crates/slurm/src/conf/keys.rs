@@ -148,7 +148,7 @@ impl<T> Key<T> {
                 findings.problem(&pair.place, format!("{name} is refused: {why}"));
                 None
             }
-            Treatment::Options(_) if text.eq_ignore_ascii_case("none") || text.ends_with("/none") => None,
+            Treatment::Options(_) if text.eq_ignore_ascii_case("none") => None,
             Treatment::Options(options) => {
                 let without_effect: Vec<&str> = value::list(text)
                     .filter(|item| {

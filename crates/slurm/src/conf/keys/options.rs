@@ -117,7 +117,7 @@ pub static DEPENDENCY: &[Key<Draft>] = &[
 pub static ACCOUNTING_GATHER: &[Key<Draft>] = &[
     inert("DisableGPUAcct", AGENT),
     inert("NoShared", AGENT),
-    inert("OverMemoryKill", AGENT),
+    refused("OverMemoryKill", "ending jobs by polling their memory is not built yet"),
     inert("UsePss", AGENT),
 ];
 
