@@ -1,1 +1,27 @@
-//! `scontrol`: its commands and records.
+//! `scontrol`: its commands as values, and its records as text.
+
+mod command;
+mod failures;
+mod keyword;
+mod options;
+pub mod show;
+mod update;
+mod update_job;
+mod update_node;
+
+pub use command::{COMMANDS, Command, ENTITIES, Entity, JobList, Subject, Verb, WRITABLES, Writable, words};
+pub use failures::{JobVerb, job_failures, refused};
+pub use keyword::Keyword;
+pub use options::{Mode, OPTIONS, Parsed, Setting, Style, VARIABLES, Verbosity, help, parse, version};
+pub use update::{Surroundings, UPDATE_TARGETS, UpdateTarget};
+pub use update_job::{JOB_KEYS, JobKey, JobUpdate, Updated, relative_target};
+pub use update_node::{NODE_KEYS, NODE_STATES, NodeKey, NodeUpdate, NodeVerb};
+
+/// Most of `scontrol`'s errors are a bare line.
+fn failure(line: impl std::fmt::Display) -> crate::Failure {
+    crate::Failure::new(1, line)
+}
+
+fn error(message: impl std::fmt::Display) -> crate::Failure {
+    crate::Failure::error(1, "scontrol", message)
+}

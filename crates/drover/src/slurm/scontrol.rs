@@ -1,9 +1,148 @@
 //! `scontrol`.
 
+mod change;
+mod show;
+
 use std::ffi::OsString;
+use std::io::{BufRead, IsTerminal, Read};
 
-use drover_slurm::Failure;
+use drover_model::limits::MAX_SUBMIT_LINE_BYTES;
+use drover_model::{JobFilter, JobRef, JobView, QueueQuery, Refusal};
+use drover_slurm::display::Clock;
+use drover_slurm::scontrol::{self, Command, Parsed, Style, Surroundings, Verbosity};
+use drover_slurm::{Failure, messages};
+use drover_wire::{Client, ClientError, now};
 
-pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
-    Err(Failure::error(1, "scontrol", "this command is not built yet"))
+use super::{call_failure, print, users, warn};
+
+/// What lasts from one command to the next.
+struct Session {
+    client: Client,
+    style: Style,
+    clock: Clock,
+}
+
+pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
+    let (style, cluster, words) = match scontrol::parse(arguments, &|name| std::env::var(name).ok())? {
+        Parsed::Print(text) => return print(text),
+        Parsed::Run { style, cluster, words } => (style, cluster, words),
+    };
+    let mut session =
+        Session { client: Client::from_environment(), style, clock: Clock::from_environment(now()) };
+    session.check_cluster(cluster)?;
+    match session.parse(&words)? {
+        Some(command) => session.run(command),
+        None => session.converse(),
+    }
+}
+
+fn failed(prefix: &str, error: &ClientError) -> Failure {
+    match error {
+        ClientError::Refused(refusal) => scontrol::refused(prefix, refusal),
+        _ => call_failure(prefix, error),
+    }
+}
+
+fn only(job: &JobRef) -> QueueQuery {
+    QueueQuery {
+        filter: JobFilter { jobs: vec![job.clone()], ..JobFilter::default() },
+        ..QueueQuery::default()
+    }
+}
+
+/// The next line of standard input, if there is one.
+fn read_line() -> Result<Option<String>, Failure> {
+    let error = |cause: &dyn std::fmt::Display| {
+        Failure::error(1, "scontrol", format_args!("cannot read a command: {cause}"))
+    };
+    let mut line = String::new();
+    match std::io::stdin().lock().take(MAX_SUBMIT_LINE_BYTES as u64).read_line(&mut line) {
+        Ok(0) => Ok(None),
+        Ok(MAX_SUBMIT_LINE_BYTES) => {
+            Err(error(&format_args!("it is longer than {MAX_SUBMIT_LINE_BYTES} bytes")))
+        }
+        Ok(_) => Ok(Some(line.trim_end_matches('\n').into())),
+        Err(cause) => Err(error(&cause)),
+    }
+}
+
+impl Session {
+    fn parse(&self, words: &[String]) -> Result<Option<Command>, Failure> {
+        Command::parse(words, &Surroundings { clock: &self.clock, uid: &users::uid })
+    }
+
+    fn run(&mut self, command: Command) -> Result<(), Failure> {
+        match command {
+            Command::Show(entity, id) => self.show(entity, id),
+            Command::Act(list, action) => self.act(&list.invalid, list.filters(), &action),
+            Command::UpdateJobs(update) => self.update_jobs(update),
+            Command::UpdateNodes(update) => self.update_nodes(update),
+            Command::WriteScript { job, file } => self.write_script(job, file),
+            Command::WaitJob(id) => self.wait_job(id),
+            Command::Reconfigure => self.reconfigure(),
+            Command::Ping => show::ping(),
+            Command::Version => print(scontrol::version()),
+            Command::Help => print(scontrol::help()),
+            Command::Cluster(name) => self.check_cluster(name),
+            Command::Mode(mode) => {
+                self.style.set(mode);
+                Ok(())
+            }
+            Command::Quit => Ok(()),
+        }
+    }
+
+    /// Runs the commands on standard input, and fails at the end if any did.
+    fn converse(&mut self) -> Result<(), Failure> {
+        // Slurm's line editor echoes what it reads, even from a pipe.
+        let echo = !std::io::stdin().is_terminal();
+        let (mut words, mut code) = (Vec::new(), 0);
+        loop {
+            print("scontrol: ")?;
+            let Some(line) = read_line()? else {
+                print("\n")?;
+                break;
+            };
+            if echo {
+                print(format!("{line}\n"))?;
+            }
+            if line.trim() != "!!" {
+                words = scontrol::words(&line);
+            }
+            self.clock.now = now();
+            let result = match self.parse(&words) {
+                Ok(Some(Command::Quit)) => break,
+                parsed => parsed.and_then(|command| command.map_or(Ok(()), |command| self.run(command))),
+            };
+            if let Err(failure) = result {
+                warn(&failure.stderr);
+                code = code.max(failure.code);
+            }
+        }
+        if code == 0 { Ok(()) } else { Err(Failure::silent(code)) }
+    }
+
+    fn check_cluster(&mut self, wanted: Option<String>) -> Result<(), Failure> {
+        let Some(wanted) = wanted else { return Ok(()) };
+        let cluster = self.client.cluster().map_err(|error| failed("scontrol: error: ", &error))?;
+        messages::check_cluster("scontrol", &wanted, &cluster.config.name)
+    }
+
+    /// The jobs that `query` finds, of which an unknown id has none.
+    fn find(&mut self, query: QueueQuery) -> Result<Vec<JobView>, Failure> {
+        match self.client.queue(query) {
+            Err(ClientError::Refused(Refusal::UnknownJob)) => Ok(Vec::new()),
+            found => found.map_err(|error| failed("slurm_load_jobs error: ", &error)),
+        }
+    }
+
+    /// `failure`, or under `--quiet` its exit code alone.
+    fn unless_quiet(&self, failure: Failure) -> Failure {
+        if self.style.verbosity == Verbosity::Quiet { Failure::silent(failure.code) } else { failure }
+    }
+
+    /// Prints a line that `--quiet` leaves out.
+    fn notice(&self, line: impl std::fmt::Display) -> Result<(), Failure> {
+        if self.style.verbosity == Verbosity::Quiet { Ok(()) } else { print(format!("{line}\n")) }
+    }
 }

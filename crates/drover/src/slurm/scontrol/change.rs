@@ -1,0 +1,123 @@
+//! The commands that act on jobs, nodes and the cluster.
+
+use drover_model::{JobAction, JobFilter, JobId, JobRef, JobState, QueueQuery, Refusal};
+use drover_slurm::Failure;
+use drover_slurm::scontrol::{self, JobUpdate, JobVerb, NodeUpdate, Updated, Verbosity};
+use drover_wire::{ClientError, Reply, Request};
+
+use super::{Session, failed, only, print, warn};
+
+impl Session {
+    pub(super) fn act(
+        &mut self,
+        invalid: &[String],
+        filters: Vec<JobFilter>,
+        action: &JobAction,
+    ) -> Result<(), Failure> {
+        let verb = JobVerb::of(action);
+        let prefix = if verb == JobVerb::Requeue { "slurm_requeue error: " } else { "slurm_update error: " };
+        let mut failures = Vec::new();
+        for filter in filters {
+            match self.client.call(&Request::Act { filter, action: action.clone() }) {
+                Ok(Reply::Failures(more)) => failures.extend(more),
+                Ok(_) => return Err(failed(prefix, &ClientError::unexpected())),
+                Err(error) => return Err(failed(prefix, &error)),
+            }
+        }
+        scontrol::job_failures(verb, invalid, failures).map_err(|failure| self.unless_quiet(failure))
+    }
+
+    pub(super) fn update_jobs(&mut self, update: JobUpdate) -> Result<(), Failure> {
+        let shift = update.time_shift();
+        let action = JobAction::Update(update.changes);
+        match update.jobs {
+            Updated::Ids(mut list) => {
+                if let Some(minutes) = shift {
+                    for job in &mut list.jobs {
+                        *job = scontrol::relative_target(job, &self.find(only(job))?, minutes)?;
+                    }
+                }
+                self.act(&list.invalid, list.filters(), &action)
+            }
+            Updated::Named { name, user } => {
+                let filter = JobFilter {
+                    names: vec![name.clone()],
+                    users: Vec::from_iter(user),
+                    ..JobFilter::default()
+                };
+                if self.find(QueueQuery { filter: filter.clone(), ..QueueQuery::default() })?.is_empty() {
+                    let owner = user.map(|uid| format!("user ID {uid} and ")).unwrap_or_default();
+                    return Err(Failure::error(
+                        1,
+                        "scontrol",
+                        format_args!("No jobs with {owner}name '{name}'"),
+                    ));
+                }
+                self.act(&[], vec![filter], &action)
+            }
+        }
+    }
+
+    pub(super) fn update_nodes(&mut self, update: NodeUpdate) -> Result<(), Failure> {
+        let failed = |error| failed(update.error_prefix, &error);
+        let nodes = update.nodes(|| self.client.nodes()).map_err(failed)?;
+        if !nodes.is_empty() {
+            self.client.call(&Request::ActOnNodes { nodes, action: update.action }).map_err(failed)?;
+        }
+        if update.drops_reason {
+            warn(&Failure::hint_line("the reason was not kept: only a drained or down node has one"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn reconfigure(&mut self) -> Result<(), Failure> {
+        self.client
+            .call(&Request::Reconfigure)
+            .map(drop)
+            .map_err(|error| failed("slurm_reconfigure error: ", &error))
+    }
+
+    pub(super) fn write_script(&mut self, job: Option<JobRef>, file: Option<String>) -> Result<(), Failure> {
+        const PREFIX: &str = "job script retrieval failed: ";
+        // Slurm exits with 0 when it is refused a script.
+        let refused = |refusal| Failure { code: 0, ..scontrol::refused(PREFIX, &refusal) };
+        let job = job.ok_or_else(|| refused(Refusal::UnknownJob))?;
+        let id = job.id();
+        let script = match self.client.call(&Request::Script(job)) {
+            Ok(Reply::Script(script)) => script,
+            Ok(_) => return Err(failed(PREFIX, &ClientError::unexpected())),
+            Err(ClientError::Refused(refusal)) => return Err(refused(refusal)),
+            Err(error) => return Err(failed(PREFIX, &error)),
+        };
+        let file = file.unwrap_or_else(|| format!("slurm-{id}.sh"));
+        if file == "-" {
+            return print(script);
+        }
+        std::fs::write(&file, script)
+            .map_err(|cause| Failure::new(1, format_args!("failed to open file `{file}`: {cause}")))?;
+        self.notice(format_args!("batch script for job {id} written to {file}"))
+    }
+
+    pub(super) fn wait_job(&mut self, id: JobId) -> Result<(), Failure> {
+        let records = self.find(only(&JobRef::Id(id)))?;
+        let mut state = records.iter().find(|view| view.job.id == id).map(|view| view.job.state());
+        if state == Some(JobState::Configuring) {
+            state = match self.client.call(&Request::AwaitStart(id)) {
+                Ok(Reply::Job(job)) => Some(job.state()),
+                Ok(_) => None,
+                Err(error) => return Err(failed("scontrol: error: ", &error)),
+            };
+        }
+        let line = match state {
+            Some(JobState::Running) => {
+                if self.style.verbosity != Verbosity::Quiet {
+                    warn(&format!("scontrol: Nodes are ready for job {id}\n"));
+                }
+                return Ok(());
+            }
+            Some(_) => format!("scontrol: Job {id} no longer running"),
+            None => format!("scontrol: Problem running job {id}"),
+        };
+        Err(self.unless_quiet(Failure::new(1, line)))
+    }
+}

@@ -1,0 +1,206 @@
+//! `scontrol show` and `ping`.
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use drover_model::limits::MAX_MESSAGE_BYTES;
+use drover_model::{ClusterView, JobRef, NodeView, QueueQuery, Refusal, Uid, hostlist};
+use drover_slurm::scontrol::{self, Entity, Subject, Verbosity, show};
+use drover_slurm::{Failure, conf, display, values};
+use drover_wire::Client;
+
+use super::{Session, failed, only, print, users, warn};
+
+pub(super) fn ping() -> Result<(), Failure> {
+    match Client::from_environment().impatient().cluster() {
+        Ok(cluster) => print(show::ping(&cluster.controller_host, true)),
+        Err(error) => {
+            print(show::ping(&nix::unistd::gethostname().unwrap_or_default().to_string_lossy(), false))?;
+            Err(Failure::silent(1).hint(error))
+        }
+    }
+}
+
+/// Slurm exits with 0 whatever is wrong with this list.
+fn host_names(list: Option<String>) -> Result<(), Failure> {
+    let list = list.or_else(|| {
+        ["SLURM_JOB_NODELIST", "SLURM_NODELIST"].iter().find_map(|name| std::env::var(name).ok())
+    });
+    let list = list.ok_or_else(|| Failure::error(0, "scontrol", "host list is empty"))?;
+    print(
+        show::host_names(&list)
+            .map_err(|cause| Failure::new(0, format_args!("Invalid hostlist: {list}")).hint(cause))?,
+    )
+}
+
+fn host_list(source: Option<String>, sorted: bool) -> Result<(), Failure> {
+    let source = source.ok_or_else(|| {
+        Failure::new(1, "invalid encode argument").hint("name the hosts, a file of them, or -")
+    })?;
+    let read = |reader: &mut dyn Read| std::io::read_to_string(reader.take(MAX_MESSAGE_BYTES as u64));
+    let list = match source.as_str() {
+        "-" => read(&mut std::io::stdin()),
+        path if path.starts_with('/') => std::fs::File::open(path).and_then(|mut file| read(&mut file)),
+        list => Ok(list.to_owned()),
+    };
+    let list = list.map_err(|cause| Failure::new(1, format_args!("Can not open {source}")).hint(cause))?;
+    print(
+        show::host_list(&list, sorted)
+            .map_err(|cause| Failure::new(1, format_args!("Invalid hostlist: {source}")).hint(cause))?,
+    )
+}
+
+impl Session {
+    pub(super) fn show(&mut self, entity: Entity, id: Option<String>) -> Result<(), Failure> {
+        let subject = match entity {
+            Entity::HostNames => return host_names(id),
+            Entity::HostList => return host_list(id, false),
+            Entity::HostListSorted => return host_list(id, true),
+            Entity::Cluster(subject) => subject,
+        };
+        warn(&self.clock.complaint("scontrol").unwrap_or_default());
+        let id = id.as_deref().filter(|id| !id.is_empty());
+        match subject {
+            Subject::Config => self.show_config(),
+            Subject::Jobs => self.show_jobs(id),
+            Subject::Licenses => self.show_licenses(id),
+            Subject::Nodes => self.show_nodes(id),
+            Subject::Partitions => self.show_partitions(id),
+            Subject::Steps => self.show_steps(id),
+        }
+    }
+
+    fn cluster(&mut self, prefix: &str) -> Result<ClusterView, Failure> {
+        self.client.cluster().map_err(|error| failed(prefix, &error))
+    }
+
+    fn nodes(&mut self) -> Result<Vec<NodeView>, Failure> {
+        self.client.nodes().map_err(|error| failed("slurm_load_node error: ", &error))
+    }
+
+    fn count_records(&self, count: usize) -> Result<(), Failure> {
+        if self.style.verbosity != Verbosity::Verbose {
+            return Ok(());
+        }
+        print(format!("last_update_time={}, records={count}\n", self.clock.timestamp(self.clock.now)))
+    }
+
+    /// Prints the records. If there are none, `id` was not found, or else there are no `things`.
+    fn print_found(
+        &self,
+        records: String,
+        thing: &str,
+        id: Option<&str>,
+        things: &str,
+    ) -> Result<(), Failure> {
+        match id {
+            _ if !records.is_empty() => print(records),
+            Some(id) => self.notice(format_args!("{thing} {id} not found")).and(Err(Failure::silent(1))),
+            None => self.notice(format_args!("No {things} in the system")),
+        }
+    }
+
+    fn query(&self, job: Option<&JobRef>) -> QueueQuery {
+        job.map_or_else(|| QueueQuery { hide_hidden: !self.style.all, ..QueueQuery::default() }, only)
+    }
+
+    fn show_config(&mut self) -> Result<(), Failure> {
+        let cluster = self.cluster("slurm_load_ctl_conf error: ")?;
+        print(conf::show(&cluster, &self.clock, &users::user_name(cluster.controller_user)))
+    }
+
+    fn show_jobs(&mut self, id: Option<&str>) -> Result<(), Failure> {
+        let unknown = |prefix| scontrol::refused(prefix, &Refusal::UnknownJob);
+        let job = id.map(|id| {
+            values::job_ref(id).ok_or_else(|| self.unless_quiet(unknown("scontrol_print_job error: ")))
+        });
+        let job = job.transpose()?;
+        let views = self.find(QueueQuery { with_forecast: true, ..self.query(job.as_ref()) })?;
+        // A task that an array lacks is not found; a job that is gone is an invalid id.
+        if let Some(job) = job.filter(|_| views.is_empty())
+            && (matches!(job, JobRef::Id(_)) || self.find(only(&JobRef::Id(job.id())))?.is_empty())
+        {
+            return Err(self.unless_quiet(unknown("slurm_load_jobs error: ")));
+        }
+        self.count_records(views.len())?;
+        let length = display::indexes_length(std::env::var("SLURM_BITSTR_LEN").ok().as_deref());
+        let cluster = self.cluster("slurm_load_jobs error: ")?;
+        let records = views
+            .iter()
+            .map(|view| show::job(view, &cluster.config.settings, self.style, &self.clock, length));
+        self.print_found(records.collect(), "Job", id, "jobs")
+    }
+
+    fn show_steps(&mut self, id: Option<&str>) -> Result<(), Failure> {
+        let unknown = || {
+            let prefix = format!(
+                "scontrol: error: scontrol_print_step: slurm_get_job_steps({}) failed: ",
+                id.unwrap_or_default()
+            );
+            scontrol::refused(&prefix, &Refusal::UnknownJob)
+        };
+        let (job, number) = id.map(|id| values::step_ref(id).ok_or_else(unknown)).transpose()?.unzip();
+        let number = number.flatten();
+        let views = self.find(QueueQuery { with_steps: true, ..self.query(job.as_ref()) })?;
+        if job.is_some() && views.is_empty() {
+            return Err(self.unless_quiet(unknown()));
+        }
+        let steps = views.iter().flat_map(|view| view.steps.iter().map(move |step| (&view.job, step)));
+        let steps: Vec<_> =
+            steps.filter(|(_, step)| number.is_none_or(|number| number == step.id.number)).collect();
+        self.count_records(steps.len())?;
+        let records = steps.iter().map(|(job, step)| show::step(job, step, self.style, &self.clock));
+        let name = id.map(|id| if number.is_some() { id.to_owned() } else { format!("{id}.") });
+        self.print_found(records.collect(), "Job step", name.as_deref(), "job steps")
+    }
+
+    fn show_nodes(&mut self, list: Option<&str>) -> Result<(), Failure> {
+        let invalid = |cause| {
+            Failure::new(1, format_args!("unable to parse node list {}", list.unwrap_or_default()))
+                .hint(cause)
+        };
+        let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
+        let controller_user = self.cluster("slurm_load_node error: ")?.controller_user;
+        let nodes = self.nodes()?;
+        self.count_records(nodes.len())?;
+        let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
+        let record = |view| show::node(view, self.style, &self.clock, &author);
+        let Some(names) = names else {
+            return self.print_found(nodes.iter().map(record).collect(), "Node", None, "nodes");
+        };
+        let by_name: HashMap<_, _> = nodes.iter().map(|view| (view.node.name.as_str(), view)).collect();
+        let mut result = Ok(());
+        for name in &names {
+            let found = by_name.get(name.as_str()).map(|view| record(view));
+            result = result.and(self.print_found(found.unwrap_or_default(), "Node", Some(name), "nodes"));
+        }
+        result
+    }
+
+    fn show_partitions(&mut self, name: Option<&str>) -> Result<(), Failure> {
+        let cluster = self.cluster("slurm_load_partitions error: ")?;
+        let nodes = self.nodes()?;
+        let sees_all = self.style.all || [Uid::ROOT, cluster.controller_user].contains(&users::current_uid());
+        let visible: Vec<_> =
+            cluster.config.partitions.iter().filter(|partition| sees_all || !partition.hidden).collect();
+        self.count_records(visible.len())?;
+        let wanted =
+            visible.iter().filter(|partition| name.is_none_or(|name| partition.name.as_str() == name));
+        let records = wanted.map(|partition| show::partition(partition, &nodes, self.style));
+        self.print_found(records.collect(), "Partition", name, "partitions")
+    }
+
+    fn show_licenses(&mut self, name: Option<&str>) -> Result<(), Failure> {
+        let cluster = self.cluster("slurm_load_license error: ")?;
+        let licenses = &cluster.config.settings.licenses;
+        if licenses.is_empty() {
+            return self.notice("No licenses configured in Slurm.");
+        }
+        let wanted = licenses.iter().filter(|license| name.is_none_or(|name| license.name == name));
+        print(
+            wanted
+                .map(|license| show::license(license, &cluster.licenses_in_use, self.style))
+                .collect::<String>(),
+        )
+    }
+}

@@ -1,0 +1,160 @@
+//! `scontrol`'s options and input variables.
+
+use std::ffi::OsString;
+
+use super::{COMMANDS, ENTITIES, JOB_KEYS, NODE_KEYS, NODE_STATES, error, keyword};
+use crate::getopt::Support::{NoEffect, Refused, Works};
+use crate::getopt::Takes::{Nothing, OptionalValue, Value};
+use crate::getopt::{self, Flag, Operands};
+use crate::{Failure, VERSION};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Mode(Mode),
+    Cluster,
+    Help,
+    Usage,
+    Version,
+}
+
+/// A change of style, made by an option or by a command of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    All,
+    Hide,
+    Details,
+    OneLiner,
+    Quiet,
+    Verbose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    /// Show hidden partitions and their jobs.
+    pub all: bool,
+    pub details: bool,
+    pub one_liner: bool,
+    pub verbosity: Verbosity,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Verbosity {
+    Quiet,
+    #[default]
+    Normal,
+    Verbose,
+}
+
+impl Style {
+    pub fn set(&mut self, mode: Mode) {
+        match mode {
+            Mode::All => self.all = true,
+            Mode::Hide => (self.all, self.details) = (false, false),
+            Mode::Details => self.details = true,
+            Mode::OneLiner => self.one_liner = true,
+            Mode::Quiet => self.verbosity = Verbosity::Quiet,
+            Mode::Verbose => self.verbosity = Verbosity::Verbose,
+        }
+    }
+}
+
+#[rustfmt::skip]
+pub static OPTIONS: &[Flag<Setting>] = &[
+    Flag::new("all", Some('a'), Nothing, Works(Setting::Mode(Mode::All), "show hidden partitions and their jobs too")),
+    Flag::new("cluster", None, Value("NAME"), Works(Setting::Cluster, "the same as --clusters")),
+    Flag::new("clusters", Some('M'), Value("NAME"), Works(Setting::Cluster, "fail unless this is the cluster's name")),
+    Flag::new("details", Some('d'), Nothing, Works(Setting::Mode(Mode::Details), "show which CPUs and devices are in use")),
+    Flag::new("federation", None, Nothing, Refused("there are no federations")),
+    Flag::new("future", Some('F'), Nothing, NoEffect("no node is ever in the state FUTURE")),
+    Flag::new("help", Some('h'), Nothing, Works(Setting::Help, "print this help")),
+    Flag::new("hide", None, Nothing, Works(Setting::Mode(Mode::Hide), "undo --all and --details")),
+    Flag::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")),
+    Flag::new("local", None, Nothing, NoEffect("only this cluster is ever shown")),
+    Flag::new("oneliner", Some('o'), Nothing, Works(Setting::Mode(Mode::OneLiner), "print each record on one line")),
+    Flag::new("quiet", Some('Q'), Nothing, Works(Setting::Mode(Mode::Quiet), "leave out notices, and errors about missing jobs and nodes")),
+    Flag::new("sibling", None, Nothing, Refused("there are no federations")),
+    Flag::new("uid", Some('u'), Value("USER"), Refused("a request is made as the user who runs scontrol, so use sudo -u")),
+    Flag::new("usage", None, Nothing, Works(Setting::Usage, "print a one-line summary")),
+    Flag::new("verbose", Some('v'), Nothing, Works(Setting::Mode(Mode::Verbose), "say how many records were read, and when")),
+    Flag::new("version", Some('V'), Nothing, Works(Setting::Version, "print the version of Slurm that Drover follows")),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Refused("YAML output is not built yet")),
+];
+
+/// Each input variable, and the option that it stands for.
+pub static VARIABLES: &[(&str, &str)] = &[
+    ("SCONTROL_ALL", "all"),
+    ("SCONTROL_FEDERATION", "federation"),
+    ("SCONTROL_FUTURE", "future"),
+    ("SCONTROL_LOCAL", "local"),
+    ("SCONTROL_SIBLING", "sibling"),
+    ("SLURM_CLUSTERS", "clusters"),
+];
+
+const USAGE: &str = "Usage: scontrol [OPTION...] [COMMAND]\n";
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Parsed {
+    /// With no words, commands are read from standard input.
+    Run {
+        style: Style,
+        cluster: Option<String>,
+        words: Vec<String>,
+    },
+    Print(String),
+}
+
+pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) -> Result<Parsed, Failure> {
+    let failed = |error: getopt::OptionError| error.failure("scontrol", 1);
+    let line = getopt::scan(OPTIONS, arguments, Operands::Anywhere).map_err(failed)?;
+    let from_variables = VARIABLES.iter().filter_map(|(name, long)| {
+        Some((OPTIONS.iter().find(|flag| flag.long == *long)?, Some(variable(name)?)))
+    });
+    let (mut style, mut cluster) = (Style::default(), None);
+    for (flag, value) in from_variables.chain(line.options) {
+        match flag.action().map_err(failed)? {
+            Some(Setting::Mode(mode)) => style.set(*mode),
+            Some(Setting::Cluster) => cluster = value,
+            Some(Setting::Help) => return Ok(Parsed::Print(help())),
+            Some(Setting::Usage) => return Ok(Parsed::Print(USAGE.into())),
+            Some(Setting::Version) => return Ok(Parsed::Print(version())),
+            None => {}
+        }
+    }
+    let words = line.operands.into_iter().map(OsString::into_string).collect::<Result<_, _>>();
+    let words = words.map_err(|word| error(format_args!("{} is not valid UTF-8", word.display())))?;
+    Ok(Parsed::Run { style, cluster, words })
+}
+
+pub fn version() -> String {
+    format!("slurm {VERSION}\n")
+}
+
+pub fn help() -> String {
+    let sections = [
+        ("Options", getopt::help(OPTIONS)),
+        ("Commands", keyword::help(COMMANDS)),
+        ("For show", keyword::help(ENTITIES)),
+        ("For update, of jobs", keyword::help(JOB_KEYS)),
+        ("For update, of nodes", keyword::help(NODE_KEYS)),
+        ("For a node's State", keyword::help(NODE_STATES)),
+    ];
+    let purpose = "Show and change jobs and nodes. With no command, commands are read from standard input.\n\
+                   Commands and keys may be in any case, and cut short.\n";
+    sections
+        .iter()
+        .fold(format!("{USAGE}{purpose}"), |text, (title, rows)| format!("{text}\n{title}:\n{rows}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_stand_anywhere_and_override_variables() {
+        let arguments = ["show", "-oQ", "hostlist", "-", "-M", "b"].map(OsString::from);
+        let variable = |name: &str| matches!(name, "SCONTROL_ALL" | "SLURM_CLUSTERS").then(|| "a".to_owned());
+        let style = Style { all: true, details: false, one_liner: true, verbosity: Verbosity::Quiet };
+        let words = ["show", "hostlist", "-"].map(String::from).into();
+        assert_eq!(parse(&arguments, &variable), Ok(Parsed::Run { style, cluster: Some("b".into()), words }));
+    }
+}

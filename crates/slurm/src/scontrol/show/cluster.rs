@@ -1,0 +1,128 @@
+//! `scontrol show partition`, `show licenses` and `ping`.
+
+use drover_model::{License, MemoryRequest, NodeView, Partition, PartitionState, hostlist};
+
+use super::{Record, Style};
+use crate::display::{self, Tres, or_null};
+
+fn yes_or_no(flag: bool) -> &'static str {
+    if flag { "YES" } else { "NO" }
+}
+
+/// `PerCPU=500`, to follow `DefMem` or `MaxMem`.
+fn memory_setting(setting: Option<MemoryRequest>) -> String {
+    match setting {
+        Some(MemoryRequest::PerCpu(amount)) => format!("PerCPU={}", amount.0),
+        Some(MemoryRequest::PerNode(amount)) => format!("PerNode={}", amount.0),
+        None => "PerNode=UNLIMITED".into(),
+    }
+}
+
+/// `nodes` are all the cluster's.
+pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> String {
+    let (mut names, mut total) = (Vec::new(), Tres::default());
+    for view in nodes.iter().filter(|view| view.partitions.contains(&partition.name)) {
+        let offered = Tres::offered(view);
+        names.push(view.node.name.as_str());
+        total = Tres {
+            cpus: total.cpus + offered.cpus,
+            memory: total.memory + offered.memory,
+            nodes: total.nodes + 1,
+            billing: total.billing + offered.billing,
+            gpus: total.gpus.saturating_add(offered.gpus),
+        };
+    }
+    let state = match partition.state {
+        PartitionState::Up => "UP",
+        PartitionState::Down => "DOWN",
+        PartitionState::Drain => "DRAIN",
+        PartitionState::Inactive => "INACTIVE",
+    };
+    let mut record = Record::new(style, format!("PartitionName={}", partition.name));
+    record.line("AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL");
+    record.line(format!("AllocNodes=ALL Default={} QoS=N/A", yes_or_no(partition.is_default)));
+    record.line(format!(
+        "DefaultTime={} DisableRootJobs=NO ExclusiveUser={} ExclusiveTopo=NO GraceTime=0 Hidden={}",
+        partition.default_time.map_or_else(|| "NONE".into(), display::padded_time_limit),
+        yes_or_no(partition.exclusive_user),
+        yes_or_no(partition.hidden),
+    ));
+    record.line(format!(
+        "MaxNodes={} MaxTime={} MinNodes={} LLN=NO MaxCPUsPerNode=UNLIMITED MaxCPUsPerSocket=UNLIMITED",
+        partition.max_nodes.map_or_else(|| "UNLIMITED".into(), |count| count.to_string()),
+        display::padded_time_limit(partition.max_time),
+        partition.min_nodes,
+    ));
+    record.line(format!("Nodes={}", or_null(&hostlist::compress(&names))));
+    record.line(format!(
+        "PriorityJobFactor=1 PriorityTier={} RootOnly={} ReqResv=NO OverSubscribe={}",
+        partition.priority_tier,
+        yes_or_no(partition.root_only),
+        if partition.exclusive { "EXCLUSIVE" } else { "NO" },
+    ));
+    record.line("OverTimeLimit=NONE PreemptMode=OFF");
+    record.line(format!(
+        "State={state} TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE",
+        total.cpus, total.nodes
+    ));
+    record.line("JobDefaults=(null)");
+    record.line(format!(
+        "DefMem{} MaxMem{}",
+        memory_setting(partition.default_memory),
+        memory_setting(partition.max_memory)
+    ));
+    record.line(format!("TRES={}", or_null(&total.to_string())));
+    record.finish()
+}
+
+pub fn license(license: &License, in_use: &[License], style: Style) -> String {
+    let (name, total) = (&license.name, license.count);
+    let used = in_use.iter().find(|held| held.name == *name).map_or(0, |held| held.count);
+    let (gap, free) = (if style.one_liner { " " } else { "\n    " }, total.saturating_sub(used));
+    format!("LicenseName={name}{gap}Total={total} Used={used} Free={free} Reserved=0 Remote=no\n")
+}
+
+/// Whether the controller on `host` answers.
+pub fn ping(host: &str, answers: bool) -> String {
+    if answers {
+        return format!("Slurmctld(primary) at {host} is UP\n");
+    }
+    let stars = "*".repeat(41);
+    format!(
+        "Slurmctld(primary) at {host} is DOWN\n{stars}\n** RESTORE SLURMCTLD DAEMON TO SERVICE **\n{stars}\n"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures;
+
+    #[test]
+    fn a_partition_is_laid_out_as_slurm_does() {
+        let nodes = [fixtures::node("n1"), fixtures::gpu_node("g1")];
+        assert_eq!(
+            partition(
+                &fixtures::cluster().config.partitions[1],
+                &nodes,
+                Style { one_liner: true, ..Style::default() }
+            ),
+            "PartitionName=gpu AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL AllocNodes=ALL Default=NO QoS=N/A \
+             DefaultTime=NONE DisableRootJobs=NO ExclusiveUser=NO ExclusiveTopo=NO GraceTime=0 Hidden=NO \
+             MaxNodes=UNLIMITED MaxTime=04:00:00 MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED \
+             MaxCPUsPerSocket=UNLIMITED Nodes=g1 PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO \
+             OverSubscribe=NO OverTimeLimit=NONE PreemptMode=OFF State=UP TotalCPUs=8 TotalNodes=1 \
+             SelectTypeParameters=NONE JobDefaults=(null) DefMemPerNode=UNLIMITED MaxMemPerNode=UNLIMITED \
+             TRES=cpu=8,mem=16000M,node=1,billing=8,gres/gpu=2\n"
+        );
+    }
+
+    #[test]
+    fn a_license_counts_what_jobs_hold() {
+        let matlab = |count| License { name: "matlab".into(), count };
+        assert_eq!(
+            license(&matlab(3), &[matlab(1)], Style::default()),
+            "LicenseName=matlab\n    Total=3 Used=1 Free=2 Reserved=0 Remote=no\n"
+        );
+    }
+}

@@ -1,0 +1,219 @@
+//! `scontrol update NodeName=` and `scontrol power`.
+
+use std::collections::BTreeSet;
+
+use drover_model::{NodeAction, NodeName, NodeView, Urgency, hostlist};
+
+use super::command::EDIT_THE_FILE;
+use super::failure;
+use super::keyword::{Keyword, find};
+use super::update::{Assignment, aborted};
+use crate::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeUpdate {
+    /// `None` is every node.
+    nodes: Option<Vec<NodeName>>,
+    /// Nodes that are in service are passed over, where resuming them would be an error.
+    only_if_withheld: bool,
+    pub action: NodeAction,
+    /// A reason was given that the action has no place for.
+    pub drops_reason: bool,
+    /// What Slurm puts ahead of a refusal.
+    pub error_prefix: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKey {
+    Name,
+    Reason,
+    State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeVerb {
+    Down,
+    Drain,
+    Idle,
+    PowerDown(Urgency),
+    PowerUp,
+    Resume,
+    Undrain,
+}
+
+const REPORTED: &str = "a node reports this itself";
+
+pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
+    Keyword::works("NodeName", NodeKey::Name, "which nodes: a host list, or ALL").or(&["Node"]),
+    Keyword::works("Reason", NodeKey::Reason, "why they are drained or down").or(&["Re"]),
+    Keyword::works("State", NodeKey::State, "one of the states below"),
+    Keyword::refused("ActiveFeatures", EDIT_THE_FILE),
+    Keyword::refused("AvailableFeatures", EDIT_THE_FILE).or(&["Features"]),
+    Keyword::refused("Comment", "nodes have no comment"),
+    Keyword::refused("CpuBind", "nodes have no default binding"),
+    Keyword::refused("Extra", "nodes have no extra data"),
+    Keyword::refused("Gres", EDIT_THE_FILE),
+    Keyword::refused("InstanceId", REPORTED),
+    Keyword::refused("InstanceType", REPORTED),
+    Keyword::refused("NodeAddr", REPORTED),
+    Keyword::refused("NodeHostname", REPORTED),
+    Keyword::refused("ResumeAfter", "a resume cannot be scheduled"),
+    Keyword::refused("Weight", EDIT_THE_FILE),
+];
+
+#[rustfmt::skip]
+pub static NODE_STATES: &[Keyword<NodeVerb>] = &[
+    Keyword::works("DOWN", NodeVerb::Down, "take no new job, and requeue or end those running"),
+    Keyword::works("DRAIN", NodeVerb::Drain, "take no new job"),
+    Keyword::works("IDLE", NodeVerb::Idle, "return to service, if not in it already"),
+    Keyword::works("POWER_DOWN", NodeVerb::PowerDown(Urgency::AfterJobs), "take no new job, and end the instance after its jobs"),
+    Keyword::works("POWER_DOWN_ASAP", NodeVerb::PowerDown(Urgency::AfterJobs), "the same as POWER_DOWN"),
+    Keyword::works("POWER_DOWN_FORCE", NodeVerb::PowerDown(Urgency::Now), "end the instance now, and requeue or end its jobs"),
+    Keyword::works("POWER_UP", NodeVerb::PowerUp, "start an instance"),
+    Keyword::works("RESUME", NodeVerb::Resume, "return to service from DRAIN or DOWN"),
+    Keyword::works("UNDRAIN", NodeVerb::Undrain, "undo DRAIN, but not DOWN"),
+    Keyword::refused("CANCEL_REBOOT", "nodes are not rebooted"),
+    Keyword::refused("FAIL", "use State=DRAIN"),
+    Keyword::refused("FUTURE", EDIT_THE_FILE),
+    Keyword::refused("NoResp", "a node is not responding only while its agent is away"),
+];
+
+impl NodeUpdate {
+    fn new(
+        nodes: &str,
+        verb: Option<NodeVerb>,
+        reason: Option<&str>,
+        error_prefix: &'static str,
+    ) -> Result<Self, Failure> {
+        let action = match (verb, reason.map(String::from)) {
+            (None, None) => return Err(failure("No changes specified")),
+            (None, Some(reason)) => NodeAction::Reason(reason),
+            (Some(NodeVerb::Down), Some(reason)) => NodeAction::Down(reason),
+            (Some(NodeVerb::Drain), Some(reason)) => NodeAction::Drain(reason),
+            (Some(NodeVerb::Down | NodeVerb::Drain), None) => {
+                return Err(failure(
+                    "You must specify a reason when DOWNING or DRAINING a node. Request denied",
+                ));
+            }
+            (Some(NodeVerb::Idle | NodeVerb::Resume), _) => NodeAction::Resume,
+            (Some(NodeVerb::Undrain), _) => NodeAction::Undrain,
+            (Some(NodeVerb::PowerUp), _) => NodeAction::PowerUp,
+            (Some(NodeVerb::PowerDown(urgency)), _) => NodeAction::PowerDown(urgency),
+        };
+        let invalid = || failure(format_args!("{error_prefix}Invalid node name specified"));
+        let names = hostlist::expand(nodes).map_err(|cause| invalid().hint(cause))?;
+        if names.is_empty() {
+            return Err(invalid());
+        }
+        Ok(Self {
+            nodes: (!nodes.eq_ignore_ascii_case("ALL"))
+                .then(|| names.into_iter().map(NodeName::from).collect()),
+            only_if_withheld: verb == Some(NodeVerb::Idle),
+            drops_reason: reason.is_some()
+                && matches!(action, NodeAction::PowerUp | NodeAction::PowerDown(_)),
+            action,
+            error_prefix,
+        })
+    }
+
+    /// The nodes to act on. `list` gives the cluster's nodes, and is called only if they matter.
+    pub fn nodes<E>(&self, list: impl FnOnce() -> Result<Vec<NodeView>, E>) -> Result<Vec<NodeName>, E> {
+        let views = if self.nodes.is_none() || self.only_if_withheld { list()? } else { Vec::new() };
+        let in_service = |view: &&NodeView| view.node.drain.is_none() && view.node.down.is_none();
+        let passed_over: BTreeSet<_> = views
+            .iter()
+            .filter(|view| self.only_if_withheld && in_service(view))
+            .map(|view| &view.node.name)
+            .collect();
+        let mut names =
+            self.nodes.clone().unwrap_or_else(|| views.iter().map(|view| view.node.name.clone()).collect());
+        names.retain(|name| !passed_over.contains(name));
+        Ok(names)
+    }
+}
+
+pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
+    let (mut nodes, mut verb, mut reason) = ("", None, None);
+    for assignment in assignments {
+        let (_, key) = assignment.look_up(NODE_KEYS)?;
+        let value = assignment.plain_value()?;
+        match key {
+            NodeKey::Name => nodes = value,
+            NodeKey::Reason => reason = Some(value.trim_matches('"')).filter(|reason| !reason.is_empty()),
+            NodeKey::State => {
+                let state = find(NODE_STATES, value).ok_or_else(|| {
+                    let mut failure = aborted(format_args!("Invalid input: {}", assignment.word));
+                    failure.stderr += "Valid states are: NoResp DRAIN FAIL FUTURE RESUME POWER_DOWN POWER_UP UNDRAIN\n\
+                                       Not all states are valid given a node's prior state\n";
+                    failure
+                })?;
+                verb = Some(state.action("State=")?);
+            }
+        }
+    }
+    NodeUpdate::new(nodes, verb, reason, "slurm_update error: ")
+}
+
+pub(super) fn power(direction: &str, how: Option<&str>, nodes: &str) -> Result<NodeUpdate, Failure> {
+    let verb = match (direction.to_ascii_lowercase().as_str(), how.map(str::to_ascii_lowercase).as_deref()) {
+        ("up", None) => NodeVerb::PowerUp,
+        ("up", Some(how)) => {
+            return Err(failure(format_args!("The '{how}' argument is not valid for power up requests")));
+        }
+        ("down", None | Some("asap")) => NodeVerb::PowerDown(Urgency::AfterJobs),
+        ("down", Some("force")) => NodeVerb::PowerDown(Urgency::Now),
+        ("down", Some(word)) | (word, _) => return Err(failure(format_args!("unexpected argument: {word}"))),
+    };
+    NodeUpdate::new(nodes, Some(verb), None, "scontrol_power_nodes error: ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Command;
+    use super::super::command::tests::read;
+    use super::*;
+    use crate::fixtures;
+
+    #[test]
+    fn states_become_actions_on_the_right_nodes() {
+        let drained =
+            fixtures::with_node(fixtures::node("n2"), |node| node.drain = Some(fixtures::note("fan")));
+        let cluster = vec![fixtures::node("n1"), drained];
+        for (line, nodes, action) in [
+            (
+                "update node=n[1-2] state=dra reason='bad disk'",
+                "n[1-2]",
+                NodeAction::Drain("bad disk".into()),
+            ),
+            ("update State=RESUME NodeName=n1", "n1", NodeAction::Resume),
+            ("update NodeName=n1,n2,zz State=IDLE", "n2,zz", NodeAction::Resume),
+            ("update NodeName=n2 Reason=x", "n2", NodeAction::Reason("x".into())),
+            ("update NodeName=ALL State=POWER_DOWN", "n[1-2]", NodeAction::PowerDown(Urgency::AfterJobs)),
+            ("power DOWN force n1", "n1", NodeAction::PowerDown(Urgency::Now)),
+        ] {
+            let Ok(Command::UpdateNodes(update)) = read(line) else { panic!("{line}") };
+            let names = update.nodes(|| Ok::<_, ()>(cluster.clone())).unwrap();
+            assert_eq!((hostlist::compress(&names).as_str(), update.action), (nodes, action));
+        }
+    }
+
+    #[test]
+    fn bad_updates_get_slurms_words() {
+        for (line, expected) in [
+            ("update node=n3", "No changes specified\n"),
+            (
+                "update node=n3 state=drain reason=",
+                "You must specify a reason when DOWNING or DRAINING a node. Request denied\n",
+            ),
+            ("update node=n3 foo=1", "Update of this parameter is not supported: foo=1\nRequest aborted\n"),
+            ("update node=n[ state=resume", "slurm_update error: Invalid node name specified\n"),
+            ("power up asap n3", "The 'asap' argument is not valid for power up requests\n"),
+            (
+                "update Partition=p Nodes=n1",
+                "scontrol: error: update of PartitionName is not supported by Drover: edit the cluster file, then run `drover apply`\n",
+            ),
+        ] {
+            assert_eq!(read(line), Err(expected.into()));
+        }
+    }
+}
