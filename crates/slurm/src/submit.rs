@@ -5,6 +5,7 @@
 
 mod caller;
 mod environment;
+mod foreign;
 mod given;
 mod hosts;
 mod line;

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use drover_model::limits::MAX_SUBMIT_LINE_BYTES;
 
 use super::given::{Given, Source};
-use super::table::NO_HET_JOBS;
+use super::table::{IGNORE_PBS_VARIABLE, NO_HET_JOBS};
 use super::{Action, Caller, Command, MISUSE, Options, Row, Script, rows};
 use crate::Failure;
 use crate::getopt::{self, CommandLine, Operands, Support, Takes};
@@ -43,17 +43,19 @@ impl Line {
 
     /// The options in force, checked against each other. `srun` has no script.
     pub fn options(self, script: Option<&Script>, caller: &Caller) -> Result<Options, Failure> {
-        let Options { command, operands, request, .. } = self.flags;
-        let mut options = Options { command, operands, ..Options::default() };
+        let Options { command, operands, request, ignore_pbs, .. } = self.flags;
+        let mut options = Options { command, operands, ignore_pbs, ..Options::default() };
         options.request.submit_line = request.submit_line;
         if let Some(script) = script {
-            options.apply_directives(script, caller)?;
+            let words = script.directives(&mut options.warnings)?;
+            options.apply_directives(&words, caller)?;
+            if !options.ignore_pbs && !caller.variable(IGNORE_PBS_VARIABLE).is_some_and(turns_on) {
+                let words = script.foreign_directives(&mut options.warnings)?;
+                options.apply_directives(&words, caller)?;
+            }
         }
         options.apply_variables(caller)?;
         options.apply_written(&self.scanned, caller)?;
-        if let Some(script) = script.filter(|_| !options.ignore_pbs) {
-            script.refuse_foreign_directives()?;
-        }
         options.settle(script, caller)?;
         Ok(options)
     }
@@ -65,8 +67,8 @@ fn scan(command: Command, words: &[OsString]) -> Result<CommandLine<'static, Act
 }
 
 impl Options {
-    fn apply_directives(&mut self, script: &Script, caller: &Caller) -> Result<(), Failure> {
-        let directives = scan(self.command, &script.directives(&mut self.warnings)?)?;
+    fn apply_directives(&mut self, words: &[OsString], caller: &Caller) -> Result<(), Failure> {
+        let directives = scan(self.command, words)?;
         match directives.operands.first().map(|word| word.to_string_lossy()).as_deref() {
             Some(word @ ("hetjob" | "packjob")) => {
                 Err(self.command.unsupported(format_args!("#SBATCH {word}"), NO_HET_JOBS))

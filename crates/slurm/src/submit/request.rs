@@ -96,7 +96,9 @@ impl Options {
             return messages::submission_failure(name, self.command.refusal_context(), refusal);
         }
         let failure = messages::failure("allocation failure: ", refusal);
-        let preamble = messages::preamble(refusal).map(|line| self.command.error(line).stderr);
+        let preamble =
+            messages::preamble(refusal).filter(|_| matches!(refusal, Refusal::UnknownPartition(_)));
+        let preamble = preamble.map(|line| self.command.error(line).stderr);
         Failure { stderr: preamble.unwrap_or_default() + &failure.stderr, ..failure }
     }
 
@@ -111,6 +113,9 @@ impl Options {
             Failure::new(1, "allocation failure: Required node not available (down, drained or reserved)")
                 .hint("the job would be accepted, but no start is in sight")
         })?;
+        if self.quiet {
+            return Ok(String::new());
+        }
         let (name, start, nodes) = (self.command.name(), clock.timestamp(*start), display::node_list(nodes));
         Ok(format!(
             "{name}: Job {job} to start at {start} using {cpus} processors on nodes {nodes} in partition {partition}\n"

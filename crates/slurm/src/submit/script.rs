@@ -1,4 +1,4 @@
-//! A batch script, and the `#SBATCH` lines at its head.
+//! A batch script, and the directives at its head.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -7,6 +7,7 @@ use std::path::Path;
 use drover_model::limits::{MAX_SCRIPT_BYTES, MAX_SUBMIT_LINE_BYTES};
 
 use super::Command::Sbatch;
+use super::foreign;
 use crate::Failure;
 
 #[derive(Debug)]
@@ -33,46 +34,61 @@ impl Script {
         Ok(Self { text, path: path.map(|path| path.to_string_lossy().into()), name })
     }
 
-    fn lines(&self) -> impl Iterator<Item = (&[u8], usize)> {
-        self.text.split(|byte| *byte == b'\n').zip(1..)
-    }
-
     /// The words of every directive before the first command, as one command line.
     pub(super) fn directives(&self, warnings: &mut String) -> Result<Vec<OsString>, Failure> {
-        let (mut words, mut size, mut old_spelling) = (Vec::new(), 0, false);
-        let is_comment = |line: &[u8]| line.trim_ascii_start().first().is_none_or(|first| *first == b'#');
-        for (line, number) in self.lines().take_while(|(line, _)| is_comment(line)) {
-            let Some(rest) = line.strip_prefix(b"#SBATCH").or(line.strip_prefix(b"#SLURM")) else { continue };
-            old_spelling |= line.starts_with(b"#SLURM");
-            size += rest.len();
-            Sbatch.within_limit("the text of the #SBATCH lines", size, MAX_SUBMIT_LINE_BYTES)?;
-            split_words(rest, &mut words).map_err(|quote| {
-                let (file, rest) =
-                    (self.path.as_ref().map_or("stdin", |_| &self.name), String::from_utf8_lossy(quote.from));
-                Sbatch.fatal(format_args!("{file}: line {number}: Unmatched `{}` in [{rest}]", quote.mark))
-            })?;
-        }
-        if old_spelling {
+        if self.marked_lines("#SLURM", 0).next().is_some() {
             let advice =
                 "Change from #SLURM to #SBATCH in your script and verify the options are valid in sbatch";
             *warnings += &Sbatch.error(advice).stderr;
         }
-        Ok(words)
+        self.words(self.marked_lines("#SLURM", 0).chain(self.marked_lines("#SBATCH", 0)))
     }
 
-    /// Slurm acts on these wherever they stand, so to pass over them would change the job.
-    pub(super) fn refuse_foreign_directives(&self) -> Result<(), Failure> {
-        for (line, number) in self.lines().filter(|(line, _)| line.starts_with(b"#")) {
-            let is_directive = |marker: &&str| {
-                line.strip_prefix(marker.as_bytes())
-                    .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"-"))
-            };
-            if let Some(marker) = ["#PBS", "#BSUB"].into_iter().find(is_directive) {
-                let why = "write it as #SBATCH, or add --ignore-pbs to treat it as a comment";
-                return Err(Sbatch.unsupported(format_args!("the {marker} directive on line {number}"), why));
-            }
+    /// The options that the script's `#BSUB` lines come to, or else its `#PBS` lines.
+    pub(super) fn foreign_directives(&self, warnings: &mut String) -> Result<Vec<OsString>, Failure> {
+        /// Slurm looks for them this many commands into the script.
+        const REACH: usize = 100;
+        let is_lsf = self.marked_lines("#BSUB", REACH).next().is_some();
+        let marker = if is_lsf { "#BSUB" } else { "#PBS" };
+        let words = self.words(self.marked_lines(marker, REACH))?;
+        let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
+        let translation =
+            if is_lsf { foreign::bsub(&words) } else { foreign::pbs(&words) }.map_err(|word| {
+                Sbatch
+                    .error(format_args!("Invalid argument: {word}"))
+                    .hint(format_args!("write that {marker} line as #SBATCH, or add --ignore-pbs"))
+            })?;
+        if !translation.ignored.is_empty() {
+            let ignored = translation.ignored.join(", ");
+            *warnings +=
+                &Failure::hint_line(format_args!("these {marker} options have no effect: {ignored}"));
         }
-        Ok(())
+        Ok(translation.options.into_iter().map(Into::into).collect())
+    }
+
+    /// What follows `marker` on each line that starts with it, and the line's number, until more
+    /// than `commands` commands have gone by.
+    fn marked_lines(&self, marker: &'static str, commands: usize) -> impl Iterator<Item = (&[u8], usize)> {
+        let mut seen = 0;
+        let lines = self.text.split(|byte| *byte == b'\n').zip(1..).take_while(move |(line, _)| {
+            seen += usize::from(line.trim_ascii_start().first().is_some_and(|first| *first != b'#'));
+            seen <= commands
+        });
+        lines.filter_map(move |(line, number)| Some((line.strip_prefix(marker.as_bytes())?, number)))
+    }
+
+    fn words<'a>(&self, lines: impl Iterator<Item = (&'a [u8], usize)>) -> Result<Vec<OsString>, Failure> {
+        let (mut words, mut size) = (Vec::new(), 0);
+        for (line, number) in lines {
+            size += line.len();
+            Sbatch.within_limit("the text of the directives", size, MAX_SUBMIT_LINE_BYTES)?;
+            split_words(line, &mut words).map_err(|quote| {
+                let file = self.path.as_ref().map_or("stdin", |_| &self.name);
+                let rest = String::from_utf8_lossy(quote.from);
+                Sbatch.fatal(format_args!("{file}: line {number}: Unmatched `{}` in [{rest}]", quote.mark))
+            })?;
+        }
+        Ok(words)
     }
 }
 

@@ -144,6 +144,9 @@ impl Options {
         if recounts_tasks && resources.tasks_per_node.is_some() {
             resources.tasks = None;
         }
+        if let Some(nodes) = resources.nodes.as_mut().filter(|nodes| nodes.sizes.is_empty()) {
+            nodes.min = nodes.min.max(1).min(nodes.max);
+        }
         if resources.nodes.as_ref().is_some_and(|nodes| nodes.min == 0) {
             return Err(self.refusal(&Refusal::BadNodeCount, "a job needs at least one node"));
         }

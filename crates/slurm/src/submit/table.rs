@@ -5,6 +5,7 @@ mod launch;
 mod resources;
 mod unsupported;
 
+pub(super) use job::IGNORE_PBS_VARIABLE;
 pub(super) use unsupported::NO_HET_JOBS;
 
 use super::given::Given;

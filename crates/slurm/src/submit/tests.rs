@@ -68,6 +68,17 @@ fn a_flag_beats_a_variable_which_beats_a_directive() {
 }
 
 #[test]
+fn a_pbs_line_beats_an_sbatch_line_unless_it_is_ignored() {
+    let name = |variables, flags| {
+        read(Sbatch, "-J slurm\ntrue\n#PBS -N pbs", variables, flags).unwrap().request.name
+    };
+    assert_eq!(
+        [name("", ""), name("", "--ignore-pbs"), name("SBATCH_IGNORE_PBS=1", "")],
+        ["pbs", "slurm", "slurm"]
+    );
+}
+
+#[test]
 fn written_memory_beats_a_variable_of_the_other_kind() {
     let options = read(Sbatch, "--mem=5", "SBATCH_MEM_PER_CPU=9", "").unwrap();
     assert_eq!(options.request.resources.memory, Some(MemoryRequest::PerNode(MiB(5))));

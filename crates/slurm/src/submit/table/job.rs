@@ -5,6 +5,9 @@ use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::submit::Command;
 use crate::{Failure, VERSION, getopt};
 
+/// It is read ahead of the other variables, since it decides which directives count.
+pub const IGNORE_PBS_VARIABLE: &str = "SBATCH_IGNORE_PBS";
+
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     works("account", Value("NAME"), "Record an account with the job",
@@ -50,7 +53,7 @@ pub const ROWS: &[Row] = &[
         .short('H').both(),
     works("ignore-pbs", Nothing, "Treat #PBS and #BSUB lines as comments",
         |o, _| set(&mut o.ignore_pbs, true))
-        .sbatch(&["SBATCH_IGNORE_PBS"]),
+        .sbatch(&[IGNORE_PBS_VARIABLE]),
     works("input", Value("PATTERN"), "Read standard input from this file",
         |o, v| set(&mut o.request.files.input, v.name()?))
         .short('i').sbatch(&["SBATCH_INPUT"]).srun(&["SRUN_INPUT"]),
