@@ -98,21 +98,19 @@ pub fn hint_lines(refusal: &Refusal) -> String {
     advice(refusal).iter().flat_map(|advice| advice.lines()).map(Failure::hint_line).collect()
 }
 
-/// The failure of `--clusters` unless it names this cluster alone.
+/// The failure of `--clusters` unless this cluster is among those `wanted`.
 pub fn check_cluster(command: &str, wanted: &str, own: &str) -> Result<(), Failure> {
-    match wanted.split(',').find(|name| !name.eq_ignore_ascii_case(own) && *name != "all") {
-        None => Ok(()),
-        Some(name) => Err(Failure::new(
-            1,
-            format_args!(
-                "{command}: error: No cluster '{name}' known by database.\n\
-                 {command}: error: '{name}' can't be reached now, or it is an invalid entry for --cluster.  \
-                 Use 'sacctmgr list clusters' to see available clusters.\n\
-                 {command}: fatal: Could not get cluster information"
-            ),
-        )
-        .hint(format_args!("Drover's commands reach one cluster, and this one is {own}"))),
+    if wanted.split(',').any(|name| name.eq_ignore_ascii_case(own) || name == "all") {
+        return Ok(());
     }
+    let lines = format!(
+        "{command}: error: No cluster '{wanted}' known by database.\n\
+         {command}: error: '{wanted}' can't be reached now, or it is an invalid entry for --cluster.  \
+         Use 'sacctmgr list clusters' to see available clusters.\n\
+         {command}: fatal: Could not get cluster information"
+    );
+    Err(Failure::new(1, lines)
+        .hint(format_args!("Drover's commands reach one cluster, and this one is {own}")))
 }
 
 #[cfg(test)]
