@@ -53,6 +53,8 @@ pub struct JobFilter {
     pub jobs: Vec<JobRef>,
     pub users: Vec<Uid>,
     pub names: Vec<String>,
+    /// Whether `names` match whatever the case of their letters.
+    pub names_in_any_case: bool,
     pub partitions: Vec<PartitionName>,
     /// `None` admits every state.
     pub states: Option<Vec<JobState>>,
@@ -76,7 +78,9 @@ impl JobFilter {
         }
         let request = &job.request;
         allows(&self.users, |uid| *uid == job.owner.uid)
-            && allows(&self.names, |name| *name == request.name)
+            && allows(&self.names, |name| {
+                *name == request.name || self.names_in_any_case && name.eq_ignore_ascii_case(&request.name)
+            })
             && allows(&self.partitions, |name| {
                 job.run().map_or_else(|| request.partitions.contains(name), |run| run.partition == *name)
             })

@@ -8,6 +8,7 @@ mod failure;
 pub mod fixtures;
 pub mod getopt;
 pub mod job_env;
+pub mod listing;
 pub mod messages;
 pub mod sacct;
 pub mod sacctmgr;

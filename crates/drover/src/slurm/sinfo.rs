@@ -3,7 +3,32 @@
 use std::ffi::OsString;
 
 use drover_slurm::Failure;
+use drover_slurm::display::Clock;
+use drover_slurm::listing::Asked;
+use drover_slurm::sinfo::{Sinfo, Viewer};
+use drover_wire::Client;
 
-pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
-    Err(Failure::error(1, "sinfo", "this command is not built yet"))
+use super::{call_failure, print, users, warn};
+
+pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut sinfo = match Sinfo::parse(arguments, &|name| std::env::var(name).ok())? {
+        Asked::Text(text) => return print(text),
+        Asked::Listing(sinfo) => sinfo,
+    };
+    let mut clock = Clock::from_environment(drover_wire::now());
+    warn(&sinfo.frame.complaints);
+    warn(&clock.complaint("sinfo").unwrap_or_default());
+
+    let mut client = Client::from_environment();
+    loop {
+        let cluster = client.cluster().map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
+        warn(&sinfo.frame.check_clusters("sinfo", &cluster.config.name)?);
+        let nodes = client.nodes().map_err(|error| call_failure("slurm_load_node: ", &error))?;
+        clock.now = drover_wire::now();
+        let viewer = Viewer { uid: users::current_uid(), clock: &clock, user_name: &users::user_name };
+        sinfo.write(&cluster, &nodes, &viewer, &mut |text| print(text))?;
+        let Some(pause) = sinfo.frame.iterate else { return Ok(()) };
+        print("\n")?;
+        std::thread::sleep(pause);
+    }
 }

@@ -2,8 +2,48 @@
 
 use std::ffi::OsString;
 
+use drover_model::Refusal;
 use drover_slurm::Failure;
+use drover_slurm::display::Clock;
+use drover_slurm::listing::Asked;
+use drover_slurm::squeue::{Caller, Squeue};
+use drover_wire::{Client, ClientError};
 
-pub fn main(_arguments: &[OsString]) -> Result<(), Failure> {
-    Err(Failure::error(1, "squeue", "this command is not built yet"))
+use super::{call_failure, print, users, warn};
+
+pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
+    let caller = Caller {
+        uid: users::current_uid(),
+        variables: &|name| std::env::var(name).ok(),
+        find_user: &users::uid,
+    };
+    let mut squeue = match Squeue::parse(arguments, &caller)? {
+        Asked::Text(text) => return print(text),
+        Asked::Listing(squeue) => squeue,
+    };
+    let mut clock = Clock::from_environment(drover_wire::now());
+    warn(&squeue.frame.complaints);
+    warn(&clock.complaint("squeue").unwrap_or_default());
+
+    let mut client = Client::from_environment();
+    let failed = |error| call_failure("slurm_load_jobs error: ", &error);
+    let cluster = squeue.needs_cluster().then(|| client.cluster()).transpose().map_err(failed)?;
+    if let Some(cluster) = &cluster {
+        warn(&squeue.frame.check_clusters("squeue", &cluster.config.name)?);
+    }
+    if !squeue.hosts.is_empty() {
+        let this_host = nix::unistd::gethostname().unwrap_or_default();
+        squeue.choose_nodes(&client.nodes().map_err(failed)?, &this_host.to_string_lossy())?;
+    }
+    loop {
+        let jobs = match client.queue(squeue.query()) {
+            Err(ClientError::Refused(Refusal::UnknownJob)) if !squeue.insists_on_job() => Vec::new(),
+            answer => answer.map_err(failed)?,
+        };
+        clock.now = drover_wire::now();
+        squeue.write(jobs, cluster.as_ref(), &clock, &mut |text| print(text))?;
+        let Some(pause) = squeue.frame.iterate else { return Ok(()) };
+        print("\n")?;
+        std::thread::sleep(pause);
+    }
 }

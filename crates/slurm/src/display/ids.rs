@@ -1,7 +1,7 @@
 //! Names of jobs, array tasks and steps, exit codes and dependencies.
 
 use drover_model::{
-    ArrayPart, ArrayTasks, Dependencies, Exit, Job, JobEvent, Prerequisite, StepNumber, Target,
+    ArrayPart, ArrayTasks, Dependencies, Exit, IndexSet, Job, JobEvent, Prerequisite, StepNumber, Target,
 };
 
 /// How much of a list of array indexes is shown, unless `SLURM_BITSTR_LEN` says otherwise.
@@ -20,7 +20,7 @@ pub fn indexes_length(variable: Option<&str>) -> usize {
 pub fn array_indexes(array: &ArrayPart, length: usize) -> String {
     let mut text = match &array.tasks {
         ArrayTasks::One(index) => return index.to_string(),
-        ArrayTasks::Many(indexes) => indexes.to_string(),
+        ArrayTasks::Many(indexes) => strided(indexes).unwrap_or_else(|| indexes.to_string()),
     };
     if text.len() >= length {
         text.truncate(length.saturating_sub(4));
@@ -30,6 +30,15 @@ pub fn array_indexes(array: &ArrayPart, length: usize) -> String {
         text += &format!("%{throttle}");
     }
     text
+}
+
+/// `0-12:2`, for evenly spaced indexes that are many and far enough apart to be worth it.
+fn strided(indexes: &IndexSet) -> Option<String> {
+    let (first, last) = (indexes.first()?, indexes.last()?);
+    let stride = indexes.iter().nth(1)? - first;
+    let worthwhile = stride > 1 && indexes.len() > 5 && last - first > 10;
+    let even = worthwhile && indexes.iter().eq((first..=last).step_by(stride as usize));
+    even.then(|| format!("{first}-{last}:{stride}"))
 }
 
 /// `7`, `7_3` or `7_[1-4%2]`.
@@ -109,7 +118,9 @@ mod tests {
         assert_eq!(job_id(&pending(7)), "7");
         assert_eq!(job_id(&array(7, [1, 2, 3, 4, 9], Some(2))), "7_[1-4,9%2]");
         assert_eq!(job_id(&array(7, [4], None)), "7_[4]");
-        assert_eq!(job_id_within(&array(6, (0..200).step_by(2), None), 10), "6_[0,2,4,...]");
+        assert_eq!(job_id(&array(7, (1..=11).step_by(2), None)), "7_[1,3,5,7,9,11]");
+        assert_eq!(job_id(&array(7, (0..=12).step_by(2), Some(3))), "7_[0-12:2%3]");
+        assert_eq!(job_id_within(&array(6, (0..200).step_by(2).chain([301]), None), 10), "6_[0,2,4,...]");
         assert_eq!(step_id(&task(pending(8), 7, 3), StepNumber::Batch), "7_3.batch");
     }
 

@@ -89,6 +89,14 @@ impl NodeState {
         matches!(self.base, BaseState::Allocated | BaseState::Mixed) || self.has(NodeFlag::Completing)
     }
 
+    /// Its place in `sinfo`'s order of states, where flags count for more than the base state.
+    pub fn rank(self) -> i64 {
+        use NodeFlag::*;
+        let flags =
+            [PowerDown, PoweringDown, PoweringUp, PoweredDown, NotResponding, Completing, Drain, Cloud];
+        flags.iter().fold(0, |rank, flag| rank * 2 + i64::from(self.has(*flag))) * 8 + self.base as i64
+    }
+
     /// `alloc`, `idle~`, `drng`
     pub fn short(self) -> String {
         format!("{}{}", self.words().1, self.suffix())

@@ -1,0 +1,79 @@
+//! The options that a command was given, on its command line and in its input variables.
+
+use std::ffi::OsString;
+
+use crate::getopt::{self, Flag, Operands};
+use crate::{Failure, VERSION};
+
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The options in the order that they take effect: of two that set one thing, the later holds.
+pub struct Settings<A>(pub Vec<(A, Option<String>)>);
+
+impl<A: Copy + PartialEq> Settings<A> {
+    pub fn last_of(&self, actions: &[A]) -> Option<(A, &str)> {
+        let (action, value) = self.0.iter().rfind(|(action, _)| actions.contains(action))?;
+        Some((*action, value.as_deref().unwrap_or_default()))
+    }
+
+    pub fn has(&self, action: A) -> bool {
+        self.last_of(&[action]).is_some()
+    }
+
+    pub fn value(&self, action: A) -> Option<&str> {
+        self.0.iter().rev().find_map(|(given, value)| value.as_deref().filter(|_| *given == action))
+    }
+
+    pub fn list(&self, action: A) -> impl Iterator<Item = &str> {
+        list(self.value(action).unwrap_or_default())
+    }
+
+    /// The text that `--help`, `--usage` or `--version` asks for, given their actions in that order.
+    pub fn about(&self, command: &str, table: &[Flag<A>], actions: [A; 3]) -> Option<String> {
+        Some(match self.last_of(&actions)?.0 {
+            action if action == actions[0] => format!("Usage: {command} [OPTIONS]\n{}", getopt::help(table)),
+            action if action == actions[1] => usage(command),
+            _ => format!("slurm {VERSION}\n"),
+        })
+    }
+}
+
+/// The entries between commas.
+pub fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').filter(|entry| !entry.is_empty())
+}
+
+/// The options that were given, each with its value.
+pub struct Given<A> {
+    pub from_variables: Vec<(A, Option<String>)>,
+    pub from_line: Settings<A>,
+    pub operands: Vec<String>,
+}
+
+/// `inputs` pairs each input variable with the long option that it stands for.
+pub fn read_options<A: Copy>(
+    command: &str,
+    table: &[Flag<A>],
+    inputs: &[(&str, &str)],
+    arguments: &[OsString],
+    variables: Variables,
+) -> Result<Given<A>, Failure> {
+    let line =
+        getopt::scan(table, arguments, Operands::Anywhere).map_err(|error| error.failure(command, 1))?;
+    let action = |flag: &Flag<A>| flag.action().ok().flatten().copied();
+    let from_variables = inputs.iter().filter_map(|(variable, long)| {
+        Some((action(table.iter().find(|flag| flag.long == *long)?)?, Some(variables(variable)?)))
+    });
+    Ok(Given {
+        from_variables: from_variables.collect(),
+        from_line: Settings(
+            line.options.into_iter().filter_map(|(flag, value)| Some((action(flag)?, value))).collect(),
+        ),
+        operands: line.operands.iter().map(|operand| operand.to_string_lossy().into_owned()).collect(),
+    })
+}
+
+pub fn usage(command: &str) -> String {
+    format!("Usage: {command} [OPTIONS]\nRun `{command} --help` for a list of the options.\n")
+}

@@ -1,0 +1,159 @@
+//! Every field of a job. One for a feature that Drover lacks has Slurm's value for when it is unused.
+
+use drover_model::{Constraint, DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, TimeLimit};
+
+use super::job_row::{JobRow, limit, per_task, span};
+use crate::display;
+use crate::job_env::Stream;
+use crate::listing::{Cell, Field};
+
+pub type Value = for<'a> fn(JobRow<'a>) -> Cell<'a>;
+
+const fn both(name: &'static str, letter: char, header: &'static str, value: Value) -> Field<Value> {
+    Field { name, letter: Some(letter), header, value }
+}
+
+const fn named(name: &'static str, header: &'static str, value: Value) -> Field<Value> {
+    Field { name, letter: None, header, value }
+}
+
+const NULL: Value = |_| Cell::text("(null)");
+const NOT_APPLICABLE: Value = |_| Cell::text("N/A");
+const NOT_FEDERATED: Value = |_| Cell::text("NA");
+const ZERO: Value = |_| Cell::Number(0);
+const GRES: Value = |row| Cell::text_or(display::requested_gres(&row.resources().gres_per_node), "N/A");
+
+fn optional(text: &Option<String>) -> Cell<'_> {
+    Cell::text(text.as_deref().unwrap_or("(null)"))
+}
+
+fn features(constraint: Option<&Constraint>) -> Cell<'_> {
+    Cell::text(constraint.map_or("(null)", |constraint| &constraint.text))
+}
+
+fn exit<'a>(exit: Option<Exit>) -> Cell<'a> {
+    Cell::text(display::exit_code(exit.unwrap_or_default()))
+}
+
+fn priority_fraction(row: JobRow<'_>) -> Cell<'_> {
+    Cell::text(format!("{:.14}", f64::from(row.job.priority()) / f64::from(u32::MAX)))
+}
+
+#[rustfmt::skip]
+pub static JOB_FIELDS: &[Field<Value>] = &[
+    both("Account", 'a', "ACCOUNT", |row| Cell::text(row.request().account.as_deref().unwrap_or(DEFAULT_ACCOUNT))),
+    named("AccrueTime", "ACCRUE_TIME", |row| row.instant(row.eligible())),
+    named("admin_comment", "ADMIN_COMMENT", |row| optional(&row.request().admin_comment)),
+    named("AllocNodes", "ALLOC_NODES", |row| Cell::text(&row.request().submit_host)),
+    named("AllocSID", "ALLOC_SID", |row| Cell::number(row.request().submit_session)),
+    both("ArrayJobID", 'F', "ARRAY_JOB_ID", |row| Cell::number(row.job.family().0)),
+    both("ArrayTaskID", 'K', "ARRAY_TASK_ID", |row| row.task_id()),
+    named("AssocID", "ASSOC_ID", ZERO),
+    named("BatchFlag", "BATCH_FLAG", |row| Cell::number(row.job.batch.is_some())),
+    both("BatchHost", 'B', "EXEC_HOST", |row| Cell::text(row.batch_host())),
+    named("BoardsPerNode", "BOARDS_PER_NODE", ZERO),
+    named("BurstBuffer", "BURST_BUFFER", NULL),
+    named("BurstBufferState", "BURST_BUFFER_STATE", NULL),
+    named("Cluster", "CLUSTER", |row| Cell::text(row.context.cluster_name())),
+    named("ClusterFeature", "CLUSTER_FEATURES", NULL),
+    both("Command", 'o', "COMMAND", |row| optional(&row.request().command)),
+    both("Comment", 'k', "COMMENT", |row| optional(&row.request().comment)),
+    named("Container", "CONTAINER", NULL),
+    named("ContainerID", "CONTAINERID", NULL),
+    both("Contiguous", 'O', "CONTIGUOUS", |row| Cell::number(row.resources().contiguous)),
+    both("Cores", 'I', "CORES_PER_SOCKET", |row| Cell::number_or(row.resources().cores_per_socket, "*")),
+    both("CoreSpec", 'X', "CORE_SPEC", NOT_APPLICABLE),
+    named("cpus-per-task", "CPUS_PER_TASK", |row| Cell::number(row.resources().cpus_per_task.unwrap_or(1))),
+    named("cpus-per-tres", "CPUS_PER_TRES", NOT_APPLICABLE),
+    named("Deadline", "DEADLINE", |row| row.instant(row.request().deadline)),
+    named("DelayBoot", "DELAY_BOOT", |_| Cell::text("0:00")),
+    both("Dependency", 'E', "DEPENDENCY", |row| Cell::text(display::dependencies(&row.job.dependencies))),
+    named("DerivedEC", "DERIVED_EC", |row| exit(row.job.run().map(|run| run.derived_exit))),
+    named("EligibleTime", "ELIGIBLE_TIME", |row| row.instant(row.eligible())),
+    both("EndTime", 'e', "END_TIME", |row| row.end()),
+    both("ExcNodes", 'x', "EXC_NODES", |row| Cell::Hosts(display::node_list(&row.resources().excluded_nodes))),
+    named("exit_code", "EXIT_CODE", |row| exit(row.job.ending().map(|ending| ending.exit))),
+    both("Feature", 'f', "FEATURES", |row| features(row.resources().constraint.as_deref())),
+    named("Gres", "TRES_PER_NODE", GRES),
+    both("GroupID", 'G', "GROUP", |row| Cell::number(row.job.owner.gid.0)),
+    both("GroupName", 'g', "GROUP", |row| Cell::text(&row.job.owner.group)),
+    named("HetJobID", "HET_JOB_ID", NOT_APPLICABLE),
+    named("HetJobIDSet", "HET_JOB_ID_SET", NOT_APPLICABLE),
+    named("HetJobOffset", "HET_JOB_OFFSET", NOT_APPLICABLE),
+    both("JobArrayID", 'i', "JOBID", |row| row.id()),
+    both("JobID", 'A', "JOBID", |row| Cell::number(row.job.id.0)),
+    named("LastSchedEval", "LAST_SCHED_EVAL", |row| row.instant(row.left_queue().or(Some(row.job.submitted)))),
+    both("Licenses", 'W', "LICENSES", |row| Cell::text_or(display::licenses(&row.resources().licenses), "(null)")),
+    named("MaxCPUs", "MAX_CPUS", |row| Cell::number(row.cpus())),
+    named("MaxNodes", "MAX_NODES", |row| Cell::number(row.max_nodes())),
+    named("MCSLabel", "MCSLABEL", NULL),
+    named("mem-per-tres", "MEM_PER_TRES", NOT_APPLICABLE),
+    both("MinCpus", 'c', "MIN_CPUS", |row| Cell::number(row.min_cpus_per_node())),
+    both("MinMemory", 'm', "MIN_MEMORY", |row| row.memory()),
+    named("MinTime", "TIME_MIN", |row| limit(row.request().time_min.unwrap_or(TimeLimit::Minutes(0)))),
+    both("MinTmpDisk", 'd', "MIN_TMP_DISK", |row| row.size(row.resources().tmp_disk.unwrap_or_default())),
+    both("Name", 'j', "NAME", |row| Cell::text(&row.request().name)),
+    named("Network", "NETWORK", NULL),
+    both("Nice", 'y', "NICE", |row| Cell::number(row.request().nice)),
+    both("NodeList", 'N', "NODELIST", |row| row.nodes()),
+    named("NTPerBoard", "NTASKS_PER_BOARD", ZERO),
+    named("NTPerCore", "NTASKS_PER_CORE", |row| Cell::number_or(row.resources().tasks_per_core, "N/A")),
+    named("NTPerNode", "NTASKS_PER_NODE", |row| Cell::number(row.resources().tasks_per_node.unwrap_or(0))),
+    named("NTPerSocket", "NTASKS_PER_SOCKET", |row| Cell::number_or(row.resources().tasks_per_socket, "N/A")),
+    both("NumCPUs", 'C', "CPUS", |row| Cell::number(row.cpus())),
+    both("NumNodes", 'D', "NODES", |row| Cell::number(row.node_count())),
+    named("NumTasks", "TASKS", |row| Cell::number(row.job.run().map_or(row.job.estimate.tasks, |run| run.tasks()))),
+    named("Origin", "ORIGIN", NOT_FEDERATED),
+    named("OriginRaw", "ORIGIN_RAW", NOT_FEDERATED),
+    both("OverSubscribe", 'h', "OVER_SUBSCRIBE", |row| Cell::text(row.sharing())),
+    both("Partition", 'P', "PARTITION", |row| row.partitions()),
+    named("PendingTime", "PENDING_TIME", |row| Cell::number(row.pending_time().as_secs())),
+    named("PreemptTime", "PREEMPT_TIME", NOT_APPLICABLE),
+    named("Prefer", "PREFER", |row| features(row.resources().preference.as_deref())),
+    both("Priority", 'p', "PRIORITY", priority_fraction),
+    both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(row.job.priority())),
+    named("Profile", "PROFILE", |_| Cell::text("NotSet")),
+    both("QOS", 'q', "QOS", |row| Cell::text(row.request().qos.as_deref().unwrap_or(DEFAULT_QOS))),
+    both("Reason", 'r', "REASON", |row| Cell::text(row.reason())),
+    both("ReasonList", 'R', "NODELIST(REASON)", |row| row.nodes_or_reason()),
+    named("Reboot", "REBOOT", ZERO),
+    both("ReqNodes", 'n', "REQ_NODES", |row| Cell::Hosts(display::node_list(&row.resources().required_nodes))),
+    named("ReqSwitch", "REQ_SWITCH", ZERO),
+    named("Requeue", "REQUEUE", |row| Cell::number(row.may_requeue())),
+    both("Reservation", 'v', "RESERVATION", NULL),
+    named("ResizeTime", "RESIZE_TIME", NOT_APPLICABLE),
+    named("RestartCnt", "RESTART_COUNT", |row| Cell::number(row.job.attempt.0)),
+    both("SchedNodes", 'Y', "SCHEDNODES", |row| row.planned_nodes()),
+    both("SCT", 'z', "S:C:T", |row| Cell::text(row.sockets_cores_threads())),
+    named("SiblingsActive", "ACTIVE_SIBLINGS", NOT_FEDERATED),
+    named("SiblingsActiveRaw", "ACTIVE_SIBLINGS_RAW", NOT_FEDERATED),
+    named("SiblingsViable", "VIABLE_SIBLINGS", NOT_FEDERATED),
+    // The header is misspelt in Slurm too.
+    named("SiblingsViableRaw", "VIALBLE_SIBLINGS_RAW", NOT_FEDERATED),
+    both("Sockets", 'H', "SOCKETS_PER_NODE", |row| Cell::number_or(row.resources().sockets_per_node, "*")),
+    named("SPerBoard", "SOCKETS_PER_BOARD", ZERO),
+    both("StartTime", 'S', "START_TIME", |row| row.instant(row.start())),
+    both("State", 'T', "STATE", |row| Cell::text(display::state_name(row.job.state()))),
+    both("StateCompact", 't', "ST", |row| Cell::text(display::short_state_name(row.job.state()))),
+    named("StdErr", "STDERR", |row| row.file(Stream::Error)),
+    named("StdIn", "STDIN", |row| row.file(Stream::Input)),
+    named("StdOut", "STDOUT", |row| row.file(Stream::Output)),
+    both("SubmitTime", 'V', "SUBMIT_TIME", |row| row.instant(Some(row.job.submitted))),
+    named("system_comment", "SYSTEM_COMMENT", NULL),
+    both("Threads", 'J', "THREADS_PER_CORE", |row| Cell::number_or(row.resources().threads_per_core, "*")),
+    both("TimeLeft", 'L', "TIME_LEFT", |row| row.time_left()),
+    both("TimeLimit", 'l', "TIME_LIMIT", |row| limit(row.job.time_limit())),
+    both("TimeUsed", 'M', "TIME", |row| span(row.context.clock.elapsed(row.job))),
+    named("tres-alloc", "TRES_ALLOC", |row| Cell::text(row.tres().to_string())),
+    named("tres-bind", "TRES_BIND", NOT_APPLICABLE),
+    named("tres-freq", "TRES_FREQ", NOT_APPLICABLE),
+    named("tres-per-job", "TRES_PER_JOB", NOT_APPLICABLE),
+    both("tres-per-node", 'b', "TRES_PER_NODE", GRES),
+    named("tres-per-socket", "TRES_PER_SOCKET", NOT_APPLICABLE),
+    named("tres-per-task", "TRES_PER_TASK", |row| Cell::text_or(per_task(row.resources()), "N/A")),
+    both("UserID", 'U', "UID", |row| Cell::number(row.job.owner.uid.0)),
+    both("UserName", 'u', "USER", |row| Cell::text(&row.job.owner.user)),
+    named("Wait4Switch", "WAIT4SWITCH", |_| Cell::text("0:00")),
+    both("WCKey", 'w', "WCKEY", |row| optional(&row.request().wckey)),
+    both("WorkDir", 'Z', "WORK_DIR", |row| Cell::text(&row.request().work_dir)),
+];
