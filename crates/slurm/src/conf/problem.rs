@@ -18,8 +18,10 @@ pub struct Source {
 }
 
 impl Source {
+    /// Drops a byte order mark, and ends every line with `\n`.
     pub fn new(path: impl Into<PathBuf>, text: &str) -> Arc<Self> {
-        Arc::new(Self { path: path.into(), text: text.strip_prefix('\u{feff}').unwrap_or(text).to_owned() })
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Arc::new(Self { path: path.into(), text })
     }
 
     /// The span is cut to lie within the text, on character boundaries.

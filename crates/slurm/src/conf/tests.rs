@@ -55,6 +55,7 @@ fn every_spelling_of_a_line_means_the_same() {
     let plain = good("NodeName=n[1-2] CPUs=4 Features=a,b").config;
     for text in [
         "nodename=n[1-2] cpus=4 FEATURES=a,b",
+        "# nodes\rNodeName=n[1-2] CPUs=4 Features=a,b",
         "\u{feff}NodeName=n[1-2] CPUs=4 Features=a,b\r",
         "\t NodeName = n[1-2]\tCPUs= 4  Features=\"a,b\" # CPUs=8",
         "NodeName=n[1-2] \\\r\n  CPUs=4 \\ # four\n Features=a,\\\nb",

@@ -19,7 +19,9 @@ pub fn name(text: &str) -> Result<&str, String> {
 pub fn host_name(text: &str) -> Result<&str, String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
     if text.is_empty() || text.starts_with(['-', '.']) || !text.chars().all(allowed) {
-        return Err(format!("`{text}` is not a name: use letters, digits and `_`, then also `-` and `.`"));
+        return Err(format!(
+            "`{text}` is not a name: use ASCII letters, digits and `_`, then also `-` and `.`"
+        ));
     }
     Ok(text)
 }
