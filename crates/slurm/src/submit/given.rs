@@ -5,6 +5,7 @@ use drover_model::{Distribution, LimitedResource, MiB, NodeCount, TimeLimit, Tim
 
 use super::{Caller, Command};
 use crate::Failure;
+use crate::conf::LIMIT_NAMES;
 use crate::values::{self, Tense, WarningSignalError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,19 +21,6 @@ pub struct Given<'a> {
     pub value: Option<&'a str>,
     pub caller: &'a Caller,
 }
-
-const LIMIT_NAMES: [(&str, LimitedResource); 10] = [
-    ("AS", LimitedResource::AddressSpace),
-    ("CORE", LimitedResource::Core),
-    ("CPU", LimitedResource::Cpu),
-    ("DATA", LimitedResource::Data),
-    ("FSIZE", LimitedResource::FileSize),
-    ("MEMLOCK", LimitedResource::LockedMemory),
-    ("NOFILE", LimitedResource::OpenFiles),
-    ("NPROC", LimitedResource::Processes),
-    ("RSS", LimitedResource::ResidentSet),
-    ("STACK", LimitedResource::Stack),
-];
 
 impl Given<'_> {
     pub fn text(&self) -> &str {

@@ -1,0 +1,115 @@
+//! Brings each command's own tables into one form.
+
+use super::{Entry, FieldList, Table};
+use crate::conf::{self, Status};
+use crate::getopt::{Flag, Support};
+use crate::listing::Field;
+use crate::sacct::Basis;
+use crate::scontrol::Keyword;
+use crate::submit::{self, Command};
+use crate::{sacct, sacctmgr, scancel, scontrol, sinfo, squeue};
+
+pub fn all() -> Vec<Table> {
+    let mut tables = vec![
+        submission_options(Command::Sbatch),
+        submission_options(Command::Srun),
+        options("squeue", squeue::OPTIONS, squeue::VARIABLES),
+        options("sinfo", sinfo::OPTIONS, sinfo::VARIABLES),
+        options("scancel", scancel::OPTIONS, scancel::VARIABLES),
+        options("scontrol", scontrol::OPTIONS, scontrol::VARIABLES),
+        keywords("scontrol commands", scontrol::COMMANDS),
+        keywords("scontrol show", scontrol::ENTITIES),
+        keywords("scontrol write", scontrol::WRITABLES),
+        keywords("scontrol update", scontrol::UPDATE_TARGETS),
+        keywords("scontrol update: job keys", scontrol::JOB_KEYS),
+        keywords("scontrol update: node keys", scontrol::NODE_KEYS),
+        keywords("scontrol update: node states", scontrol::NODE_STATES),
+        options("sacct", sacct::OPTIONS, &sacct::VARIABLES),
+        options("sacctmgr", sacctmgr::OPTIONS, &[]),
+        words("sacctmgr commands", sacctmgr::COMMANDS),
+        words("sacctmgr show", sacctmgr::ENTITIES),
+    ];
+    tables.extend(conf::keys().chunk_by(|a, b| a.section == b.section).map(settings));
+    tables
+}
+
+pub fn fields() -> Vec<FieldList> {
+    fn listed<V>(title: &'static str, fields: &[Field<V>]) -> FieldList {
+        let name = |field: &Field<V>| match (field.name, field.letter) {
+            ("", Some(letter)) => format!("`%{letter}`"),
+            (name, Some(letter)) => format!("`{name}` (`%{letter}`)"),
+            (name, None) => code(name),
+        };
+        FieldList { title, names: fields.iter().map(name).collect() }
+    }
+    let accounted = |title, basis| {
+        let fields = sacct::FIELDS.iter().filter(|field| field.basis == basis);
+        FieldList { title, names: fields.map(|field| code(field.name)).collect() }
+    };
+    vec![
+        listed("`squeue`", squeue::JOB_FIELDS),
+        listed("`squeue --steps`", squeue::STEP_FIELDS),
+        listed("`sinfo`", sinfo::FIELDS),
+        accounted("`sacct`, from the job's record", Basis::Recorded),
+        accounted("`sacct`, measured when a step ends", Basis::Measured),
+        accounted("`sacct`, measured, but blank for a step of several tasks or nodes", Basis::PartlyMeasured),
+        accounted("`sacct`, not gathered", Basis::NotGathered),
+    ]
+}
+
+fn code(name: impl std::fmt::Display) -> String {
+    format!("`{name}`")
+}
+
+/// `also` holds the input variables or the other spellings.
+fn entry<'a, A>(name: &str, also: impl Iterator<Item = &'a str>, support: &Support<A>) -> Entry {
+    let also = also.map(code).collect::<Vec<_>>().join(", ");
+    let (status, text) = match *support {
+        Support::Works(_, text) => (Status::Works, text),
+        Support::NoEffect(text) => (Status::NoEffect, text),
+        Support::Refused(text) => (Status::Refused, text),
+    };
+    Entry { name: if also.is_empty() { code(name) } else { format!("`{name}` ({also})") }, status, text }
+}
+
+fn submission_options(command: Command) -> Table {
+    let mut rows: Vec<_> = submit::rows(command).collect();
+    rows.sort_by_key(|row| row.flag.long);
+    let entries = rows.into_iter().map(|row| {
+        let variables = row.variables(command).unwrap_or_default();
+        entry(&row.flag.usage(), variables.iter().copied(), &row.flag.support)
+    });
+    Table { title: command.name().into(), entries: entries.collect() }
+}
+
+/// `variables` pairs each input variable with the option that it sets.
+fn options<A>(command: &str, flags: &[Flag<A>], variables: &[(&str, &str)]) -> Table {
+    let entries = flags.iter().map(|flag| {
+        let own = variables.iter().filter(|(_, option)| *option == flag.long);
+        entry(&flag.usage(), own.map(|(name, _)| *name), &flag.support)
+    });
+    Table { title: command.into(), entries: entries.collect() }
+}
+
+fn keywords<A>(title: &str, keywords: &[Keyword<A>]) -> Table {
+    let entries = keywords.iter().map(|word| entry(word.name, word.aliases.iter().copied(), &word.support));
+    Table { title: title.into(), entries: entries.collect() }
+}
+
+fn words<A>(title: &str, words: &[sacctmgr::Word<A>]) -> Table {
+    let entries = words.iter().map(|word| entry(word.name, std::iter::empty(), &word.support));
+    Table { title: title.into(), entries: entries.collect() }
+}
+
+/// The rows of one section of `slurm.conf`.
+fn settings(rows: &[conf::Row]) -> Table {
+    let entries = rows.iter().map(|row| {
+        let name = row.option.map_or_else(|| code(row.key), |option| format!("`{}={option}`", row.key));
+        Entry { name, status: row.status, text: row.text }
+    });
+    let title = match rows.first().map(|row| row.section) {
+        None | Some("Cluster") => "slurm.conf".into(),
+        Some(section) => format!("slurm.conf: {section} lines"),
+    };
+    Table { title, entries: entries.collect() }
+}
