@@ -97,7 +97,10 @@ impl Table {
 fn sentence(text: &str) -> String {
     let mut text = text.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;");
     let first_word = text.split(' ').next().unwrap_or_default();
-    if first_word.bytes().all(|byte| byte.is_ascii_lowercase() || b",;'-".contains(&byte))
+    let is_command = ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun"]
+        .contains(&first_word);
+    if !is_command
+        && first_word.bytes().all(|byte| byte.is_ascii_lowercase() || b",;'-".contains(&byte))
         && let Some(first) = text.get_mut(..1)
     {
         first.make_ascii_uppercase();

@@ -65,11 +65,9 @@ pub fn read_at_most(source: impl Read, most: usize) -> io::Result<Vec<u8>> {
 
 /// The cluster's name if `--clusters` was given, which must name it. Otherwise nothing is asked.
 pub fn named_cluster(client: &mut Client, options: &Options) -> Result<Option<String>, Failure> {
-    if options.clusters.is_none() {
-        return Ok(None);
-    }
+    let Some(wanted) = &options.clusters else { return Ok(None) };
     let name = client.cluster().map_err(|error| failure(options, &error))?.config.name.clone();
-    options.check_cluster(&name)?;
+    messages::check_cluster(options.command.name(), wanted, &name)?;
     Ok(Some(name))
 }
 

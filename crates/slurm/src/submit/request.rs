@@ -69,26 +69,6 @@ impl Options {
         }
     }
 
-    /// Refuses `--clusters` unless it names this cluster.
-    pub fn check_cluster(&self, cluster: &str) -> Result<(), Failure> {
-        match self.clusters.as_deref() {
-            Some(list)
-                if !list.split(',').any(|name| name.eq_ignore_ascii_case(cluster) || name == "all") =>
-            {
-                let mut failure = self.command.error(format_args!("No cluster '{list}' known by database."));
-                failure.stderr += &self
-                    .command
-                    .error(format_args!(
-                        "'{list}' can't be reached now, or it is an invalid entry for --cluster.  \
-                     Use 'sacctmgr list clusters' to see available clusters."
-                    ))
-                    .stderr;
-                Err(failure)
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The controller's refusal of the job, or of `--test-only`.
     pub fn refused(&self, refusal: &Refusal) -> Failure {
         let name = self.command.name();
