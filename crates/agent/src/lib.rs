@@ -1,5 +1,19 @@
 //! Runs a node's share of each job. It decides nothing: the controller says what to run.
+//!
+//! The agent talks to the controller and never touches a user's file. Each running step is held by
+//! a supervisor, a process of its own that outlives the agent. A record in the spool, made before
+//! anything starts, ensures that no step runs twice and keeps its result until it is acknowledged.
 
+mod agent;
+mod hardware;
 mod options;
+mod processes;
+mod protocol;
+mod record;
+mod spool;
+mod supervisor;
 
+pub use agent::run;
+pub use hardware::measure_hardware;
 pub use options::*;
+pub use supervisor::supervise;

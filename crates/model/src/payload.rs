@@ -37,7 +37,14 @@ pub struct TaskSetup {
     pub io_address: String,
     /// Proves to `srun` that a connection belongs to this step.
     pub io_secret: ByteBuf,
+    /// Patterns for the files that nodes open. A stream that has none goes through `srun`.
     pub files: crate::JobFiles,
+    /// The one task that gets `srun`'s input, if not all do.
+    pub input_rank: Option<u32>,
+    /// Start each line of output with the task's rank.
+    pub label: bool,
+    /// Pass output on without waiting for the end of its line.
+    pub unbuffered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod clock;
 mod dir;
 pub mod frame;
 mod request;
+pub mod task_io;
 
 pub use agent::*;
 pub use client::*;

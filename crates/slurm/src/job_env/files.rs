@@ -19,7 +19,7 @@ pub enum Stream {
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'a> {
     pub step: StepNumber,
-    /// The machine's short host name.
+    /// The name of the node: nodes that share a machine have one host name between them.
     pub host: &'a str,
     pub node_index: u32,
     pub rank: u32,

@@ -1,0 +1,274 @@
+//! The agent: it keeps a connection to the controller, and passes its orders to supervisors.
+
+mod link;
+mod pool;
+mod steps;
+
+use std::io;
+use std::time::Duration;
+
+use drover_model::{Boot, InstanceId, LaunchKey, Registration, Timestamp};
+use drover_wire::{FromAgent, Request, ToAgent};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::{ClockId, clock_gettime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{info, warn};
+
+use self::link::Link;
+use self::steps::Steps;
+use crate::protocol::{FromSupervisor, Site};
+use crate::spool::{Lock, Spool};
+use crate::{AgentOptions, measure_hardware};
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a supervisor that does not answer may delay registration, or the agent's exit.
+const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// From a local instance's reclaim notice to its end.
+const RECLAIM_NOTICE: Duration = Duration::from_secs(5);
+/// Enough for the supervisors of the largest node, and for the pipes of their tasks.
+const OPEN_FILES: u64 = 65_536;
+/// Events that may wait before connections stop being read.
+const EVENT_BACKLOG: usize = 64;
+
+/// In each message `None` is the end of the connection.
+enum Event {
+    Controller(Option<ToAgent>),
+    Supervisor(pool::Id, Option<FromSupervisor>),
+    /// The last process of a step that lost its supervisor has been killed.
+    Swept(drover_model::StepId),
+}
+
+/// Serves as the node's agent until it is dismissed or told to end.
+pub fn run(options: AgentOptions) -> io::Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard)?;
+    let spool = Spool::new(std::path::absolute(&options.spool)?);
+    let in_spool = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot use the spool {}: {error}", spool.path().display()))
+    };
+    let lock = spool.lock(LOCK_PATIENCE).map_err(in_spool)?;
+    let kernel_boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    let boot = describe_boot(&options, spool.prepare(kernel_boot.trim()).map_err(in_spool)?)?;
+    let site = Site {
+        node: options.node.clone(),
+        cluster_dir: options.dir.path().to_owned(),
+        spool: spool.path().to_owned(),
+        boot_id: boot.id.clone(),
+        ends_with_agent: options.instance.is_some(),
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let (events, inbox) = mpsc::channel(EVENT_BACKLOG);
+        let steps = Steps::recover(site, events.clone())?;
+        let boot_time = options.instance.as_ref().map_or(Duration::ZERO, |instance| instance.boot_time);
+        let contact = Contact::Absent { dial_at: after(boot_time) };
+        let agent =
+            Agent { options, boot, lock, steps, events, inbox, contact, pause: FIRST_PAUSE, ends_at: None };
+        agent.serve().await
+    })
+}
+
+fn describe_boot(options: &AgentOptions, id: String) -> io::Result<Boot> {
+    let system = nix::sys::utsname::uname()?;
+    let text = |name: &std::ffi::OsStr| name.to_string_lossy().into_owned();
+    let now = drover_wire::now();
+    let (measured, booted): (_, Timestamp) = match &options.instance {
+        Some(instance) => (instance.hardware.clone(), now),
+        None => (measure_hardware(), now - clock_gettime(ClockId::CLOCK_BOOTTIME)?.into()),
+    };
+    Ok(Boot {
+        id,
+        measured,
+        host_name: text(system.nodename()),
+        // The agent reaches the controller through a Unix socket, so they share a machine.
+        address: std::net::Ipv4Addr::LOCALHOST.to_string(),
+        architecture: text(system.machine()),
+        operating_system: [system.sysname(), system.release(), system.version()].map(text).join(" "),
+        agent_version: env!("CARGO_PKG_VERSION").to_owned(),
+        booted,
+        agent_started: now,
+    })
+}
+
+struct Agent {
+    options: AgentOptions,
+    boot: Boot,
+    lock: Lock,
+    steps: Steps,
+    events: mpsc::Sender<Event>,
+    inbox: mpsc::Receiver<Event>,
+    contact: Contact,
+    /// How long to wait after the next failure to connect.
+    pause: Duration,
+    /// Set by a reclaim notice.
+    ends_at: Option<Instant>,
+}
+
+enum Contact {
+    Absent { dial_at: Instant },
+    Registering(Link),
+    Welcomed { link: Link, interval: Duration, beat_at: Instant },
+}
+
+impl Agent {
+    async fn serve(mut self) -> io::Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        self.hear_supervisors_until(Steps::all_have_answered).await;
+        loop {
+            let next =
+                [self.contact_due(), self.steps.next_retirement(), self.ends_at].into_iter().flatten().min();
+            tokio::select! {
+                Some(event) = self.inbox.recv() => match event {
+                    Event::Controller(Some(ToAgent::Dismiss { reason })) => return self.leave(&reason).await,
+                    event => self.handle(event),
+                },
+                _ = terminate.recv() => match self.options.instance {
+                    None => return Ok(()),
+                    Some(_) => self.give_notice(),
+                },
+                () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {
+                    let now = Instant::now();
+                    if self.ends_at.is_some_and(|end| end <= now) {
+                        return self.leave("the instance was reclaimed").await;
+                    }
+                    if self.lock.spool_is_gone() {
+                        return self.leave("the spool is gone").await;
+                    }
+                    self.steps.retire_idle(now);
+                    if self.contact_due().is_some_and(|due| due <= now) {
+                        self.keep_contact();
+                    }
+                }
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Controller(Some(order)) => self.obey(order),
+            Event::Controller(None) => {
+                if matches!(self.contact, Contact::Welcomed { .. }) {
+                    warn!("lost the controller");
+                }
+                self.back_off();
+            }
+            Event::Supervisor(id, message) => self.steps.hear(id, message),
+            Event::Swept(step) => self.steps.report_lost(step, "its supervisor died"),
+        }
+        for report in self.steps.take_news() {
+            self.tell(&FromAgent::Report(report));
+        }
+    }
+
+    fn obey(&mut self, order: ToAgent) {
+        match order {
+            ToAgent::Welcome { heartbeat } => self.welcome(heartbeat),
+            ToAgent::Launch(launch) => self.steps.launch(launch),
+            ToAgent::Signal { step, signal, reach } => self.steps.signal(step, signal, reach),
+            ToAgent::Stop { step, cause, grace } => self.steps.stop(step, cause, grace),
+            ToAgent::Acknowledge(step) => self.steps.forget(step),
+            // `serve` acts on it, being the one that can end.
+            ToAgent::Dismiss { .. } => {}
+        }
+    }
+
+    fn welcome(&mut self, interval: Duration) {
+        let absent = Contact::Absent { dial_at: Instant::now() };
+        if let Contact::Registering(link) | Contact::Welcomed { link, .. } =
+            std::mem::replace(&mut self.contact, absent)
+        {
+            self.contact = Contact::Welcomed { link, interval, beat_at: after(interval) };
+        }
+        self.pause = FIRST_PAUSE;
+        if self.ends_at.is_some() {
+            self.tell(&FromAgent::Reclaim);
+        }
+        for report in self.steps.reports() {
+            self.tell(&FromAgent::Report(report.clone()));
+        }
+    }
+
+    fn give_notice(&mut self) {
+        self.ends_at.get_or_insert_with(|| after(RECLAIM_NOTICE));
+        self.tell(&FromAgent::Reclaim);
+    }
+
+    /// What cannot be sent now is sent after the next welcome.
+    fn tell(&self, message: &FromAgent) {
+        if let Contact::Welcomed { link, .. } = &self.contact {
+            link.send(message);
+        }
+    }
+
+    fn contact_due(&self) -> Option<Instant> {
+        match self.contact {
+            Contact::Absent { dial_at: due } | Contact::Welcomed { beat_at: due, .. } => Some(due),
+            Contact::Registering(_) => None,
+        }
+    }
+
+    fn keep_contact(&mut self) {
+        match &mut self.contact {
+            Contact::Welcomed { link, interval, beat_at } => {
+                *beat_at = after(*interval);
+                if link.is_flushed() {
+                    link.send(&FromAgent::Heartbeat);
+                }
+            }
+            Contact::Absent { .. } => match self.dial() {
+                Ok(link) => self.contact = Contact::Registering(link),
+                Err(_) => self.back_off(),
+            },
+            Contact::Registering(_) => {}
+        }
+    }
+
+    fn dial(&self) -> io::Result<Link> {
+        let stream = drover_wire::connect(&self.options.dir.socket())?;
+        let link = Link::open(stream, self.events.clone(), Event::Controller)?;
+        let node = self.options.node.clone();
+        let instance = self.options.instance.as_ref().map(|instance| {
+            let key = LaunchKey { node: node.clone(), serial: instance.launch_serial };
+            (key, InstanceId::from(format!("local-{}", std::process::id())))
+        });
+        let registration =
+            Registration { node, instance, boot: self.boot.clone(), steps: self.steps.known() };
+        link.send(&Request::Register(Box::new(registration)));
+        Ok(link)
+    }
+
+    fn back_off(&mut self) {
+        self.contact = Contact::Absent { dial_at: after(self.pause) };
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+    }
+
+    /// Kills every step. Their deaths are the node's, so none is reported as an exit.
+    async fn leave(mut self, reason: &str) -> io::Result<()> {
+        info!("ending: {reason}");
+        self.steps.abort();
+        self.hear_supervisors_until(Steps::no_supervisor_is_left).await;
+        Ok(())
+    }
+
+    async fn hear_supervisors_until(&mut self, done: fn(&Steps) -> bool) {
+        let hearing = async {
+            while !done(&self.steps) {
+                match self.inbox.recv().await {
+                    Some(Event::Controller(_)) | None => {}
+                    Some(event) => self.handle(event),
+                }
+            }
+        };
+        if timeout(SUPERVISOR_PATIENCE, hearing).await.is_err() {
+            warn!("a supervisor does not answer");
+        }
+    }
+}
+
+/// A wait that is too long to represent is as good as one of a year.
+fn after(wait: Duration) -> Instant {
+    Instant::now() + wait.min(Duration::from_secs(365 * 24 * 60 * 60))
+}

@@ -1,0 +1,196 @@
+//! The steps that a node knows: each is held by a supervisor, or has a report that is not yet
+//! acknowledged.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use drover_model::{Outcome, Reach, StepId, StepReport, StepResult, Usage};
+use drover_wire::Launch;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::Event;
+use super::pool::{Id, Pool, State};
+use crate::processes::{self, Leader};
+use crate::protocol::{FromSupervisor, Site, ToSupervisor};
+use crate::record::{self, Record};
+use crate::spool::{self, Spool};
+
+enum Progress {
+    Running,
+    /// Its supervisor died, and its processes are being killed.
+    Sweeping,
+    Reported(StepReport),
+}
+
+pub struct Steps {
+    site: Site,
+    spool: Spool,
+    pool: Pool,
+    events: mpsc::Sender<Event>,
+    steps: BTreeMap<StepId, Progress>,
+    /// Reports that the agent has yet to pick up.
+    news: Vec<StepReport>,
+    aborted: bool,
+}
+
+impl Steps {
+    /// Takes over whatever an earlier agent left in the spool.
+    pub fn recover(site: Site, events: mpsc::Sender<Event>) -> io::Result<Self> {
+        let spool = Spool::new(&site.spool);
+        let progress =
+            |step| record::read(&spool.record(step)).report.map_or(Progress::Running, Progress::Reported);
+        let steps = spool.recorded_steps()?.into_iter().map(|step| (step, progress(step))).collect();
+        let pool = Pool::recover(spool.sockets(), events.clone())?;
+        let mut recovered = Self { site, spool, pool, events, steps, news: Vec::new(), aborted: false };
+        recovered.settle_all();
+        Ok(recovered)
+    }
+
+    pub fn known(&self) -> Vec<StepId> {
+        self.steps.keys().copied().collect()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = &StepReport> {
+        self.steps.values().filter_map(|progress| match progress {
+            Progress::Reported(report) => Some(report),
+            Progress::Running | Progress::Sweeping => None,
+        })
+    }
+
+    pub fn take_news(&mut self) -> Vec<StepReport> {
+        std::mem::take(&mut self.news)
+    }
+
+    pub fn launch(&mut self, launch: Box<Launch>) {
+        let step = launch.step.id;
+        if self.steps.contains_key(&step) {
+            return;
+        }
+        self.steps.insert(step, Progress::Running);
+        if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, self.site.clone())) {
+            self.report_lost(step, &format!("cannot start a supervisor: {error}"));
+        }
+    }
+
+    pub fn signal(&self, step: StepId, signal: i32, reach: Reach) {
+        self.pool.tell_holder(step, &ToSupervisor::Signal { step, signal, reach });
+    }
+
+    pub fn stop(&mut self, step: StepId, cause: Outcome, grace: Duration) {
+        self.steps.entry(step).or_insert(Progress::Running);
+        self.pool.tell_holder(step, &ToSupervisor::Stop { step, cause, grace });
+        self.settle(step);
+    }
+
+    pub fn forget(&mut self, step: StepId) {
+        if let Some(Progress::Reported(_)) = self.steps.get(&step) {
+            self.steps.remove(&step);
+            if let Err(error) = self.spool.forget(step) {
+                warn!("cannot delete the record of {}: {error}", spool::file_name(step));
+            }
+        }
+    }
+
+    pub fn hear(&mut self, id: Id, message: Option<FromSupervisor>) {
+        let idle = State::Idle(Instant::now());
+        let before = match message {
+            None => self.pool.remove(id),
+            Some(FromSupervisor::Holding(None)) => self.pool.set_state(id, idle),
+            Some(FromSupervisor::Holding(Some(step))) => {
+                self.steps.entry(step).or_insert(Progress::Running);
+                self.pool.set_state(id, State::Holding(step))
+            }
+            Some(FromSupervisor::Report(report)) => {
+                self.publish(report);
+                self.pool.set_state(id, idle)
+            }
+        };
+        match before {
+            Some(State::Holding(step)) => self.settle(step),
+            Some(State::Unknown) => self.settle_all(),
+            Some(State::Idle(_)) | None => {}
+        }
+    }
+
+    fn settle_all(&mut self) {
+        self.known().into_iter().for_each(|step| self.settle(step));
+    }
+
+    /// Finds out what became of a step, if it has no report and no supervisor can be holding it.
+    fn settle(&mut self, step: StepId) {
+        let is_running = matches!(self.steps.get(&step), Some(Progress::Running));
+        if self.aborted || !is_running || self.pool.might_hold(step).next().is_some() {
+            return;
+        }
+        let path = self.spool.record(step);
+        let contents = record::read(&path);
+        match contents.report {
+            Some(report) => self.publish(report),
+            None if !path.exists() => self.report_lost(step, "it never started on this node"),
+            None => {
+                self.steps.insert(step, Progress::Sweeping);
+                let mark = processes::mark(&self.site.boot_id, step);
+                tokio::spawn(sweep(step, contents.leaders, mark, self.events.clone()));
+            }
+        }
+    }
+
+    pub fn report_lost(&mut self, step: StepId, reason: &str) {
+        let name = spool::file_name(step);
+        warn!("step {name} is lost: {reason}");
+        let report = record::report(step, StepResult::Lost(reason.to_owned()), Usage::default());
+        if let Err(error) =
+            Record::replace(&self.spool.record(step)).and_then(|record| record.finish(&report))
+        {
+            warn!("cannot write the record of {name}: {error}");
+        }
+        self.publish(report);
+    }
+
+    fn publish(&mut self, report: StepReport) {
+        self.steps.insert(report.step, Progress::Reported(report.clone()));
+        self.news.push(report);
+    }
+
+    pub fn abort(&mut self) {
+        self.aborted = true;
+        self.pool.tell_all(&ToSupervisor::Abort);
+    }
+
+    pub fn all_have_answered(&self) -> bool {
+        self.pool.states().all(|state| state != State::Unknown)
+    }
+
+    pub fn no_supervisor_is_left(&self) -> bool {
+        self.pool.states().next().is_none()
+    }
+
+    pub fn next_retirement(&self) -> Option<Instant> {
+        self.pool.next_retirement()
+    }
+
+    pub fn retire_idle(&mut self, now: Instant) {
+        self.pool.retire_idle(now);
+    }
+}
+
+/// Kills until nothing is left. These processes are not the agent's children, so it has to look.
+async fn sweep(step: StepId, leaders: Vec<Leader>, mark: String, events: mpsc::Sender<Event>) {
+    let mut pause = Duration::from_millis(10);
+    loop {
+        // Reading the environment of a process that is stuck in the kernel can hang.
+        let (leaders, mark) = (leaders.clone(), mark.clone());
+        let (done, found) = tokio::sync::oneshot::channel();
+        let started =
+            std::thread::Builder::new().spawn(move || done.send(processes::kill_leftovers(&leaders, &mark)));
+        if started.is_ok() && found.await == Ok(0) {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(5));
+    }
+    let _ = events.send(Event::Swept(step)).await;
+}

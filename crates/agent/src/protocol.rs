@@ -1,0 +1,47 @@
+//! What an agent and its supervisors say to each other. A supervisor may be older than its agent.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use drover_model::{NodeName, Outcome, Reach, StepId, StepReport};
+use drover_wire::Launch;
+use serde::{Deserialize, Serialize};
+
+/// A supervisor that has neither a step nor an agent exits, so an agent retires one by hanging up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ToSupervisor {
+    /// Answered by `Holding`.
+    Ask,
+    /// Answered by `Report`, or by `Holding(None)` if the step was claimed before.
+    Launch(Box<Launch>, Site),
+    Signal {
+        step: StepId,
+        signal: i32,
+        reach: Reach,
+    },
+    Stop {
+        step: StepId,
+        cause: Outcome,
+        grace: Duration,
+    },
+    /// Kill everything and exit, with no report.
+    Abort,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FromSupervisor {
+    Holding(Option<StepId>),
+    /// The supervisor is now free.
+    Report(StepReport),
+}
+
+/// What a supervisor needs to know of its node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    pub node: NodeName,
+    pub cluster_dir: PathBuf,
+    pub spool: PathBuf,
+    pub boot_id: String,
+    /// The agent stands for the whole machine, so its end is the step's.
+    pub ends_with_agent: bool,
+}

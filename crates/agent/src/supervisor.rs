@@ -1,0 +1,216 @@
+//! A supervisor: one thread that holds one step at a time, whether or not its agent lives.
+//!
+//! It is a child subreaper, so every process that a step starts stays below it.
+
+mod account;
+mod files;
+mod notes;
+mod output;
+mod peer;
+mod program;
+mod relay;
+mod step;
+mod task;
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use drover_model::{StepReport, StepResult, Usage};
+use drover_wire::Launch;
+use nix::errno::Errno;
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::prctl;
+use nix::sys::signal::{SigHandler, SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use self::account::GroupCache;
+use self::peer::Peer;
+use self::step::RunningStep;
+use crate::protocol::{FromSupervisor, Site, ToSupervisor};
+use crate::record::{self, Record};
+use crate::spool::Spool;
+
+/// How often a supervisor with no agent checks that its cluster still exists.
+const ORPHAN_CHECK: Duration = Duration::from_secs(5);
+
+/// Serves the agent that started this process, and its successors, until there is nothing to do.
+pub fn supervise() -> io::Result<()> {
+    close_inherited_descriptors()?;
+    let listener = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (first, _) = listener.accept().map_err(|error| {
+        io::Error::new(error.kind(), format!("only an agent can start a supervisor: {error}"))
+    })?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdout(&null)?;
+    prctl::set_name(c"drover")?;
+    prctl::set_child_subreaper(true)?;
+    // SAFETY: the default action is no handler. If the signal were ignored, exit codes would be lost.
+    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+    let child_exits = SigSet::from(Signal::SIGCHLD);
+    child_exits.thread_set_mask()?;
+    let exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    first.set_nonblocking(true)?;
+    let agent = Some(Peer::new(first));
+    Supervisor { listener, agent, exits, null, groups: GroupCache::default(), step: None }.serve()
+}
+
+/// Whatever started the agent may have leaked descriptors, which must not reach a job.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}
+
+struct Supervisor {
+    listener: UnixListener,
+    agent: Option<Peer<UnixStream>>,
+    exits: SignalFd,
+    null: File,
+    groups: GroupCache,
+    step: Option<RunningStep>,
+}
+
+/// The descriptors to wait on, and then those that are ready.
+#[derive(Default)]
+struct Watch<'a>(Vec<PollFd<'a>>);
+
+struct Ready(Vec<RawFd>);
+
+impl<'a> Watch<'a> {
+    fn add(&mut self, descriptor: BorrowedFd<'a>, events: PollFlags) {
+        self.0.push(PollFd::new(descriptor, events));
+    }
+
+    fn wait(mut self, deadline: Option<Instant>) -> io::Result<Ready> {
+        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).into());
+        match ppoll(&mut self.0, timeout, None) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready = self.0.iter().filter(|entry| entry.any().unwrap_or(true));
+        Ok(Ready(ready.map(|entry| entry.as_fd().as_raw_fd()).collect()))
+    }
+}
+
+impl Ready {
+    fn has(&self, descriptor: &impl AsFd) -> bool {
+        self.0.contains(&descriptor.as_fd().as_raw_fd())
+    }
+}
+
+impl Supervisor {
+    fn serve(mut self) -> io::Result<()> {
+        while self.agent.is_some() || self.step.is_some() {
+            let ready = self.wait()?;
+            let children_exited = ready.has(&self.exits) && self.exits.read_signal()?.is_some();
+            let carry_on = match &self.agent {
+                Some(agent) => !ready.has(agent) || self.hear_agent(),
+                // The next agent is heard only after all that the last one said.
+                None if ready.has(&self.listener) => self.accept_agent(),
+                None => self.step.as_ref().is_some_and(RunningStep::may_outlive_agent),
+            };
+            if !carry_on {
+                break;
+            }
+            if let Some(step) = &mut self.step
+                && let Some(report) = step.advance(&ready, children_exited, &mut self.groups)
+            {
+                self.step = None;
+                self.tell(&FromSupervisor::Report(report));
+            }
+        }
+        self.step.into_iter().for_each(RunningStep::abort);
+        Ok(())
+    }
+
+    fn wait(&self) -> io::Result<Ready> {
+        let mut watch = Watch::default();
+        watch.add(self.exits.as_fd(), PollFlags::POLLIN);
+        match &self.agent {
+            Some(agent) => agent.watch(&mut watch),
+            None => watch.add(self.listener.as_fd(), PollFlags::POLLIN),
+        }
+        let step_deadline = self.step.as_ref().and_then(|step| step.watch(&mut watch));
+        let orphan_check = self.agent.is_none().then(|| Instant::now() + ORPHAN_CHECK);
+        watch.wait(step_deadline.into_iter().chain(orphan_check).min())
+    }
+
+    /// A failure costs the agent one try, and the step nothing.
+    fn accept_agent(&mut self) -> bool {
+        if let Ok((stream, _)) = self.listener.accept()
+            && stream.set_nonblocking(true).is_ok()
+        {
+            self.agent = Some(Peer::new(stream));
+        }
+        true
+    }
+
+    /// Returns whether to carry on.
+    fn hear_agent(&mut self) -> bool {
+        let Some(agent) = &mut self.agent else { return true };
+        let (orders, is_open) = agent.exchange();
+        for order in orders {
+            let held = self.step.as_ref().map(RunningStep::id);
+            match (order, &mut self.step) {
+                (ToSupervisor::Abort, _) => return false,
+                (ToSupervisor::Launch(launch, site), None) => self.launch(*launch, site),
+                (ToSupervisor::Ask | ToSupervisor::Launch(..), _) => {
+                    self.tell(&FromSupervisor::Holding(held))
+                }
+                (ToSupervisor::Signal { step, signal, reach }, Some(running)) if held == Some(step) => {
+                    running.signal(signal, reach);
+                }
+                (ToSupervisor::Stop { step, cause, grace }, Some(running)) if held == Some(step) => {
+                    running.stop(&cause, grace);
+                }
+                // The step has just ended, or another supervisor has it.
+                (ToSupervisor::Signal { .. } | ToSupervisor::Stop { .. }, _) => {}
+            }
+        }
+        if !is_open {
+            self.agent = None;
+        }
+        is_open || self.step.as_ref().is_some_and(RunningStep::may_outlive_agent)
+    }
+
+    fn launch(&mut self, launch: Launch, site: Site) {
+        let id = launch.step.id;
+        match Record::claim(&Spool::new(&site.spool).record(id)) {
+            Ok(record) => {
+                let mut private = vec![self.listener.as_raw_fd()];
+                private.extend(self.agent.as_ref().map(|agent| agent.as_fd().as_raw_fd()));
+                let host = step::Host { null: &self.null, groups: &self.groups, private };
+                self.step = Some(RunningStep::start(&launch, site, record, host));
+            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                self.tell(&FromSupervisor::Holding(None))
+            }
+            Err(error) => {
+                let result = StepResult::Lost(format!("cannot write to the spool: {error}"));
+                let report: StepReport = record::report(id, result, Usage::default());
+                self.tell(&FromSupervisor::Report(report));
+            }
+        }
+    }
+
+    /// With no agent to tell, the next one reads the record.
+    fn tell(&mut self, message: &FromSupervisor) {
+        if let Some(agent) = &mut self.agent {
+            agent.send(message);
+        }
+    }
+}
+
+/// The C library's words for an error, as Slurm prints them.
+fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
+}

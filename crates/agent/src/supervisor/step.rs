@@ -1,0 +1,321 @@
+//! The life of a step on one node: start its tasks, wait for them, kill what they leave, report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drover_model::{Exit, Outcome, Owner, Reach, StepId, StepReport, StepResult, Usage};
+use drover_slurm::display::Clock;
+use drover_slurm::job_env;
+use drover_wire::Launch;
+use drover_wire::task_io::Channel;
+use nix::libc;
+use nix::poll::PollFlags;
+use nix::unistd::{Pid, Uid};
+use tracing::warn;
+
+use super::account::GroupCache;
+use super::notes::{Note, Notes};
+use super::relay::Relay;
+use super::task::{self, Plan, Task};
+use super::{Ready, Watch, describe};
+use crate::processes;
+use crate::protocol::Site;
+use crate::record::{self, Record};
+use crate::spool::{self, Spool};
+
+/// How long a file that hangs may delay the signals that follow a notice.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(1);
+/// How often processes are killed again, and how long `srun` then has to take the last output.
+const KILL_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_GRACE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// What the supervisor lends to a step as it starts.
+pub struct Host<'a> {
+    pub null: &'a File,
+    pub groups: &'a GroupCache,
+    pub private: Vec<RawFd>,
+}
+
+pub struct RunningStep {
+    id: StepId,
+    owner: Arc<Owner>,
+    site: Site,
+    record: Record,
+    /// Slurm's notice comes from a step's first node alone.
+    is_first_node: bool,
+    notes: Option<Notes>,
+    relay: Option<Relay>,
+    /// The first task's error file.
+    error_file: Option<File>,
+    /// The tasks that are running, each with its index on this node.
+    tasks: BTreeMap<Pid, usize>,
+    has_children: bool,
+    exit: Exit,
+    usage: Usage,
+    /// It outranks the tasks' exits.
+    failure: Option<StepResult>,
+    /// When the grace of a stop runs out.
+    kill_at: Option<Instant>,
+    /// When processes were last killed, once they are being.
+    killed_at: Option<Instant>,
+}
+
+impl RunningStep {
+    pub fn start(launch: &Launch, site: Site, record: Record, host: Host) -> Self {
+        let mut step = Self {
+            id: launch.step.id,
+            owner: launch.job.owner.clone(),
+            is_first_node: launch.step.shares.first().is_some_and(|share| share.node == site.node),
+            site,
+            record,
+            notes: None,
+            relay: None,
+            error_file: None,
+            tasks: BTreeMap::new(),
+            has_children: false,
+            exit: Exit::SUCCESS,
+            usage: Usage::default(),
+            failure: None,
+            kill_at: None,
+            killed_at: None,
+        };
+        step.failure = step.start_tasks(launch, host).err();
+        step.has_children = !step.tasks.is_empty();
+        step
+    }
+
+    fn start_tasks(
+        &mut self,
+        launch: &Launch,
+        Host { null, groups, mut private }: Host,
+    ) -> Result<(), StepResult> {
+        let lost = |doing: &'static str| {
+            move |error| StepResult::Lost(format!("cannot {doing}: {}", describe(&error)))
+        };
+        let own = launch.step.shares.iter().zip(0..).find(|(share, _)| share.node == self.site.node);
+        let (Some(run), Some((share, node_index))) = (launch.job.run(), own) else {
+            return Err(StepResult::Lost("the step has no share of this node".to_owned()));
+        };
+        let mut ranks: Vec<_> = share.ranks.iter().collect();
+        match (&launch.script, &launch.invocation.tasks) {
+            (Some(script), _) => {
+                ranks = vec![0];
+                self.write_script(script).map_err(lost("write the script to the spool"))?;
+            }
+            (None, Some(setup)) => {
+                let relay = Relay::dial(&launch.step, node_index, setup).map_err(|error| {
+                    StepResult::LaunchFailed(format!("cannot reach srun: {}", describe(&error)))
+                })?;
+                private.extend(self.relay.insert(relay).socket());
+            }
+            (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
+        }
+        let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
+        private.push(notes.as_fd().as_raw_fd());
+        let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(lost("make a pipe"))?;
+        let (site, record, private) = (&self.site, &self.record, &private[..]);
+        let plan = Plan { launch, site, run, node_index, share, record, notes, groups, private, gate };
+        for (index, rank) in ranks.into_iter().enumerate() {
+            let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank)).transpose();
+            let pipes = pipes.map_err(lost("make a pipe"))?;
+            let streams = pipes.as_ref().map_or([null.as_fd(); 3], |pipes| pipes.each_ref().map(AsFd::as_fd));
+            let pid = Task { plan: &plan, index, rank }.start(streams).map_err(lost("start a task"))?;
+            self.tasks.insert(pid, index);
+        }
+        Ok(())
+    }
+
+    fn write_script(&self, script: &[u8]) -> io::Result<()> {
+        let path = Spool::new(&self.site.spool).script(self.id.run);
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o700).open(path)?;
+        file.write_all(script)?;
+        file.set_permissions(PermissionsExt::from_mode(0o700))?;
+        match Uid::effective().is_root() && self.owner.uid.0 != 0 {
+            true => fchown(&file, Some(self.owner.uid.0), Some(self.owner.gid.0)),
+            false => Ok(()),
+        }
+    }
+
+    pub fn id(&self) -> StepId {
+        self.id
+    }
+
+    pub fn may_outlive_agent(&self) -> bool {
+        !self.site.ends_with_agent && !spool::is_deleted(self.record.file())
+    }
+
+    /// Returns when to advance even if nothing is ready.
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
+        self.notes.iter().for_each(|notes| watch.add(notes.as_fd(), PollFlags::POLLIN));
+        self.relay.iter().for_each(|relay| relay.watch(watch));
+        self.killed_at.map(|at| at + KILL_INTERVAL).or(self.kill_at)
+    }
+
+    /// Deals with whatever has happened. Returns the report, once it is in the record.
+    pub fn advance(
+        &mut self,
+        ready: &Ready,
+        children_exited: bool,
+        groups: &mut GroupCache,
+    ) -> Option<StepReport> {
+        let exits = if children_exited { self.reap(libc::WNOHANG) } else { Vec::new() };
+        self.read_notes(Some(groups));
+        if let Some(relay) = &mut self.relay {
+            let signals = relay.advance(ready, &exits);
+            signals.into_iter().for_each(|(signal, reach)| self.signal(signal, reach));
+        }
+
+        let now = Instant::now();
+        let is_abandoned = self.relay.as_ref().is_some_and(Relay::is_closed);
+        let is_over = self.tasks.is_empty() || self.failure.is_some() || is_abandoned;
+        if self.has_children && (is_over || self.kill_at.is_some_and(|at| at <= now)) {
+            if children_exited || self.killed_at.is_none_or(|at| at + KILL_INTERVAL <= now) {
+                self.signal(libc::SIGKILL, Reach::Descendants);
+                self.killed_at = Some(now);
+            }
+        } else if !self.has_children {
+            // A slow reader may hold up a step, but not one that has been told to end.
+            let out_of_time = self.kill_at.is_some_and(|at| at + KILL_INTERVAL <= now);
+            if self.relay.as_mut().is_none_or(Relay::finish) || out_of_time {
+                return Some(self.report());
+            }
+            self.killed_at = self.kill_at;
+        }
+        None
+    }
+
+    fn report(&mut self) -> StepReport {
+        // On a network file system, closing is what makes the output visible elsewhere.
+        self.error_file = None;
+        let result = self.failure.take().unwrap_or(StepResult::Exited(self.exit));
+        let report = record::report(self.id, result, self.usage);
+        if let Err(error) = self.record.finish(&report) {
+            warn!("cannot write the record of {}: {error}", spool::file_name(self.id));
+        }
+        report
+    }
+
+    fn read_notes(&mut self, mut groups: Option<&mut GroupCache>) {
+        while let Some((note, file)) = self.notes.as_ref().and_then(Notes::receive) {
+            match (note, file, &mut self.relay) {
+                (Note::Groups(list), ..) => {
+                    groups.iter_mut().for_each(|it| it.remember(&self.owner, list.clone()))
+                }
+                (Note::File { task, channel }, Some(file), Some(relay)) if relay.labels() => {
+                    relay.divert(task, channel, file);
+                }
+                (Note::File { channel: Channel::Error, .. }, file, _) => self.error_file = file,
+                (Note::File { .. }, ..) => {}
+                (Note::Failed { task, reason }, _, relay) => {
+                    relay.iter_mut().for_each(|relay| relay.launch_failed(task, &reason));
+                    self.failure.get_or_insert(StepResult::LaunchFailed(reason));
+                }
+            }
+        }
+    }
+
+    /// Collects children that have exited, and returns the tasks among them.
+    fn reap(&mut self, mut flags: i32) -> Vec<(usize, Exit)> {
+        let mut exits = Vec::new();
+        loop {
+            let mut status = 0;
+            // SAFETY: `rusage` is plain numbers, and both pointers are to live values.
+            let (pid, usage) = unsafe {
+                let mut usage: libc::rusage = std::mem::zeroed();
+                (libc::wait4(-1, &mut status, flags, &mut usage), usage)
+            };
+            if pid <= 0 {
+                self.has_children = pid == 0;
+                return exits;
+            }
+            flags = libc::WNOHANG;
+            self.usage = self.usage.merge(usage_of(&usage));
+            if let Some(index) = self.tasks.remove(&Pid::from_raw(pid)) {
+                let exit = match libc::WIFSIGNALED(status) {
+                    true => Exit::Signal(libc::WTERMSIG(status) as u8),
+                    false => Exit::Code(libc::WEXITSTATUS(status) as u8),
+                };
+                self.exit = self.exit.worse(exit);
+                exits.push((index, exit));
+            }
+        }
+    }
+
+    pub fn signal(&self, signal: i32, reach: Reach) {
+        self.members(reach).into_iter().for_each(|pid| processes::signal(pid, signal));
+    }
+
+    fn members(&self, reach: Reach) -> Vec<Pid> {
+        let mut members = Vec::from_iter(self.tasks.keys().copied());
+        if reach == Reach::Descendants {
+            let mut seen = BTreeSet::from_iter(members.clone());
+            members.extend(processes::descendants(Pid::this()).into_iter().filter(|pid| seen.insert(*pid)));
+        }
+        members
+    }
+
+    /// Said again, it can only shorten the grace.
+    pub fn stop(&mut self, cause: &Outcome, grace: Duration) {
+        let first_time = self.kill_at.is_none();
+        if first_time && !self.tasks.is_empty() {
+            self.announce(cause);
+            let members = self.members(Reach::Descendants);
+            let signals =
+                if grace.is_zero() { &[libc::SIGKILL][..] } else { &[libc::SIGCONT, libc::SIGTERM] };
+            for &signal in signals {
+                members.iter().for_each(|&pid| processes::signal(pid, signal));
+            }
+        }
+        let deadline = Instant::now() + grace.min(LONGEST_GRACE);
+        self.kill_at = Some(self.kill_at.map_or(deadline, |earlier| earlier.min(deadline)));
+    }
+
+    fn announce(&mut self, cause: &Outcome) {
+        self.read_notes(None);
+        self.relay.iter_mut().for_each(Relay::stopping);
+        if !self.is_first_node {
+            return;
+        }
+        let line =
+            job_env::stop_line(self.id, &self.site.node, cause, &Clock::from_environment(drover_wire::now()));
+        match (&self.error_file, &mut self.relay) {
+            (Some(file), _) => _ = write_from_child(file, &line),
+            (None, Some(relay)) => relay.notice(&line),
+            (None, None) => {}
+        }
+    }
+
+    /// Kills every process and waits for them, leaving the record without a report.
+    pub fn abort(mut self) {
+        while self.has_children {
+            self.signal(libc::SIGKILL, Reach::Descendants);
+            self.reap(0);
+        }
+    }
+}
+
+/// A write to a user's file may hang, so a child makes it. One that does is killed with the step.
+fn write_from_child(mut file: &File, line: &str) -> io::Result<()> {
+    let (finished, held) = io::pipe()?;
+    task::fork(&[], || {}, || i32::from(file.write_all(line.as_bytes()).is_err()))?;
+    drop(held);
+    let mut watch = Watch::default();
+    watch.add(finished.as_fd(), PollFlags::POLLIN);
+    watch.wait(Some(Instant::now() + NOTICE_PATIENCE)).map(drop)
+}
+
+fn usage_of(usage: &libc::rusage) -> Usage {
+    let span = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec.unsigned_abs()) + Duration::from_micros(time.tv_usec.unsigned_abs())
+    };
+    Usage {
+        user_cpu: span(usage.ru_utime),
+        system_cpu: span(usage.ru_stime),
+        peak_resident_kib: usage.ru_maxrss.unsigned_abs(),
+    }
+}

@@ -1,0 +1,53 @@
+//! The lines that a node writes among a job's own errors.
+
+use std::fmt::Display;
+
+use drover_model::{NodeName, Outcome, StepId, StepNumber};
+
+use crate::display::Clock;
+
+/// Tools search a job's output for these lines under the name of Slurm's daemon.
+pub fn error_line(message: impl Display) -> String {
+    format!("slurmstepd: error: {message}\n")
+}
+
+/// What a step that is ended early is told. Steps that merely outlast their job count as cancelled.
+pub fn stop_line(step: StepId, node: &NodeName, cause: &Outcome, clock: &Clock) -> String {
+    let subject = match step.number {
+        StepNumber::Batch => format!("JOB {}", step.run.job),
+        StepNumber::Numbered(number) => format!("STEP {}.{number}", step.run.job),
+    };
+    let reason = match cause {
+        Outcome::Timeout | Outcome::Deadline => " DUE TO TIME LIMIT",
+        Outcome::Requeued => " DUE TO JOB REQUEUE",
+        Outcome::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
+        Outcome::Cancelled(_) | Outcome::Completed | Outcome::Failed | Outcome::LaunchFailed(_) => "",
+    };
+    let time = clock.standard(clock.now);
+    error_line(format_args!("*** {subject} ON {node} CANCELLED AT {time}{reason} ***"))
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_model::{Attempt, Canceller, JobId, RunId};
+
+    use super::*;
+
+    #[test]
+    fn each_cause_is_worded_as_in_slurm() {
+        let clock = crate::fixtures::clock();
+        let run = RunId { job: JobId(7), attempt: Attempt(0) };
+        for (number, cause, subject, reason) in [
+            (StepNumber::Batch, Outcome::Cancelled(Canceller::ClientLeft), "JOB 7", ""),
+            (StepNumber::Batch, Outcome::Timeout, "JOB 7", " DUE TO TIME LIMIT"),
+            (StepNumber::Numbered(0), Outcome::Requeued, "STEP 7.0", " DUE TO JOB REQUEUE"),
+        ] {
+            assert_eq!(
+                stop_line(StepId { run, number }, &"n1".into(), &cause, &clock),
+                format!(
+                    "slurmstepd: error: *** {subject} ON n1 CANCELLED AT 2025-06-11T12:00:00{reason} ***\n"
+                )
+            );
+        }
+    }
+}

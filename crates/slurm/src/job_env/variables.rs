@@ -1,0 +1,274 @@
+//! The variables that describe a job to its batch script and to its tasks.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use drover_model::{
+    Distribution, GPU, GresGrant, IndexSet, Job, MemoryRequest, Resources, Run, Step, StepShare, hostlist,
+};
+
+use crate::display::{self, repeated_counts};
+
+/// What the C library searches when there is no `PATH`, with local programs first.
+const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
+/// Slurm dates the end of a job that has no limit a year after its start.
+const UNLIMITED_SECONDS: i64 = 365 * 24 * 60 * 60;
+const DEVICE_VARIABLES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
+/// A job submitted from within a step inherits these, which do not describe it.
+const STEP_PREFIXES: [&str; 9] = [
+    "SLURM_STEP_",
+    "SLURM_STEPID",
+    "SLURM_SRUN_COMM_",
+    "SLURM_LAUNCH_NODE_IPADDR",
+    "SLURM_CPU_BIND",
+    "SLURM_LABELIO",
+    "SLURM_UNBUFFEREDIO",
+    "SLURM_UMASK",
+    "SLURM_JOB_GROUP",
+];
+
+/// A process's variables, which need not be UTF-8.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Environment(BTreeMap<Vec<u8>, Vec<u8>>);
+
+/// The batch script, or one task of a step, as it is about to start.
+#[derive(Clone, Copy, Debug)]
+pub struct Task<'a> {
+    pub cluster: &'a str,
+    pub job: &'a Job,
+    pub run: &'a Run,
+    pub step: &'a Step,
+    /// The node's place among the step's shares, and its share.
+    pub node_index: u32,
+    pub share: &'a StepShare,
+    pub rank: u32,
+    pub local_index: u32,
+    pub pid: u32,
+}
+
+impl Environment {
+    /// Adds `NAME=value` entries, each in place of any earlier one.
+    pub fn extend<'a>(&mut self, entries: impl IntoIterator<Item = &'a [u8]>) {
+        for entry in entries {
+            if let Some(at) = entry.iter().position(|&byte| byte == b'=') {
+                self.0.insert(entry[..at].to_vec(), entry[at + 1..].to_vec());
+            }
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.0.iter().map(|(name, value)| [name, &b"="[..], value].concat())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name.as_bytes()).map(Vec::as_slice)
+    }
+
+    pub fn set_bytes(&mut self, name: &str, value: impl Into<Vec<u8>>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Display) {
+        self.set_bytes(name, value.to_string());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name.as_bytes());
+    }
+
+    /// Without a value the variable is removed, since an inherited one would describe another job.
+    fn set_or_remove(&mut self, name: &str, value: Option<impl Display>) {
+        match value {
+            Some(value) => self.set(name, value),
+            None => self.remove(name),
+        }
+    }
+
+    /// Puts a folder at the front of `PATH`, unless it is somewhere in it.
+    pub fn add_to_path(&mut self, folder: &[u8]) {
+        let path = self.get("PATH").filter(|path| !path.is_empty()).unwrap_or(DEFAULT_PATH);
+        if !path.split(|&byte| byte == b':').any(|entry| entry == folder) {
+            self.set_bytes("PATH", [folder, b":", path].concat());
+        }
+    }
+
+    /// Adds all that Slurm tells this task, and drops what was inherited from another job.
+    pub fn describe(&mut self, task: &Task) {
+        self.describe_job(task);
+        self.describe_task(task);
+        self.point_mpi_at_srun();
+        match &task.step.launcher {
+            None => self.describe_batch(task),
+            Some(launcher) => self.describe_step(task, &launcher.request.resources),
+        }
+    }
+
+    fn describe_job(&mut self, &Task { cluster, job, run, .. }: &Task) {
+        let (request, nodes) = (&job.request, hostlist::compress(&run.node_names()));
+        let start = run.started.seconds();
+        self.set("SLURM_CLUSTER_NAME", cluster);
+        self.set("SLURM_JOB_ID", job.id);
+        self.set("SLURM_JOBID", job.id);
+        self.set("SLURM_JOB_NAME", &request.name);
+        self.set("SLURM_JOB_USER", &job.owner.user);
+        self.set("SLURM_JOB_UID", job.owner.uid);
+        self.set("SLURM_JOB_GID", job.owner.gid);
+        self.set("SLURM_JOB_PARTITION", &run.partition);
+        self.set("SLURM_JOB_QOS", request.qos.as_deref().unwrap_or("normal"));
+        self.set_or_remove("SLURM_JOB_ACCOUNT", request.account.as_ref());
+        self.set("SLURM_JOB_NODELIST", &nodes);
+        self.set("SLURM_NODELIST", &nodes);
+        self.set("SLURM_JOB_NUM_NODES", run.shares.len());
+        self.set("SLURM_JOB_CPUS_PER_NODE", repeated_counts(run.shares.iter().map(|share| share.cpus.len())));
+        self.set("SLURM_JOB_START_TIME", start);
+        self.set("SLURM_JOB_END_TIME", run.expires().map_or(start + UNLIMITED_SECONDS, |end| end.seconds()));
+        self.set("SLURM_SUBMIT_HOST", &request.submit_host);
+        self.set_or_remove("SLURM_RESTART_COUNT", Some(job.attempt.0).filter(|&count| count > 0));
+        let licenses = &request.resources.licenses;
+        self.set_or_remove("SLURM_JOB_LICENSES", (!licenses.is_empty()).then(|| display::licenses(licenses)));
+
+        let array = job.array.as_ref();
+        self.set_or_remove("SLURM_ARRAY_JOB_ID", array.map(|array| array.id));
+        self.set_or_remove("SLURM_ARRAY_TASK_ID", job.array_index());
+        self.set_or_remove("SLURM_ARRAY_TASK_COUNT", array.map(|array| array.extent.count));
+        self.set_or_remove("SLURM_ARRAY_TASK_MIN", array.map(|array| array.extent.min));
+        self.set_or_remove("SLURM_ARRAY_TASK_MAX", array.map(|array| array.extent.max));
+        self.set_or_remove("SLURM_ARRAY_TASK_STEP", array.map(|array| array.extent.step));
+    }
+
+    fn describe_task(&mut self, task: &Task) {
+        let share = task.share;
+        self.set("SLURMD_NODENAME", &share.node);
+        self.set("SLURM_TOPOLOGY_ADDR", &share.node);
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
+        self.set("SLURM_NODEID", task.node_index);
+        self.set("SLURM_PROCID", task.rank);
+        self.set("SLURM_LOCALID", task.local_index);
+        self.set("SLURM_GTIDS", commas(share.ranks.iter()));
+        self.set("SLURM_TASK_PID", task.pid);
+        self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
+        self.set("SLURM_OOM_KILL_STEP", 0);
+
+        // A choice of devices that the user made, rather than another job, stands.
+        let gpus = gpus(&share.gres);
+        if gpus.is_some() || self.get("SLURM_GPUS_ON_NODE").is_some() {
+            for name in DEVICE_VARIABLES {
+                self.set_or_remove(name, gpus.as_ref().map(|gpus| commas(gpus.iter())));
+            }
+        }
+        self.set_or_remove("SLURM_GPUS_ON_NODE", gpus.as_ref().map(IndexSet::len));
+        let own = if task.step.launcher.is_some() { "SLURM_STEP_GPUS" } else { "SLURM_JOB_GPUS" };
+        self.set_or_remove(own, gpus.map(|gpus| commas(gpus.iter())));
+    }
+
+    /// Lets `mpirun` start its daemons on the whole allocation, unless the user chose another way.
+    fn point_mpi_at_srun(&mut self) {
+        const ARGUMENTS: &str = "--external-launcher";
+        for (launcher, arguments) in [
+            ("HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS"),
+            ("I_MPI_HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"),
+        ] {
+            if self.get(launcher).is_none_or(|chosen| chosen == b"slurm") {
+                self.set(launcher, "slurm");
+                self.set(arguments, ARGUMENTS);
+            }
+        }
+        self.set("OMPI_MCA_plm_slurm_args", ARGUMENTS);
+        self.set("PRTE_MCA_plm_slurm_args", ARGUMENTS);
+    }
+
+    fn describe_batch(&mut self, &Task { job, run, share, .. }: &Task) {
+        self.0.retain(|name, _| !STEP_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())));
+        let asked = &job.request.resources;
+        self.set("ENVIRONMENT", "BATCH");
+        self.set("HOSTNAME", &share.node);
+        self.set("SLURM_NNODES", run.shares.len());
+        self.set("SLURM_TASKS_PER_NODE", repeated_counts(run.shares.iter().map(|share| share.tasks)));
+        let tasks = asked.tasks.or(asked.tasks_per_node.map(|_| run.tasks()));
+        self.set_or_remove("SLURM_NTASKS", tasks);
+        self.set_or_remove("SLURM_NPROCS", tasks);
+        for (name, value) in shape(asked) {
+            self.set_or_remove(name, value);
+        }
+        self.set_memory(run.memory);
+        self.set_distribution(asked.distribution);
+        let mode = job.request.files.append.map(|append| if append { 'a' } else { 't' });
+        self.set_or_remove("SLURM_OPEN_MODE", mode);
+    }
+
+    /// What the step does not ask for anew stays as its job has it.
+    fn describe_step(&mut self, &Task { job, step, .. }: &Task, asked: &Resources) {
+        let tasks_per_node = repeated_counts(step.shares.iter().map(|share| share.ranks.len()));
+        if let drover_model::StepNumber::Numbered(number) = step.id.number {
+            self.set("SLURM_STEP_ID", number);
+            self.set("SLURM_STEPID", number);
+        }
+        self.set("SLURM_STEP_NODELIST", hostlist::compress(&step.node_names()));
+        self.set("SLURM_STEP_NUM_NODES", step.shares.len());
+        self.set("SLURM_NNODES", step.shares.len());
+        self.set("SLURM_STEP_TASKS_PER_NODE", &tasks_per_node);
+        self.set("SLURM_TASKS_PER_NODE", &tasks_per_node);
+        for name in ["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"] {
+            self.set(name, step.tasks());
+        }
+        if job.batch.is_none() {
+            self.set("SLURM_JOB_GROUP", &job.owner.group);
+        }
+        for (name, value) in shape(asked) {
+            if let Some(value) = value {
+                self.set(name, value);
+            }
+        }
+        if let Some(memory) = asked.memory {
+            self.set_memory(memory);
+        }
+        if asked.distribution.is_some() {
+            self.set_distribution(asked.distribution);
+        }
+    }
+
+    fn set_memory(&mut self, memory: MemoryRequest) {
+        let (per_node, per_cpu) = match memory {
+            MemoryRequest::PerNode(amount) => (Some(amount.0), None),
+            MemoryRequest::PerCpu(amount) => (None, Some(amount.0)),
+        };
+        self.set_or_remove("SLURM_MEM_PER_NODE", per_node.filter(|&amount| amount > 0));
+        self.set_or_remove("SLURM_MEM_PER_CPU", per_cpu.filter(|&amount| amount > 0));
+    }
+
+    fn set_distribution(&mut self, distribution: Option<Distribution>) {
+        let (name, plane) = match distribution {
+            None => (None, None),
+            Some(Distribution::Block) => (Some("block"), None),
+            Some(Distribution::Cyclic) => (Some("cyclic"), None),
+            Some(Distribution::Plane(size)) => (Some("plane"), Some(size)),
+        };
+        self.set_or_remove("SLURM_DISTRIBUTION", name);
+        self.set_or_remove("SLURM_DIST_PLANESIZE", plane);
+    }
+}
+
+/// The variables that repeat an option, if it was given.
+fn shape(asked: &Resources) -> [(&'static str, Option<String>); 7] {
+    let text = |count: Option<u32>| count.map(|count| count.to_string());
+    [
+        ("SLURM_CPUS_PER_TASK", text(asked.cpus_per_task)),
+        ("SLURM_TRES_PER_TASK", asked.cpus_per_task.map(|cpus| format!("cpu={cpus}"))),
+        ("SLURM_NTASKS_PER_NODE", text(asked.tasks_per_node)),
+        ("SLURM_NTASKS_PER_SOCKET", text(asked.tasks_per_socket)),
+        ("SLURM_NTASKS_PER_CORE", text(asked.tasks_per_core)),
+        ("SLURM_THREADS_PER_CORE", text(asked.threads_per_core)),
+        ("SLURM_OVERCOMMIT", text(asked.overcommit.then_some(1))),
+    ]
+}
+
+fn gpus(grants: &[GresGrant]) -> Option<IndexSet> {
+    let mut devices = IndexSet::default();
+    grants.iter().filter(|grant| grant.gres.name == GPU).for_each(|grant| devices.insert_all(&grant.devices));
+    Some(devices).filter(|devices| !devices.is_empty())
+}
+
+fn commas(items: impl Iterator<Item = impl Display>) -> String {
+    items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}

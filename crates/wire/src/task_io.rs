@@ -1,0 +1,86 @@
+//! What `srun` and each node's supervisor say to each other, on a connection that the node dials.
+//!
+//! A node reads its tasks' output only as fast as `srun` takes it, and `srun` sends one chunk of
+//! input at a time. So no buffer grows, and a signal never waits behind input.
+
+use drover_model::{Exit, Reach, StepId};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// The most input in one message, and the longest line that is sure to stay whole.
+pub const CHUNK_BYTES: usize = 64 << 10;
+pub const SECRET_BYTES: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Channel {
+    Output,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromTasks {
+    /// The first message. `node` is an index into the step's shares.
+    Hello {
+        step: StepId,
+        node: u32,
+        proof: ByteBuf,
+    },
+    /// Already labelled, if that was asked for.
+    Output {
+        rank: u32,
+        channel: Channel,
+        bytes: ByteBuf,
+    },
+    /// The last chunk of input has been handed on. Unless `wants_more`, no task can read another.
+    InputTaken {
+        wants_more: bool,
+    },
+    /// It follows all that these tasks wrote.
+    Exited {
+        ranks: Vec<u32>,
+        exit: Exit,
+    },
+    LaunchFailed {
+        rank: u32,
+        reason: String,
+    },
+    /// The controller is ending the step.
+    Stopping,
+    /// The last message. `srun` answers it by closing the connection.
+    Finished,
+}
+
+/// If the connection closes before `Finished`, the node kills the tasks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToTasks {
+    /// The first message. No output is sent before it.
+    Welcome {
+        proof: ByteBuf,
+    },
+    Input(ByteBuf),
+    EndOfInput,
+    Signal {
+        signal: i32,
+        reach: Reach,
+    },
+}
+
+/// The halves of `TaskSetup::io_secret`. Each side shows one, so a stranger that has taken over the
+/// port learns nothing that would let it feed the tasks.
+pub struct Proofs<'a> {
+    pub node: &'a [u8],
+    pub launcher: &'a [u8],
+}
+
+impl<'a> Proofs<'a> {
+    pub fn of(secret: &'a [u8]) -> Self {
+        let (node, launcher) = secret.split_at(secret.len() / 2);
+        Self { node, launcher }
+    }
+}
+
+/// Compares in a time that does not depend on where the two differ.
+pub fn proves(shown: &[u8], expected: &[u8]) -> bool {
+    let difference = shown.iter().zip(expected).fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
+    shown.len() == expected.len() && difference == 0
+}
