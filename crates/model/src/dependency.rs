@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::JobId;
+use crate::{JobId, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dependencies {
@@ -32,6 +32,8 @@ pub struct Condition {
     pub on: Prerequisite,
     /// It can no longer be met.
     pub failed: bool,
+    /// When a delayed `after` will be met, once its target has started.
+    pub due: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Attempt, Dependencies, Digest, Ending, Exit, Gid, IndexSet, JobId, JobRequest, MemoryRequest, RequestKey,
-    Run, RunId, TimeLimit, Timestamp, Uid, is_default,
+    Attempt, Dependencies, Digest, Ending, Exit, Gid, IndexSet, JobId, JobRequest, MemoryRequest, Outcome,
+    RequestKey, Run, RunId, TimeLimit, Timestamp, Uid, is_default,
 };
 
 /// One job, one task of an array, or all the tasks of an array that are still waiting together.
@@ -161,6 +161,16 @@ impl Job {
 
     pub fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended(..))
+    }
+
+    /// Its exit for whoever waits on it: a job that did not complete never counts as a success.
+    pub fn verdict(&self) -> Option<Exit> {
+        let Phase::Ended(_, ending) = &self.phase else { return None };
+        Some(if ending.outcome == Outcome::Completed {
+            ending.exit
+        } else {
+            ending.exit.worse(Exit::Code(1))
+        })
     }
 
     /// The array's id for a task, else the job's own.

@@ -1,5 +1,7 @@
 //! Bounds on input, each set well above real use. `docs/limits.md` states them for users.
 
+use crate::Refusal;
+
 /// A batch script, in bytes.
 pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 /// A job's environment and arguments together, in bytes.
@@ -28,3 +30,9 @@ pub const MAX_CONSTRAINT_DEPTH: usize = 8;
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A blueprint, or a `slurm.conf` with all that it includes, in bytes.
 pub const MAX_CLUSTER_FILE_BYTES: usize = 8 << 20;
+/// Ids, names or other values in one list of a filter.
+pub const MAX_FILTER_ITEMS: usize = 262_144;
+
+pub fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Refusal> {
+    if size > limit { Err(Refusal::TooLarge { what: what.to_owned(), limit: limit as u64 }) } else { Ok(()) }
+}

@@ -27,6 +27,9 @@ pub struct Run {
     /// Its warning signal has been sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warned: bool,
+    /// It has been told that the cloud is about to take this node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reclaimed: Option<NodeName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub next_step: u32,
     /// The highest exit among its numbered steps.

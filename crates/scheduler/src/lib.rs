@@ -1,1 +1,24 @@
-//! Priority, placement and backfill, as pure functions.
+//! Priority, placement and backfill, as pure functions of a view of the cluster.
+//!
+//! Nothing here changes the cluster. Starting jobs, booting nodes, refusing a submission, `why`
+//! and `squeue --start` all go through `place`, so they cannot disagree.
+
+mod cluster;
+mod demand;
+mod explain;
+mod grant;
+mod load;
+mod pass;
+mod place;
+mod plan;
+mod queue;
+mod steps;
+
+pub use cluster::{Cluster, Host, HostIndex, Readiness, Shape, Tenant};
+pub use demand::Demand;
+pub use explain::{Explainer, estimate, misfit};
+pub use grant::Grant;
+pub use pass::{Pass, Start};
+pub use plan::{forecast, forecast_one};
+pub use queue::{Queue, Rank};
+pub use steps::lay_out_step;

@@ -73,6 +73,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         exclusive: false,
         backfilled: false,
         warned: false,
+        reclaimed: None,
         next_step: 0,
         derived_exit: Exit::SUCCESS,
     };

@@ -126,11 +126,12 @@ mod tests {
 
     #[test]
     fn dependencies_say_which_conditions_failed() {
-        let on = |event, target, failed| Condition { on: Prerequisite::Job { event, target }, failed };
+        let on =
+            |event, target, failed| Condition { on: Prerequisite::Job { event, target }, failed, due: None };
         let conditions = vec![
             on(JobEvent::Succeeded, Target::Array(JobId(4)), true),
             on(JobEvent::Started { delay_minutes: 5 }, Target::Task(JobId(3), 1), false),
-            Condition { on: Prerequisite::Singleton, failed: false },
+            Condition { on: Prerequisite::Singleton, failed: false, due: None },
         ];
         assert_eq!(
             dependencies(&Dependencies { any: true, conditions }),

@@ -102,7 +102,7 @@ pub fn dependencies(text: &str) -> Option<Dependencies> {
         let kind = kind.to_ascii_lowercase();
         let mut add = |on, target| {
             if seen.insert((kind.clone(), target)) {
-                list.conditions.push(Condition { on, failed: false });
+                list.conditions.push(Condition { on, failed: false, due: None });
             }
             (seen.len() <= MAX_DEPENDENCIES).then_some(())
         };

@@ -1,0 +1,179 @@
+//! The scheduler's view of the nodes. Cloning it is cheap, so snapshots hold it too.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    ClusterConfig, Hardware, JobId, License, MachineName, Node, NodeName, PartitionName, Power, Share,
+    Timestamp, Uid,
+};
+
+use crate::load::Load;
+
+/// A node's position in the cluster's order. It holds until the cluster is rebuilt.
+pub type HostIndex = usize;
+
+/// How soon a node could run a job, from soonest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Readiness {
+    Up,
+    Booting,
+    Off,
+    /// Down, drained, silent, or on its way off.
+    Unavailable,
+}
+
+/// A machine that a node could be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub machine: MachineName,
+    pub hardware: Hardware,
+    pub measured: bool,
+}
+
+/// A job's hold on one node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tenant {
+    pub job: JobId,
+    pub user: Uid,
+    pub share: Share,
+    pub exclusive: bool,
+    pub exclusive_user: bool,
+    /// `None` if it has no time limit.
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub node: Arc<Node>,
+    pub readiness: Readiness,
+    /// What its pool could launch, in order of preference. Empty for a static node.
+    pub shapes: Arc<[Shape]>,
+    tenants: Vec<Arc<Tenant>>,
+    load: Load,
+}
+
+impl Host {
+    pub fn new(node: Arc<Node>, shapes: Arc<[Shape]>) -> Self {
+        Self { node, readiness: Readiness::Unavailable, shapes, tenants: Vec::new(), load: Load::default() }
+    }
+
+    pub fn tenants(&self) -> &[Arc<Tenant>] {
+        &self.tenants
+    }
+
+    pub(crate) fn load(&self) -> &Load {
+        &self.load
+    }
+
+    /// Replaces any hold that the same job had.
+    pub fn admit(&mut self, tenant: Tenant) {
+        self.release(tenant.job);
+        self.load.add_tenant(&tenant);
+        self.tenants.push(Arc::new(tenant));
+    }
+
+    /// Whether the job was here.
+    pub fn release(&mut self, job: JobId) -> bool {
+        let Some(position) = self.tenants.iter().position(|tenant| tenant.job == job) else { return false };
+        self.tenants.remove(position);
+        self.load = Load::of(self.tenants.iter().map(Arc::as_ref));
+        true
+    }
+
+    /// The hardware that a job could get here, each with the shape to launch for it, if any.
+    /// With `after_replacement`, a cloud node that is up also counts as any machine of its pool.
+    pub(crate) fn options(
+        &self,
+        after_replacement: bool,
+    ) -> impl Iterator<Item = (&Hardware, Option<usize>)> {
+        let has_machine = !matches!(self.node.power, Power::Off | Power::Stopping(_));
+        let shapes = if has_machine && !after_replacement { &[] } else { &*self.shapes };
+        let launches = shapes.iter().enumerate().map(|(index, shape)| (&shape.hardware, Some(index)));
+        has_machine.then_some((&self.node.hardware, None)).into_iter().chain(launches)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    pub config: Arc<ClusterConfig>,
+    hosts: imbl::Vector<Arc<Host>>,
+    layout: Arc<Layout>,
+    licenses_in_use: imbl::OrdMap<String, u32>,
+}
+
+#[derive(Debug, Default)]
+struct Layout {
+    by_name: BTreeMap<NodeName, HostIndex>,
+    /// Lightest first, then in the cluster's order.
+    members: BTreeMap<PartitionName, Vec<HostIndex>>,
+}
+
+impl Cluster {
+    /// A host that the configuration does not name belongs to no partition.
+    pub fn new(config: Arc<ClusterConfig>, hosts: Vec<Host>) -> Self {
+        let by_name: BTreeMap<_, _> = hosts.iter().map(|host| host.node.name.clone()).zip(0..).collect();
+        let members = config.partitions.iter().map(|partition| {
+            let pools = partition.pools.iter().filter_map(|name| config.pool(name));
+            let names = partition.nodes.iter().cloned().chain(pools.flat_map(|pool| pool.node_names()));
+            let mut members: Vec<HostIndex> = names.filter_map(|name| by_name.get(&name).copied()).collect();
+            members.sort_by_key(|&index| (hosts[index].node.weight, index));
+            members.dedup();
+            (partition.name.clone(), members)
+        });
+        let layout = Arc::new(Layout { members: members.collect(), by_name });
+        let hosts = hosts.into_iter().map(Arc::new).collect();
+        Self { config, hosts, layout, licenses_in_use: imbl::OrdMap::new() }
+    }
+
+    /// Drops some hosts, which moves the rest.
+    pub fn retain_hosts(&mut self, keep: impl Fn(&Host) -> bool) {
+        let kept = Self::new(self.config.clone(), self.hosts().filter(|host| keep(host)).cloned().collect());
+        (self.hosts, self.layout) = (kept.hosts, kept.layout);
+    }
+
+    pub fn find(&self, name: &NodeName) -> Option<HostIndex> {
+        self.layout.by_name.get(name).copied()
+    }
+
+    pub fn host(&self, index: HostIndex) -> &Host {
+        &self.hosts[index]
+    }
+
+    pub fn host_mut(&mut self, index: HostIndex) -> &mut Host {
+        Arc::make_mut(&mut self.hosts[index])
+    }
+
+    pub fn hosts(&self) -> impl ExactSizeIterator<Item = &Host> {
+        self.hosts.iter().map(Arc::as_ref)
+    }
+
+    pub fn members(&self, partition: &PartitionName) -> &[HostIndex] {
+        self.layout.members.get(partition).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn licenses_in_use(&self) -> impl Iterator<Item = License> {
+        self.licenses_in_use.iter().map(|(name, &count)| License { name: name.clone(), count })
+    }
+
+    pub fn take_licenses(&mut self, licenses: &[License]) {
+        for license in licenses {
+            *self.licenses_in_use.entry(license.name.clone()).or_default() += license.count;
+        }
+    }
+
+    pub fn return_licenses(&mut self, licenses: &[License]) {
+        for license in licenses {
+            *self.licenses_in_use.entry(license.name.clone()).or_default() -= license.count;
+        }
+    }
+
+    /// The first of these that is not to be had now.
+    pub(crate) fn lacking_license<'a>(&self, licenses: &'a [License]) -> Option<&'a License> {
+        licenses.iter().find(|wanted| {
+            let owned = self.config.settings.licenses.iter().find(|license| license.name == wanted.name);
+            let in_use = self.licenses_in_use.get(&wanted.name).copied().unwrap_or(0);
+            owned.map_or(0, |license| license.count).saturating_sub(in_use) < wanted.count
+        })
+    }
+}

@@ -1,0 +1,208 @@
+//! Says why a job does not start, by asking the placement code easier and easier questions.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use drover_model::{
+    Estimate, Hardware, JobId, JobRequest, MemoryRequest, MiB, Misfit, NodeName, Offer, PartitionName,
+    Shortfall, Uid, Wait,
+};
+
+use crate::place::{Emptied, Ideal, eligible, place, required_count, seats};
+use crate::{Cluster, Demand, Queue, Readiness};
+
+/// Why the demand would not fit its partition even with every node free and in service.
+pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Option<Misfit> {
+    if place(cluster, demand, &Ideal).is_some() {
+        return None;
+    }
+    let others = cluster.config.partitions.iter().filter(|partition| {
+        let there = Demand::new(&cluster.config, partition, request, demand.user);
+        !partition.hidden
+            && there.broken_limit(partition).is_none()
+            && place(cluster, &there, &Ideal).is_some()
+    });
+    Some(Misfit {
+        partition: demand.partition.clone(),
+        shortfall: shortfall(cluster, demand),
+        fits_in: others.map(|partition| partition.name.clone()).collect(),
+    })
+}
+
+/// Every machine that the demand may use, with where it is on offer.
+fn offers<'a>(cluster: &'a Cluster, demand: &Demand) -> Vec<(&'a Hardware, Offer)> {
+    let hosts = cluster.members(&demand.partition).iter().map(|&index| cluster.host(index));
+    let mut offers = Vec::new();
+    for host in hosts.filter(|host| eligible(demand, demand.resources.constraint.as_deref(), host)) {
+        if host.shapes.is_empty() {
+            offers.push((&host.node.hardware, Offer::Node(host.node.name.clone())));
+        }
+        for shape in host.shapes.iter() {
+            offers.push((
+                &shape.hardware,
+                Offer::Machine { name: shape.machine.clone(), measured: shape.measured },
+            ));
+        }
+    }
+    offers
+}
+
+fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
+    let resources = &demand.resources;
+    let seats = seats(cluster, demand, resources.constraint.as_deref(), &Ideal);
+    if seats.is_empty()
+        && let Some(shortfall) = shortfall_of_one_node(cluster, demand)
+    {
+        return shortfall;
+    }
+    let seated = |name: &NodeName| seats.iter().any(|seat| cluster.host(seat.host).node.name == *name);
+    let required = &resources.required_nodes[..required_count(demand)];
+    if let Some(name) = required.iter().find(|&name| !seated(name)) {
+        return Shortfall::RequiredNode(name.clone());
+    }
+    let mut capacities: Vec<u32> = seats.iter().map(|seat| seat.capacity).collect();
+    capacities.sort_unstable();
+    let room = capacities
+        .iter()
+        .rev()
+        .take(demand.max_nodes as usize)
+        .fold(0, |sum, &each| each.saturating_add(sum));
+    match (seats.len() as u32, resources.tasks) {
+        (0, _) => Shortfall::NoSuchNode,
+        (suitable, Some(asked)) if suitable >= demand.min_nodes && room < asked => {
+            Shortfall::Tasks { asked, room }
+        }
+        (suitable, _) => Shortfall::Nodes { asked: demand.min_nodes, suitable },
+    }
+}
+
+/// A resource of which no single machine has enough.
+fn shortfall_of_one_node(cluster: &Cluster, demand: &Demand) -> Option<Shortfall> {
+    let (settings, offers) = (&cluster.config.settings, offers(cluster, demand));
+    let largest = |amount: fn(&Hardware) -> u64| {
+        offers
+            .iter()
+            .rev()
+            .max_by_key(|(hardware, _)| amount(hardware))
+            .map(|(hardware, on)| (*hardware, on.clone()))
+    };
+    let need = |hardware| demand.least_need(settings, hardware, demand.tasks_on_a_node().0);
+
+    let (hardware, on) = largest(|hardware| hardware.cpus().into())?;
+    if need(hardware).0 > hardware.cpus() {
+        return Some(Shortfall::Cpus { asked: need(hardware).0, largest: hardware.cpus(), on });
+    }
+    let (hardware, on) = largest(|hardware| hardware.memory.0)?;
+    if settings.track_memory && need(hardware).1 > hardware.memory {
+        return Some(Shortfall::Memory { asked: need(hardware).1, largest: hardware.memory, on });
+    }
+    let (hardware, on) = largest(|hardware| hardware.tmp_disk.0)?;
+    if let Some(asked) = demand.resources.tmp_disk.filter(|&asked| asked > hardware.tmp_disk) {
+        return Some(Shortfall::TmpDisk { asked, largest: hardware.tmp_disk, on });
+    }
+    demand.resources.gres_per_node.iter().find_map(|wanted| {
+        let count = |hardware: &Hardware| {
+            hardware.gres.iter().filter(|offer| offer.serves(wanted)).map(|offer| offer.count).sum()
+        };
+        let largest: u64 = offers.iter().map(|(hardware, _)| count(hardware)).max()?;
+        let name = wanted.kind.as_ref().map_or(wanted.name.clone(), |kind| format!("{}:{kind}", wanted.name));
+        (largest < wanted.count).then_some(Shortfall::Gres { name, asked: wanted.count, largest })
+    })
+}
+
+/// What the request comes to in a partition, for display while the job waits.
+pub fn estimate(
+    cluster: &Cluster,
+    partition: &PartitionName,
+    request: &JobRequest,
+    user: Uid,
+) -> Option<Estimate> {
+    let demand = Demand::new(&cluster.config, cluster.config.partition(partition)?, request, user);
+    let resources = &demand.resources;
+    let members = cluster.members(partition).iter().map(|&index| cluster.host(index));
+    let mut machines = members.flat_map(|host| host.options(true)).map(|(hardware, _)| hardware).peekable();
+    let memory = machines.peek().map(|hardware| demand.memory_request(hardware)).or(resources.memory);
+    let nodes = match resources.tasks {
+        Some(tasks @ 2..) if resources.nodes.is_none() && !resources.overcommit => {
+            let widest = machines.map(Hardware::cpus).max().unwrap_or(1) / demand.cpus_per_task();
+            tasks.div_ceil(widest.max(1)).max(demand.min_nodes)
+        }
+        _ => demand.min_nodes,
+    };
+    let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
+    let cpus = if resources.overcommit { nodes } else { tasks }.saturating_mul(demand.cpus_per_task());
+    Some(Estimate {
+        nodes,
+        tasks,
+        cpus: cpus.max(nodes.saturating_mul(resources.min_cpus_per_node.unwrap_or(1))),
+        memory: memory.unwrap_or(MemoryRequest::PerNode(MiB::ZERO)),
+        time_limit: demand.time_limit,
+    })
+}
+
+/// Explains the waits of queued jobs, working each answer out once for all jobs of a demand.
+pub struct Explainer<'a> {
+    cluster: &'a Cluster,
+    queue: &'a Queue,
+    /// By the address of a demand, which the queue shares among a group.
+    obstacles: BTreeMap<*const Demand, Option<Obstacle>>,
+    first_in_line: BTreeMap<PartitionName, Option<JobId>>,
+}
+
+#[derive(Clone)]
+enum Obstacle {
+    Misfit(Option<Box<Misfit>>),
+    Other(Wait),
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(cluster: &'a Cluster, queue: &'a Queue) -> Self {
+        Self { cluster, queue, obstacles: BTreeMap::new(), first_in_line: BTreeMap::new() }
+    }
+
+    pub fn wait(&mut self, job: JobId, request: &JobRequest, demand: &'a Arc<Demand>) -> Wait {
+        let cluster = self.cluster;
+        match self.obstacle(demand) {
+            Some(Obstacle::Other(wait)) => wait.clone(),
+            Some(Obstacle::Misfit(known)) => {
+                if known.is_none() {
+                    *known = misfit(cluster, demand, request).map(Box::new);
+                }
+                known.clone().map_or(Wait::Resources, Wait::Misfit)
+            }
+            None => self
+                .first_in_line(&demand.partition)
+                .filter(|&first| first != job)
+                .map_or(Wait::Resources, Wait::Priority),
+        }
+    }
+
+    /// What, other than busy nodes, stands in the way.
+    fn obstacle(&mut self, demand: &'a Arc<Demand>) -> &mut Option<Obstacle> {
+        let cluster = self.cluster;
+        self.obstacles.entry(Arc::as_ptr(demand)).or_insert_with(|| {
+            if place(cluster, demand, &Emptied).is_some() {
+                let license = cluster.lacking_license(&demand.resources.licenses)?;
+                return Some(Obstacle::Other(Wait::Licenses(license.name.clone())));
+            }
+            let Some(seats) = place(cluster, demand, &Ideal) else { return Some(Obstacle::Misfit(None)) };
+            let hosts = seats.iter().map(|seat| cluster.host(seat.host));
+            let out_of_service = hosts.filter(|host| host.readiness == Readiness::Unavailable);
+            let names: Vec<_> = out_of_service.map(|host| host.node.name.clone()).collect();
+            // With none, it waits for a cloud node to be replaced by a larger machine.
+            (!names.is_empty()).then_some(Obstacle::Other(Wait::NodesUnavailable(names)))
+        })
+    }
+
+    fn first_in_line(&mut self, partition: &PartitionName) -> Option<JobId> {
+        if let Some(first) = self.first_in_line.get(partition) {
+            return *first;
+        }
+        let mut heads =
+            self.queue.heads(Bound::Unbounded).filter(|(_, demand)| demand.partition == *partition);
+        let first = heads.find(|(_, demand)| self.obstacle(demand).is_none()).map(|(rank, _)| rank.job);
+        self.first_in_line.insert(partition.clone(), first);
+        first
+    }
+}

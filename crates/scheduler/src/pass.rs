@@ -1,0 +1,105 @@
+//! One walk down the queue, finding the jobs that can start now without delaying any ahead of them.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use drover_model::{JobId, MemoryRequest, PartitionName, TimeLimit, Timestamp};
+
+use crate::grant::grant;
+use crate::place::{Emptied, Present, Seat, place};
+use crate::plan::Plan;
+use crate::{Cluster, Demand, Grant, Queue, Rank, Readiness};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Start {
+    pub job: JobId,
+    pub demand: Arc<Demand>,
+    pub grants: Vec<Grant>,
+    /// Below the demand's if the job accepts less in order to start sooner.
+    pub time_limit: TimeLimit,
+    pub memory: MemoryRequest,
+    pub backfilled: bool,
+}
+
+pub struct Pass {
+    now: Timestamp,
+    cursor: Bound<Rank>,
+    /// Made only when a job could jump the queue, so a full cluster costs no planning.
+    plan: Plan,
+    /// Partitions where nothing more can start.
+    closed: BTreeSet<PartitionName>,
+}
+
+impl Pass {
+    /// Considers every job, or with `first`, skips those ahead of it: they could not start last
+    /// time, and nothing has been freed since.
+    pub fn new(cluster: &Cluster, now: Timestamp, first: Option<Rank>) -> Self {
+        let first = first.filter(|_| cluster.config.settings.backfill);
+        let cursor = first.map_or(Bound::Unbounded, Bound::Included);
+        Self { now, cursor, plan: Plan::new(now), closed: BTreeSet::new() }
+    }
+
+    /// The next job to start. Before asking again, the caller gives it its nodes, or at least
+    /// takes it out of the queue.
+    pub fn next(&mut self, cluster: &Cluster, queue: &Queue) -> Option<Start> {
+        for (&rank, demand) in queue.heads(self.cursor) {
+            if self.closed.len() == cluster.config.partitions.len() {
+                return None;
+            }
+            if self.closed.contains(&demand.partition)
+                || cluster.lacking_license(&demand.resources.licenses).is_some()
+            {
+                continue;
+            }
+            let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };
+            self.cursor = Bound::Included(rank);
+            return Some(Start {
+                job: rank.job,
+                demand: demand.clone(),
+                grants: seats.iter().map(|seat| grant(cluster, demand, seat)).collect(),
+                time_limit,
+                memory: demand.memory_request(seats.first()?.hardware(cluster)),
+                backfilled: !self.plan.is_empty(),
+            });
+        }
+        None
+    }
+
+    fn find_room(
+        &mut self,
+        cluster: &Cluster,
+        queue: &Queue,
+        rank: Rank,
+        demand: &Demand,
+    ) -> Option<(Vec<Seat>, TimeLimit)> {
+        let backfill = cluster.config.settings.backfill;
+        let Some(seats) = place(cluster, demand, &Present) else {
+            if is_full(cluster, &demand.partition)
+                || (!backfill && place(cluster, demand, &Emptied).is_some())
+            {
+                self.closed.insert(demand.partition.clone());
+            }
+            return None;
+        };
+        if backfill {
+            self.plan.extend(cluster, queue, Some(rank));
+        }
+        if self.plan.is_empty() {
+            return Some((seats, demand.time_limit));
+        }
+        let acceptable = |limit: &TimeLimit| {
+            *limit < demand.time_limit && demand.time_min.is_some_and(|least| *limit >= least)
+        };
+        let mut limits = std::iter::once(demand.time_limit).chain(self.plan.gaps().filter(acceptable));
+        limits.find_map(|limit| Some((place(cluster, demand, &self.plan.window(self.now, limit))?, limit)))
+    }
+}
+
+fn is_full(cluster: &Cluster, partition: &PartitionName) -> bool {
+    cluster.members(partition).iter().map(|&index| cluster.host(index)).all(|host| match host.readiness {
+        Readiness::Up | Readiness::Booting => host.load().cpus >= host.node.hardware.cpus(),
+        Readiness::Off => false,
+        Readiness::Unavailable => true,
+    })
+}

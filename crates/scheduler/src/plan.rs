@@ -1,0 +1,198 @@
+//! The future as the scheduler expects it: when running jobs end, and when waiting ones start.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{Forecast, JobId, TimeLimit, Timestamp};
+
+use crate::load::Load;
+use crate::place::{Emptied, Outlook, Seat, place};
+use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank, Readiness, Tenant};
+
+/// A job with no time limit is expected to end this far ahead, so that those behind it still get
+/// a place in the plan.
+const HORIZON: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Of the moments when resources come free, this many are each tried as a start. Later ones are
+/// sampled ever more thinly, which bounds the search and can only make a plan later, never unsafe.
+const EXACT_TRIES: usize = 32;
+
+struct Booking {
+    from: Timestamp,
+    until: Timestamp,
+    load: Load,
+}
+
+/// Starts promised to waiting jobs, made in order of priority.
+pub(crate) struct Plan {
+    now: Timestamp,
+    bookings: BTreeMap<HostIndex, Vec<Booking>>,
+    /// The last start promised to each demand, or `None` if no start can be.
+    latest: BTreeMap<Arc<Demand>, Option<Timestamp>>,
+    considered: Bound<Rank>,
+    promised: BTreeMap<JobId, Forecast>,
+}
+
+/// The nodes at their fullest between two moments.
+pub(crate) struct Window<'a> {
+    plan: &'a Plan,
+    from: Timestamp,
+    until: Timestamp,
+}
+
+impl Outlook for Window<'_> {
+    fn load(&self, index: HostIndex, host: &Host) -> Load {
+        let tenants_at = |moment| {
+            if moment <= self.plan.now {
+                return host.load().clone();
+            }
+            Load::of(
+                host.tenants().iter().map(Arc::as_ref).filter(|tenant| self.plan.end_of(tenant) > moment),
+            )
+        };
+        let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
+        // Load rises only when a booking begins.
+        let rises =
+            bookings.iter().map(|booking| booking.from).filter(|&at| self.from < at && at < self.until);
+        let mut peak = Load::default();
+        for moment in rises.chain([self.from]) {
+            let mut load = tenants_at(moment);
+            let current = bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
+            current.for_each(|booking| load.add(&booking.load));
+            peak.cover(&load);
+        }
+        peak
+    }
+}
+
+impl Plan {
+    pub fn new(now: Timestamp) -> Self {
+        let (bookings, latest, promised) = Default::default();
+        Self { now, bookings, latest, considered: Bound::Unbounded, promised }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.promised.is_empty()
+    }
+
+    pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
+        Window { plan: self, from, until: limit.duration().map_or(Timestamp::MAX, |limit| from + limit) }
+    }
+
+    /// Time limits that end a job just before some booking begins, longest first.
+    pub fn gaps(&self) -> impl Iterator<Item = TimeLimit> + use<> {
+        let starts = self.promised.values().map(|promise| promise.start.since(self.now).as_secs() / 60);
+        let minutes: BTreeSet<u32> = starts.filter_map(|minutes| minutes.try_into().ok()).collect();
+        minutes.into_iter().rev().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes)
+    }
+
+    /// Promises a start to each waiting job ahead of `rank`, as far as the site's depth allows.
+    pub fn extend(&mut self, cluster: &Cluster, queue: &Queue, rank: Option<Rank>) {
+        let depth = cluster.config.settings.backfill_depth as usize;
+        for (&ahead, demand) in queue.jobs(self.considered) {
+            if rank.is_some_and(|rank| ahead >= rank) || self.promised.len() >= depth {
+                return;
+            }
+            self.considered = Bound::Excluded(ahead);
+            // A job that waits in several partitions is promised the first.
+            if self.promised.contains_key(&ahead.job) || rank.is_some_and(|rank| rank.job == ahead.job) {
+                continue;
+            }
+            if let Some(promise) = self.book(cluster, demand) {
+                self.promised.insert(ahead.job, promise);
+            }
+        }
+    }
+
+    fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
+        let floor = match self.latest.get(demand) {
+            Some(latest) => *latest,
+            None if cluster.lacking_license(&demand.resources.licenses).is_some() => None,
+            None => place(cluster, demand, &Emptied).map(|_| self.now),
+        };
+        let found = floor.and_then(|floor| self.earliest(cluster, demand, floor));
+        self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
+        let (start, seats) = found?;
+        let window = self.window(start, demand.time_limit);
+        let (until, settings) = (window.until, &cluster.config.settings);
+        let need = |seat: &Seat| {
+            let beside = window.load(seat.host, cluster.host(seat.host));
+            demand.need(settings, seat.hardware(cluster), &beside, seat.tasks)
+        };
+        let loads: Vec<Load> = seats.iter().map(need).collect();
+        let cpus = loads.iter().map(|load| load.cpus).sum();
+        for (seat, load) in seats.iter().zip(loads) {
+            self.bookings.entry(seat.host).or_default().push(Booking { from: start, until, load });
+        }
+        let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
+        Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus })
+    }
+
+    fn earliest(
+        &self,
+        cluster: &Cluster,
+        demand: &Demand,
+        floor: Timestamp,
+    ) -> Option<(Timestamp, Vec<Seat>)> {
+        let mut moments = vec![floor];
+        for &index in cluster.members(&demand.partition) {
+            let host = cluster.host(index);
+            if host.readiness != Readiness::Unavailable {
+                moments.extend(host.tenants().iter().map(|tenant| self.end_of(tenant)));
+                moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
+            }
+        }
+        moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
+        moments.sort_unstable();
+        moments.dedup();
+        let fits = |position: usize| {
+            let start = moments[position];
+            place(cluster, demand, &self.window(start, demand.time_limit)).map(|seats| (start, seats))
+        };
+        let (mut failed, mut position, mut stride) = (0, 0, 1);
+        let mut found = loop {
+            if let Some(found) = fits(position) {
+                break found;
+            }
+            if position + 1 == moments.len() {
+                return None;
+            }
+            stride = if position < EXACT_TRIES { 1 } else { stride * 2 };
+            (failed, position) = (position, (position + stride).min(moments.len() - 1));
+        };
+        while position - failed > 1 {
+            let middle = usize::midpoint(failed, position);
+            match fits(middle) {
+                Some(earlier) => (found, position) = (earlier, middle),
+                None => failed = middle,
+            }
+        }
+        Some(found)
+    }
+
+    /// A job that is overdue or completing is about to end, but has not.
+    fn end_of(&self, tenant: &Tenant) -> Timestamp {
+        tenant.expires.unwrap_or(self.now + HORIZON).max(self.now + Duration::from_millis(1))
+    }
+}
+
+/// The expected start of each job near the front of the queue.
+pub fn forecast(cluster: &Cluster, queue: &Queue, now: Timestamp) -> BTreeMap<JobId, Forecast> {
+    let mut plan = Plan::new(now);
+    plan.extend(cluster, queue, None);
+    plan.promised
+}
+
+/// The expected start of a job that would join the queue at `rank`.
+pub fn forecast_one(
+    cluster: &Cluster,
+    queue: &Queue,
+    rank: Rank,
+    demand: Demand,
+    now: Timestamp,
+) -> Option<Forecast> {
+    let mut plan = Plan::new(now);
+    plan.extend(cluster, queue, Some(rank));
+    plan.book(cluster, &Arc::new(demand))
+}
