@@ -1,1 +1,184 @@
-//! The cluster's state machine.
+//! The cluster's state machine: commands and events in; changes and effects out.
+//!
+//! It does no I/O and reads no clock. Its caller commits the `Changes` of an `Output` before it
+//! carries out the effects, publishes the snapshot or passes on an answer.
+
+mod actions;
+mod admission;
+mod agents;
+mod arrays;
+mod blobs;
+mod catalogue;
+mod configure;
+mod dependencies;
+mod fleet;
+mod index;
+mod jobs;
+mod messages;
+mod nodes;
+mod queries;
+mod scheduling;
+mod snapshot;
+mod steps;
+mod timers;
+mod update;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{
+    JobId, NodeName, Owner, PoolName, Refusal, RequestKey, Saved, Settings, Step, StepId, Timestamp, Uid,
+};
+
+pub use crate::blobs::Blob;
+pub use crate::messages::*;
+pub use crate::snapshot::Snapshot;
+use crate::timers::{Timer, Timers};
+
+/// How long a request's key is remembered. Clients give up resending well before.
+const RESEND_WINDOW: Duration = Duration::from_secs(600);
+
+pub struct Engine {
+    now: Timestamp,
+    resumed: Timestamp,
+    state: Snapshot,
+    output: Output,
+    timers: Timers,
+    blobs: blobs::References,
+    watches: dependencies::Watches,
+    agenda: scheduling::Agenda,
+    /// Jobs whose situation has changed. A worklist, so that a long chain needs no recursion.
+    to_review: BTreeSet<JobId>,
+    submissions: BTreeMap<RequestKey, JobId>,
+    step_starts: BTreeMap<RequestKey, Arc<Step>>,
+    /// Steps that may still have processes on each node.
+    steps_on: BTreeSet<(NodeName, StepId)>,
+    /// Connections that keep each allocation alive.
+    clients: BTreeMap<JobId, u32>,
+    boot_failures: BTreeMap<PoolName, fleet::BootFailures>,
+    /// Some pool may have fallen below its minimum.
+    fleet_changed: bool,
+    /// The latest record of each user, shared among their jobs.
+    owners: BTreeMap<Uid, Arc<Owner>>,
+}
+
+impl Engine {
+    /// Ended jobs that are younger than this belong in `Saved`.
+    pub fn memory_span(settings: &Settings) -> Duration {
+        settings.min_job_age.max(RESEND_WINDOW)
+    }
+
+    pub fn resume(saved: Saved, now: Timestamp) -> Self {
+        let mut engine = Self {
+            now,
+            resumed: now,
+            state: Snapshot::new(saved.fleet, saved.last_job),
+            output: Output::default(),
+            timers: Timers::default(),
+            blobs: blobs::References::default(),
+            watches: dependencies::Watches::default(),
+            agenda: scheduling::Agenda::default(),
+            to_review: BTreeSet::new(),
+            submissions: BTreeMap::new(),
+            step_starts: BTreeMap::new(),
+            steps_on: BTreeSet::new(),
+            clients: BTreeMap::new(),
+            boot_failures: BTreeMap::new(),
+            fleet_changed: false,
+            owners: BTreeMap::new(),
+        };
+        engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
+        engine.resume_arrays(saved.arrays);
+        saved.steps.into_iter().for_each(|step| engine.resume_step(step));
+        saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
+        engine.drop_unreferenced_blobs(saved.blobs);
+        engine.resume_fleet();
+        engine
+    }
+
+    pub fn command(&mut self, caller: Caller, command: Command, now: Timestamp) -> Result<Answer, Refusal> {
+        self.set_time(now);
+        match command {
+            Command::Submit { submission, owner, batch, recalled } => {
+                self.submit(caller, *submission, owner, batch, &recalled).map(Answer::Accepted)
+            }
+            Command::Complete { job, exit } => {
+                self.complete_allocation(caller, job, exit).map(|()| Answer::Done)
+            }
+            Command::StartStep { job, key, request, invocation } => {
+                self.start_step(caller, job, key, *request, invocation).map(Answer::Step)
+            }
+            Command::Act { filter, action, recalled } => {
+                Ok(Answer::Failures(self.act(caller, &filter, &action, &recalled)))
+            }
+            Command::ActOnNodes { nodes, action } => {
+                self.act_on_nodes(caller, &nodes, &action).map(|()| Answer::Done)
+            }
+            Command::Configure(setup) => self.configure(caller, setup).map(|()| Answer::Done),
+            Command::Sync => Ok(Answer::Done),
+            Command::WindDown => self.wind_down(caller).map(|()| Answer::Done),
+        }
+    }
+
+    pub fn event(&mut self, event: Event, now: Timestamp) {
+        self.set_time(now);
+        match event {
+            Event::Report { node, report } => self.step_reported(&node, report),
+            Event::Reclaim(node) => self.reclaim(&node),
+            Event::Disconnected { node, silent_for } => self.disconnected(&node, silent_for),
+            Event::Launched { key, result } => self.launched(&key, result),
+            Event::Inventory(instances) => self.take_inventory(&instances),
+            Event::ClientAttached(job) => self.client_attached(job),
+            Event::ClientLeft(job) => self.client_left(job),
+        }
+    }
+
+    /// Fires the timers that are due and starts what can start. Call it after any inputs, and at
+    /// `next_timer`.
+    pub fn settle(&mut self, now: Timestamp) -> Output {
+        self.set_time(now);
+        loop {
+            if let Some(job) = self.to_review.pop_first() {
+                self.review_job(job);
+            } else if let Some(timer) = self.timers.pop_due(self.now) {
+                self.fire(timer);
+            } else if !self.schedule() && !self.keep_pool_minimums() {
+                return std::mem::take(&mut self.output);
+            }
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.next()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.state.clone()
+    }
+
+    fn settings(&self) -> &Settings {
+        &self.state.cluster.config.settings
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        match timer {
+            Timer::Job(job) => self.review_job(job),
+            Timer::Forget(job) => self.forget_job(job),
+            Timer::Step(step) => self.step_timed_out(step),
+            Timer::Node(name) => self.review_node(&name),
+            Timer::Silence(name) => self.give_up_on(&name),
+            Timer::Client(job) => self.client_timed_out(job),
+            Timer::Key(key) => {
+                self.submissions.remove(&key);
+                self.step_starts.remove(&key);
+            }
+            Timer::Pulse => self.timers.pulse(self.now),
+        }
+    }
+
+    fn set_time(&mut self, now: Timestamp) {
+        self.timers.excuse_stall(now);
+        self.now = now;
+    }
+}

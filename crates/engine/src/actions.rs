@@ -1,0 +1,182 @@
+//! What users do to jobs: cancel, signal, hold, release, requeue and update.
+
+use std::sync::Arc;
+
+use drover_model::{
+    Canceller, Hold, IndexSet, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, Outcome, Phase, Refusal,
+    Requeue, SignalTarget, StepId,
+};
+
+use crate::{Caller, Engine, Recollection};
+
+const SIGKILL: i32 = 9;
+
+impl Engine {
+    pub(crate) fn act(
+        &mut self,
+        caller: Caller,
+        filter: &JobFilter,
+        action: &JobAction,
+        recalled: &Recollection,
+    ) -> Vec<JobFailure> {
+        let mut failures = Vec::new();
+        if filter.jobs.is_empty() {
+            let matching = self.state.matching(filter, false).into_iter();
+            let mut jobs: Vec<_> =
+                matching.filter(|job| caller.may_touch(job) || !filter.users.is_empty()).cloned().collect();
+            jobs.sort_by_key(|job| !job.is_pending());
+            for job in jobs {
+                let refusal = self.act_on(caller, job.id, action, recalled).err();
+                let refusal = refusal.filter(|refusal| *refusal != Refusal::JobFinished);
+                failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&job), refusal }));
+            }
+        }
+        for named in &filter.jobs {
+            let mut records: Vec<_> = self.state.records(named).into_iter().cloned().collect();
+            if records.is_empty() {
+                failures.push(JobFailure { job: named.clone(), refusal: Refusal::UnknownJob });
+            }
+            records.retain(|job| filter.admits(job) && filter.admits_state(job.state()));
+            // An action on an array concerns the tasks that have not ended, if it has any.
+            if !matches!(action, JobAction::Requeue { .. }) && records.iter().any(|job| !job.has_ended()) {
+                records.retain(|job| !job.has_ended());
+            }
+            for job in records {
+                let refusal = self.act_on_part(caller, &job, named, action, recalled).err();
+                let part = named.select(&job).unwrap_or(job);
+                failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&part), refusal }));
+            }
+        }
+        failures
+    }
+
+    /// Acts on the tasks of a record that `named` picks out, leaving the rest as they are.
+    fn act_on_part(
+        &mut self,
+        caller: Caller,
+        job: &Arc<Job>,
+        named: &JobRef,
+        action: &JobAction,
+        recalled: &Recollection,
+    ) -> Result<(), Refusal> {
+        let indexes = |job: &Job| job.array.as_ref().map(|array| array.indexes());
+        let part: Option<IndexSet> = named.select(job).and_then(|part| indexes(&part));
+        let Some(part) = part.filter(|part| indexes(job).is_some_and(|all| all != *part)) else {
+            return self.act_on(caller, job.id, action, recalled);
+        };
+        // Nothing is split off for an action that will be refused.
+        self.check(caller, job, action, recalled)?;
+        let ids = if cancels(action) || job.has_ended() {
+            let tasks = self.split(job, part);
+            vec![self.put_job(tasks).id]
+        } else {
+            self.split_each(job.id, &part)
+        };
+        ids.into_iter().try_for_each(|id| self.act_on(caller, id, action, recalled))
+    }
+
+    fn check(
+        &self,
+        caller: Caller,
+        job: &Job,
+        action: &JobAction,
+        recalled: &Recollection,
+    ) -> Result<(), Refusal> {
+        if !caller.may_touch(job) {
+            let is_update =
+                matches!(action, JobAction::Update(_) | JobAction::Hold { .. } | JobAction::Release);
+            return Err(if is_update { Refusal::NotOwner } else { Refusal::AccessDenied });
+        }
+        let has_step = |number| self.state.has_live_step(StepId { run: job.run_id(), number });
+        match (action, &job.phase) {
+            (JobAction::Update(changes), _) => self.updated(caller, job, changes, recalled).map(drop),
+            (JobAction::Requeue { .. }, _) if job.batch.is_none() => Err(Refusal::NotBatch),
+            (JobAction::Requeue { .. }, _) if !self.may_requeue(job) => Err(Refusal::RequeueDisabled),
+            (JobAction::Requeue { hold: None }, Phase::Pending) => Err(Refusal::JobNotRunning),
+            (JobAction::Requeue { .. }, _) => Ok(()),
+            (_, Phase::Ended(..)) => Err(Refusal::JobFinished),
+            (_, Phase::Completing(_, ending)) if ending.requeue.is_none() => Err(Refusal::JobFinished),
+            _ if cancels(action) => Ok(()),
+            (JobAction::Release, _) if job.hold == Some(Hold::Admin) && !caller.is_admin => {
+                Err(Refusal::AccessDenied)
+            }
+            (JobAction::CancelStep(number) | JobAction::Signal { to: SignalTarget::Step(number), .. }, _)
+                if !has_step(*number) =>
+            {
+                Err(Refusal::UnknownStep)
+            }
+            (JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => Err(Refusal::JobNotRunning),
+            _ => Ok(()),
+        }
+    }
+
+    fn act_on(
+        &mut self,
+        caller: Caller,
+        id: JobId,
+        action: &JobAction,
+        recalled: &Recollection,
+    ) -> Result<(), Refusal> {
+        let job = self.state.jobs.get(&id).ok_or(Refusal::UnknownJob)?.clone();
+        self.check(caller, &job, action, recalled)?;
+        let cancelled = Outcome::Cancelled(Canceller::User(caller.uid));
+        match action {
+            JobAction::Signal { signal, to } if !cancels(action) => {
+                _ = self.signal_steps(job.run_id(), *signal, *to)
+            }
+            JobAction::Cancel | JobAction::Signal { .. } => {
+                if matches!(action, JobAction::Signal { .. }) {
+                    self.signal_steps(job.run_id(), SIGKILL, SignalTarget::Everything);
+                }
+                self.change_fate(&job, cancelled, None);
+            }
+            JobAction::CancelStep(number) => {
+                self.stop_step(StepId { run: job.run_id(), number: *number }, cancelled)
+            }
+            JobAction::Hold { as_user } => {
+                let by_admin = caller.is_admin && !as_user;
+                let keeps_admin_hold = job.hold == Some(Hold::Admin) && !caller.is_admin;
+                self.edit_job(id, |job| {
+                    job.hold = Some(if by_admin || keeps_admin_hold { Hold::Admin } else { Hold::User })
+                });
+            }
+            JobAction::Release => _ = self.edit_job(id, |job| job.hold = None),
+            JobAction::Requeue { hold } => {
+                // A hold that the caller could not lift stays.
+                let hold = job.hold.filter(|&held| held == Hold::Admin).or(*hold);
+                match job.phase {
+                    Phase::Pending => _ = self.edit_job(id, |job| job.hold = hold),
+                    Phase::Ended(..) => self.queue_again(&job, Requeue { hold }),
+                    _ => self.change_fate(&job, Outcome::Requeued, Some(Requeue { hold })),
+                }
+            }
+            JobAction::Update(changes) => self.update(caller, &job, changes, recalled)?,
+        }
+        self.unthrottle(&job);
+        Ok(())
+    }
+
+    /// Ends a job, or if it is completing, changes whether it will run again.
+    fn change_fate(&mut self, job: &Job, outcome: Outcome, requeue: Option<Requeue>) {
+        if !matches!(job.phase, Phase::Completing(..)) {
+            return self.end_job(job.id, outcome, requeue);
+        }
+        self.edit_job(job.id, |job| {
+            if let Phase::Completing(_, ending) = &mut job.phase {
+                (ending.outcome, ending.requeue) = (outcome, requeue);
+            }
+        });
+    }
+}
+
+fn cancels(action: &JobAction) -> bool {
+    matches!(
+        action,
+        JobAction::Cancel
+            | JobAction::Signal { signal: SIGKILL, to: SignalTarget::Steps | SignalTarget::Everything }
+    )
+}
+
+fn name_of(job: &Job) -> JobRef {
+    job.array.as_ref().map_or(JobRef::Id(job.id), |array| JobRef::Tasks(array.id, array.indexes()))
+}

@@ -1,0 +1,333 @@
+//! Decides whether a submission becomes a job.
+
+use std::sync::Arc;
+
+use drover_model::limits::{MAX_HOSTS, MAX_SUBMIT_LINE_BYTES, MAX_TASKS, MAX_TEXT_BYTES, check_size};
+use drover_model::{
+    Accepted, Attempt, BatchPayload, Canceller, Forecast, GPU, Hold, Job, JobId, JobRequest, MemoryRequest,
+    Misfit, Outcome, Owner, Partition, Phase, Quantifier, Refusal, Resources, Submission, Timestamp,
+};
+use drover_scheduler::{Demand, estimate, forecast_one, misfit};
+
+use crate::arrays::array_part;
+use crate::jobs::last_start;
+use crate::timers::Timer;
+use crate::{BatchBlobs, Caller, Engine, RESEND_WINDOW, Recollection, Snapshot};
+
+/// The most entries in a request's lists of partitions, resources, licences or node counts.
+const MAX_LIST_ITEMS: usize = 1024;
+
+impl Engine {
+    pub(crate) fn submit(
+        &mut self,
+        caller: Caller,
+        submission: Submission,
+        owner: Owner,
+        batch: Option<BatchBlobs>,
+        recalled: &Recollection,
+    ) -> Result<Accepted, Refusal> {
+        if let Some(&job) = self.submissions.get(&submission.key) {
+            return Ok(Accepted { job, misfit: None });
+        }
+        if submission.array.is_some() && batch.is_none() {
+            return Err(Refusal::NotBatch);
+        }
+        let (immediate, owner) = (submission.immediate, self.intern_owner(&owner));
+        let (mut job, misfit) = self.state.draft(caller, submission, owner, recalled, self.now)?;
+        job.id = self.take_job_id();
+        job.batch = batch.map(|batch| BatchPayload {
+            script: self.store_blob(batch.script),
+            invocation: self.store_blob(batch.invocation),
+        });
+        let job = self.put_job(job);
+        self.review_job(job.id);
+        if immediate {
+            self.schedule();
+            if self.state.jobs.get(&job.id).is_some_and(|job| job.is_pending()) {
+                self.end_job(job.id, Outcome::Cancelled(Canceller::ClientLeft), None);
+                return Err(Refusal::Busy);
+            }
+        }
+        self.remember_submission(&job);
+        if job.batch.is_none() {
+            self.await_client(job.id);
+        }
+        Ok(Accepted { job: job.id, misfit })
+    }
+
+    pub(crate) fn take_job_id(&mut self) -> JobId {
+        self.state.last_job = self.state.next_job();
+        self.state.last_job
+    }
+
+    pub(crate) fn remember_submission(&mut self, job: &Job) {
+        self.submissions.insert(job.key, job.family());
+        self.timers.set(Timer::Key(job.key), Some(job.submitted + RESEND_WINDOW));
+    }
+
+    pub(crate) fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
+        let known = self.owners.entry(owner.uid).or_insert_with(|| Arc::new(owner.clone()));
+        if **known != *owner {
+            *known = Arc::new(owner.clone());
+        }
+        known.clone()
+    }
+}
+
+impl Snapshot {
+    /// When and where a submission would start, if it were accepted.
+    pub fn test_only(
+        &self,
+        caller: Caller,
+        submission: Submission,
+        owner: Owner,
+        recalled: &Recollection,
+        now: Timestamp,
+    ) -> Result<Option<Forecast>, Refusal> {
+        let (job, _) =
+            self.draft(caller, Submission { hold: false, ..submission }, Arc::new(owner), recalled, now)?;
+        let mut forecasts = Vec::new();
+        let mut broken_limit = None;
+        for (rank, partition) in self.ranks(&job) {
+            let demand = Demand::new(self.config(), partition, &job.request, caller.uid);
+            match demand.broken_limit(partition) {
+                Some(limit) => broken_limit = Some(limit),
+                None => forecasts.extend(forecast_one(&self.cluster, &self.queue, rank, demand, now)),
+            }
+        }
+        match (forecasts.into_iter().min_by_key(|forecast| forecast.start), broken_limit) {
+            (None, Some(limit)) => Err(Refusal::PartitionLimit(limit)),
+            (first, _) => Ok(first
+                .map(|first| Forecast { start: first.start.max(job.request.begin.unwrap_or(now)), ..first })),
+        }
+    }
+
+    /// The job that a submission would become, less its payload.
+    fn draft(
+        &self,
+        caller: Caller,
+        submission: Submission,
+        owner: Arc<Owner>,
+        recalled: &Recollection,
+        now: Timestamp,
+    ) -> Result<(Job, Option<Box<Misfit>>), Refusal> {
+        let Submission { key, mut request, array, dependencies, hold, .. } = submission;
+        let (id, settings) = (self.next_job(), &self.config().settings);
+        if !caller.is_admin && request.nice < 0 {
+            return Err(Refusal::BadNice);
+        }
+        if !caller.is_admin
+            && (request.priority.is_some_and(|priority| priority > 0) || request.admin_comment.is_some())
+        {
+            return Err(Refusal::AccessDenied);
+        }
+        let hold = hold || request.priority.take_if(|priority| *priority == 0).is_some();
+        if let Some(array) = &array
+            && array.indexes.last().is_none_or(|last| last >= settings.max_array_size)
+        {
+            return Err(Refusal::BadArray { max_index: settings.max_array_size.saturating_sub(1) });
+        }
+        let tasks = u64::from(array.as_ref().map_or(1, |array| array.indexes.len()));
+        // Each task will need an id of its own.
+        let ids_left = u64::from(u32::MAX - id.0).saturating_sub(self.unfinished_tasks);
+        if self.unfinished_tasks + tasks > settings.max_job_count.into() || tasks > ids_left {
+            return Err(Refusal::TooManyJobs { limit: settings.max_job_count });
+        }
+        if request.partitions.is_empty() {
+            let default = self.config().partitions.iter().find(|partition| partition.is_default);
+            request.partitions.push(default.ok_or(Refusal::NoDefaultPartition)?.name.clone());
+        }
+        let misfit = self.check_request(caller, &request, owner.as_ref(), hold)?;
+        let mut job = Job {
+            id,
+            attempt: Attempt(0),
+            key,
+            estimate: estimate(&self.cluster, &request.partitions[0], &request, owner.uid)
+                .ok_or(Refusal::NoDefaultPartition)?,
+            owner,
+            request: Arc::new(request),
+            batch: None,
+            array: array.map(|array| array_part(id, array)),
+            dependencies,
+            hold: hold.then_some(Hold::User),
+            submitted: now,
+            eligible: None,
+            previous: None,
+            phase: Phase::Pending,
+        };
+        if last_start(&job).is_some_and(|last| last < job.request.begin.unwrap_or(now).max(now)) {
+            return Err(Refusal::BadTimeLimit);
+        }
+        self.resolve(&mut job, recalled, now)?;
+        Ok((job, misfit))
+    }
+
+    /// Refuses a request that could never run. A held job may be changed before its release, so
+    /// its misfit is only returned.
+    pub(crate) fn check_request(
+        &self,
+        caller: Caller,
+        request: &JobRequest,
+        owner: &Owner,
+        is_held: bool,
+    ) -> Result<Option<Box<Misfit>>, Refusal> {
+        check_sizes(request)?;
+        check_counts(&request.resources)?;
+        self.check_names(&request.resources)?;
+        if request.time_min.zip(request.time_limit).is_some_and(|(least, limit)| least > limit) {
+            return Err(Refusal::BadTimeMin);
+        }
+        let mut verdicts = Vec::new();
+        for name in &request.partitions {
+            let partition =
+                self.config().partition(name).ok_or_else(|| Refusal::UnknownPartition(name.clone()))?;
+            verdicts.push(self.check_partition(caller, partition, request, owner));
+        }
+        let needs_all = self.config().settings.enforce_partition_limits == Some(Quantifier::All);
+        if !needs_all && verdicts.iter().any(Result::is_ok) {
+            return Ok(None);
+        }
+        match verdicts.into_iter().find_map(Result::err) {
+            Some(Refusal::Misfit(misfit)) if is_held => Ok(Some(misfit)),
+            Some(refusal) => Err(refusal),
+            None => Ok(None),
+        }
+    }
+
+    fn check_partition(
+        &self,
+        caller: Caller,
+        partition: &Partition,
+        request: &JobRequest,
+        owner: &Owner,
+    ) -> Result<(), Refusal> {
+        let settings = &self.config().settings;
+        if partition.root_only && !caller.is_admin {
+            return Err(Refusal::AccessDenied);
+        }
+        if !partition.state.accepts_jobs() {
+            return Err(Refusal::PartitionClosed(partition.name.clone()));
+        }
+        let demand = Demand::new(self.config(), partition, request, owner.uid);
+        if let Some(limit @ MemoryRequest::PerNode(most)) = partition.max_memory.or(settings.max_memory) {
+            let asked = match request.resources.memory {
+                Some(MemoryRequest::PerNode(memory)) => memory,
+                Some(MemoryRequest::PerCpu(memory)) => {
+                    let tasks = request.resources.tasks_per_node.unwrap_or(1);
+                    memory.times(u64::from(demand.cpus_per_task()) * u64::from(tasks))
+                }
+                None => most,
+            };
+            if most.0 > 0 && asked > most {
+                return Err(Refusal::MemoryOverLimit(limit));
+            }
+        }
+        if let Some(limit) =
+            demand.broken_limit(partition).filter(|_| settings.enforce_partition_limits.is_some())
+        {
+            return Err(Refusal::PartitionLimit(limit));
+        }
+        match misfit(&self.cluster, &demand, request) {
+            Some(misfit) if !self.awaits_measurement(partition) => Err(Refusal::Misfit(Box::new(misfit))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the partition has a node whose size is neither declared nor yet measured.
+    fn awaits_measurement(&self, partition: &Partition) -> bool {
+        let undeclared = self
+            .config()
+            .nodes
+            .iter()
+            .filter(|node| node.hardware.memory.is_none() || node.hardware.topology.is_none());
+        undeclared.filter_map(|node| self.cluster.find(&node.name)).any(|index| {
+            self.cluster.host(index).node.boot.is_none()
+                && self.cluster.members(&partition.name).contains(&index)
+        })
+    }
+
+    fn check_names(&self, resources: &Resources) -> Result<(), Refusal> {
+        let settings = &self.config().settings;
+        let excluded: std::collections::BTreeSet<_> = resources.excluded_nodes.iter().collect();
+        let unknown = |name: &&_| self.cluster.find(name).is_none();
+        let required = resources.required_nodes.iter().find(|name| unknown(name) || excluded.contains(name));
+        if let Some(name) = required.or(resources.excluded_nodes.iter().find(unknown)) {
+            return Err(Refusal::UnknownNode(name.clone()));
+        }
+        let constraints = [&resources.constraint, &resources.preference].into_iter().flatten();
+        for feature in constraints.flat_map(|constraint| constraint.rule.features()) {
+            if !self.cluster.hosts().any(|host| host.node.features.iter().any(|known| known == feature)) {
+                return Err(Refusal::UnknownFeature(feature.to_owned()));
+            }
+        }
+        for name in resources.gres_per_node.iter().map(|gres| &gres.name) {
+            let on_a_node = || {
+                self.cluster.hosts().flat_map(|host| &host.node.hardware.gres).any(|gres| gres.name == *name)
+            };
+            if name != GPU && !settings.gres_types.contains(name) && !on_a_node() {
+                return Err(Refusal::UnknownGres(name.clone()));
+            }
+        }
+        for (position, wanted) in resources.licenses.iter().enumerate() {
+            let repeated = resources.licenses[..position].iter().any(|earlier| earlier.name == wanted.name);
+            if repeated
+                || !settings
+                    .licenses
+                    .iter()
+                    .any(|owned| owned.name == wanted.name && owned.count >= wanted.count)
+            {
+                return Err(Refusal::BadLicense(wanted.name.clone()));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_sizes(request: &JobRequest) -> Result<(), Refusal> {
+    let texts = [
+        ("job name", Some(&request.name)),
+        ("working directory", Some(&request.work_dir)),
+        ("submit host", Some(&request.submit_host)),
+        ("command", request.command.as_ref()),
+        ("comment", request.comment.as_ref()),
+        ("administrator's comment", request.admin_comment.as_ref()),
+        ("account", request.account.as_ref()),
+        ("QOS", request.qos.as_ref()),
+        ("WCKey", request.wckey.as_ref()),
+        ("input file name", request.files.input.as_ref()),
+        ("output file name", request.files.output.as_ref()),
+        ("error file name", request.files.error.as_ref()),
+    ];
+    for (what, text) in texts {
+        check_size(what, text.map_or(0, String::len), MAX_TEXT_BYTES)?;
+    }
+    check_size("partition list", request.partitions.len(), MAX_LIST_ITEMS)?;
+    check_size("command line", request.submit_line.len(), MAX_SUBMIT_LINE_BYTES)
+}
+
+/// Refuses counts that mean nothing, and lists that are too long to weigh.
+pub(crate) fn check_counts(resources: &Resources) -> Result<(), Refusal> {
+    check_size("node list", resources.required_nodes.len().max(resources.excluded_nodes.len()), MAX_HOSTS)?;
+    check_size("resource list", resources.gres_per_node.len().max(resources.licenses.len()), MAX_LIST_ITEMS)?;
+    for constraint in [&resources.constraint, &resources.preference].into_iter().flatten() {
+        check_size(
+            "constraint",
+            constraint.text.len().max(constraint.rule.features().len()),
+            MAX_TEXT_BYTES,
+        )?;
+    }
+    let tasks =
+        [resources.tasks, resources.tasks_per_node, resources.tasks_per_socket, resources.tasks_per_core];
+    if tasks.into_iter().flatten().any(|count| count == 0 || count > MAX_TASKS) {
+        return Err(Refusal::BadTaskCount);
+    }
+    if resources.cpus_per_task == Some(0) || resources.threads_per_core == Some(0) {
+        return Err(Refusal::BadCpuCount);
+    }
+    let Some(nodes) = &resources.nodes else { return Ok(()) };
+    check_size("list of node counts", nodes.sizes.len(), MAX_LIST_ITEMS)?;
+    if nodes.max == 0 || nodes.min > nodes.max || nodes.sizes.contains(&0) {
+        return Err(Refusal::BadNodeCount);
+    }
+    if resources.tasks.is_some_and(|tasks| tasks < nodes.min) { Err(Refusal::BadTaskCount) } else { Ok(()) }
+}

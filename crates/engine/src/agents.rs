@@ -1,0 +1,95 @@
+//! Agents coming and going. Registration makes the two sides agree again, whatever was lost.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use drover_model::{Instance, NodeName, Note, Outcome, Power, Registration, Timestamp};
+
+use crate::snapshot::Contact;
+use crate::timers::Timer;
+use crate::{AgentOrder, CloudOrder, Effect, Engine};
+
+impl Engine {
+    /// Takes an agent in, or says why it is not wanted. Its connection must be in use before the
+    /// effects that follow are carried out.
+    pub fn register(&mut self, registration: Registration, now: Timestamp) -> Result<(), String> {
+        self.set_time(now);
+        let Registration { node: name, instance, boot, steps } = registration;
+        let node = self.node(&name).ok_or_else(|| format!("the cluster has no node {name}"))?;
+        let (power, hardware) = match (&node.power, instance) {
+            (Power::Static, None) => (Power::Static, self.static_hardware(&name, Some(&boot.measured))),
+            (Power::Booting(ours) | Power::Up(ours), Some((key, id))) if ours.key == key => {
+                (Power::Up(Instance { id: Some(id), ..ours.clone() }), boot.measured.clone())
+            }
+            _ => return Err(format!("this machine is not, or is no longer, node {name}")),
+        };
+        if node.boot.as_ref().is_some_and(|last| last.id != boot.id) && !self.steps_on(&name).is_empty() {
+            self.evict_jobs(&name, "it rebooted");
+            self.abandon_steps(&name, "it rebooted");
+        }
+        let returns = self.settings().return_to_service || node.boot.is_none();
+        let is_idle = self.jobs_on(&name).is_empty();
+        let ours: BTreeSet<_> = self.steps_on(&name).into_iter().collect();
+        let theirs: BTreeSet<_> = steps.into_iter().collect();
+        self.timers.set(Timer::Silence(name.clone()), None);
+        self.edit_link(&name, |link| {
+            link.contact = Contact::Since(now);
+            link.stale = &theirs - &ours;
+            link.idle_since = is_idle.then(|| link.idle_since.filter(|_| node.boot.is_some()).unwrap_or(now));
+        });
+        self.edit_node(&name, |node| {
+            node.power = power;
+            node.boot = Some(boot);
+            node.down.take_if(|note| note.by.is_none() && returns);
+        });
+        self.resize(&name, hardware);
+        if matches!(node.power, Power::Booting(_)) {
+            self.boot_succeeded(&name);
+        }
+
+        for &step in theirs.difference(&ours) {
+            let cause = Outcome::NodeFailed { node: name.clone(), cause: "it was out of touch".into() };
+            self.order(&name, AgentOrder::Stop { step, cause, grace: Duration::ZERO });
+        }
+        for id in ours {
+            let (job, step) = (self.state.jobs[&id.run.job].clone(), self.state.steps[&id].clone());
+            match step.stopping.clone() {
+                Some(cause) => {
+                    self.order(&name, AgentOrder::Stop { step: id, cause, grace: self.settings().kill_wait })
+                }
+                None if theirs.contains(&id) => {}
+                None => self.order(&name, AgentOrder::Launch { job, step }),
+            }
+        }
+        self.to_review.extend(self.jobs_on(&name));
+        Ok(())
+    }
+
+    pub(crate) fn await_agent(&mut self, name: &NodeName, silent_for: Duration) {
+        let patience = self.settings().node_timeout.saturating_sub(silent_for);
+        self.timers.be_patient(Timer::Silence(name.clone()), self.now, patience);
+    }
+
+    pub(crate) fn disconnected(&mut self, name: &NodeName, silent_for: Duration) {
+        if self.state.connected_since(name).is_none() {
+            return;
+        }
+        self.edit_link(name, |link| link.contact = Contact::Lost);
+        self.refresh_node(name);
+        self.await_agent(name, silent_for);
+        if self.node(name).is_some_and(|node| node.pool.is_some()) {
+            self.output.effects.push(Effect::Cloud(CloudOrder::Survey));
+        }
+    }
+
+    /// The node has been silent for as long as the site allows.
+    pub(crate) fn give_up_on(&mut self, name: &NodeName) {
+        let note = Note { reason: "Not responding".into(), by: None, at: self.now };
+        self.edit_node(name, |node| {
+            if node.power == Power::Static {
+                node.down.get_or_insert(note);
+            }
+        });
+        self.fail_node(name, "it stopped responding");
+    }
+}

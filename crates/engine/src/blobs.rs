@@ -1,0 +1,46 @@
+//! Scripts and environments pass through on their way to the store, which keeps each while a job
+//! or step in memory refers to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::Digest;
+
+use crate::Engine;
+
+#[derive(Clone, Debug)]
+pub struct Blob {
+    pub digest: Digest,
+    pub bytes: Arc<[u8]>,
+}
+
+#[derive(Default)]
+pub struct References(BTreeMap<Digest, u32>);
+
+impl Engine {
+    /// Stores the blob unless it is there. The caller goes on to refer to it.
+    pub(crate) fn store_blob(&mut self, blob: Blob) -> Digest {
+        if !self.blobs.0.contains_key(&blob.digest) {
+            self.output.changes.blobs.insert(blob.digest, Some(blob.bytes));
+        }
+        blob.digest
+    }
+
+    pub(crate) fn retain_blob(&mut self, digest: Digest) {
+        *self.blobs.0.entry(digest).or_default() += 1;
+    }
+
+    pub(crate) fn release_blob(&mut self, digest: Digest) {
+        let Some(count) = self.blobs.0.get_mut(&digest) else { return };
+        *count -= 1;
+        if *count == 0 {
+            self.blobs.0.remove(&digest);
+            self.output.changes.blobs.insert(digest, None);
+        }
+    }
+
+    pub(crate) fn drop_unreferenced_blobs(&mut self, stored: Vec<Digest>) {
+        let unreferenced = stored.into_iter().filter(|digest| !self.blobs.0.contains_key(digest));
+        self.output.changes.blobs.extend(unreferenced.map(|digest| (digest, None)));
+    }
+}

@@ -1,0 +1,187 @@
+//! Puts a cluster file into force under running jobs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::hostlist::natural_order;
+use drover_model::{
+    Job, Node, NodeName, Note, Phase, Pool, Power, Refusal, Setup, StaticNode, Uid, Withheld,
+};
+use drover_scheduler::{Cluster, Host, Queue, Shape, estimate};
+
+use crate::catalogue::offered;
+use crate::timers::Timer;
+use crate::{AgentOrder, Caller, Engine};
+
+impl Engine {
+    pub(crate) fn configure(&mut self, caller: Caller, setup: Setup) -> Result<(), Refusal> {
+        caller.require_admin()?;
+        let (old, new) = (self.state.config().clone(), setup.config.clone());
+        if !old.name.is_empty() && old.name != new.name {
+            let problem =
+                format!("the cluster is named {}, and its name cannot change to {}", old.name, new.name);
+            return Err(Refusal::BadConfig(problem));
+        }
+        let statics = new.nodes.iter().map(|node| (node.name.clone(), None));
+        let pooled = new.pools.iter().flat_map(|pool| pool.node_names().map(|name| (name, Some(&pool.name))));
+        for (name, pool) in statics.chain(pooled) {
+            let in_use = |node: &Node| node.power.instance().is_some() || !self.jobs_on(&name).is_empty();
+            if self.node(&name).is_some_and(|node| node.pool.as_ref() != pool && in_use(&node)) {
+                let problem = format!("node {name} is in use, so it cannot change between static and pooled");
+                return Err(Refusal::BadConfig(problem));
+            }
+        }
+        if setup == *self.state.setup {
+            return Ok(());
+        }
+        self.output.changes.setup = Some(setup.clone());
+        self.rebuild(setup);
+        // A machine whose type has changed is replaced once its jobs have ended.
+        for node in self.state.cluster.hosts().map(|host| host.node.clone()).collect::<Vec<_>>() {
+            let Some(instance) = node.power.instance() else { continue };
+            let pool = node.pool.as_ref().and_then(|pool| new.pool(pool));
+            let is_listed = pool.is_some_and(|pool| pool.machines.contains(&instance.machine));
+            if !is_listed || old.advertised(&instance.machine) != new.advertised(&instance.machine) {
+                self.edit_node(&node.name, |node| node.retiring = true);
+            }
+        }
+        let outgrown = |job: &&Arc<Job>| match &job.phase {
+            Phase::Configuring(run) => {
+                run.shares.iter().any(|share| self.node(&share.node).is_none_or(|node| node.retiring))
+            }
+            _ => false,
+        };
+        let ids: Vec<_> = self.state.jobs.values().filter(outgrown).map(|job| job.id).collect();
+        ids.into_iter().for_each(|id| self.unplace(id));
+        Ok(())
+    }
+
+    /// Drops the nodes that the cluster file no longer has and that hold nothing.
+    pub(crate) fn remove_retired_nodes(&mut self) {
+        let is_spent = |host: &&Host| {
+            let node = &host.node;
+            node.retiring
+                && node.power.instance().is_none()
+                && host.tenants().is_empty()
+                && self.steps_on(&node.name).is_empty()
+        };
+        let spent: Vec<NodeName> =
+            self.state.cluster.hosts().filter(is_spent).map(|host| host.node.name.clone()).collect();
+        for name in &spent {
+            self.order(name, AgentOrder::Dismiss("the cluster file no longer has this node".into()));
+            self.output.changes.nodes.insert(name.clone(), None);
+            self.timers.set(Timer::Silence(name.clone()), None);
+            self.state.links.remove(name);
+        }
+        self.state.cluster.retain_hosts(|host| self.state.links.contains_key(&host.node.name));
+    }
+
+    fn rebuild(&mut self, setup: Setup) {
+        let nodes = self.state.cluster.hosts().map(|host| host.node.clone()).collect();
+        self.build_cluster(setup, nodes);
+        self.state.queue = Queue::default();
+        self.agenda.throttled.clear();
+        for job in self.state.jobs.values().cloned().collect::<Vec<_>>() {
+            self.move_tenancy(None, &job);
+            self.enqueue(&job);
+            self.to_review.insert(job.id);
+            let first = job.request.partitions.first().filter(|_| job.is_pending());
+            let estimate =
+                first.and_then(|first| estimate(&self.state.cluster, first, &job.request, job.owner.uid));
+            if let Some(estimate) = estimate.filter(|estimate| *estimate != job.estimate) {
+                self.edit_job(job.id, |job| job.estimate = estimate);
+            }
+        }
+    }
+
+    /// Makes the scheduler's view, with no jobs in it, from a cluster file and the nodes so far.
+    pub(crate) fn build_cluster(&mut self, setup: Setup, nodes: Vec<Arc<Node>>) {
+        let config = setup.config.clone();
+        self.state.setup = Arc::new(setup);
+        let known: BTreeMap<NodeName, Arc<Node>> =
+            nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
+        let mut wanted: BTreeMap<NodeName, (Node, Arc<[Shape]>)> = BTreeMap::new();
+        for declared in &config.nodes {
+            let node =
+                self.static_node(declared, known.get(&declared.name).filter(|node| node.pool.is_none()));
+            wanted.insert(declared.name.clone(), (node, Arc::default()));
+        }
+        for pool in &config.pools {
+            let shapes = self.state.shapes(pool);
+            for name in pool.node_names() {
+                let known = known.get(&name).filter(|node| node.pool.is_some());
+                wanted.extend(
+                    pool_node(&name, pool, &shapes, known).map(|node| (name, (node, shapes.clone()))),
+                );
+            }
+        }
+        for (name, node) in &known {
+            wanted
+                .entry(name.clone())
+                .or_insert_with(|| (Node { retiring: true, ..Node::clone(node) }, Arc::default()));
+        }
+        let mut hosts = Vec::new();
+        for (name, (node, shapes)) in wanted {
+            let node = Arc::new(node);
+            if known.get(&name) != Some(&node) {
+                self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
+            }
+            if node.power == Power::Static && !self.state.links.contains_key(&name) {
+                self.await_agent(&name, Duration::ZERO);
+            }
+            self.edit_link(&name, |_| ());
+            hosts.push(Host::new(node, shapes));
+        }
+        hosts.sort_by(|a, b| natural_order(a.node.name.as_str(), b.node.name.as_str()));
+        let names: Vec<_> = hosts.iter().map(|host| host.node.name.clone()).collect();
+        self.state.cluster = Cluster::new(config, hosts);
+        names.iter().for_each(|name| self.refresh_node(name));
+    }
+
+    fn static_node(&self, declared: &StaticNode, known: Option<&Arc<Node>>) -> Node {
+        let note = |reason: &String| Some(Note { reason: reason.clone(), by: Some(Uid::ROOT), at: self.now });
+        let (drain, down) = match (known, &declared.withheld) {
+            (Some(node), _) => (node.drain.clone(), node.down.clone()),
+            (None, Some(Withheld::Drain(reason))) => (note(reason), None),
+            (None, Some(Withheld::Down(reason))) => (None, note(reason)),
+            (None, None) => (None, None),
+        };
+        let boot = known.and_then(|node| node.boot.clone());
+        Node {
+            name: declared.name.clone(),
+            pool: None,
+            power: Power::Static,
+            hardware: offered(
+                &declared.hardware,
+                boot.as_ref().map(|boot| &boot.measured),
+                self.state.setup.emulate,
+            ),
+            features: declared.features.clone(),
+            weight: declared.weight,
+            drain,
+            down,
+            retiring: false,
+            boot,
+        }
+    }
+}
+
+fn pool_node(name: &NodeName, pool: &Pool, shapes: &[Shape], known: Option<&Arc<Node>>) -> Option<Node> {
+    let off = Node {
+        name: name.clone(),
+        pool: Some(pool.name.clone()),
+        power: Power::Off,
+        hardware: shapes.first()?.hardware.clone(),
+        features: pool.features.clone(),
+        weight: pool.weight,
+        drain: known.and_then(|node| node.drain.clone()),
+        down: known.and_then(|node| node.down.clone()),
+        retiring: false,
+        boot: None,
+    };
+    Some(match known.filter(|node| node.power.instance().is_some()) {
+        Some(node) => Node { features: off.features, weight: off.weight, ..Node::clone(node) },
+        None => off,
+    })
+}

@@ -1,0 +1,158 @@
+//! The one way that a job record changes, and everything that is derived from the records.
+//!
+//! Resuming indexes the saved records through the same code, so a restart cannot see things differently.
+
+use std::sync::Arc;
+
+use drover_model::{ArrayTasks, Job, JobId, Phase, Run, Share, Sharing};
+use drover_scheduler::Tenant;
+
+use crate::snapshot::MANY;
+use crate::timers::Timer;
+use crate::{Engine, RESEND_WINDOW};
+
+pub(crate) fn task_count(job: &Job) -> u32 {
+    match job.array.as_ref().map(|array| &array.tasks) {
+        Some(ArrayTasks::Many(indexes)) => indexes.len(),
+        Some(ArrayTasks::One(_)) | None => 1,
+    }
+}
+
+fn holds_resources(job: &Job) -> Option<&Run> {
+    job.run().filter(|_| !job.has_ended())
+}
+
+impl Engine {
+    /// Stores a new or changed job.
+    pub(crate) fn put_job(&mut self, job: Job) -> Arc<Job> {
+        let job = Arc::new(job);
+        self.output.changes.jobs.insert(job.run_id(), job.clone());
+        self.remember(job.clone());
+        job
+    }
+
+    /// Changes a job that is in memory.
+    pub(crate) fn edit_job(&mut self, id: JobId, edit: impl FnOnce(&mut Job)) -> Option<Arc<Job>> {
+        let mut job = Job::clone(self.state.jobs.get(&id)?);
+        edit(&mut job);
+        Some(self.put_job(job))
+    }
+
+    pub(crate) fn resume_job(&mut self, mut job: Arc<Job>) {
+        // Records share these in memory, but each was stored with its own copy.
+        let sibling = job.array.as_ref().and_then(|array| self.state.array_records(array.id, 0, MANY).next());
+        if let Some(sibling) = sibling.filter(|sibling| sibling.request == job.request) {
+            Arc::make_mut(&mut job).request = sibling.request.clone();
+        }
+        Arc::make_mut(&mut job).owner = self.intern_owner(&job.owner);
+        if self.now < job.submitted + RESEND_WINDOW {
+            self.remember_submission(&job);
+        }
+        if job.batch.is_none() && !job.has_ended() {
+            self.await_client(job.id);
+        }
+        self.remember(job);
+    }
+
+    fn remember(&mut self, job: Arc<Job>) {
+        let old = self.state.jobs.insert(job.id, job.clone());
+        match &old {
+            Some(old) => self.unindex(old),
+            None => job
+                .batch
+                .iter()
+                .flat_map(|batch| [batch.script, batch.invocation])
+                .for_each(|digest| self.retain_blob(digest)),
+        }
+        self.index(&job);
+        self.move_tenancy(old.as_deref(), &job);
+        self.to_review.insert(job.id);
+    }
+
+    /// Drops an ended job from memory. The store keeps it.
+    pub(crate) fn forget_job(&mut self, id: JobId) {
+        let Some(job) = self.state.jobs.remove(&id) else { return };
+        self.unindex(&job);
+        self.timers.set(Timer::Job(id), None);
+        job.batch
+            .iter()
+            .flat_map(|batch| [batch.script, batch.invocation])
+            .for_each(|digest| self.release_blob(digest));
+        if let Some(array) = &job.array
+            && self.state.array_records(array.id, 0, MANY).next().is_none()
+        {
+            self.state.arrays.remove(&array.id);
+        }
+    }
+
+    fn index(&mut self, job: &Arc<Job>) {
+        if let Some(array) = &job.array {
+            self.state.array_records.insert((array.id, array.index().unwrap_or(MANY), job.id));
+            self.count_array_tasks(job, u32::saturating_add);
+        }
+        if !job.has_ended() {
+            self.state.unfinished.insert((job.owner.uid, job.id));
+            self.state.unfinished_tasks += u64::from(task_count(job));
+            self.watches.add(job);
+            self.enqueue(job);
+        }
+    }
+
+    fn unindex(&mut self, job: &Arc<Job>) {
+        if let Some(array) = &job.array {
+            self.state.array_records.remove(&(array.id, array.index().unwrap_or(MANY), job.id));
+            self.count_array_tasks(job, u32::saturating_sub);
+        }
+        if !job.has_ended() {
+            self.state.unfinished.remove(&(job.owner.uid, job.id));
+            self.state.unfinished_tasks -= u64::from(task_count(job));
+            self.watches.remove(job);
+            self.dequeue(job);
+        }
+    }
+
+    /// Makes the nodes and licences that the job holds those of its new phase.
+    pub(crate) fn move_tenancy(&mut self, old: Option<&Job>, job: &Job) {
+        let (before, after) = (old.and_then(holds_resources), holds_resources(job));
+        if let Some(old) = old.filter(|_| before.is_some()) {
+            self.state.cluster.return_licenses(&old.request.resources.licenses);
+        }
+        if after.is_some() {
+            self.state.cluster.take_licenses(&job.request.resources.licenses);
+        }
+        let mut held = std::collections::BTreeSet::new();
+        for (run, share) in after.iter().flat_map(|run| run.shares.iter().map(move |share| (run, share))) {
+            if !matches!(job.phase, Phase::Completing(..)) || self.has_step_on(&share.node, job.run_id()) {
+                self.admit_tenant(job, run, share);
+                held.insert(&share.node);
+            }
+        }
+        for share in before.iter().flat_map(|run| &run.shares).filter(|share| !held.contains(&share.node)) {
+            self.release_tenant(&share.node, job.id);
+        }
+        let expiry = |run: Option<&Run>| run.map(Run::expires);
+        if before.is_some() && expiry(before) != expiry(after) {
+            self.agenda.reconsider_all();
+        }
+    }
+
+    fn admit_tenant(&mut self, job: &Job, run: &Run, share: &Share) {
+        let Some(index) = self.state.cluster.find(&share.node) else { return };
+        let partition = self.state.config().partition(&run.partition);
+        let tenant = Tenant {
+            job: job.id,
+            user: job.owner.uid,
+            share: share.clone(),
+            exclusive: run.exclusive,
+            exclusive_user: job.request.resources.sharing == Some(Sharing::ExclusiveUser)
+                || partition.is_some_and(|partition| partition.exclusive_user),
+            expires: run.expires(),
+        };
+        let host = self.state.cluster.host_mut(index);
+        let was_idle = host.tenants().is_empty();
+        host.admit(tenant);
+        if was_idle {
+            self.edit_link(&share.node, |link| link.idle_since = None);
+        }
+    }
+}

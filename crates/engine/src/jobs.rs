@@ -1,0 +1,263 @@
+//! A job's life: pending, configuring, running, completing, ended, and back to pending if requeued.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{
+    Attempt, Canceller, Dependencies, Ending, Exit, Hold, Job, JobId, Outcome, Phase, Refusal, Requeue, Run,
+    SignalTarget, Timestamp, WarningSignal,
+};
+
+use crate::timers::Timer;
+use crate::{Caller, Engine};
+
+/// After a node reconnects, its report of a job that ended in time gets this long to arrive
+/// before the job is held to have run out of time.
+const REPORT_GRACE: Duration = Duration::from_secs(2);
+/// How long an allocation waits for its client to connect to a new controller.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
+/// The same once its connection has closed, which nearly always means that it has died.
+const CLIENT_GRACE: Duration = Duration::from_secs(2);
+
+/// The last moment at which the job could start and still meet its deadline.
+pub(crate) fn last_start(job: &Job) -> Option<Timestamp> {
+    let least = job.request.time_min.or(job.request.time_limit);
+    Some(job.request.deadline? - least.and_then(|limit| limit.duration()).unwrap_or_default())
+}
+
+impl Engine {
+    /// Does whatever is now due for a job, and sets its timer for the next such moment.
+    pub(crate) fn review_job(&mut self, id: JobId) {
+        let Some(job) = self.state.jobs.get(&id).cloned() else { return };
+        let wake = match &job.phase {
+            Phase::Pending => self.review_pending(&job),
+            Phase::Configuring(run) => {
+                if self.nodes_are_ready(run) {
+                    self.begin_running(Job::clone(&job));
+                }
+                None
+            }
+            Phase::Running(run) => self.review_running(&job, run),
+            Phase::Completing(..) => {
+                if self.state.steps_of(job.run_id()).next().is_none() {
+                    self.finish(Job::clone(&job));
+                }
+                None
+            }
+            // Jobs that wait for it are looked at first, since timers fire only after reviews.
+            Phase::Ended(_, ending) => {
+                self.timers.set(Timer::Forget(id), Some(ending.at + self.settings().min_job_age));
+                None
+            }
+        };
+        self.timers.set(Timer::Job(id), wake);
+    }
+
+    fn review_pending(&mut self, job: &Arc<Job>) -> Option<Timestamp> {
+        let last_start = last_start(job);
+        if last_start.is_some_and(|last| last < self.now) {
+            self.end_job(job.id, Outcome::Deadline, None);
+            return None;
+        }
+        if self.split_paired_tasks(job) {
+            return None;
+        }
+        let dependencies = self.remaining_dependencies(job);
+        let kill = job.request.kill_on_invalid_dependency.unwrap_or(self.settings().kill_invalid_dependents);
+        if dependencies.can_never_be_met() && (kill || job.batch.is_none()) {
+            self.edit_job(job.id, |job| job.dependencies = dependencies);
+            self.end_job(job.id, Outcome::Cancelled(Canceller::Dependency), None);
+            return None;
+        }
+        let begin = job.request.begin.filter(|&begin| begin > self.now);
+        let is_eligible = job.hold.is_none() && dependencies.is_empty() && begin.is_none();
+        let eligible = is_eligible.then(|| job.eligible.unwrap_or(self.now));
+        let delays = dependencies.conditions.iter().filter_map(|condition| condition.due);
+        let wake = delays.chain(begin).chain(last_start.map(|last| last + Duration::from_millis(1))).min();
+        if eligible != job.eligible || dependencies != job.dependencies {
+            self.put_job(Job { eligible, dependencies, ..Job::clone(job) });
+        }
+        wake
+    }
+
+    fn review_running(&mut self, job: &Job, run: &Run) -> Option<Timestamp> {
+        let expires = run.expires()?;
+        if let Some(warning) = job.request.warning.filter(|_| !run.warned) {
+            let due = expires - Duration::from_secs(warning.seconds_before.into());
+            // Registration has the job reviewed again.
+            self.state.connected_since(&run.shares.first()?.node)?;
+            if due > self.now {
+                return Some(due);
+            }
+            self.warn(job, warning);
+            self.edit_run(job.id, |run| run.warned = true);
+            return None;
+        }
+        let due = expires + self.settings().over_time_limit.duration()?;
+        let due = due.max(self.state.connected_since(&run.shares.first()?.node)? + REPORT_GRACE);
+        if due > self.now {
+            return Some(due);
+        }
+        self.end_job(job.id, Outcome::Timeout, None);
+        None
+    }
+
+    pub(crate) fn warn(&mut self, job: &Job, warning: WarningSignal) {
+        let to = if warning.batch_shell { SignalTarget::BatchShell } else { SignalTarget::Steps };
+        self.signal_steps(job.run_id(), warning.signal, to);
+    }
+
+    pub(crate) fn edit_run(&mut self, id: JobId, edit: impl FnOnce(&mut Run)) {
+        self.edit_job(id, |job| {
+            if let Phase::Configuring(run) | Phase::Running(run) | Phase::Completing(run, _) = &mut job.phase
+            {
+                edit(run);
+            }
+        });
+    }
+
+    /// Starts a configuring job whose nodes are all ready. Booting does not count against its limit.
+    pub(crate) fn begin_running(&mut self, mut job: Job) {
+        let Phase::Configuring(mut run) = job.phase else { return };
+        run.started = self.now;
+        job.phase = Phase::Running(run);
+        let job = self.put_job(job);
+        if job.batch.is_some() {
+            self.start_batch_step(&job);
+        }
+        self.wake_dependents(&job);
+    }
+
+    /// Puts a configuring job back in the queue. It never ran, so it keeps its attempt and its place.
+    pub(crate) fn unplace(&mut self, id: JobId) {
+        if let Some(job) = self.edit_job(id, |job| job.phase = Phase::Pending) {
+            self.unthrottle(&job);
+        }
+    }
+
+    pub(crate) fn may_requeue(&self, job: &Job) -> bool {
+        job.batch.is_some() && job.request.requeue.unwrap_or(self.settings().requeue)
+    }
+
+    /// Ends a job for a cause other than its own exit.
+    pub(crate) fn end_job(&mut self, id: JobId, outcome: Outcome, requeue: Option<Requeue>) {
+        self.conclude(id, Ending { outcome, at: self.now, exit: Exit::SUCCESS, requeue });
+    }
+
+    /// Ends a job whose script or client has exited.
+    pub(crate) fn job_exited(&mut self, job: &Job, exit: Exit, at: Timestamp) {
+        let (settings, may_requeue) = (self.settings(), self.may_requeue(job));
+        let listed = |codes: &drover_model::IndexSet| {
+            may_requeue && matches!(exit, Exit::Code(code) if codes.contains(code.into()))
+        };
+        let (outcome, requeue) = match job.run().and_then(|run| run.reclaimed.clone()) {
+            // It was told to checkpoint and stop, so even a clean exit does not mean that it is done.
+            Some(node) if may_requeue || exit != Exit::SUCCESS => {
+                let cause = crate::fleet::RECLAIMED.to_owned();
+                (Outcome::NodeFailed { node, cause }, may_requeue.then(Requeue::default))
+            }
+            _ if listed(&settings.requeue_exit) => (Outcome::Requeued, Some(Requeue::default())),
+            _ if listed(&settings.requeue_exit_hold) => {
+                (Outcome::Requeued, Some(Requeue { hold: Some(Hold::SpecialExit) }))
+            }
+            _ if exit == Exit::SUCCESS => (Outcome::Completed, None),
+            _ => (Outcome::Failed, None),
+        };
+        self.conclude(job.id, Ending { outcome, at, exit, requeue });
+    }
+
+    /// Settles a job's fate, unless that is settled, and ends its steps.
+    pub(crate) fn conclude(&mut self, id: JobId, ending: Ending) {
+        let Some(mut job) = self.state.jobs.get(&id).map(|job| Job::clone(job)) else { return };
+        let cause = ending.outcome.clone();
+        job.phase = match job.phase {
+            Phase::Pending => Phase::Ended(None, Box::new(ending)),
+            Phase::Configuring(run) | Phase::Running(run) => Phase::Completing(run, Box::new(ending)),
+            Phase::Completing(..) | Phase::Ended(..) => return,
+        };
+        let steps: Vec<_> = self.state.steps_of(job.run_id()).map(|step| step.id).collect();
+        if steps.is_empty() {
+            return self.finish(job);
+        }
+        self.put_job(job);
+        steps.into_iter().for_each(|step| self.stop_step(step, cause.clone()));
+    }
+
+    /// Closes an attempt of which no process is left.
+    fn finish(&mut self, mut job: Job) {
+        if let Phase::Completing(run, ending) = job.phase {
+            job.phase = Phase::Ended(Some(run), ending);
+        }
+        self.clients.remove(&job.id);
+        self.timers.set(Timer::Client(job.id), None);
+        match job.ending().and_then(|ending| ending.requeue) {
+            Some(requeue) => {
+                self.output.changes.jobs.insert(job.run_id(), Arc::new(job.clone()));
+                self.queue_again(&job, requeue);
+            }
+            None => {
+                let job = self.put_job(job.clone());
+                self.tally(&job);
+                self.wake_dependents(&job);
+            }
+        }
+        self.unthrottle(&job);
+    }
+
+    /// Begins the next attempt of a job whose last one has ended.
+    pub(crate) fn queue_again(&mut self, ended: &Job, requeue: Requeue) {
+        self.timers.set(Timer::Forget(ended.id), None);
+        let job = self.put_job(Job {
+            attempt: Attempt(ended.attempt.0.saturating_add(1)),
+            dependencies: Dependencies::default(),
+            hold: requeue.hold.or(ended.hold),
+            submitted: self.now,
+            eligible: None,
+            previous: ended.ending().cloned().map(Box::new),
+            phase: Phase::Pending,
+            ..ended.clone()
+        });
+        self.tally(&job);
+    }
+
+    pub(crate) fn complete_allocation(
+        &mut self,
+        caller: Caller,
+        id: JobId,
+        exit: Exit,
+    ) -> Result<(), Refusal> {
+        let job = self.state.jobs.get(&id).ok_or(Refusal::UnknownJob)?.clone();
+        if !caller.may_touch(&job) || job.batch.is_some() {
+            return Err(Refusal::AccessDenied);
+        }
+        match job.phase {
+            Phase::Running(_) => self.job_exited(&job, exit, self.now),
+            _ => self.end_job(id, Outcome::Cancelled(Canceller::User(caller.uid)), None),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn await_client(&mut self, job: JobId) {
+        self.timers.be_patient(Timer::Client(job), self.now, CLIENT_PATIENCE);
+    }
+
+    pub(crate) fn client_attached(&mut self, id: JobId) {
+        if self.state.jobs.get(&id).is_some_and(|job| job.batch.is_none() && !job.has_ended()) {
+            *self.clients.entry(id).or_default() += 1;
+            self.timers.set(Timer::Client(id), None);
+        }
+    }
+
+    pub(crate) fn client_left(&mut self, job: JobId) {
+        let Some(count) = self.clients.get_mut(&job) else { return };
+        *count -= 1;
+        if *count == 0 {
+            self.clients.remove(&job);
+            self.timers.be_patient(Timer::Client(job), self.now, CLIENT_GRACE);
+        }
+    }
+
+    pub(crate) fn client_timed_out(&mut self, job: JobId) {
+        self.end_job(job, Outcome::Cancelled(Canceller::ClientLeft), None);
+    }
+}

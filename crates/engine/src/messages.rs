@@ -1,0 +1,135 @@
+//! What goes into the engine, and what comes out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::{
+    Accepted, Changes, Exit, InstanceId, Job, JobAction, JobFailure, JobFilter, JobId, LaunchKey,
+    LiveInstance, MachineName, NodeAction, NodeName, Outcome, Owner, Reach, Recalled, Refusal, RequestKey,
+    Setup, Step, StepId, StepReport, StepRequest, Submission, Uid,
+};
+
+use crate::Blob;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller {
+    pub uid: Uid,
+    pub is_admin: bool,
+}
+
+impl Caller {
+    pub fn may_touch(self, job: &Job) -> bool {
+        self.is_admin || self.uid == job.owner.uid
+    }
+
+    pub fn require_admin(self) -> Result<(), Refusal> {
+        if self.is_admin { Ok(()) } else { Err(Refusal::NotOwner) }
+    }
+}
+
+/// Jobs that a dependency names and that have left memory, as the store has them.
+pub type Recollection = BTreeMap<JobId, Recalled>;
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Submit {
+        submission: Box<Submission>,
+        owner: Owner,
+        batch: Option<BatchBlobs>,
+        recalled: Recollection,
+    },
+    Complete {
+        job: JobId,
+        exit: Exit,
+    },
+    StartStep {
+        job: JobId,
+        key: RequestKey,
+        request: Box<StepRequest>,
+        invocation: Blob,
+    },
+    Act {
+        filter: Box<JobFilter>,
+        action: JobAction,
+        recalled: Recollection,
+    },
+    ActOnNodes {
+        nodes: Vec<NodeName>,
+        action: NodeAction,
+    },
+    Configure(Setup),
+    /// Changes nothing. Like any answer, its own shows that all before it is durable.
+    Sync,
+    /// Ends every running job and instance, and starts no more. Waiting jobs stay in the queue.
+    WindDown,
+}
+
+#[derive(Clone, Debug)]
+pub struct BatchBlobs {
+    pub script: Blob,
+    pub invocation: Blob,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Done,
+    Accepted(Accepted),
+    Step(Arc<Step>),
+    Failures(Vec<JobFailure>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Report {
+        node: NodeName,
+        report: StepReport,
+    },
+    Reclaim(NodeName),
+    Disconnected {
+        node: NodeName,
+        silent_for: Duration,
+    },
+    Launched {
+        key: LaunchKey,
+        result: Result<InstanceId, String>,
+    },
+    /// Every live instance, among them all whose `Launched` came before.
+    Inventory(Vec<LiveInstance>),
+    ClientAttached(JobId),
+    ClientLeft(JobId),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub changes: Changes,
+    /// In order.
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Dropped if the node is not connected: registration repeats whatever still matters.
+    Agent(NodeName, AgentOrder),
+    Cloud(CloudOrder),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AgentOrder {
+    Launch { job: Arc<Job>, step: Arc<Step> },
+    Signal { step: StepId, signal: i32, reach: Reach },
+    Stop { step: StepId, cause: Outcome, grace: Duration },
+    Acknowledge(StepId),
+    Dismiss(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CloudOrder {
+    Launch {
+        key: LaunchKey,
+        machine: MachineName,
+    },
+    Terminate(LaunchKey),
+    /// Take an inventory now.
+    Survey,
+}

@@ -1,0 +1,180 @@
+//! Answers to questions, worked out from a snapshot without troubling the engine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::{
+    ArrayTasks, Exit, IndexSet, Job, JobId, JobRef, JobView, License, MachineView, Node, NodeView,
+    PartitionName, PartitionState, Phase, QueueQuery, Recalled, Refusal, Timestamp, Wait,
+};
+use drover_scheduler::{Demand, Explainer, forecast};
+
+use crate::{Caller, Snapshot};
+
+impl Snapshot {
+    pub fn queue(&self, caller: Caller, query: &QueueQuery, now: Timestamp) -> Result<Vec<JobView>, Refusal> {
+        let filter = &query.filter;
+        let mut jobs = match filter.jobs.as_slice() {
+            [] => self.matching(filter, true).into_iter().cloned().collect(),
+            [only] if !self.knows(only.id()) => return Err(Refusal::UnknownJob),
+            named => self
+                .named(named)
+                .filter(|job| filter.admits_state(job.state()) && filter.admits(job))
+                .collect::<Vec<_>>(),
+        };
+        if query.hide_hidden && !caller.is_admin {
+            let is_hidden = |name: &PartitionName| {
+                self.config().partition(name).is_some_and(|partition| partition.hidden)
+            };
+            jobs.retain(|job| !job.request.partitions.iter().all(is_hidden));
+        }
+        let mut forecasts =
+            if query.with_forecast { forecast(&self.cluster, &self.queue, now) } else { BTreeMap::new() };
+        let mut explainer = Explainer::new(&self.cluster, &self.queue);
+        let view = |job: Arc<Job>| JobView {
+            // A record that was cut down to some of its tasks waits as the whole does.
+            wait: self
+                .jobs
+                .get(&job.id)
+                .filter(|job| job.is_pending())
+                .map(|job| self.wait(job, &mut explainer)),
+            forecast: forecasts.remove(&job.id),
+            steps: if query.with_steps { self.steps_of(job.run_id()).cloned().collect() } else { Vec::new() },
+            job,
+        };
+        Ok(jobs.into_iter().map(view).collect())
+    }
+
+    /// Each record that any of `named` picks out, once, cut down to the tasks that are named.
+    fn named(&self, named: &[JobRef]) -> impl Iterator<Item = Arc<Job>> {
+        let mut picks: BTreeMap<JobId, (&Arc<Job>, Option<IndexSet>)> = BTreeMap::new();
+        for name in named {
+            for job in self.records(name) {
+                let holds_many =
+                    job.array.as_ref().is_some_and(|array| matches!(array.tasks, ArrayTasks::Many(_)));
+                let (_, wanted) = picks.entry(job.id).or_insert((job, holds_many.then(IndexSet::default)));
+                match (name, wanted) {
+                    (JobRef::Tasks(_, indexes), Some(wanted)) => wanted.insert_all(indexes),
+                    (_, wanted) => *wanted = None,
+                }
+            }
+        }
+        picks.into_values().filter_map(|(job, wanted)| match wanted {
+            Some(indexes) => JobRef::Tasks(job.family(), indexes).select(job),
+            None => Some(job.clone()),
+        })
+    }
+
+    fn wait<'a>(&'a self, job: &Job, explainer: &mut Explainer<'a>) -> Wait {
+        if let Some(hold) = job.hold {
+            return Wait::Held(hold);
+        }
+        if !job.dependencies.is_empty() {
+            return if job.dependencies.can_never_be_met() {
+                Wait::DependencyNeverSatisfied
+            } else {
+                Wait::Dependency
+            };
+        }
+        if let Some(begin) = job.request.begin.filter(|_| job.eligible.is_none()) {
+            return Wait::BeginTime(begin);
+        }
+        if let Some(throttle) = self.throttle_reached(job) {
+            return Wait::ArrayThrottle(throttle);
+        }
+        let waits =
+            self.ranks(job).map(|(rank, partition)| match (self.queue.demand(rank), partition.state) {
+                (Some(demand), _) => explainer.wait(job.id, &job.request, demand),
+                (None, PartitionState::Down) => Wait::PartitionDown,
+                (None, PartitionState::Inactive) => Wait::PartitionInactive,
+                (None, _) => {
+                    let demand = Demand::new(self.config(), partition, &job.request, job.owner.uid);
+                    demand.broken_limit(partition).map_or(Wait::Resources, Wait::PartitionLimit)
+                }
+            });
+        // Of several partitions, the most hopeful speaks for the job.
+        let gloom = |wait: &Wait| match wait {
+            Wait::Resources => 0,
+            Wait::Priority(_) | Wait::Licenses(_) => 1,
+            _ => 2,
+        };
+        waits.min_by_key(gloom).unwrap_or(Wait::PartitionRemoved)
+    }
+
+    /// The verdict on a job or a whole array, once it has ended.
+    pub fn finished(&self, id: JobId) -> Option<Exit> {
+        match self.arrays.get(&id) {
+            Some(progress) => {
+                (progress.waiting == 0 && progress.running == 0).then_some(progress.results.worst)
+            }
+            None => self.jobs.get(&id)?.verdict(),
+        }
+    }
+
+    /// The job or array, if it has ended, in the form that outlives its stay in memory.
+    pub fn recall(&self, id: JobId) -> Option<Recalled> {
+        self.finished(id)?;
+        match self.arrays.get(&id) {
+            Some(progress) => Some(Recalled::Array(progress.results.clone())),
+            None => self.jobs.get(&id).cloned().map(Recalled::Job),
+        }
+    }
+
+    /// Each node, with whether its agent is connected.
+    pub fn contacts(&self) -> impl Iterator<Item = (&Node, bool)> {
+        self.cluster.hosts().map(|host| (&*host.node, self.connected_since(&host.node.name).is_some()))
+    }
+
+    pub fn nodes(&self) -> Vec<NodeView> {
+        let mut partitions = vec![Vec::new(); self.cluster.hosts().len()];
+        for partition in &self.config().partitions {
+            self.cluster
+                .members(&partition.name)
+                .iter()
+                .for_each(|&index| partitions[index].push(partition.name.clone()));
+        }
+        let is_completing =
+            |id| self.jobs.get(id).is_some_and(|job| matches!(job.phase, Phase::Completing(..)));
+        let views = self.cluster.hosts().zip(partitions).map(|(host, partitions)| {
+            let (node, shares) = (&host.node, || host.tenants().iter().map(|tenant| &tenant.share));
+            NodeView {
+                node: node.clone(),
+                responding: self.connected_since(&node.name).is_some(),
+                partitions,
+                jobs: host.tenants().iter().map(|tenant| tenant.job).collect(),
+                used_cpus: shares().map(|share| share.cpus.len()).sum(),
+                used_memory: shares().map(|share| share.memory).sum(),
+                used_gres: shares().flat_map(|share| share.gres.clone()).collect(),
+                completing: host.tenants().iter().any(|tenant| is_completing(&tenant.job)),
+                powering_down: node.retiring && node.power.instance().is_some(),
+                idle_since: self.links.get(&node.name).and_then(|link| link.idle_since),
+            }
+        });
+        views.collect()
+    }
+
+    /// The machine types that the pools use.
+    pub fn machines(&self) -> Vec<MachineView> {
+        let names: std::collections::BTreeSet<_> =
+            self.config().pools.iter().flat_map(|pool| &pool.machines).collect();
+        let view = |name| {
+            let (shape, advertised) = (self.shape(name)?, self.config().advertised(name)?.clone());
+            Some(MachineView {
+                name: shape.machine,
+                advertised,
+                planned: shape.hardware,
+                measured: shape.measured,
+            })
+        };
+        names.into_iter().filter_map(view).collect()
+    }
+
+    pub fn licenses_in_use(&self) -> Vec<License> {
+        self.cluster.licenses_in_use().collect()
+    }
+
+    /// Whether no step and no instance is left.
+    pub fn is_at_rest(&self) -> bool {
+        self.steps.is_empty() && self.cluster.hosts().all(|host| host.node.power.instance().is_none())
+    }
+}

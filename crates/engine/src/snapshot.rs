@@ -1,0 +1,159 @@
+//! The part of the engine's state that readers see. A clone shares its structure, so it is cheap.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use drover_model::{
+    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, NodeName, RunId,
+    Setup, Step, StepId, StepNumber, Timestamp, Uid,
+};
+use drover_scheduler::{Cluster, Queue};
+use imbl::{OrdMap, OrdSet};
+
+/// Stands for the index of a record that holds many tasks.
+pub(crate) const MANY: u32 = u32::MAX;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) fleet: Arc<FleetRecord>,
+    pub(crate) cluster: Cluster,
+    pub(crate) queue: Queue,
+    pub(crate) last_job: JobId,
+    pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
+    /// The jobs that have not ended.
+    pub(crate) unfinished: OrdSet<(Uid, JobId)>,
+    /// Counts each task of an array.
+    pub(crate) unfinished_tasks: u64,
+    /// Each array's records, by array id and task index.
+    pub(crate) array_records: OrdSet<(JobId, u32, JobId)>,
+    pub(crate) arrays: OrdMap<JobId, ArrayProgress>,
+    /// Those that have not ended.
+    pub(crate) steps: OrdMap<StepId, Arc<Step>>,
+    pub(crate) links: OrdMap<NodeName, Link>,
+    pub(crate) winding_down: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct ArrayProgress {
+    pub results: Arc<ArrayResults>,
+    pub waiting: u32,
+    pub running: u32,
+}
+
+/// What is known of a node only while this controller runs.
+#[derive(Clone, Default)]
+pub(crate) struct Link {
+    pub contact: Contact,
+    /// Steps that the node is ending because no job wants them any more.
+    pub stale: BTreeSet<StepId>,
+    pub idle_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Contact {
+    /// It has not yet called this controller.
+    #[default]
+    Awaited,
+    Since(Timestamp),
+    Lost,
+}
+
+impl Snapshot {
+    pub(crate) fn new(fleet: FleetRecord, last_job: JobId) -> Self {
+        Self {
+            setup: Arc::default(),
+            fleet: Arc::new(fleet),
+            cluster: Cluster::default(),
+            queue: Queue::default(),
+            last_job,
+            jobs: OrdMap::new(),
+            unfinished: OrdSet::new(),
+            unfinished_tasks: 0,
+            array_records: OrdSet::new(),
+            arrays: OrdMap::new(),
+            steps: OrdMap::new(),
+            links: OrdMap::new(),
+            winding_down: false,
+        }
+    }
+
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn config(&self) -> &Arc<ClusterConfig> {
+        &self.setup.config
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&Arc<Job>> {
+        self.jobs.get(&id)
+    }
+
+    /// Whether a job or an array of this id is in memory.
+    pub fn knows(&self, id: JobId) -> bool {
+        self.jobs.contains_key(&id) || self.arrays.contains_key(&id)
+    }
+
+    pub fn has_live_step(&self, id: StepId) -> bool {
+        self.steps.contains_key(&id)
+    }
+
+    pub fn next_job(&self) -> JobId {
+        JobId(self.last_job.0.saturating_add(1).max(self.config().settings.first_job_id))
+    }
+
+    pub(crate) fn connected_since(&self, node: &NodeName) -> Option<Timestamp> {
+        match self.links.get(node)?.contact {
+            Contact::Since(since) => Some(since),
+            Contact::Awaited | Contact::Lost => None,
+        }
+    }
+
+    pub(crate) fn steps_of(&self, run: RunId) -> impl Iterator<Item = &Arc<Step>> {
+        let (first, last) = (StepNumber::Batch, StepNumber::Numbered(u32::MAX));
+        self.steps.range(StepId { run, number: first }..=StepId { run, number: last }).map(|(_, step)| step)
+    }
+
+    pub(crate) fn array_records(&self, array: JobId, from: u32, to: u32) -> impl Iterator<Item = &Arc<Job>> {
+        let records = self.array_records.range((array, from, JobId(0))..=(array, to, JobId(u32::MAX)));
+        records.filter_map(|(_, _, id)| self.jobs.get(id))
+    }
+
+    /// The records that hold any part of what `job` names.
+    pub fn records(&self, job: &JobRef) -> Vec<&Arc<Job>> {
+        match job {
+            JobRef::Id(id) if self.arrays.contains_key(id) => self.array_records(*id, 0, MANY).collect(),
+            JobRef::Id(id) => self.jobs.get(id).into_iter().collect(),
+            JobRef::Tasks(id, indexes) => {
+                let ranges = indexes.ranges().filter(|range| *range.start() < MANY);
+                let single = ranges
+                    .flat_map(|range| self.array_records(*id, *range.start(), (*range.end()).min(MANY - 1)));
+                single
+                    .chain(self.array_records(*id, MANY, MANY).filter(|many| job.select(many).is_some()))
+                    .collect()
+            }
+        }
+    }
+
+    /// The jobs that match a filter which names no ids, found through the narrowest index.
+    pub(crate) fn matching(&self, filter: &JobFilter, with_ended: bool) -> Vec<&Arc<Job>> {
+        let is_live = |state: &JobState| {
+            use JobState::*;
+            matches!(state, Pending | Configuring | Running | Completing | SpecialExit)
+        };
+        let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);
+        if with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live)) {
+            return self.jobs.values().filter(admitted).collect();
+        }
+        let mut ids: Vec<JobId> = if filter.users.is_empty() {
+            self.unfinished.iter().map(|(_, id)| *id).collect()
+        } else {
+            let users: BTreeSet<Uid> = filter.users.iter().copied().collect();
+            let of_user = |uid| self.unfinished.range((uid, JobId(0))..=(uid, JobId(u32::MAX)));
+            users.into_iter().flat_map(of_user).map(|(_, id)| *id).collect()
+        };
+        ids.sort_unstable();
+        ids.iter().filter_map(|id| self.jobs.get(id)).filter(admitted).collect()
+    }
+}

@@ -1,0 +1,246 @@
+//! Steps: launching them, stopping them, and taking in the nodes' reports.
+
+use std::sync::Arc;
+
+use drover_model::limits::{MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
+use drover_model::{
+    Ending, Exit, Hold, Job, JobId, NodeName, Outcome, Phase, Reach, Refusal, RequestKey, Requeue, RunId,
+    SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport, StepRequest, StepResult,
+    StepShare, Timestamp, Usage,
+};
+use drover_scheduler::lay_out_step;
+
+use crate::admission::check_counts;
+use crate::timers::Timer;
+use crate::{AgentOrder, Blob, Caller, Effect, Engine, RESEND_WINDOW};
+
+/// A job whose script is lost on a later attempt than this is held: it may be killing its own supervisor.
+const MAX_LOST_ATTEMPTS: u32 = 5;
+
+fn live_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
+    step.shares.iter().filter(|share| !share.done).map(|share| &share.node)
+}
+
+impl Engine {
+    pub(crate) fn order(&mut self, node: &NodeName, order: AgentOrder) {
+        self.output.effects.push(Effect::Agent(node.clone(), order));
+    }
+
+    pub(crate) fn has_step_on(&self, node: &NodeName, run: RunId) -> bool {
+        let first = (node.clone(), StepId { run, number: StepNumber::Batch });
+        self.steps_on.range(first..).next().is_some_and(|(on, step)| on == node && step.run == run)
+    }
+
+    pub(crate) fn steps_on(&self, node: &NodeName) -> Vec<StepId> {
+        let run = RunId { job: JobId(0), attempt: Default::default() };
+        let from = self.steps_on.range((node.clone(), StepId { run, number: StepNumber::Batch })..);
+        from.take_while(|(on, _)| on == node).map(|(_, step)| *step).collect()
+    }
+
+    pub(crate) fn resume_step(&mut self, step: Arc<Step>) {
+        self.steps_on.extend(live_nodes(&step).map(|node| (node.clone(), step.id)));
+        if let Some(launcher) = &step.launcher {
+            self.retain_blob(launcher.invocation);
+            self.step_starts.insert(launcher.key, step.clone());
+            self.timers.set(Timer::Key(launcher.key), Some(step.started + RESEND_WINDOW));
+            let limit = launcher.request.time_limit.and_then(|limit| limit.duration());
+            self.timers.set(Timer::Step(step.id), limit.map(|limit| step.started + limit));
+        }
+        self.state.steps.insert(step.id, step);
+    }
+
+    fn launch(
+        &mut self,
+        job: &Arc<Job>,
+        number: StepNumber,
+        launcher: Option<StepLauncher>,
+        shares: Vec<StepShare>,
+    ) -> Arc<Step> {
+        let step = Arc::new(Step {
+            id: StepId { run: job.run_id(), number },
+            launcher: launcher.map(Box::new),
+            shares,
+            started: self.now,
+            stopping: None,
+            exit: Exit::SUCCESS,
+            usage: Usage::default(),
+            ended: None,
+        });
+        self.output.changes.steps.insert(step.id, step.clone());
+        self.resume_step(step.clone());
+        for node in live_nodes(&step) {
+            self.order(node, AgentOrder::Launch { job: job.clone(), step: step.clone() });
+        }
+        step
+    }
+
+    pub(crate) fn start_batch_step(&mut self, job: &Arc<Job>) {
+        let Some(first) = job.run().and_then(|run| run.shares.first()).cloned() else { return };
+        let ranks = [0].into_iter().collect();
+        let share = StepShare {
+            node: first.node,
+            ranks,
+            cpus: first.cpus,
+            memory: first.memory,
+            gres: first.gres,
+            done: false,
+        };
+        self.launch(job, StepNumber::Batch, None, vec![share]);
+    }
+
+    pub(crate) fn start_step(
+        &mut self,
+        caller: Caller,
+        id: JobId,
+        key: RequestKey,
+        request: StepRequest,
+        invocation: Blob,
+    ) -> Result<Arc<Step>, Refusal> {
+        let job = self.state.jobs.get(&id).ok_or(Refusal::UnknownJob)?.clone();
+        if !caller.may_touch(&job) {
+            return Err(Refusal::AccessDenied);
+        }
+        if let Some(step) = self.step_starts.get(&key).filter(|step| step.id.run.job == id) {
+            return Ok(step.clone());
+        }
+        let run = match &job.phase {
+            Phase::Running(run) => run,
+            Phase::Pending => return Err(Refusal::JobNotRunning),
+            Phase::Configuring(_) => return Err(Refusal::Busy),
+            Phase::Completing(..) | Phase::Ended(..) => return Err(Refusal::JobFinished),
+        };
+        check_counts(&request.resources)?;
+        check_size("step name", request.name.len(), MAX_TEXT_BYTES)?;
+        check_size("command line", request.submit_line.len(), MAX_SUBMIT_LINE_BYTES)?;
+        let limit = self.settings().max_step_count;
+        if run.next_step >= limit {
+            return Err(Refusal::TooManySteps { limit });
+        }
+        let others: Vec<&Step> = self.state.steps_of(job.run_id()).map(Arc::as_ref).collect();
+        let shares = lay_out_step(&run.shares, &others, &request)?;
+        self.edit_run(id, |run| run.next_step += 1);
+        let launcher = StepLauncher { key, request, invocation: self.store_blob(invocation) };
+        Ok(self.launch(&job, StepNumber::Numbered(run.next_step), Some(launcher), shares))
+    }
+
+    fn put_step(&mut self, step: Step) {
+        let step = Arc::new(step);
+        self.output.changes.steps.insert(step.id, step.clone());
+        if step.ended.is_none() {
+            self.state.steps.insert(step.id, step);
+            return;
+        }
+        self.state.steps.remove(&step.id);
+        self.timers.set(Timer::Step(step.id), None);
+        step.launcher.iter().for_each(|launcher| self.release_blob(launcher.invocation));
+    }
+
+    /// Tells the step's nodes to end it, unless they have been told.
+    pub(crate) fn stop_step(&mut self, id: StepId, cause: Outcome) {
+        let Some(step) = self.state.steps.get(&id).filter(|step| step.stopping.is_none()).cloned() else {
+            return;
+        };
+        for node in live_nodes(&step) {
+            self.order(
+                node,
+                AgentOrder::Stop { step: id, cause: cause.clone(), grace: self.settings().kill_wait },
+            );
+        }
+        self.put_step(Step { stopping: Some(cause), ..Step::clone(&step) });
+    }
+
+    pub(crate) fn step_timed_out(&mut self, id: StepId) {
+        self.stop_step(id, Outcome::Timeout);
+    }
+
+    /// Whether any step was there to be signalled.
+    pub(crate) fn signal_steps(&mut self, run: RunId, signal: i32, to: SignalTarget) -> bool {
+        let reach = |step: &Step| match (to, step.id.number) {
+            (SignalTarget::Steps, StepNumber::Batch)
+            | (SignalTarget::BatchShell, StepNumber::Numbered(_)) => None,
+            (SignalTarget::Step(wanted), number) if wanted != number => None,
+            (SignalTarget::Everything, _) | (_, StepNumber::Numbered(_)) => Some(Reach::Descendants),
+            (_, StepNumber::Batch) => Some(Reach::Leaders),
+        };
+        let steps: Vec<_> =
+            self.state.steps_of(run).filter_map(|step| Some((step.clone(), reach(step)?))).collect();
+        for (step, reach) in &steps {
+            live_nodes(step).for_each(|node| {
+                self.order(node, AgentOrder::Signal { step: step.id, signal, reach: *reach })
+            });
+        }
+        !steps.is_empty()
+    }
+
+    pub(crate) fn step_reported(&mut self, node: &NodeName, report: StepReport) {
+        self.order(node, AgentOrder::Acknowledge(report.step));
+        if self.state.links.get(node).is_some_and(|link| link.stale.contains(&report.step)) {
+            self.edit_link(node, |link| _ = link.stale.remove(&report.step));
+            self.refresh_node(node);
+        }
+        self.close_share(node, report);
+    }
+
+    /// Writes off the node's steps. Call it only when they are known to be dead, or will be
+    /// killed before the node is used again.
+    pub(crate) fn abandon_steps(&mut self, node: &NodeName, cause: &str) {
+        for step in self.steps_on(node) {
+            let result = StepResult::Lost(cause.to_owned());
+            self.close_share(node, StepReport { step, result, usage: Usage::default(), at: self.now });
+        }
+    }
+
+    /// Records that a step is over on one node. A repeat, or a report of an old attempt, does nothing.
+    fn close_share(&mut self, node: &NodeName, report: StepReport) {
+        let id = report.step;
+        if !self.steps_on.remove(&(node.clone(), id)) {
+            return;
+        }
+        let mut step = Step::clone(&self.state.steps[&id]);
+        let job = self.state.jobs[&id.run.job].clone();
+        // The node's clock may be off, but it alone knows when a job ended during an outage.
+        let at: Timestamp = report.at.min(self.now).max(step.started);
+        step.shares.iter_mut().filter(|share| share.node == *node).for_each(|share| share.done = true);
+        step.usage = step.usage.merge(report.usage);
+        let failure = match report.result {
+            StepResult::Exited(exit) => {
+                step.exit = step.exit.worse(exit);
+                None
+            }
+            StepResult::LaunchFailed(reason) => {
+                step.exit = step.exit.worse(Exit::Code(1));
+                Some(Outcome::LaunchFailed(reason))
+            }
+            StepResult::Lost(cause) => Some(Outcome::NodeFailed { node: node.clone(), cause }),
+        };
+        let exit = step.exit;
+        let is_over = live_nodes(&step).next().is_none();
+        if is_over {
+            let own = if exit == Exit::SUCCESS { Outcome::Completed } else { Outcome::Failed };
+            step.ended =
+                Some(StepEnding { outcome: step.stopping.clone().or(failure.clone()).unwrap_or(own), at });
+        }
+        self.put_step(step);
+
+        match (id.number, failure) {
+            (StepNumber::Batch, None) => self.job_exited(&job, exit, at),
+            (StepNumber::Batch, Some(outcome)) => {
+                let hold = (job.attempt.0 >= MAX_LOST_ATTEMPTS).then_some(Hold::Requeued);
+                let again = matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job);
+                self.conclude(
+                    job.id,
+                    Ending { outcome, at, exit, requeue: again.then_some(Requeue { hold }) },
+                );
+            }
+            (StepNumber::Numbered(_), Some(outcome)) => self.stop_step(id, outcome),
+            (StepNumber::Numbered(_), None) => {}
+        }
+        if is_over && id.number != StepNumber::Batch && exit != Exit::SUCCESS {
+            self.edit_run(job.id, |run| run.derived_exit = run.derived_exit.worse(exit));
+        }
+        if matches!(job.phase, Phase::Completing(..)) && !self.has_step_on(node, id.run) {
+            self.release_tenant(node, job.id);
+            self.review_job(job.id);
+        }
+    }
+}

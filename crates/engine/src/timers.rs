@@ -1,0 +1,77 @@
+//! The moments at which the engine wants to be woken.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use drover_model::{JobId, NodeName, RequestKey, StepId, Timestamp};
+
+const PULSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timer {
+    /// A node's agent has been out of touch for too long.
+    Silence(NodeName),
+    /// So has the client of an allocation.
+    Client(JobId),
+    /// Beats while either of those runs, so that the controller notices its own stalls.
+    Pulse,
+    Job(JobId),
+    /// An ended job leaves memory.
+    Forget(JobId),
+    Step(StepId),
+    Node(NodeName),
+    Key(RequestKey),
+}
+
+#[derive(Default)]
+pub struct Timers {
+    by_timer: BTreeMap<Timer, Timestamp>,
+    by_time: BTreeSet<(Timestamp, Timer)>,
+}
+
+impl Timers {
+    pub fn set(&mut self, timer: Timer, at: Option<Timestamp>) {
+        if let Some(old) = self.by_timer.remove(&timer) {
+            self.by_time.remove(&(old, timer.clone()));
+        }
+        if let Some(at) = at {
+            self.by_timer.insert(timer.clone(), at);
+            self.by_time.insert((at, timer));
+        }
+    }
+
+    /// Sets a timer that blames a peer for its silence.
+    pub fn be_patient(&mut self, timer: Timer, now: Timestamp, patience: Duration) {
+        self.set(timer, Some(now + patience));
+        if !self.by_timer.contains_key(&Timer::Pulse) {
+            self.pulse(now);
+        }
+    }
+
+    pub fn pulse(&mut self, now: Timestamp) {
+        let waiting = self.by_timer.range(..Timer::Pulse).next().is_some();
+        self.set(Timer::Pulse, waiting.then_some(now + PULSE));
+    }
+
+    /// A late pulse means that the controller was not listening, so that time is not held against peers.
+    pub fn excuse_stall(&mut self, now: Timestamp) {
+        let Some(stall) = self.by_timer.get(&Timer::Pulse).map(|&due| now.since(due)) else { return };
+        if stall > PULSE {
+            let waits: Vec<_> =
+                self.by_timer.range(..Timer::Pulse).map(|(timer, &at)| (timer.clone(), at)).collect();
+            waits.into_iter().for_each(|(timer, at)| self.set(timer, Some(at + stall + PULSE)));
+            self.pulse(now);
+        }
+    }
+
+    pub fn next(&self) -> Option<Timestamp> {
+        self.by_time.first().map(|(at, _)| *at)
+    }
+
+    pub fn pop_due(&mut self, now: Timestamp) -> Option<Timer> {
+        self.next().filter(|&at| at <= now)?;
+        let (_, timer) = self.by_time.pop_first()?;
+        self.by_timer.remove(&timer);
+        Some(timer)
+    }
+}

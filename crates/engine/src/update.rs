@@ -1,0 +1,177 @@
+//! Changes to a job's request. They are made on a copy, so a bad one leaves the job as it was.
+
+use std::sync::Arc;
+
+use drover_model::{Hold, Job, JobChange, JobRequest, Phase, Refusal, TimeLimit};
+use drover_scheduler::estimate;
+
+use crate::admission::check_sizes;
+use crate::snapshot::MANY;
+use crate::{Caller, Engine, Recollection};
+
+impl Engine {
+    pub(crate) fn update(
+        &mut self,
+        caller: Caller,
+        old: &Job,
+        changes: &[JobChange],
+        recalled: &Recollection,
+    ) -> Result<(), Refusal> {
+        let job = self.updated(caller, old, changes, recalled)?;
+        let throttle = job.array.as_ref().map(|array| array.throttle);
+        self.put_job(job);
+        self.wake_next_namesake(old);
+        if let Some(throttle) =
+            throttle.filter(|&throttle| Some(throttle) != old.array.as_ref().map(|array| array.throttle))
+        {
+            let records = self.state.array_records(old.family(), 0, MANY).filter(|job| !job.has_ended());
+            for id in records.map(|job| job.id).collect::<Vec<_>>() {
+                self.edit_job(id, |job| job.array.iter_mut().for_each(|array| array.throttle = throttle));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn updated(
+        &self,
+        caller: Caller,
+        old: &Job,
+        changes: &[JobChange],
+        recalled: &Recollection,
+    ) -> Result<Job, Refusal> {
+        let mut job = old.clone();
+        for change in changes {
+            check_change(caller, old, change)?;
+            self.apply_change(caller, &mut job, change)?;
+        }
+        check_sizes(&job.request)?;
+        if !job.is_pending() {
+            return Ok(job);
+        }
+        let (before, after) = (&old.request, &job.request);
+        let placing = |request: &JobRequest| (request.time_limit, request.time_min);
+        if before.resources != after.resources
+            || before.partitions != after.partitions
+            || placing(before) != placing(after)
+        {
+            self.state.check_request(caller, after, &job.owner, job.hold.is_some())?;
+            let first = after.partitions.first().ok_or(Refusal::NoDefaultPartition)?;
+            job.estimate = estimate(&self.state.cluster, first, after, job.owner.uid).unwrap_or(job.estimate);
+        }
+        if changes.iter().any(|change| matches!(change, JobChange::Dependencies(_))) {
+            self.state.resolve(&mut job, recalled, self.now)?;
+        }
+        Ok(job)
+    }
+
+    fn apply_change(&self, caller: Caller, job: &mut Job, change: &JobChange) -> Result<(), Refusal> {
+        let (limit, started) = (job.time_limit(), job.run().map(|run| run.started));
+        let finite =
+            |minutes: i64| u32::try_from(minutes).ok().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes);
+        let new_limit = match (change, limit) {
+            (JobChange::TimeLimit(new), _) => *new,
+            (JobChange::TimeLimitBy(more), TimeLimit::Minutes(minutes)) => {
+                finite(more.saturating_add(minutes.into())).ok_or(Refusal::BadTimeLimit)?
+            }
+            (JobChange::TimeLimitBy(_), TimeLimit::Unlimited) => return Err(Refusal::BadTimeLimit),
+            (JobChange::EndTime(end), _) => {
+                let minutes = end.since(started.ok_or(Refusal::JobNotRunning)?).as_secs().div_ceil(60);
+                finite(minutes as i64).filter(|_| *end > self.now).ok_or(Refusal::BadTimeLimit)?
+            }
+            _ => return apply_plain_change(caller, job, change.clone()),
+        };
+        if new_limit > limit && !caller.is_admin {
+            return Err(Refusal::AccessDenied);
+        }
+        Arc::make_mut(&mut job.request).time_limit = Some(new_limit);
+        job.estimate.time_limit = new_limit;
+        if let Phase::Configuring(run) | Phase::Running(run) = &mut job.phase {
+            run.time_limit = new_limit;
+            run.warned &= new_limit <= limit;
+        }
+        Ok(())
+    }
+}
+
+/// Whether this caller may make this change to a job in this phase.
+fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Refusal> {
+    use JobChange::*;
+    let is_privileged = match change {
+        AdminComment(_) => true,
+        Nice(nice) => *nice < job.request.nice.min(0),
+        Priority(priority) => *priority > job.priority(),
+        _ => false,
+    };
+    let applies_while_running = matches!(
+        change,
+        Name(_)
+            | Comment(_)
+            | TimeLimit(_)
+            | TimeLimitBy(_)
+            | EndTime(_)
+            | Nice(_)
+            | Priority(_)
+            | Requeue(_)
+            | ArrayThrottle(_)
+    );
+    match job.phase {
+        _ if is_privileged && !caller.is_admin => Err(Refusal::AccessDenied),
+        _ if matches!(change, AdminComment(_)) => Ok(()),
+        Phase::Pending => Ok(()),
+        Phase::Configuring(_) | Phase::Running(_) if applies_while_running => Ok(()),
+        Phase::Configuring(_) | Phase::Running(_) => Err(Refusal::JobNotPending),
+        Phase::Completing(..) | Phase::Ended(..) => Err(Refusal::JobFinished),
+    }
+}
+
+fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Result<(), Refusal> {
+    let request = Arc::make_mut(&mut job.request);
+    let resources = &mut request.resources;
+    match change {
+        JobChange::Name(name) => request.name = name,
+        JobChange::Comment(comment) => request.comment = comment,
+        JobChange::AdminComment(comment) => request.admin_comment = comment,
+        JobChange::Account(account) => request.account = account,
+        JobChange::Qos(qos) => request.qos = qos,
+        JobChange::Wckey(wckey) => request.wckey = wckey,
+        JobChange::Partitions(partitions) => request.partitions = partitions,
+        JobChange::TimeMin(limit) => request.time_min = limit,
+        JobChange::Begin(begin) => request.begin = Some(begin),
+        JobChange::Deadline(deadline) => request.deadline = deadline,
+        JobChange::Dependencies(dependencies) => job.dependencies = dependencies,
+        JobChange::Nice(nice) => request.nice = nice,
+        JobChange::Priority(0) if caller.is_admin => job.hold = Some(Hold::Admin),
+        JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
+        JobChange::Priority(priority) => (request.priority, job.hold) = (Some(priority), None),
+        JobChange::Requeue(requeue) => request.requeue = Some(requeue),
+        JobChange::ArrayThrottle(most) => {
+            job.array.as_mut().ok_or(Refusal::NotArray)?.throttle = most.filter(|&most| most > 0)
+        }
+        JobChange::WorkDir(path) => request.work_dir = path,
+        JobChange::Input(path) => request.files.input = path,
+        JobChange::Output(path) => request.files.output = path,
+        JobChange::Error(path) => request.files.error = path,
+        JobChange::Nodes(nodes) => {
+            resources.tasks = resources.tasks.map(|tasks| tasks.max(nodes.min));
+            resources.nodes = Some(nodes);
+        }
+        JobChange::Tasks(tasks) => resources.tasks = Some(tasks),
+        JobChange::TasksPerNode(tasks) => resources.tasks_per_node = Some(tasks),
+        JobChange::CpusPerTask(cpus) => resources.cpus_per_task = Some(cpus),
+        JobChange::MinCpusPerNode(cpus) => resources.min_cpus_per_node = Some(cpus),
+        JobChange::Memory(memory) => resources.memory = Some(memory),
+        JobChange::TmpDisk(size) => resources.tmp_disk = Some(size),
+        JobChange::Sharing(sharing) => resources.sharing = sharing,
+        JobChange::Contiguous(contiguous) => resources.contiguous = contiguous,
+        JobChange::RequiredNodes(nodes) => resources.required_nodes = nodes,
+        JobChange::ExcludedNodes(nodes) => resources.excluded_nodes = nodes,
+        JobChange::Constraint(constraint) => resources.constraint = constraint.map(Box::new),
+        JobChange::Preference(preference) => resources.preference = preference.map(Box::new),
+        JobChange::GresPerNode(gres) => resources.gres_per_node = gres,
+        JobChange::Licenses(licenses) => resources.licenses = licenses,
+        JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
+            unreachable!("`apply_change` handles time limits")
+        }
+    }
+    Ok(())
+}
