@@ -1,0 +1,101 @@
+//! Agents as processes on the controller's own machine. They outlive the controller.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use drover_model::NodeName;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// Starts `drover agent`, and collects the exits of those that it started.
+pub struct AgentStarter {
+    binary: PathBuf,
+    cluster_dir: PathBuf,
+    children: Vec<Child>,
+}
+
+impl AgentStarter {
+    pub fn new(binary: &Path, cluster_dir: &Path) -> Self {
+        Self { binary: binary.to_owned(), cluster_dir: cluster_dir.to_owned(), children: Vec::new() }
+    }
+
+    pub fn start(
+        &mut self,
+        node: &NodeName,
+        agent: &AgentProcess,
+        arguments: &[String],
+        stdin: Stdio,
+    ) -> io::Result<u32> {
+        let log =
+            File::options().create(true).append(true).mode(0o600).open(agent.spool.join("agent.log"))?;
+        let mut command = Command::new(&self.binary);
+        command.arg("agent").arg("--dir").arg(&self.cluster_dir).arg("--spool").arg(&agent.spool);
+        command.arg(format!("--node={node}")).args(arguments).current_dir("/");
+        let child = command.stdin(stdin).stdout(Stdio::null()).stderr(log).spawn()?;
+        let pid = child.id();
+        self.children.push(child);
+        Ok(pid)
+    }
+
+    pub fn reap(&mut self) {
+        self.children.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+    }
+}
+
+/// An agent, known by its spool folder.
+pub struct AgentProcess {
+    pub spool: PathBuf,
+}
+
+impl AgentProcess {
+    /// Makes the spool. Users pass through it to their jobs' scripts, but cannot list it.
+    pub fn prepare(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.spool)?;
+        let folders = [Some(self.spool.as_path()), self.spool.parent()];
+        folders
+            .into_iter()
+            .flatten()
+            .try_for_each(|folder| fs::set_permissions(folder, fs::Permissions::from_mode(0o711)))
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        fs::read_to_string(self.spool.join("agent.pid")).ok()?.trim().parse().ok()
+    }
+
+    /// The process's command line names the spool, so a number that has been reused is not mistaken for it.
+    fn live_pid(&self) -> Option<Pid> {
+        let pid = self.pid()?;
+        let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+        let mut arguments = command_line.split(|&byte| byte == 0);
+        arguments
+            .any(|argument| argument == self.spool.as_os_str().as_encoded_bytes())
+            .then(|| Pid::from_raw(pid as i32))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.live_pid().is_some()
+    }
+
+    pub fn kill(&self) {
+        // It can only fail if the process has just ended.
+        self.live_pid().into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+    }
+}
+
+/// The lock, or `None` if some process holds it.
+pub(crate) fn try_lock(path: &Path) -> io::Result<Option<File>> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            File::options().create(true).append(true).mode(0o600).open(path)?
+        }
+        opened => opened?,
+    };
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
