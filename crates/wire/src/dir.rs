@@ -62,6 +62,11 @@ impl ClusterDir {
         self.0.join("state")
     }
 
+    /// Locked for as long as a controller runs.
+    pub fn lock_file(&self) -> PathBuf {
+        self.state().join("controller.lock")
+    }
+
     /// Holds a spool folder for each static node whose agent is on this machine.
     pub fn nodes(&self) -> PathBuf {
         self.0.join("nodes")

@@ -51,7 +51,7 @@ pub enum Request {
     Apply { config: Box<ClusterConfig>, file: String },
     /// Answered by `Done`.
     Reconfigure,
-    /// Answered by `Done` once the jobs and local nodes have ended, just before the controller does.
+    /// Answered by `Done`. The jobs and local nodes then end, and the controller after them.
     Shutdown,
     /// Makes this an agent's connection: from here on it carries `ToAgent` and `FromAgent`.
     Register(Box<Registration>),
@@ -79,11 +79,7 @@ impl Request {
     pub fn is_open_ended(&self) -> bool {
         matches!(
             self,
-            Self::AwaitStart(_)
-                | Self::AwaitEnd(_)
-                | Self::AwaitStep(_)
-                | Self::StartStep { wait: true, .. }
-                | Self::Shutdown
+            Self::AwaitStart(_) | Self::AwaitEnd(_) | Self::AwaitStep(_) | Self::StartStep { wait: true, .. }
         )
     }
 }

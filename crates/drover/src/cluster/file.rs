@@ -1,14 +1,14 @@
 //! `drover check`, `drover plan` and `drover apply`.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use drover_blueprint::{Plan, compare};
-use drover_model::{ClusterConfig, JobFilter, JobState, QueueQuery, Refusal};
-use drover_slurm::messages;
-use drover_wire::{Client, ClientError, ClusterDir, Request};
+use drover_model::{ClusterConfig, JobFilter, JobState, QueueQuery};
+use drover_wire::{Client, ClusterDir, Request};
 
+use super::{call_error, load, print};
 use crate::slurm::warn;
 
 pub fn check(file: &Path) -> anyhow::Result<()> {
@@ -21,12 +21,12 @@ pub fn check(file: &Path) -> anyhow::Result<()> {
     if !config.pools.is_empty() {
         parts.push(format!("up to {} in {}", counted(pooled, "node"), counted(config.pools.len(), "pool")));
     }
-    print(&format!("{} is valid: cluster {}, with {}.\n", file.display(), config.name, parts.join(" and ")))
+    print(format!("{} is valid: cluster {}, with {}.\n", file.display(), config.name, parts.join(" and ")))
 }
 
 pub fn plan(dir: ClusterDir, file: &Path) -> anyhow::Result<()> {
     let (plan, _) = plan_for(&mut Client::new(dir), &load(file)?)?;
-    print(&plan.to_string())
+    print(plan.to_string())
 }
 
 pub fn apply(dir: ClusterDir, file: &Path, yes: bool) -> anyhow::Result<()> {
@@ -35,30 +35,22 @@ pub fn apply(dir: ClusterDir, file: &Path, yes: bool) -> anyhow::Result<()> {
     let path = path.to_str().with_context(|| format!("the path {} is not UTF-8", path.display()))?;
     let mut client = Client::new(dir);
     let (plan, current_path) = plan_for(&mut client, &config)?;
-    print(&plan.to_string())?;
+    print(plan.to_string())?;
     if current_path.as_deref() != Some(path) {
-        print(&format!("`scontrol reconfigure` will read {path}.\n"))?;
+        print(format!("`scontrol reconfigure` will read {path}.\n"))?;
     } else if plan.is_empty() {
         return Ok(());
     }
     if !yes {
         confirm()?;
     }
-    client.call(&Request::Apply { config: Box::new(config), file: path.to_owned() }).map_err(explain)?;
+    client.call(&Request::Apply { config: Box::new(config), file: path.to_owned() }).map_err(call_error)?;
     print("Applied.\n")
-}
-
-fn load(file: &Path) -> anyhow::Result<ClusterConfig> {
-    let loaded = drover_blueprint::load(file)?;
-    for note in &loaded.notes {
-        warn(&format!("drover: note: {note}\n"));
-    }
-    Ok(loaded.config)
 }
 
 /// The plan, and the path of the file that the cluster runs from now.
 fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan, Option<String>)> {
-    let cluster = client.cluster().map_err(explain)?;
+    let cluster = client.cluster().map_err(call_error)?;
     let running = &cluster.config;
     if running.name != config.name {
         bail!(
@@ -67,7 +59,7 @@ fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan
             running.name
         );
     }
-    let nodes = client.nodes().map_err(explain)?;
+    let nodes = client.nodes().map_err(call_error)?;
     // A queue can hold millions of jobs, and a plan speaks only of those that lose their partition.
     let names = running.partitions.iter().map(|partition| &partition.name);
     let partitions: Vec<_> = names.filter(|name| config.partition(name).is_none()).cloned().collect();
@@ -77,7 +69,7 @@ fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan
         let states =
             Some(vec![JobState::Pending, JobState::SpecialExit, JobState::Configuring, JobState::Running]);
         let filter = JobFilter { partitions, states, ..JobFilter::default() };
-        client.queue(QueueQuery { filter, ..QueueQuery::default() }).map_err(explain)?
+        client.queue(QueueQuery { filter, ..QueueQuery::default() }).map_err(call_error)?
     };
     Ok((compare(running, config, &nodes, &jobs), cluster.config_file))
 }
@@ -92,26 +84,6 @@ fn confirm() -> anyhow::Result<()> {
     match answer.trim().to_ascii_lowercase().as_str() {
         "y" | "yes" => Ok(()),
         _ => bail!("nothing was changed"),
-    }
-}
-
-fn explain(error: ClientError) -> anyhow::Error {
-    match error {
-        ClientError::Refused(Refusal::BadConfig(faults)) => anyhow!("nothing was changed: {faults}"),
-        ClientError::Refused(refusal) => {
-            let text = format!("{}\n{}", messages::words(&refusal), messages::hint_lines(&refusal));
-            anyhow!("nothing was changed: {}", text.trim_end())
-        }
-        ClientError::Unreachable { .. } => anyhow!("{error}; start one with `drover up`, or give --dir"),
-        other => other.into(),
-    }
-}
-
-/// A reader that has gone, as `head` does, is no reason to leave a change half made.
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
-        _ => Ok(()),
     }
 }
 

@@ -1,8 +1,131 @@
 //! Drover's own commands.
 
+mod agent;
+mod down;
+mod env;
+mod file;
+mod shell;
+mod up;
+mod why;
+
 use std::ffi::OsString;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-pub fn run(_arguments: Vec<OsString>) -> ExitCode {
-    ExitCode::FAILURE
+use anyhow::{Context, Result, anyhow};
+use clap::{Parser, Subcommand};
+use drover_model::ClusterConfig;
+use drover_slurm::messages;
+use drover_wire::{ClientError, ClusterDir};
+
+use crate::slurm::warn;
+
+/// A Slurm-compatible cluster that starts and stops its own machines.
+#[derive(Parser)]
+#[command(
+    name = "drover",
+    version,
+    after_help = "Slurm's commands run under their own names, or as in `drover squeue`."
+)]
+struct Cli {
+    /// The cluster's folder [default: $DROVER_DIR, else /var/lib/drover for root and
+    /// ~/.local/state/drover for others]
+    #[arg(long, global = true, value_name = "D")]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start the controller, or resume it
+    Up(up::Arguments),
+    /// Print the shell variables that lead commands to the cluster
+    Env,
+    /// End the jobs, the local nodes and the controller, and keep the state
+    Down,
+    /// Run a shell or one command in a throwaway cluster
+    Shell(shell::Arguments),
+    /// Find every fault in a blueprint or slurm.conf
+    Check { file: PathBuf },
+    /// Show how a file differs from the running cluster
+    Plan { file: PathBuf },
+    /// Make the running cluster match a file
+    Apply {
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+        file: PathBuf,
+    },
+    /// Explain why a job waits or failed, or what a node is doing
+    Why {
+        #[arg(value_name = "JOB|NODE")]
+        subject: String,
+    },
+    #[command(hide = true)]
+    Agent(agent::Arguments),
+    #[command(hide = true)]
+    Supervisor,
+}
+
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
+    let cli = Cli::parse_from(arguments);
+    let dir = || cli.dir.as_ref().map_or_else(ClusterDir::from_environment, ClusterDir::new);
+    let done = |()| ExitCode::SUCCESS;
+    let result = match cli.command {
+        Command::Up(arguments) => up::run(dir(), arguments).map(done),
+        Command::Env => env::run(&dir()).map(done),
+        Command::Down => down::run(dir()).map(done),
+        Command::Shell(_) if cli.dir.is_some() => {
+            Err(anyhow!("a throwaway cluster has no --dir; use `drover up`"))
+        }
+        Command::Shell(arguments) => shell::run(arguments),
+        Command::Check { file } => file::check(&file).map(done),
+        Command::Plan { file } => file::plan(dir(), &file).map(done),
+        Command::Apply { yes, file } => file::apply(dir(), &file, yes).map(done),
+        Command::Why { subject } => why::run(dir(), &subject).map(done),
+        Command::Agent(arguments) => agent::run(dir(), arguments).map(done),
+        Command::Supervisor => drover_agent::supervise().map(done).map_err(Into::into),
+    };
+    result.unwrap_or_else(|error| {
+        warn(&format!("drover: error: {}\n", format!("{error:#}").trim_end()));
+        ExitCode::FAILURE
+    })
+}
+
+/// A reader that has gone, as `head` does, is no reason to leave a change half made.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(()),
+    }
+}
+
+fn load(file: &Path) -> Result<ClusterConfig> {
+    let loaded = drover_blueprint::load(file)?;
+    for note in &loaded.notes {
+        warn(&format!("drover: note: {note}\n"));
+    }
+    Ok(loaded.config)
+}
+
+fn call_error(error: ClientError) -> anyhow::Error {
+    match error {
+        ClientError::Refused(refusal) => {
+            anyhow!(messages::advice(&refusal).unwrap_or_else(|| messages::words(&refusal).into()))
+        }
+        ClientError::Unreachable { .. } => anyhow!("{error}; start it with `drover up`"),
+        other => other.into(),
+    }
+}
+
+/// A daemon logs to stderr, and carries on if that cannot be written.
+fn start_logging() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
 }

@@ -1,0 +1,188 @@
+//! An agent's connection. Heartbeats end here, and never reach the engine.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use drover_engine::Event;
+use drover_model::{Invocation, Job, NodeName, Registration, Step};
+use drover_wire::frame::{self, FrameError, Receiver};
+use drover_wire::{FromAgent, Launch, ToAgent};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{Notify, mpsc};
+
+use crate::core::Input;
+use crate::hub::Hub;
+
+/// Messages that may wait for one agent. One that falls further behind is hung up on.
+const MAX_BACKLOG: usize = 65_536;
+/// The connection is given up after half of the node timeout; the engine waits out the rest.
+const HEARTBEATS_PER_TIMEOUT: u32 = 6;
+const MISSED_HEARTBEATS: u32 = 3;
+
+pub enum Outgoing {
+    Welcome,
+    Plain(ToAgent),
+    /// Put together only as it is written, so that a backlog holds no copies of scripts.
+    Launch {
+        job: Arc<Job>,
+        step: Arc<Step>,
+        script: Option<Arc<[u8]>>,
+        invocation: Arc<[u8]>,
+    },
+}
+
+/// The way to one connection, which closes when every clone has been dropped.
+#[derive(Clone)]
+pub struct AgentLink {
+    pub connection: u64,
+    outbox: mpsc::Sender<Outgoing>,
+    hang_up: Arc<Notify>,
+}
+
+impl AgentLink {
+    pub fn send(&self, message: Outgoing) {
+        if self.outbox.try_send(message).is_err() {
+            self.hang_up();
+        }
+    }
+
+    pub fn hang_up(&self) {
+        self.hang_up.notify_one();
+    }
+}
+
+pub async fn serve(
+    hub: &Hub,
+    registration: Box<Registration>,
+    reader: Receiver<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
+) {
+    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+    let (node, connection) = (registration.node.clone(), CONNECTIONS.fetch_add(1, Ordering::Relaxed));
+    let (outbox, outgoing) = mpsc::channel(MAX_BACKLOG);
+    let hang_up = Arc::new(Notify::new());
+    hub.send(Input::Register {
+        registration,
+        link: AgentLink { connection, outbox, hang_up: hang_up.clone() },
+    });
+    let mut silent_for = Duration::ZERO;
+    let ending = tokio::select! {
+        ending = listen(hub, &node, connection, reader) => ending.map(|silence| silent_for = silence),
+        ending = speak(hub, outgoing, writer) => ending,
+        () = hang_up.notified() => Ok(()),
+    };
+    match ending {
+        Ok(()) if !silent_for.is_zero() => tracing::warn!("node {node} has been silent for {silent_for:?}"),
+        Ok(()) | Err(FrameError::Io(_)) => {}
+        Err(error) => tracing::warn!("node {node}: {error}"),
+    }
+    hub.send(Input::FromAgent {
+        node: node.clone(),
+        connection,
+        event: Event::Disconnected { node, silent_for },
+    });
+}
+
+fn heartbeat(hub: &Hub) -> Duration {
+    let timeout = hub.snapshots.borrow().config().settings.node_timeout;
+    (timeout / HEARTBEATS_PER_TIMEOUT).clamp(Duration::from_millis(100), Duration::from_secs(10))
+}
+
+/// Returns how long the agent had been silent when the connection ended. Silence is counted in
+/// intervals that this task has lived through, so a stall of the controller adds at most one.
+async fn listen(
+    hub: &Hub,
+    node: &NodeName,
+    connection: u64,
+    mut reader: Receiver<OwnedReadHalf>,
+) -> Result<Duration, FrameError> {
+    let mut missed = 0;
+    loop {
+        let interval = heartbeat(hub);
+        let Ok(message) = tokio::time::timeout(interval, reader.next()).await else {
+            missed += 1;
+            if missed == MISSED_HEARTBEATS {
+                return Ok(interval * missed);
+            }
+            continue;
+        };
+        missed = 0;
+        let event = match message? {
+            None => return Ok(Duration::ZERO),
+            Some(FromAgent::Heartbeat) => continue,
+            Some(FromAgent::Report(report)) => Event::Report { node: node.clone(), report },
+            Some(FromAgent::Reclaim) => Event::Reclaim(node.clone()),
+        };
+        hub.send(Input::FromAgent { node: node.clone(), connection, event });
+    }
+}
+
+async fn speak(
+    hub: &Hub,
+    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut writer: OwnedWriteHalf,
+) -> Result<(), FrameError> {
+    let mut closing = hub.closing.subscribe();
+    let mut promised = None;
+    loop {
+        let first = tokio::select! {
+            message = outgoing.recv() => match message {
+                Some(message) => message,
+                None => return Ok(()),
+            },
+            () = tokio::time::sleep(promised.unwrap_or_default()), if promised.is_some() => {
+                if promised == Some(heartbeat(hub)) {
+                    continue;
+                }
+                Outgoing::Welcome
+            }
+            _ = closing.wait_for(|closing| *closing) => {
+                Outgoing::Plain(ToAgent::Dismiss { reason: "the cluster is shutting down".into() })
+            }
+        };
+        let mut bytes = Vec::new();
+        let mut next = Some(first);
+        let mut dismissed = false;
+        while let Some(message) = next {
+            let message = match message {
+                Outgoing::Welcome => ToAgent::Welcome { heartbeat: *promised.insert(heartbeat(hub)) },
+                Outgoing::Plain(message) => message,
+                Outgoing::Launch { job, step, script, invocation } => {
+                    launch(hub, job, step, script, &invocation)?
+                }
+            };
+            dismissed |= matches!(message, ToAgent::Dismiss { .. });
+            frame::encode(&mut bytes, &message)?;
+            next = if bytes.len() < 1 << 16 { outgoing.try_recv().ok() } else { None };
+        }
+        writer.write_all(&bytes).await?;
+        if dismissed {
+            // The agent hangs up once it has read that.
+            return std::future::pending().await;
+        }
+    }
+}
+
+fn launch(
+    hub: &Hub,
+    job: Arc<Job>,
+    step: Arc<Step>,
+    script: Option<Arc<[u8]>>,
+    invocation: &[u8],
+) -> Result<ToAgent, FrameError> {
+    let config = hub.snapshots.borrow().config().clone();
+    let mut invocation: Invocation = frame::from_bytes(invocation)?;
+    if !invocation.limits_chosen {
+        invocation.limits.retain(|limit| config.settings.propagated_limits.contains(&limit.resource));
+    }
+    Ok(ToAgent::Launch(Box::new(Launch {
+        cluster: config.name.clone(),
+        job,
+        step,
+        script: script.map(|script| script.to_vec().into()),
+        invocation,
+        append_output: config.settings.append_output,
+    })))
+}

@@ -1,0 +1,128 @@
+//! The commit thread. Nothing that the engine decides is seen by anyone before it is on disk.
+
+use std::collections::HashMap;
+use std::sync::{Arc, mpsc};
+
+use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
+use drover_model::{Changes, Digest, Job, Refusal, Step};
+use drover_store::Store;
+use drover_wire::ToAgent;
+use tokio::sync::{mpsc::UnboundedSender, oneshot};
+
+use crate::agents::{AgentLink, Outgoing};
+use crate::core::Input;
+use crate::hub::Hub;
+
+/// Scripts and environments kept at hand, since a launch usually follows its submission closely.
+const CACHE_BYTES: usize = 8 << 20;
+
+pub struct Batch {
+    pub changes: Changes,
+    pub deliveries: Vec<Delivery>,
+    pub snapshot: Snapshot,
+}
+
+pub enum Delivery {
+    Reply(oneshot::Sender<Result<Answer, Refusal>>, Result<Answer, Refusal>),
+    Welcome(AgentLink),
+    Agent(AgentLink, AgentOrder),
+    Cloud(CloudOrder),
+}
+
+pub struct Committer<'a> {
+    hub: &'a Hub,
+    store: &'a mut Store,
+    cloud: &'a UnboundedSender<CloudOrder>,
+    cache: HashMap<Digest, Arc<[u8]>>,
+    cached_bytes: usize,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(hub: &'a Hub, store: &'a mut Store, cloud: &'a UnboundedSender<CloudOrder>) -> Self {
+        Self { hub, store, cloud, cache: HashMap::new(), cached_bytes: 0 }
+    }
+
+    /// Returns when a commit fails. The replies that were waiting are dropped, which refuses them.
+    pub fn run(mut self, batches: mpsc::Receiver<Batch>) {
+        while let Ok(mut batch) = batches.recv() {
+            for later in batches.try_iter() {
+                batch.changes.absorb(later.changes);
+                batch.deliveries.extend(later.deliveries);
+                batch.snapshot = later.snapshot;
+            }
+            if !batch.changes.is_empty()
+                && let Err(error) = self.store.commit(&batch.changes)
+            {
+                let fault = format!("cannot write {}: {error}", self.hub.database.display());
+                tracing::error!("{fault}; refusing changes until it can be written");
+                self.hub.store_fault.send_replace(Some(fault));
+                return self.hub.send(Input::CommitFailed);
+            }
+            self.release(batch);
+        }
+    }
+
+    fn release(&mut self, Batch { changes, deliveries, snapshot }: Batch) {
+        // Kept until the deliveries are out, since freeing it is work that nobody waits for.
+        let _previous = self.hub.snapshots.send_replace(Arc::new(snapshot));
+        for (digest, bytes) in &changes.blobs {
+            bytes.iter().for_each(|bytes| self.remember(*digest, bytes.clone()));
+        }
+        for delivery in deliveries {
+            match delivery {
+                // A client that has gone will ask again under the same key, if it cares.
+                Delivery::Reply(client, answer) => _ = client.send(answer),
+                Delivery::Welcome(link) => link.send(Outgoing::Welcome),
+                Delivery::Agent(link, order) => self.order(&link, order),
+                Delivery::Cloud(order) => _ = self.cloud.send(order),
+            }
+        }
+        let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
+        self.hub.announce(jobs.chain(changes.steps.keys().map(|step| step.run.job)));
+    }
+
+    fn order(&mut self, link: &AgentLink, order: AgentOrder) {
+        let message = match order {
+            AgentOrder::Launch { job, step } => return self.launch(link, job, step),
+            AgentOrder::Signal { step, signal, reach } => ToAgent::Signal { step, signal, reach },
+            AgentOrder::Stop { step, cause, grace } => ToAgent::Stop { step, cause, grace },
+            AgentOrder::Acknowledge(step) => ToAgent::Acknowledge(step),
+            AgentOrder::Dismiss(reason) => ToAgent::Dismiss { reason },
+        };
+        link.send(Outgoing::Plain(message));
+    }
+
+    fn launch(&mut self, link: &AgentLink, job: Arc<Job>, step: Arc<Step>) {
+        let payload = match (&step.launcher, job.batch) {
+            (Some(launcher), _) => self.blob(launcher.invocation).map(|invocation| (None, invocation)),
+            (None, Some(batch)) => self.blob(batch.script).map(Some).zip(self.blob(batch.invocation)),
+            (None, None) => None,
+        };
+        match payload {
+            Some((script, invocation)) => link.send(Outgoing::Launch { job, step, script, invocation }),
+            // When the agent registers again, the launch is repeated if its step is still wanted.
+            None => link.hang_up(),
+        }
+    }
+
+    fn blob(&mut self, digest: Digest) -> Option<Arc<[u8]>> {
+        if let Some(bytes) = self.cache.get(&digest) {
+            return Some(bytes.clone());
+        }
+        let stored = self
+            .store
+            .blob(digest)
+            .inspect_err(|error| tracing::error!("cannot read a job's payload: {error}"));
+        let bytes: Arc<[u8]> = stored.ok()??.into();
+        self.remember(digest, bytes.clone());
+        Some(bytes)
+    }
+
+    fn remember(&mut self, digest: Digest, bytes: Arc<[u8]>) {
+        if self.cached_bytes > CACHE_BYTES {
+            (self.cache, self.cached_bytes) = Default::default();
+        }
+        self.cached_bytes += bytes.len();
+        self.cache.insert(digest, bytes);
+    }
+}

@@ -1,0 +1,146 @@
+//! What the controller's threads and tasks share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+
+use drover_engine::{Answer, Caller, Command, Snapshot};
+use drover_model::{JobId, Refusal, Timestamp, Uid};
+use drover_store::Reader;
+use drover_wire::ClusterDir;
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
+
+use crate::core::Input;
+use crate::users::Users;
+
+/// Commands that may be waiting for the engine or for their commit.
+const MAX_COMMANDS: usize = 1024;
+const MAX_IDLE_READERS: usize = 4;
+
+pub struct Hub {
+    pub dir: ClusterDir,
+    pub database: PathBuf,
+    pub user: Uid,
+    pub started: Timestamp,
+    pub users: Users,
+    /// The last state that was committed.
+    pub snapshots: watch::Sender<Arc<Snapshot>>,
+    /// Why the store cannot be written, while that is so.
+    pub store_fault: watch::Sender<Option<String>>,
+    /// Set once local agents are to end.
+    pub closing: watch::Sender<bool>,
+    /// Someone has asked for the cluster to be shut down.
+    pub shutdown: Notify,
+    inputs: mpsc::Sender<Input>,
+    commands: Semaphore,
+    readers: Mutex<Vec<Reader>>,
+    watched_jobs: Mutex<HashMap<JobId, watch::Sender<()>>>,
+}
+
+/// The data behind these locks stays whole whatever a holder does.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Hub {
+    pub fn new(dir: ClusterDir, database: PathBuf, snapshot: Snapshot, inputs: mpsc::Sender<Input>) -> Self {
+        Self {
+            dir,
+            database,
+            user: Uid(nix::unistd::geteuid().as_raw()),
+            started: drover_wire::now(),
+            users: Users::default(),
+            snapshots: watch::Sender::new(Arc::new(snapshot)),
+            store_fault: watch::Sender::new(None),
+            closing: watch::Sender::new(false),
+            shutdown: Notify::new(),
+            inputs,
+            commands: Semaphore::new(MAX_COMMANDS),
+            readers: Mutex::default(),
+            watched_jobs: Mutex::default(),
+        }
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    pub fn caller(&self, uid: Uid) -> Caller {
+        Caller { uid, is_admin: uid == Uid::ROOT || uid == self.user }
+    }
+
+    pub fn send(&self, input: Input) {
+        // The engine's thread ends only with the process.
+        let _ = self.inputs.send(input);
+    }
+
+    /// Answers once the command's changes are durable.
+    pub async fn command(&self, caller: Caller, command: Command) -> Result<Answer, Refusal> {
+        let _turn = self.commands.acquire().await;
+        let (reply, answer) = oneshot::channel();
+        self.send(Input::Command { caller, command, reply });
+        answer.await.unwrap_or_else(|_| {
+            let fault = self.store_fault.borrow().clone();
+            Err(Refusal::StoreFailed(fault.unwrap_or_else(|| "a write failed".into())))
+        })
+    }
+
+    /// Runs a blocking read of the store off the socket thread.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Reader) -> drover_store::Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let hub = self.clone();
+        let result = blocking(move || {
+            let idle = lock(&hub.readers).pop();
+            let reader = idle.map_or_else(|| Reader::open(&hub.database), Ok)?;
+            let value = read(&reader);
+            let mut readers = lock(&hub.readers);
+            if readers.len() < MAX_IDLE_READERS {
+                readers.push(reader);
+            }
+            value
+        });
+        result.await.map_err(|error| Refusal::StoreFailed(error.to_string()))
+    }
+
+    /// Subscribe, then look at the snapshot, then wait: that way no change is missed.
+    pub fn watch_job(&self, job: JobId) -> JobWatch<'_> {
+        let changes = lock(&self.watched_jobs).entry(job).or_default().subscribe();
+        JobWatch { hub: self, job, changes }
+    }
+
+    pub fn announce(&self, jobs: impl Iterator<Item = JobId>) {
+        let watched = lock(&self.watched_jobs);
+        jobs.filter_map(|job| watched.get(&job)).for_each(|watchers| watchers.send_replace(()));
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// Tells of each commit that touches a job, its steps, or the tasks of its array.
+pub struct JobWatch<'a> {
+    hub: &'a Hub,
+    job: JobId,
+    changes: watch::Receiver<()>,
+}
+
+impl JobWatch<'_> {
+    pub async fn changed(&mut self) {
+        // The sender stays while this receiver does.
+        let _ = self.changes.changed().await;
+    }
+}
+
+impl Drop for JobWatch<'_> {
+    fn drop(&mut self) {
+        let mut watched = lock(&self.hub.watched_jobs);
+        if watched.get(&self.job).is_some_and(|watchers| watchers.receiver_count() == 1) {
+            watched.remove(&self.job);
+        }
+    }
+}

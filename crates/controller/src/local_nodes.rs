@@ -1,0 +1,55 @@
+//! Keeps an agent running for each static node that lives on the controller's machine.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_cloud::{AgentProcess, AgentStarter};
+use drover_engine::Snapshot;
+use drover_model::{NodeName, Power};
+
+use crate::hub::Hub;
+use crate::setup::{host_name, short_host_name};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The local nodes, each with whether its agent is connected.
+pub fn list(snapshot: &Snapshot) -> Vec<(NodeName, bool)> {
+    let setup = snapshot.setup();
+    if setup.config.nodes.is_empty() && !setup.emulate {
+        return Vec::new();
+    }
+    let ours = [host_name(), short_host_name(), "localhost".into()];
+    let is_here = |name: &NodeName| {
+        let declared = setup.config.nodes.iter().find(|node| node.name == *name);
+        let host = declared.and_then(|node| node.host_name.as_deref()).unwrap_or(name.as_str());
+        // With no file, the one node is this machine, whatever it is now called.
+        setup.file.is_none() || ours.iter().any(|ours| ours == host)
+    };
+    let local = snapshot
+        .contacts()
+        .filter(|(node, _)| node.power == Power::Static && (setup.emulate || is_here(&node.name)));
+    local.map(|(node, connected)| (node.name.clone(), connected)).collect()
+}
+
+pub fn agent(hub: &Hub, node: &NodeName) -> AgentProcess {
+    AgentProcess { spool: hub.dir.node(node) }
+}
+
+/// Starts agents, and starts them again when they die, until the controller closes.
+pub async fn keep_running(hub: Arc<Hub>, mut starter: AgentStarter) {
+    while !*hub.closing.borrow() {
+        starter.reap();
+        for (node, _) in list(&hub.snapshot()).into_iter().filter(|(_, connected)| !connected) {
+            let agent = agent(&hub, &node);
+            // A second agent on one spool exits, so starting one that is slow to show does no harm.
+            if !agent.is_running()
+                && let Err(error) =
+                    agent.prepare().and_then(|()| starter.start(&node, &agent, &[], Stdio::null()))
+            {
+                tracing::error!("cannot start the agent of node {node}: {error}");
+            }
+        }
+        tokio::time::sleep(CHECK_INTERVAL).await;
+    }
+}

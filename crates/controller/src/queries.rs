@@ -1,0 +1,139 @@
+//! Reads. They use a snapshot or a read connection, so they neither wait for the engine nor slow it.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_engine::Caller;
+use drover_model::{ClusterView, HistoryQuery, JobRef, QueueQuery, Refusal};
+use drover_wire::{Reply, frame, now};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::mpsc;
+
+use crate::hub::{Hub, blocking};
+
+const ITEMS_PER_FRAME: usize = 256;
+/// A client that reads nothing for this long is dropped, since its answer holds a thread.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Takes a list item by item on a worker thread, and passes it on in frames.
+struct Lister<T> {
+    reply: fn(Vec<T>) -> Reply,
+    items: Vec<T>,
+    frames: mpsc::Sender<Vec<u8>>,
+}
+
+impl<T: Clone> Lister<T> {
+    fn new(reply: fn(Vec<T>) -> Reply) -> (Self, mpsc::Receiver<Vec<u8>>) {
+        let (frames, receiver) = mpsc::channel(4);
+        (Self { reply, items: Vec::new(), frames }, receiver)
+    }
+
+    /// Breaks once the client has gone.
+    fn push(&mut self, item: T) -> ControlFlow<()> {
+        self.items.push(item);
+        if self.items.len() < ITEMS_PER_FRAME { ControlFlow::Continue(()) } else { self.flush() }
+    }
+
+    fn push_all(mut self, items: Vec<T>) {
+        if items.into_iter().try_for_each(|item| self.push(item)).is_continue() {
+            let _ = self.flush();
+        }
+    }
+
+    fn flush(&mut self) -> ControlFlow<()> {
+        let items = std::mem::take(&mut self.items);
+        self.send(&items)
+    }
+
+    fn send(&self, items: &[T]) -> ControlFlow<()> {
+        let mut bytes = Vec::new();
+        if frame::encode(&mut bytes, &(self.reply)(items.to_vec())).is_err() && items.len() > 1 {
+            return items.chunks(items.len().div_ceil(2)).try_for_each(|half| self.send(half));
+        }
+        if self.frames.blocking_send(bytes).is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
+    }
+}
+
+/// Writes the frames that `produce` lists, as they come.
+async fn stream(
+    produce: impl Future<Output = Result<(), Refusal>>,
+    mut frames: mpsc::Receiver<Vec<u8>>,
+    writer: &mut OwnedWriteHalf,
+) -> Result<Reply, Refusal> {
+    let write = async move {
+        while let Some(bytes) = frames.recv().await {
+            if !matches!(tokio::time::timeout(WRITE_TIMEOUT, writer.write_all(&bytes)).await, Ok(Ok(()))) {
+                // Nothing may follow half a frame, least of all word that the list is whole.
+                let _ = writer.shutdown().await;
+                return;
+            }
+        }
+    };
+    tokio::join!(produce, write).0.map(|()| Reply::Done)
+}
+
+pub async fn queue(
+    hub: &Hub,
+    caller: Caller,
+    query: QueueQuery,
+    writer: &mut OwnedWriteHalf,
+) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Jobs));
+    stream(
+        blocking(move || snapshot.queue(caller, &query, now()).map(|jobs| lister.push_all(jobs))),
+        frames,
+        writer,
+    )
+    .await
+}
+
+pub async fn nodes(hub: &Hub, writer: &mut OwnedWriteHalf) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Nodes));
+    let produce = blocking(move || {
+        lister.push_all(snapshot.nodes());
+        Ok(())
+    });
+    stream(produce, frames, writer).await
+}
+
+pub async fn history(
+    hub: &Arc<Hub>,
+    query: HistoryQuery,
+    writer: &mut OwnedWriteHalf,
+) -> Result<Reply, Refusal> {
+    let (mut lister, frames) = Lister::new(Reply::History);
+    let produce = hub.read(move |reader| {
+        reader.history(&query, |record| lister.push(record)).map(|()| _ = lister.flush())
+    });
+    stream(produce, frames, writer).await
+}
+
+pub fn cluster(hub: &Hub) -> Reply {
+    let snapshot = hub.snapshot();
+    Reply::Cluster(Box::new(ClusterView {
+        config: snapshot.config().clone(),
+        config_file: snapshot.setup().file.clone(),
+        controller_host: crate::setup::host_name(),
+        controller_user: hub.user,
+        controller_started: hub.started,
+        next_job: snapshot.next_job(),
+        machines: snapshot.machines(),
+        licenses_in_use: snapshot.licenses_in_use(),
+    }))
+}
+
+pub async fn script(hub: &Arc<Hub>, caller: Caller, job: &JobRef) -> Result<Reply, Refusal> {
+    let job = hub.snapshot().records(job).first().map(|job| Arc::clone(job)).ok_or(Refusal::UnknownJob)?;
+    if !caller.may_touch(&job) {
+        return Err(Refusal::AccessDenied);
+    }
+    let digest = job.batch.ok_or(Refusal::NotBatch)?.script;
+    let script = hub.read(move |reader| reader.blob(digest)).await?;
+    Ok(Reply::Script(script.ok_or(Refusal::UnknownJob)?.into()))
+}

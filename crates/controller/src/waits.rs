@@ -1,0 +1,44 @@
+//! Requests whose answer waits for something to happen to a job.
+
+use std::sync::Arc;
+
+use drover_model::{Exit, Job, JobId, Phase, Recalled, Refusal, Step, StepId};
+
+use crate::hub::Hub;
+
+pub async fn start(hub: &Arc<Hub>, id: JobId) -> Result<Arc<Job>, Refusal> {
+    let mut watch = hub.watch_job(id);
+    while let Some(job) = hub.snapshot().job(id).cloned() {
+        if !matches!(job.phase, Phase::Pending | Phase::Configuring(_)) {
+            return Ok(job);
+        }
+        watch.changed().await;
+    }
+    match hub.read(move |reader| reader.recall(id)).await? {
+        Some(Recalled::Job(job)) => Ok(job),
+        _ => Err(Refusal::UnknownJob),
+    }
+}
+
+pub async fn end(hub: &Arc<Hub>, id: JobId) -> Result<Exit, Refusal> {
+    let mut watch = hub.watch_job(id);
+    while let Some(verdict) = Some(hub.snapshot()).filter(|now| now.knows(id)).map(|now| now.finished(id)) {
+        match verdict {
+            Some(exit) => return Ok(exit),
+            None => watch.changed().await,
+        }
+    }
+    let verdict = hub.read(move |reader| reader.recall(id)).await?.and_then(|recalled| match recalled {
+        Recalled::Job(job) => job.verdict(),
+        Recalled::Array(results) => Some(results.worst),
+    });
+    verdict.ok_or(Refusal::UnknownJob)
+}
+
+pub async fn step(hub: &Arc<Hub>, id: StepId) -> Result<Arc<Step>, Refusal> {
+    let mut watch = hub.watch_job(id.run.job);
+    while hub.snapshot().has_live_step(id) {
+        watch.changed().await;
+    }
+    hub.read(move |reader| reader.step(id)).await?.ok_or(Refusal::UnknownStep)
+}

@@ -1,0 +1,148 @@
+//! `drover up`.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use drover_controller::{ClusterFile, Options};
+use drover_wire::ClusterDir;
+use nix::libc;
+use nix::sys::stat::{Mode, umask};
+
+use crate::slurm::COMMANDS;
+
+/// What a detached controller writes to the command that started it, in place of an error.
+const READY: &str = "ready";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Run in the background, and return once commands are answered
+    #[arg(long)]
+    detach: bool,
+    /// Run each static node as a process on this machine, with its declared CPUs, memory and GPUs
+    #[arg(long)]
+    emulate: bool,
+    /// This process is the detached controller
+    #[arg(long, hide = true)]
+    daemon: bool,
+    /// A blueprint, or a slurm.conf (named *.conf). Without one, the cluster resumes as it was, and
+    /// a new cluster has this machine as its one node
+    file: Option<PathBuf>,
+}
+
+pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
+    // Every user must be able to reach the socket and the commands; secrets get modes of their own.
+    umask(Mode::from_bits_truncate(0o022));
+    let file = arguments.file.as_deref();
+    if arguments.detach {
+        return detach(&dir, file, arguments.emulate, false).map(drop);
+    }
+    let result = serve(dir, file, arguments.emulate, arguments.daemon);
+    if let (Err(error), true) = (&result, arguments.daemon) {
+        super::print(format!("{error:#}"))?;
+    }
+    result
+}
+
+fn read(file: &Path) -> Result<ClusterFile> {
+    let config = super::load(file)?;
+    let path = std::path::absolute(file)?
+        .into_os_string()
+        .into_string()
+        .ok()
+        .context("the file's path is not valid UTF-8")?;
+    Ok(ClusterFile { path, config })
+}
+
+fn serve(dir: ClusterDir, file: Option<&Path>, emulate: bool, is_daemon: bool) -> Result<()> {
+    let file = file.map(read).transpose()?;
+    if is_daemon {
+        nix::unistd::setsid()?;
+    }
+    std::env::set_current_dir("/")?;
+    super::start_logging();
+    let (binary, log_dir, ready_dir) = (std::env::current_exe()?, dir.clone(), dir.clone());
+    let links = binary.clone();
+    drover_controller::run(Options {
+        dir,
+        binary,
+        file,
+        emulate,
+        wind_down: false,
+        on_ready: Box::new(move || {
+            link_commands(&ready_dir, &links)
+                .with_context(|| format!("cannot fill {}", ready_dir.bin().display()))?;
+            if is_daemon {
+                super::print(READY)?;
+                nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
+            }
+            Ok(())
+        }),
+        reopen_log: Box::new(move || {
+            if is_daemon
+                && let Err(error) = open_log(&log_dir).and_then(|log| Ok(nix::unistd::dup2_stderr(log)?))
+            {
+                tracing::error!("{error:#}");
+            }
+        }),
+    })
+}
+
+/// Makes each command's name lead to this binary, with no moment at which one is missing.
+fn link_commands(dir: &ClusterDir, binary: &Path) -> std::io::Result<()> {
+    let bin = dir.bin();
+    fs::create_dir_all(&bin)?;
+    fs::set_permissions(&bin, fs::Permissions::from_mode(0o755))?;
+    for link in COMMANDS.iter().map(|command| command.name).chain(["drover"]).map(|name| bin.join(name)) {
+        if !fs::canonicalize(&link).is_ok_and(|target| target == binary) {
+            let staging = link.with_extension("new");
+            let _ = fs::remove_file(&staging);
+            symlink(binary, &staging)?;
+            fs::rename(staging, link)?;
+        }
+    }
+    Ok(())
+}
+
+fn open_log(dir: &ClusterDir) -> Result<File> {
+    let path = dir.log_file();
+    File::options()
+        .create(true)
+        .append(true)
+        .mode(0o640)
+        .open(&path)
+        .with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Starts a controller in the background and waits until it answers. A `tethered` one shuts its
+/// cluster down if this process dies.
+pub fn detach(dir: &ClusterDir, file: Option<&Path>, emulate: bool, tethered: bool) -> Result<Child> {
+    let file = file.map(read).transpose()?;
+    fs::create_dir_all(dir.path()).with_context(|| format!("cannot make {}", dir.path().display()))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .args(["up", "--daemon", "--dir"])
+        .arg(dir.path())
+        .args(emulate.then_some("--emulate"))
+        .args(file.map(|file| file.path));
+    // SAFETY: both calls are plain system calls, which are safe between fork and exec.
+    unsafe {
+        command.pre_exec(move || {
+            // A pipe left open by the caller's caller would keep that waiting for the controller.
+            libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC);
+            Ok(nix::sys::prctl::set_pdeathsig(tethered.then_some(nix::sys::signal::SIGINT))?)
+        });
+    }
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(open_log(dir)?).spawn()?;
+    let mut verdict = String::new();
+    child.stdout.take().context("the controller has no pipe")?.read_to_string(&mut verdict)?;
+    match verdict.as_str() {
+        READY => Ok(child),
+        "" => bail!("the controller ended with {}; see {}", child.wait()?, dir.log_file().display()),
+        error => bail!("{error}"),
+    }
+}

@@ -1,0 +1,191 @@
+//! What a job is doing, and why.
+
+use drover_model::{Canceller, Ending, Exit, Hold, Job, JobView, NodeName, NodeView, Outcome, Phase, Wait};
+use drover_slurm::display::{self, Clock};
+use drover_slurm::messages::{misfit_advice, partition_limit_advice};
+
+/// The most nodes whose states are spelt out for one job.
+const MAX_NODES: usize = 5;
+
+pub fn explain(view: &JobView, nodes: &[NodeView], clock: &Clock) -> String {
+    let job = &view.job;
+    let id = display::job_id(job);
+    let mut lines = match (&job.phase, &view.wait) {
+        (Phase::Pending, wait) => {
+            let (reason, remedy) = explain_wait(job, wait.as_ref().unwrap_or(&Wait::Resources), clock);
+            let mut lines = vec![format!("Job {id} is waiting: {reason}.")];
+            if let Some(Wait::NodesUnavailable(names)) = wait {
+                lines.extend(node_states(names.iter(), nodes, clock));
+            }
+            lines.extend(view.forecast.iter().map(|forecast| {
+                let (start, nodes) = (clock.timestamp(forecast.start), display::node_list(&forecast.nodes));
+                format!("It should start by {start} on {nodes}, going by the time limits of the jobs ahead.")
+            }));
+            lines.push(remedy);
+            lines
+        }
+        (Phase::Configuring(run), _) => {
+            let is_late =
+                |name: &&NodeName| nodes.iter().any(|view| view.node.name == **name && !view.responding);
+            let mut lines = vec![format!("Job {id} has its nodes, and starts when they have booted.")];
+            lines.extend(node_states(run.node_names().into_iter().filter(is_late), nodes, clock));
+            lines
+        }
+        (Phase::Running(run), _) => {
+            let (nodes, since) = (display::node_list(run.node_names()), clock.timestamp(run.started));
+            let limit =
+                run.expires().map(|at| format!("Its time limit runs out at {}.", clock.timestamp(at)));
+            [format!("Job {id} has been running on {nodes} since {since}.")]
+                .into_iter()
+                .chain(limit)
+                .collect()
+        }
+        (Phase::Completing(_, ending), _) => {
+            let held = nodes.iter().filter(|view| view.jobs.contains(&job.id)).map(|view| &view.node.name);
+            let next = if ending.requeue.is_some() { ", and then it goes back to the queue" } else { "" };
+            vec![
+                format!("Job {id} {}.", explain_ending(job, ending, clock)),
+                format!("Its processes on {} are being ended{next}.", display::node_list(held)),
+            ]
+        }
+        (Phase::Ended(_, ending), _) => [format!("Job {id} {}.", explain_ending(job, ending, clock))]
+            .into_iter()
+            .chain(remedy(job, ending))
+            .collect(),
+    };
+    if let Some(previous) = &job.previous {
+        lines.push(format!(
+            "This is attempt {}. The one before {}.",
+            u64::from(job.attempt.0) + 1,
+            explain_ending(job, previous, clock)
+        ));
+    }
+    lines.join("\n  ") + "\n"
+}
+
+fn node_states<'a>(
+    names: impl Iterator<Item = &'a NodeName>,
+    nodes: &[NodeView],
+    clock: &Clock,
+) -> Vec<String> {
+    let views = names.filter_map(|name| nodes.iter().find(|view| view.node.name == *name));
+    views.take(MAX_NODES).map(|view| super::node::state(view, clock)).collect()
+}
+
+/// The reason, and what would change it.
+fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
+    let id = job.id;
+    let partitions = display::comma_list(&job.request.partitions);
+    let update = |change: &str| format!("`scontrol update JobId={id} {change}`");
+    let elsewhere = format!("{} moves it to another partition.", update("Partition=NAME"));
+    let smaller = "Asking for less time or fewer resources may let it fill a gap sooner.".to_owned();
+    match wait {
+        Wait::Held(hold) => {
+            let (reason, who) = match hold {
+                Hold::User => ("it is held", "Its owner"),
+                Hold::Admin => ("an administrator has held it", "An administrator"),
+                Hold::Requeued | Hold::SpecialExit => ("it was requeued and held", "Its owner"),
+            };
+            (reason.into(), format!("{who} can let it run with `scontrol release {id}`."))
+        }
+        Wait::Dependency => (
+            format!("it depends on {}", display::dependencies(&job.dependencies)),
+            format!("{} lets it run without waiting.", update("Dependency=")),
+        ),
+        Wait::DependencyNeverSatisfied => (
+            format!(
+                "a job that it depends on has ended the wrong way: {}",
+                display::dependencies(&job.dependencies)
+            ),
+            format!(
+                "It will never start by itself: {} lets it run, and `scancel {id}` removes it.",
+                update("Dependency=")
+            ),
+        ),
+        Wait::BeginTime(at) => (
+            format!("it may not begin before {}", clock.timestamp(*at)),
+            format!("{} lets it run now.", update("StartTime=now")),
+        ),
+        Wait::ArrayThrottle(most) => (
+            format!("its array already has {most} running, which is its limit"),
+            format!("`scontrol update JobId={} ArrayTaskThrottle=N` changes the limit.", job.family()),
+        ),
+        Wait::Resources => {
+            (format!("it is first in line in {partitions}, and the nodes that it needs are busy"), smaller)
+        }
+        Wait::Priority(first) => {
+            (format!("it is in line in {partitions}, where job {first} is first"), smaller)
+        }
+        Wait::Licenses(name) => (
+            format!("too few {name} licences are free"),
+            format!("`squeue -t R -L {name}` shows the jobs that hold them."),
+        ),
+        Wait::NodesUnavailable(names) => (
+            format!("it needs {}, which cannot take jobs now", display::node_list(names)),
+            "It starts when they are back in service; `drover why NODE` says more.".into(),
+        ),
+        Wait::PartitionDown | Wait::PartitionInactive => {
+            (format!("partition {partitions} is not starting jobs"), elsewhere)
+        }
+        Wait::PartitionRemoved => (format!("partition {partitions} has been removed"), elsewhere),
+        Wait::PartitionLimit(limit) => (
+            partition_limit_advice(*limit),
+            format!("{} can change its TimeLimit, NumNodes or Partition.", update("...")),
+        ),
+        Wait::Misfit(misfit) => (
+            format!("it no longer fits: {}", misfit_advice(misfit)),
+            format!(
+                "{} can lower what it asks for (such as MinMemoryNode) or change its Partition.",
+                update("...")
+            ),
+        ),
+    }
+}
+
+fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
+    let at = clock.timestamp(ending.at);
+    match (&ending.outcome, ending.exit) {
+        (Outcome::Completed, _) => format!("completed at {at}"),
+        (Outcome::Failed, Exit::Code(code)) => format!("failed at {at} with exit code {code}"),
+        (Outcome::Failed, Exit::Signal(signal)) => {
+            format!("was killed at {at} by signal {signal} ({})", display::signal_description(signal))
+        }
+        (Outcome::LaunchFailed(reason), _) => format!("could not be started at {at}: {reason}"),
+        (Outcome::Cancelled(Canceller::User(uid)), _) if *uid == job.owner.uid => {
+            format!("was cancelled by its owner at {at}")
+        }
+        (Outcome::Cancelled(Canceller::User(uid)), _) => {
+            format!("was cancelled by an administrator (uid {uid}) at {at}")
+        }
+        (Outcome::Cancelled(Canceller::Dependency), _) => {
+            format!(
+                "was cancelled at {at}, since its dependency could never be met: {}",
+                display::dependencies(&job.dependencies)
+            )
+        }
+        (Outcome::Cancelled(Canceller::ClientLeft), _) => {
+            format!("was cancelled at {at}, when the command that was waiting for it gave up or died")
+        }
+        (Outcome::Timeout, _) => {
+            format!("ran out of time at {at}, after {}", display::time_limit(job.time_limit()))
+        }
+        (Outcome::Deadline, _) => {
+            format!("was ended at {at}, when it could no longer finish by its deadline")
+        }
+        (Outcome::NodeFailed { node, cause }, _) => format!("lost node {node} at {at}: {cause}"),
+        (Outcome::Requeued, _) => format!("was requeued at {at}"),
+    }
+}
+
+fn remedy(job: &Job, ending: &Ending) -> Option<String> {
+    match ending.outcome {
+        Outcome::Failed if job.batch.is_some() => {
+            Some(format!("`sacct -j {} -o StdOut%80,StdErr%80` names its output files.", job.id))
+        }
+        Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
+        Outcome::NodeFailed { .. } => {
+            Some("A batch job submitted with --requeue would have run again.".into())
+        }
+        _ => None,
+    }
+}
