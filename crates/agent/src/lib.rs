@@ -16,4 +16,4 @@ mod supervisor;
 pub use agent::run;
 pub use hardware::measure_hardware;
 pub use options::*;
-pub use supervisor::supervise;
+pub use supervisor::{create_output, describe, supervise};

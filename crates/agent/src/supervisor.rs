@@ -28,6 +28,7 @@ use nix::sys::signal::{SigHandler, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use self::account::GroupCache;
+pub use self::files::create_output;
 use self::peer::Peer;
 use self::step::RunningStep;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
@@ -210,7 +211,7 @@ impl Supervisor {
 }
 
 /// The C library's words for an error, as Slurm prints them.
-fn describe(error: &io::Error) -> String {
+pub fn describe(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or_default().to_owned()
 }

@@ -3,6 +3,8 @@
 //! A node reads its tasks' output only as fast as `srun` takes it, and `srun` sends one chunk of
 //! input at a time. So no buffer grows, and a signal never waits behind input.
 
+use std::time::Duration;
+
 use drover_model::{Exit, Reach, StepId};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -10,6 +12,8 @@ use serde_bytes::ByteBuf;
 /// The most input in one message, and the longest line that is sure to stay whole.
 pub const CHUNK_BYTES: usize = 64 << 10;
 pub const SECRET_BYTES: usize = 32;
+/// Holds the process id of a task's supervisor, so that `srun` can tell which signals are the node's.
+pub const SUPERVISOR_VARIABLE: &str = "DROVER_SUPERVISOR";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Channel {
@@ -44,8 +48,10 @@ pub enum FromTasks {
         rank: u32,
         reason: String,
     },
-    /// The controller is ending the step.
-    Stopping,
+    /// The controller is ending the step, and the tasks have this long.
+    Stopping {
+        grace: Duration,
+    },
     /// The last message. `srun` answers it by closing the connection.
     Finished,
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use drover_model::StepNumber;
@@ -25,7 +26,6 @@ pub fn path(launch: &Launch, stream: Stream, place: Place) -> Option<String> {
 /// Opens a file for output, making its folders if need be. Writes always go to its end, so that
 /// several writers lose nothing.
 pub fn create_output(path: &Path, truncate: bool) -> io::Result<File> {
-    use std::os::unix::fs::OpenOptionsExt;
     let flags = nix::libc::O_NOCTTY | if truncate { nix::libc::O_TRUNC } else { 0 };
     let open = || File::options().append(true).create(true).custom_flags(flags).open(path);
     match (open(), path.parent()) {

@@ -121,8 +121,8 @@ impl Relay {
         }
     }
 
-    pub fn stopping(&mut self) {
-        self.send(FromTasks::Stopping);
+    pub fn stopping(&mut self, grace: Duration) {
+        self.send(FromTasks::Stopping { grace });
     }
 
     /// Adds a line to the first task's errors.

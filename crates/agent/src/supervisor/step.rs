@@ -172,7 +172,9 @@ impl RunningStep {
 
         let now = Instant::now();
         let is_abandoned = self.relay.as_ref().is_some_and(Relay::is_closed);
-        let is_over = self.tasks.is_empty() || self.failure.is_some() || is_abandoned;
+        // A shell dies at its first signal, and the programs that it ran still get their grace.
+        let has_exited = self.tasks.is_empty() && self.kill_at.is_none();
+        let is_over = has_exited || self.killed_at.is_some() || self.failure.is_some() || is_abandoned;
         if self.has_children && (is_over || self.kill_at.is_some_and(|at| at <= now)) {
             if children_exited || self.killed_at.is_none_or(|at| at + KILL_INTERVAL <= now) {
                 self.signal(libc::SIGKILL, Reach::Descendants);
@@ -263,7 +265,7 @@ impl RunningStep {
     pub fn stop(&mut self, cause: &Outcome, grace: Duration) {
         let first_time = self.kill_at.is_none();
         if first_time && !self.tasks.is_empty() {
-            self.announce(cause);
+            self.announce(cause, grace);
             let members = self.members(Reach::Descendants);
             let signals =
                 if grace.is_zero() { &[libc::SIGKILL][..] } else { &[libc::SIGCONT, libc::SIGTERM] };
@@ -275,9 +277,9 @@ impl RunningStep {
         self.kill_at = Some(self.kill_at.map_or(deadline, |earlier| earlier.min(deadline)));
     }
 
-    fn announce(&mut self, cause: &Outcome) {
+    fn announce(&mut self, cause: &Outcome, grace: Duration) {
         self.read_notes(None);
-        self.relay.iter_mut().for_each(Relay::stopping);
+        self.relay.iter_mut().for_each(|relay| relay.stopping(grace));
         if !self.is_first_node {
             return;
         }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use drover_model::{Run, StepShare};
 use drover_slurm::job_env::{self, Environment, Place, Stream};
-use drover_wire::task_io::Channel;
+use drover_wire::task_io::{Channel, SUPERVISOR_VARIABLE};
 use drover_wire::{ClusterDir, DIR_VARIABLE, Launch};
 use nix::libc;
 use nix::sys::signal::SigSet;
@@ -210,6 +210,7 @@ impl Task<'_> {
         environment.set_bytes(DIR_VARIABLE, dir.path().as_os_str().as_bytes());
         environment.add_to_path(dir.bin().as_os_str().as_bytes());
         environment.set(processes::MARK_VARIABLE, processes::mark(&site.boot_id, launch.step.id));
+        environment.set(SUPERVISOR_VARIABLE, Pid::parent());
         Ok(environment)
     }
 

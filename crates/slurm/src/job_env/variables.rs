@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use drover_model::{
-    Distribution, GPU, GresGrant, IndexSet, Job, MemoryRequest, Resources, Run, Step, StepShare, hostlist,
+    DEFAULT_ACCOUNT, DEFAULT_QOS, Distribution, GPU, GresGrant, IndexSet, Job, MemoryRequest, Resources, Run,
+    Step, StepNumber, StepShare, hostlist,
 };
 
 use crate::display::{self, repeated_counts};
@@ -115,8 +116,8 @@ impl Environment {
         self.set("SLURM_JOB_UID", job.owner.uid);
         self.set("SLURM_JOB_GID", job.owner.gid);
         self.set("SLURM_JOB_PARTITION", &run.partition);
-        self.set("SLURM_JOB_QOS", request.qos.as_deref().unwrap_or("normal"));
-        self.set_or_remove("SLURM_JOB_ACCOUNT", request.account.as_ref());
+        self.set("SLURM_JOB_QOS", request.qos.as_deref().unwrap_or(DEFAULT_QOS));
+        self.set("SLURM_JOB_ACCOUNT", request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT));
         self.set("SLURM_JOB_NODELIST", &nodes);
         self.set("SLURM_NODELIST", &nodes);
         self.set("SLURM_JOB_NUM_NODES", run.shares.len());
@@ -200,7 +201,7 @@ impl Environment {
     /// What the step does not ask for anew stays as its job has it.
     fn describe_step(&mut self, &Task { job, step, .. }: &Task, asked: &Resources) {
         let tasks_per_node = repeated_counts(step.shares.iter().map(|share| share.ranks.len()));
-        if let drover_model::StepNumber::Numbered(number) = step.id.number {
+        if let StepNumber::Numbered(number) = step.id.number {
             self.set("SLURM_STEP_ID", number);
             self.set("SLURM_STEPID", number);
         }
@@ -271,4 +272,114 @@ fn gpus(grants: &[GresGrant]) -> Option<IndexSet> {
 
 fn commas(items: impl Iterator<Item = impl Display>) -> String {
     items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use drover_model::{Phase, RequestKey, StepLauncher, StepRequest};
+
+    use super::*;
+    use crate::fixtures;
+
+    fn environment(entries: &str) -> Environment {
+        let mut environment = Environment::default();
+        environment.extend(entries.split(' ').map(str::as_bytes));
+        environment
+    }
+
+    /// Checks `NAME=value` entries, and that a bare `NAME` is unset, for the last task of a step.
+    fn check(job: &Job, step: &Step, inherited: &str, expected: &str) {
+        let (run, node_index) = (job.run().unwrap(), step.shares.len() - 1);
+        let share = &step.shares[node_index];
+        let (rank, local_index) = (share.ranks.last().unwrap(), share.ranks.len() - 1);
+        let node_index = node_index as u32;
+        let mut found = environment(inherited);
+        found.describe(&Task {
+            cluster: "test",
+            job,
+            run,
+            step,
+            node_index,
+            share,
+            rank,
+            local_index,
+            pid: 9,
+        });
+        for entry in expected.split(' ') {
+            let (name, value) =
+                entry.split_once('=').map_or((entry, None), |(name, value)| (name, Some(value)));
+            assert_eq!(found.get(name).map(|bytes| str::from_utf8(bytes).unwrap()), value, "{name}");
+        }
+    }
+
+    fn two_nodes() -> Job {
+        let mut job = fixtures::running(7, &["n1", "n2"]);
+        let Phase::Running(run) = &mut job.phase else { unreachable!() };
+        for share in &mut run.shares {
+            (share.tasks, share.cpus) = (2, (0..4).collect());
+        }
+        job
+    }
+
+    fn step(job: &Job, number: StepNumber, ranks: &[&[u32]]) -> Step {
+        let shares = job.run().unwrap().shares.iter().zip(ranks).map(|(share, ranks)| StepShare {
+            node: share.node.clone(),
+            ranks: ranks.iter().copied().collect(),
+            cpus: share.cpus.clone(),
+            memory: share.memory,
+            gres: Vec::new(),
+            done: false,
+        });
+        Step { shares: shares.collect(), ..fixtures::step(job, number) }
+    }
+
+    #[test]
+    fn a_script_sees_the_options_that_were_given() {
+        let mut job = two_nodes();
+        let resources = &mut Arc::make_mut(&mut job.request).resources;
+        (resources.tasks, resources.tasks_per_node, resources.cpus_per_task) = (None, Some(2), Some(2));
+        let expected = "SLURM_CLUSTER_NAME=test SLURM_JOB_NODELIST=n[1-2] SLURM_NTASKS=4 SLURM_NTASKS_PER_NODE=2 \
+            SLURM_TASKS_PER_NODE=2(x2) SLURM_JOB_CPUS_PER_NODE=4(x2) SLURM_CPUS_ON_NODE=4 SLURM_TRES_PER_TASK=cpu=2 \
+            SLURMD_NODENAME=n1 ENVIRONMENT=BATCH HYDRA_BOOTSTRAP=slurm";
+        check(&job, &step(&job, StepNumber::Batch, &[&[0]]), "", expected);
+    }
+
+    #[test]
+    fn a_script_inherits_nothing_that_describes_another_job() {
+        let job = fixtures::with_request(two_nodes(), |request| request.resources = Resources::default());
+        let batch = step(&job, StepNumber::Batch, &[&[0]]);
+        let stale = "SLURM_NTASKS SLURM_ARRAY_TASK_ID SLURM_STEP_ID SLURM_RESTART_COUNT SLURM_GPUS_ON_NODE \
+            CUDA_VISIBLE_DEVICES";
+        check(&job, &batch, &(stale.replace(' ', "=1 ") + "=1"), stale);
+        let own = "CUDA_VISIBLE_DEVICES=3 HYDRA_BOOTSTRAP=ssh";
+        check(&job, &batch, own, &format!("{own} HYDRA_LAUNCHER_EXTRA_ARGS"));
+    }
+
+    #[test]
+    fn a_task_sees_its_step_in_place_of_its_job() {
+        let job = two_nodes();
+        let mut step = step(&job, StepNumber::Numbered(3), &[&[0, 2, 4], &[1, 3]]);
+        let resources = Resources { cpus_per_task: Some(1), ..Resources::default() };
+        let request = StepRequest { resources, ..StepRequest::default() };
+        let invocation = drover_model::Digest([0; 32]);
+        step.launcher = Some(Box::new(StepLauncher { key: RequestKey([0; 16]), request, invocation }));
+        step.shares[1].gres = vec![GresGrant { gres: fixtures::gpus(1), devices: [1].into_iter().collect() }];
+        let expected = "SLURM_STEP_ID=3 SLURM_PROCID=3 SLURM_LOCALID=1 SLURM_NODEID=1 SLURM_GTIDS=1,3 SLURM_NTASKS=5 \
+            SLURM_STEP_TASKS_PER_NODE=3,2 SLURM_TRES_PER_TASK=cpu=1 SLURM_MEM_PER_NODE=9 CUDA_VISIBLE_DEVICES=1 \
+            SLURM_STEP_GPUS=1 SLURM_JOB_GPUS=0,1";
+        check(&job, &step, "SLURM_TRES_PER_TASK=cpu=2 SLURM_MEM_PER_NODE=9 SLURM_JOB_GPUS=0,1", expected);
+    }
+
+    #[test]
+    fn the_commands_are_on_the_path_once() {
+        for (before, after) in
+            [("PATH=/a", "/d:/a"), ("PATH=/a:/d", "/a:/d"), ("", "/d:/usr/local/bin:/usr/bin:/bin")]
+        {
+            let mut environment = environment(before);
+            environment.add_to_path(b"/d");
+            assert_eq!(environment.get("PATH"), Some(after.as_bytes()));
+        }
+    }
 }

@@ -36,6 +36,11 @@ pub struct Options {
     pub unbuffered: bool,
     pub exact: bool,
     pub overlap: bool,
+    pub external_launcher: bool,
+    pub disable_status: bool,
+    pub quit_on_interrupt: bool,
+    /// The seconds that other tasks may run on after the first has exited.
+    pub straggler_wait: Option<u32>,
 
     /// Each option that was given, with its last value and where that came from.
     pub(super) given: BTreeMap<&'static str, (Source, Option<String>)>,

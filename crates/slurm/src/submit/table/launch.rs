@@ -9,9 +9,15 @@ pub const ROWS: &[Row] = &[
     works("cpu-bind", Value("none"), "Leave tasks unbound; other kinds of binding are refused",
         unbound)
         .srun(&["SLURM_CPU_BIND"]),
+    works("disable-status", Nothing, "Pass each Ctrl-C to the tasks, and do not report on them",
+        |o, _| set(&mut o.disable_status, true))
+        .short('X').srun(&["SLURM_DISABLE_STATUS"]),
     works("exact", Nothing, "Take only the CPUs that the step asks for",
         |o, _| set(&mut o.exact, true))
         .srun(&["SLURM_EXACT"]),
+    works("external-launcher", Nothing, "Share all that the job has on each node, as mpirun's daemons need to",
+        |o, _| set(&mut o.external_launcher, true))
+        .srun(&[]),
     works("immediate", OptionalValue("SECONDS"), "Give up unless resources are free now, or within this time",
         |o, v| set(&mut o.immediate, Some(v.number(v.value.unwrap_or("1"), 0)?).filter(|seconds| *seconds > 0)))
         .short('I').srun(&["SLURM_IMMEDIATE"]),
@@ -33,9 +39,15 @@ pub const ROWS: &[Row] = &[
     works("overlap", Nothing, "Share CPUs and memory with the job's other steps",
         |o, _| set(&mut o.overlap, true))
         .srun(&["SLURM_OVERLAP"]),
+    works("quit-on-interrupt", Nothing, "End the step at the first Ctrl-C",
+        |o, _| set(&mut o.quit_on_interrupt, true))
+        .srun(&[]),
     works("unbuffered", Nothing, "Pass output on without waiting for whole lines",
         |o, _| set(&mut o.unbuffered, true))
         .short('u').srun(&["SLURM_UNBUFFEREDIO"]),
+    works("wait", Value("SECONDS"), "End the step this long after its first task exits",
+        |o, v| set(&mut o.straggler_wait, Some(v.number(v.text(), 0)?).filter(|seconds| *seconds > 0)))
+        .short('W').srun(&["SLURM_WAIT"]),
     works("whole", Nothing, "Take all that the job has on each of the step's nodes",
         |o, _| set(&mut o.exact, false))
         .srun(&[]),

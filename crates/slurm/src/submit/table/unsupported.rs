@@ -53,9 +53,7 @@ pub const REFUSED: &[Row] = &[
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"]),
     refused("core-spec", Value("N"), NO_SPECIAL_CORES).short('S').sbatch(&["SBATCH_CORE_SPEC"]).srun(&["SLURM_CORE_SPEC"]),
     refused("cpus-per-gpu", Value("N"), "use --cpus-per-task").sbatch(&["SBATCH_CPUS_PER_GPU"]).srun(&["SLURM_CPUS_PER_GPU"]),
-    refused("disable-status", Nothing, "the first Ctrl-C always reports on the tasks").short('X').srun(&["SLURM_DISABLE_STATUS"]),
     refused("epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_EPILOG"]),
-    refused("external-launcher", Nothing, "use --overlap").srun(&[]),
     refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").both(),
     refused("gid", Value("GROUP"), OWN_JOBS_ONLY).sbatch(&[]),
     refused("gpu-bind", Value("KIND"), NO_BINDING).sbatch(&["SBATCH_GPU_BIND"]).srun(&["SLURM_GPU_BIND"]),
@@ -75,7 +73,6 @@ pub const REFUSED: &[Row] = &[
     refused("preserve-env", Nothing, "tasks always see the step's own counts").short('E').srun(&[]),
     refused("prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_PROLOG"]),
     refused("pty", OptionalValue("FD"), "tasks cannot have a terminal yet").srun(&[]),
-    refused("quit-on-interrupt", Nothing, "press Ctrl-C twice").srun(&[]),
     refused("reboot", Nothing, "Drover does not reboot nodes").both(),
     refused("relative", Value("N"), "name the nodes with --nodelist").short('r').srun(&[]),
     refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"]),
@@ -87,7 +84,6 @@ pub const REFUSED: &[Row] = &[
     refused("thread-spec", Value("N"), NO_SPECIAL_CORES).sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"]),
     refused("tres-bind", Value("LIST"), NO_BINDING).sbatch(&["SBATCH_TRES_BIND"]).srun(&["SLURM_TRES_BIND"]),
     refused("uid", Value("USER"), OWN_JOBS_ONLY).sbatch(&[]),
-    refused("wait", Value("SECONDS"), "use --kill-on-bad-exit or --time").short('W').srun(&["SLURM_WAIT"]),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]),
 ];
 

@@ -1,0 +1,154 @@
+//! Getting a job to run in, and a step in that job.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drover_model::{
+    Invocation, Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step,
+    StepRequest,
+};
+use drover_slurm::submit::Options;
+use drover_slurm::{Failure, messages};
+use drover_wire::{Client, ClientError, Reply, Request};
+use nix::sys::signal::Signal;
+
+use super::events::{Event, Events};
+use super::{error, inform, progress};
+use crate::slurm::call_failure;
+
+/// A job that starts within this time is not said to have waited.
+const PROMPT_START: Duration = Duration::from_millis(100);
+
+enum Waited {
+    Answered(Result<Reply, ClientError>),
+    Interrupted,
+    TimedOut,
+}
+
+fn wait(events: &Events, deadline: Option<Instant>) -> Waited {
+    loop {
+        match events.next(deadline) {
+            Some(Event::Answer(answer)) => return Waited::Answered(answer),
+            // There are no tasks yet to pass these to.
+            Some(Event::Signal(Signal::SIGUSR1 | Signal::SIGUSR2)) => {}
+            Some(_) => return Waited::Interrupted,
+            None => return Waited::TimedOut,
+        }
+    }
+}
+
+/// When `--immediate` runs out. For one second, the controller refuses rather than waits.
+fn patience(options: &Options) -> Option<Instant> {
+    let seconds = options.immediate.filter(|&seconds| seconds > 1)?;
+    Some(Instant::now() + Duration::from_secs(seconds.into()))
+}
+
+fn only(job: JobId) -> JobFilter {
+    JobFilter { jobs: vec![JobRef::Id(job)], ..JobFilter::default() }
+}
+
+fn look_up(client: &mut Client, id: JobId) -> Result<Arc<Job>, ClientError> {
+    let jobs = client.queue(QueueQuery { filter: only(id), ..QueueQuery::default() })?;
+    let job = jobs.into_iter().map(|view| view.job).find(|job| job.id == id);
+    job.ok_or(ClientError::Refused(Refusal::UnknownJob))
+}
+
+/// The job that `--jobid` or the environment names, if a step can be started in it.
+pub fn confirm(client: &mut Client, id: JobId, options: &Options) -> Result<Arc<Job>, Failure> {
+    let prefix = format!("srun: error: Unable to confirm allocation for job {id}: ");
+    let mut failure = match look_up(client, id) {
+        Ok(job) if job.ending().is_some() => error(format_args!("Slurm job {id} has expired")),
+        Ok(job) => match (job.run().map(|run| run.shares.len()), &options.request.resources.nodes) {
+            (None, _) => Failure::new(1, prefix + messages::words(&Refusal::JobNotRunning)),
+            (Some(held), Some(asked)) if asked.min as usize > held => {
+                return Err(error(format_args!("Only allocated {held} nodes asked for {}", asked.min)));
+            }
+            (Some(_), _) => return Ok(job),
+        },
+        Err(ClientError::Refused(refusal)) => Failure::new(1, prefix + messages::words(&refusal)),
+        Err(other) => return Err(call_failure(&prefix, &other)),
+    };
+    failure.stderr +=
+        &format!("srun: Check SLURM_JOB_ID environment variable. Expired or invalid job {id}\n");
+    Err(failure)
+}
+
+pub fn await_start(events: &mut Events, id: JobId, options: &Options) -> Result<Arc<Job>, Failure> {
+    let deadline = patience(options);
+    events.call(Request::AwaitStart(id))?;
+    let mut waited = wait(events, Some(Instant::now() + PROMPT_START));
+    let mut was_queued = false;
+    if matches!(waited, Waited::TimedOut) {
+        let job = look_up(&mut Client::from_environment().impatient(), id);
+        was_queued = job.is_ok_and(|job| matches!(job.phase, Phase::Pending | Phase::Configuring(_)));
+        if was_queued {
+            inform(options, format_args!("job {id} queued and waiting for resources"));
+        }
+        waited = wait(events, deadline);
+    }
+    match waited {
+        Waited::Answered(Ok(Reply::Job(job))) => match job.ending().map(|ending| &ending.outcome) {
+            None if was_queued => {
+                inform(options, format_args!("job {id} has been allocated resources"));
+                Ok(job)
+            }
+            None => Ok(job),
+            Some(outcome) => {
+                if matches!(outcome, Outcome::Cancelled(_)) {
+                    inform(options, "Job has been cancelled");
+                }
+                Err(options.refused(&Refusal::JobFinished))
+            }
+        },
+        Waited::Answered(other) => {
+            Err(call_failure(&options.refusal_prefix(), &other.err().unwrap_or_else(ClientError::unexpected)))
+        }
+        Waited::Interrupted => {
+            Err(Failure::new(1, format_args!("srun: Job allocation {id} has been revoked")))
+        }
+        Waited::TimedOut => Err(options.refused(&Refusal::Busy)),
+    }
+}
+
+pub fn start_step(
+    events: &mut Events,
+    job: JobId,
+    request: StepRequest,
+    invocation: Invocation,
+    options: &Options,
+) -> Result<Arc<Step>, Failure> {
+    let prefix = format!("srun: error: Unable to create step for job {job}: ");
+    let (key, deadline) = (drover_wire::new_request_key(), patience(options));
+    let mut has_waited = false;
+    loop {
+        let (request, invocation) = (Box::new(request.clone()), invocation.clone());
+        events.call(Request::StartStep { job, key, request, invocation, wait: has_waited })?;
+        let cause = match wait(events, deadline) {
+            Waited::Answered(Ok(Reply::Step(step))) => {
+                if has_waited {
+                    inform(options, format_args!("Step created for {}", progress::step_name(step.id)));
+                }
+                return Ok(step);
+            }
+            Waited::Answered(Err(ClientError::Refused(Refusal::Busy)))
+                if !has_waited && options.immediate != Some(1) =>
+            {
+                has_waited = true;
+                continue;
+            }
+            Waited::Answered(other) => other.err().unwrap_or_else(ClientError::unexpected),
+            Waited::Interrupted => return Err(Failure::new(1, "srun: Cancelled pending job step")),
+            Waited::TimedOut => ClientError::Refused(Refusal::Busy),
+        };
+        return Err(call_failure(&prefix, &cause));
+    }
+}
+
+pub fn cancel(job: JobId) {
+    act(job, JobAction::Cancel);
+}
+
+/// It serves the record and haste alone: what `srun` leaves behind is ended in any case.
+pub fn act(job: JobId, action: JobAction) {
+    let _ = Client::from_environment().impatient().call(&Request::Act { filter: only(job), action });
+}

@@ -1,0 +1,115 @@
+//! All that the main thread waits for, in one queue.
+
+use std::net::TcpStream;
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use drover_model::JobId;
+use drover_slurm::Failure;
+use drover_slurm::submit::Caller;
+use drover_wire::task_io::{FromTasks, SUPERVISOR_VARIABLE};
+use drover_wire::{Client, ClientError, Reply, Request};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+
+use super::system_error;
+
+const HEEDED: [Signal; 6] =
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+/// Events that may wait before their threads do.
+const BACKLOG: usize = 256;
+
+pub type Sender = mpsc::SyncSender<Event>;
+
+pub enum Event {
+    Signal(Signal),
+    /// The controller's answer to `Events::call`.
+    Answer(Result<Reply, ClientError>),
+    /// A node, by its index in the step, has proved itself.
+    Joined(usize, Arc<TcpStream>),
+    /// Any message but output. `None` is the end of the connection.
+    Node(usize, Option<FromTasks>),
+    /// Empty at the end of the input.
+    Input(Vec<u8>),
+    /// Input or output was lost, for this reason.
+    StreamFailed(String),
+}
+
+pub struct Events {
+    sender: Sender,
+    receiver: mpsc::Receiver<Event>,
+    /// Its connection keeps an allocation alive. A call holds the lock until it is answered.
+    client: Arc<std::sync::Mutex<Client>>,
+}
+
+impl Events {
+    /// From here on, signals are events. Call it before any other thread starts.
+    pub fn start(client: Client, caller: &Caller, job: JobId) -> Result<Self, Failure> {
+        let (sender, receiver) = mpsc::sync_channel(BACKLOG);
+        let signals = catch_signals().map_err(|cause| system_error("catch signals", &cause.into()))?;
+        // What the node sends to all of a job, the tasks get as well. Acting on it would deliver
+        // it twice, or cut short the time that they have to save their work.
+        let is_within_job = caller.variable("SLURM_JOB_ID") == Some(&job.to_string());
+        let supervisor = caller.variable(SUPERVISOR_VARIABLE).filter(|_| is_within_job);
+        let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
+        let events = sender.clone();
+        spawn(move || {
+            while let Ok(Some(caught)) = signals.read_signal() {
+                if Some(caught.ssi_pid) != supervisor
+                    && let Ok(signal) = Signal::try_from(caught.ssi_signo as i32)
+                {
+                    let _ = events.send(Event::Signal(signal));
+                }
+            }
+        })?;
+        Ok(Self { sender, receiver, client: Arc::new(client.into()) })
+    }
+
+    pub fn sender(&self) -> Sender {
+        self.sender.clone()
+    }
+
+    /// `None` if the deadline comes first.
+    pub fn next(&self, deadline: Option<Instant>) -> Option<Event> {
+        match deadline {
+            Some(deadline) => {
+                self.receiver.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
+            }
+            None => self.receiver.recv().ok(),
+        }
+    }
+
+    /// Makes a call that may take as long as a job does. Its answer is an event.
+    pub fn call(&self, request: Request) -> Result<(), Failure> {
+        let (client, events) = (self.client.clone(), self.sender());
+        spawn(move || {
+            let answer = client.lock().map(|mut client| client.call(&request));
+            let _ = events.send(Event::Answer(answer.unwrap_or_else(|_| Err(ClientError::unexpected()))));
+        })
+    }
+
+    /// Makes a short call. If a long one has been abandoned, it does not wait for the controller.
+    pub fn call_now(&self, request: &Request) -> Result<Reply, ClientError> {
+        match self.client.try_lock() {
+            Ok(mut client) => client.call(request),
+            Err(_) => Client::from_environment().impatient().call(request),
+        }
+    }
+}
+
+/// A signal that was ignored, as under `nohup`, is caught all the same unless it is the hang-up.
+fn catch_signals() -> nix::Result<SignalFd> {
+    use nix::sys::signal::{SigHandler, signal};
+    let mut heeded = SigSet::from_iter(HEEDED);
+    // SAFETY: neither action is a handler, and a process starts with no other.
+    if matches!(unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) }?, SigHandler::SigIgn) {
+        heeded.remove(Signal::SIGHUP);
+    }
+    // In the background, reading the terminal then fails rather than stopping the process.
+    (heeded | Signal::SIGTTIN).thread_block()?;
+    SignalFd::with_flags(&heeded, SfdFlags::SFD_CLOEXEC)
+}
+
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+    std::thread::Builder::new().spawn(work).map(drop).map_err(|cause| system_error("start a thread", &cause))
+}

@@ -1,0 +1,139 @@
+//! The connections that the step's nodes make. Each has a thread that writes out its tasks' output,
+//! so a slow reader holds back the tasks and fills no buffer.
+
+use std::io::{BufReader, Read};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::Step;
+use drover_slurm::Failure;
+use drover_wire::frame;
+use drover_wire::task_io::{FromTasks, Proofs, SECRET_BYTES, ToTasks, proves};
+
+use super::events::{Event, Sender, spawn};
+use super::streams::Sinks;
+
+/// What a stranger can cost. A node also always takes a message within this time, unless it hangs.
+const PATIENCE: Duration = Duration::from_secs(30);
+const HELLO_BYTES: u64 = 1024;
+/// The pause after running out of descriptors or threads.
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn serve(
+    listener: TcpListener,
+    step: Arc<Step>,
+    secret: [u8; SECRET_BYTES],
+    sinks: Arc<Sinks>,
+    events: Sender,
+) -> Result<(), Failure> {
+    spawn(move || {
+        for stream in listener.incoming() {
+            let (step, sinks, events) = (step.clone(), sinks.clone(), events.clone());
+            let served = stream.ok().and_then(|stream| {
+                let listen = move || {
+                    if let Some(node) = admit(&stream, &step, &secret) {
+                        relay(node, Arc::new(stream), &sinks, &events);
+                    }
+                };
+                spawn(listen).ok()
+            });
+            if served.is_none() {
+                std::thread::sleep(SHORTAGE_PAUSE);
+            }
+        }
+    })
+}
+
+/// The node's index in the step, if the connection is from one.
+fn admit(mut stream: &TcpStream, step: &Step, secret: &[u8]) -> Option<usize> {
+    let proofs = Proofs::of(secret);
+    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    let FromTasks::Hello { step: id, node, proof } = frame::read(&mut stream.take(HELLO_BYTES)).ok()? else {
+        return None;
+    };
+    let node = node as usize;
+    if !proves(&proof, proofs.node) || id != step.id || node >= step.shares.len() {
+        return None;
+    }
+    stream.set_read_timeout(None).ok()?;
+    stream.set_write_timeout(Some(PATIENCE)).ok()?;
+    stream.set_nodelay(true).ok()?;
+    frame::write(&mut stream, &ToTasks::Welcome { proof: proofs.launcher.to_vec().into() }).ok()?;
+    Some(node)
+}
+
+fn relay(node: usize, stream: Arc<TcpStream>, sinks: &Sinks, events: &Sender) {
+    let _ = events.send(Event::Joined(node, stream.clone()));
+    let mut reader = BufReader::new(&*stream);
+    while let Ok(message) = frame::read(&mut reader) {
+        let event = match message {
+            FromTasks::Output { rank, channel, bytes } => match sinks.write(rank, channel, &bytes) {
+                Ok(()) => continue,
+                Err(reason) => Event::StreamFailed(reason),
+            },
+            other => Event::Node(node, Some(other)),
+        };
+        let _ = events.send(event);
+    }
+    let _ = events.send(Event::Node(node, None));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use drover_model::{Attempt, JobId, MiB, RunId, StepId, StepNumber, StepShare, Timestamp};
+
+    use super::*;
+
+    #[test]
+    fn only_a_node_of_this_step_that_knows_the_secret_is_admitted() {
+        let id = |job| StepId {
+            run: RunId { job: JobId(job), attempt: Attempt(0) },
+            number: StepNumber::Numbered(0),
+        };
+        let (ranks, cpus) = Default::default();
+        let step = Step {
+            id: id(7),
+            launcher: None,
+            shares: vec![StepShare {
+                node: "n1".into(),
+                ranks,
+                cpus,
+                memory: MiB::ZERO,
+                gres: vec![],
+                done: false,
+            }],
+            started: Timestamp(0),
+            stopping: None,
+            exit: Default::default(),
+            usage: Default::default(),
+            ended: None,
+        };
+        let hello = |job, node, proof: &[u8]| {
+            let mut bytes = Vec::new();
+            frame::encode(
+                &mut bytes,
+                &FromTasks::Hello { step: id(job), node, proof: proof.to_vec().into() },
+            )
+            .unwrap();
+            bytes
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        for (said, expected) in [
+            (hello(7, 0, b"ab"), Some(0)),
+            (hello(7, 0, b"cd"), None),
+            (hello(7, 0, b""), None),
+            (hello(8, 0, b"ab"), None),
+            (hello(7, 1, b"ab"), None),
+            (b"GET / HTTP/1.1\r\n\r\n".to_vec(), None),
+        ] {
+            let mut caller = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            caller.write_all(&said).unwrap();
+            assert_eq!(admit(&listener.accept().unwrap().0, &step, b"abcd"), expected);
+            let welcome = expected.map(|_| ToTasks::Welcome { proof: b"cd".to_vec().into() });
+            assert_eq!(frame::read(&mut caller).ok(), welcome);
+        }
+    }
+}
