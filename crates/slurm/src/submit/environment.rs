@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use drover_model::Invocation;
 use drover_model::limits::MAX_ENVIRONMENT_BYTES;
-use drover_model::{Distribution, Invocation};
 
 use super::{Caller, Command, Options};
 use crate::{Failure, values};
@@ -29,7 +29,7 @@ impl Options {
                 || variables.contains_key(b"SLURM_GET_USER_ENV".as_slice()));
         let mut own = self.situation(caller);
         if is_batch {
-            own.extend(self.inheritance(caller));
+            own.extend(self.inheritance());
             own.extend(export.map(|list| ("SLURM_EXPORT_ENV", list.into())));
             own.extend(login_environment.then(|| ("SLURM_GET_USER_ENV", "1".into())));
         }
@@ -76,27 +76,10 @@ impl Options {
     }
 
     /// The options that a script's steps take over, where the job's record does not tell the node.
-    fn inheritance(&self, caller: &Caller) -> Vec<(&'static str, String)> {
-        let resources = &self.request.resources;
-        let mut own = Vec::new();
-        match resources.distribution {
-            Some(Distribution::Plane(size)) => own
-                .extend([("SLURM_DISTRIBUTION", "plane".into()), ("SLURM_DIST_PLANESIZE", size.to_string())]),
-            _ => own.extend(self.text("distribution").map(|method| ("SLURM_DISTRIBUTION", method.into()))),
-        }
-        own.extend(
-            self.request
-                .files
-                .append
-                .map(|append| ("SLURM_OPEN_MODE", if append { "a" } else { "t" }.into())),
-        );
-        own.extend(self.text("gpus-per-node").map(|gpus| ("SLURM_GPUS_PER_NODE", gpus.into())));
-        // Slurm passes on what an enclosing job set, but corrects its CPU count.
-        let cpus = resources.cpus_per_task.unwrap_or(1);
-        let corrected =
-            [("SLURM_CPUS_PER_TASK", cpus.to_string()), ("SLURM_TRES_PER_TASK", format!("cpu={cpus}"))];
-        own.extend(corrected.into_iter().filter(|(name, _)| caller.raw_variable(name).is_some()));
-        own
+    fn inheritance(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let hint = self.text("hint").filter(|_| self.hint.is_some());
+        let options = [("SLURM_GPUS_PER_NODE", self.text("gpus-per-node")), ("SLURM_HINT", hint)];
+        options.into_iter().filter_map(|(name, value)| Some((name, value?.into())))
     }
 
     fn exported_file(&self, file: &str, caller: &Caller) -> Result<Variables, Failure> {

@@ -128,7 +128,8 @@ impl Options {
         if tres_is_written || resources.cpus_per_task.is_none() {
             resources.cpus_per_task = self.tres_cpus;
         }
-        if let Some(hint) = self.hint.filter(|_| !hint_yields) {
+        self.hint.take_if(|_| hint_yields);
+        if let Some(hint) = self.hint {
             resources.threads_per_core = (hint != Hint::AllThreads).then_some(1);
             if hint == Hint::OneCorePerSocket {
                 resources.cores_per_socket = Some(1);

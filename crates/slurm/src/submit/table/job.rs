@@ -82,7 +82,7 @@ pub const ROWS: &[Row] = &[
         |o, _| set(&mut o.parsable, true))
         .sbatch(&[]),
     works("partition", Value("NAMES"), "Run in the first of these partitions that has room",
-        |o, v| set(&mut o.request.partitions, v.name()?.iter().flat_map(|list| list.split_terminator(',')).map(Into::into).collect()))
+        partitions)
         .short('p').sbatch(&["SBATCH_PARTITION"]).srun(&["SLURM_PARTITION"]),
     works("priority", Value("N|TOP"), "Set the job's priority, as an administrator",
         |o, v| set(&mut o.request.priority, v.priority()?))
@@ -139,6 +139,12 @@ fn login_environment(options: &mut Options, given: &Given) -> Result<(), Failure
         "" | "l" | "L" | "s" | "S" => set(&mut options.login_environment, true),
         _ => Err(given.invalid()),
     }
+}
+
+/// An empty value, as from an unset shell variable, names no partition and so is refused.
+fn partitions(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let list = given.name()?.unwrap_or_default();
+    set(&mut options.request.partitions, list.trim_end_matches(',').split(',').map(Into::into).collect())
 }
 
 fn open_mode(options: &mut Options, given: &Given) -> Result<(), Failure> {
