@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::settings::list;
 use crate::display::Clock;
-use crate::{Failure, values};
+use crate::{Failure, messages, values};
 
 /// Takes the output, piece by piece.
 pub type Sink<'a> = &'a mut dyn FnMut(&str) -> Result<(), Failure>;
@@ -44,19 +44,9 @@ impl Frame {
     /// Complaints about the other clusters that `--clusters` names. It must name this one.
     pub fn check_clusters(&self, command: &str, this: &str) -> Result<String, Failure> {
         let Some(names) = self.clusters.as_deref() else { return Ok(String::new()) };
-        let is_this = |name: &&str| name.eq_ignore_ascii_case(this) || name.eq_ignore_ascii_case("all");
-        let (known, unknown): (Vec<_>, Vec<_>) = list(names).partition(is_this);
-        let complaint = |name| format!("{command}: error: No cluster '{name}' known by database.\n");
-        let complaints = unknown.into_iter().map(complaint).collect();
-        if !known.is_empty() {
-            return Ok(complaints);
-        }
-        let lines = format_args!(
-            "{complaints}{command}: error: '{names}' can't be reached now, or it is an invalid entry for \
-             --cluster.  Use 'sacctmgr list clusters' to see available clusters.\n\
-             {command}: fatal: Could not get cluster information"
-        );
-        Err(Failure::new(1, lines).hint(format_args!("this cluster is {this}; DROVER_DIR chooses another")))
+        messages::check_cluster(command, names, this)?;
+        let others = list(names).filter(|name| !name.eq_ignore_ascii_case(this) && *name != "all");
+        Ok(others.map(|name| format!("{command}: error: No cluster '{name}' known by database.\n")).collect())
     }
 
     /// The date and the cluster's name, where the options call for them.

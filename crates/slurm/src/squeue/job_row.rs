@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use drover_model::{
-    ArrayPart, Job, JobRequest, JobState, MemoryRequest, MiB, PartitionName, Resources, Sharing, StepNumber,
-    TimeLimit, Timestamp,
+    ArrayPart, Job, JobRef, JobRequest, JobState, MemoryRequest, MiB, PartitionName, Resources, Sharing,
+    StepNumber, TimeLimit, Timestamp,
 };
 
 use super::Context;
@@ -85,7 +85,9 @@ impl<'a> JobRow<'a> {
     fn indexes(self, array: &ArrayPart) -> String {
         let squeue = self.context.squeue;
         let length = squeue.indexes_length.unwrap_or(DEFAULT_INDEXES_LENGTH);
-        let throttle = array.throttle.filter(|_| !squeue.only_state);
+        let is_cut_down = |job: &JobRef| matches!(job, JobRef::Tasks(id, _) if *id == array.id);
+        let throttle =
+            array.throttle.filter(|_| !squeue.only_state && !squeue.filter.jobs.iter().any(is_cut_down));
         display::array_indexes(&ArrayPart { throttle, ..array.clone() }, length)
     }
 
