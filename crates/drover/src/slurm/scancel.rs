@@ -75,7 +75,8 @@ fn review(
     }
     let (mut chosen, mut matched) = (Vec::new(), false);
     for order in scancel.orders() {
-        let listed = list(client, order.candidates())?;
+        let mut listed = list(client, order.candidates())?;
+        listed.sort_by_key(|view| (view.job.family(), view.job.array_index()));
         complain(&order, &order.missing(&listed));
         for (job, target) in order.reaches(&listed) {
             matched = true;

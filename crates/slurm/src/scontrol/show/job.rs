@@ -150,10 +150,14 @@ fn size(record: &mut Record, view: &JobView) {
         }
         (None, None, Some(_)) => format!("{0}-{0}", estimate.nodes),
     };
+    let tasks = match job.run() {
+        Some(run) => run.tasks().to_string(),
+        None if job.has_ended() && asked.tasks.is_none() => "N/A".into(),
+        None => estimate.tasks.to_string(),
+    };
     record.line(format!(
-        "NumNodes={nodes} NumCPUs={} NumTasks={} CPUs/Task={} ReqB:S:C:T=0:0:{}:{}",
+        "NumNodes={nodes} NumCPUs={} NumTasks={tasks} CPUs/Task={} ReqB:S:C:T=0:0:{}:{}",
         job.run().map_or(estimate.cpus, Run::cpus),
-        job.run().map_or(estimate.tasks, Run::tasks),
         asked.cpus_per_task.unwrap_or(1),
         or_any(asked.cores_per_socket),
         or_any(asked.threads_per_core),
