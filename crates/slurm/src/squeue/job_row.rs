@@ -85,9 +85,9 @@ impl<'a> JobRow<'a> {
     fn indexes(self, array: &ArrayPart) -> String {
         let squeue = self.context.squeue;
         let length = squeue.indexes_length.unwrap_or(DEFAULT_INDEXES_LENGTH);
-        let is_cut_down = |job: &JobRef| matches!(job, JobRef::Tasks(id, _) if *id == array.id);
-        let throttle =
-            array.throttle.filter(|_| !squeue.only_state && !squeue.filter.jobs.iter().any(is_cut_down));
+        let named = &squeue.filter.jobs;
+        let is_whole = named.is_empty() || named.contains(&JobRef::Id(array.id));
+        let throttle = array.throttle.filter(|_| is_whole && !squeue.only_state);
         display::array_indexes(&ArrayPart { throttle, ..array.clone() }, length)
     }
 

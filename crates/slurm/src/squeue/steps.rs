@@ -24,6 +24,18 @@ impl<'a> StepRow<'a> {
         Cell::text_or(self.request().map(|request| text(&request.resources)).unwrap_or_default(), "(null)")
     }
 
+    /// A step that was given devices without naming any has its job's request.
+    fn gres(self) -> Cell<'a> {
+        let inherits = self.request().is_some_and(|request| request.resources.gres_per_node.is_empty());
+        if inherits && self.step.shares.iter().any(|share| !share.gres.is_empty()) {
+            return Cell::text_or(
+                display::requested_gres(&self.job.request.resources.gres_per_node),
+                "(null)",
+            );
+        }
+        self.asked(|asked| display::requested_gres(&asked.gres_per_node))
+    }
+
     /// Numbered steps come before their job's batch step.
     fn rank(self) -> i64 {
         let number = match self.step.id.number {
@@ -45,7 +57,7 @@ const fn named(name: &'static str, header: &'static str, value: Value) -> Field<
 }
 
 const NULL: Value = |_| Cell::text("(null)");
-const GRES: Value = |row| row.asked(|asked| display::requested_gres(&asked.gres_per_node));
+const GRES: Value = |row| row.gres();
 
 /// Some headers do not match their names; they are Slurm's.
 #[rustfmt::skip]

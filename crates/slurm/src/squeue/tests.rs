@@ -143,6 +143,20 @@ fn long_lists_of_tasks_are_cut_unless_a_variable_allows_them() {
 }
 
 #[test]
+fn a_numbered_step_shows_the_gpus_that_it_inherited() {
+    let job = with_request(running(1, &["n1"]), |request| request.resources.gres_per_node = vec![gpus(1)]);
+    let steps = [StepNumber::Numbered(0), StepNumber::Batch].map(|number| {
+        let mut step = step(&job, number);
+        step.shares[0].gres = vec![GresGrant { gres: gpus(1), devices: IndexSet::default() }];
+        Arc::new(step)
+    });
+    assert_eq!(
+        run("-hs -o %b", &[JobView { steps: steps.into(), ..view(job) }]),
+        "gres/gpu:a100:1\n(null)\n"
+    );
+}
+
+#[test]
 fn the_date_and_the_cluster_come_before_the_header() {
     assert_eq!(run("-l -M test -O jobid:", &[]), "Wed Jun 11 12:00:00 2025\nCLUSTER: test\nJOBID\n");
     let check = |line| parse(line).unwrap().frame.check_clusters(COMMAND, "test");
