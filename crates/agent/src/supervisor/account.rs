@@ -42,6 +42,14 @@ impl GroupCache {
     }
 }
 
+/// Gives the owner a file or pipe that root made for them.
+pub fn hand_over(file: impl AsFd, owner: &Owner) -> io::Result<()> {
+    match Uid::effective().is_root() && owner.uid.0 != 0 {
+        true => std::os::unix::fs::fchown(file, Some(owner.uid.0), Some(owner.gid.0)),
+        false => Ok(()),
+    }
+}
+
 pub fn become_owner(owner: &Owner, cache: &GroupCache, notes: &Notes) -> Result<(), String> {
     let (uid, gid, own) = (Uid::from_raw(owner.uid.0), Gid::from_raw(owner.gid.0), Uid::effective());
     if own == uid && !own.is_root() {

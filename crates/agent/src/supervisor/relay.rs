@@ -4,18 +4,20 @@ use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use drover_model::{Exit, Reach, Step, TaskSetup};
+use drover_model::{Exit, Owner, Reach, Step, TaskSetup};
 use drover_wire::task_io::{CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, proves};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 
 use super::output::{self, Lines};
 use super::peer::Peer;
-use super::{Ready, Watch};
+use super::{Ready, Watch, account};
 
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
+/// Tasks that exit within this time of each other are reported together.
+const EXIT_WINDOW: Duration = Duration::from_millis(50);
 /// The most that a pipe can hold, unless its writer is root.
 const LARGEST_PIPE: usize = 1 << 20;
 
@@ -29,8 +31,11 @@ pub struct Relay {
     tasks: Vec<Streams>,
     /// The chunk of input that is being handed to the tasks.
     input: Option<Vec<u8>>,
-    /// Exits, and other news, that wait for the welcome.
+    running: usize,
+    /// Exits that are yet to be announced, and by when.
     exits: Vec<(usize, Exit)>,
+    exits_due: Option<Instant>,
+    /// News that waits for the welcome.
     early: Vec<FromTasks>,
     /// The task whose output is read first, so that each gets its turn.
     turn: usize,
@@ -72,7 +77,9 @@ impl Relay {
             finished: false,
             tasks: Vec::new(),
             input: None,
+            running: 0,
             exits: Vec::new(),
+            exits_due: None,
             early: Vec::new(),
             turn: 0,
         })
@@ -91,11 +98,13 @@ impl Relay {
     }
 
     /// Returns the task's ends of its input, output and error.
-    pub fn add_task(&mut self, rank: u32) -> io::Result<[OwnedFd; 3]> {
+    pub fn add_task(&mut self, rank: u32, owner: &Owner) -> io::Result<[OwnedFd; 3]> {
         let ((its_input, input), (output, its_output), (error, its_error)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
         for ours in [input.as_fd(), output.as_fd(), error.as_fd()] {
             fcntl(ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+            // Otherwise the task could not open it again, as /dev/stderr.
+            account::hand_over(ours, owner)?;
         }
         let setup = &self.setup;
         let outlets = [(Channel::Output, output), (Channel::Error, error)].map(|(channel, pipe)| {
@@ -105,6 +114,7 @@ impl Relay {
         });
         let gets_input = setup.files.input.is_none() && setup.input_rank.is_none_or(|only| only == rank);
         self.tasks.push(Streams { rank, input: gets_input.then_some(input), given: 0, outlets });
+        self.running += 1;
         Ok([its_input.into(), its_output.into(), its_error.into()])
     }
 
@@ -144,7 +154,8 @@ impl Relay {
         self.welcomed && self.srun.as_ref().is_some_and(|srun| srun.backlog() < CHUNK_BYTES)
     }
 
-    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+    /// Returns when to advance even if nothing is ready.
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
         self.srun.iter().for_each(|srun| srun.watch(watch));
         for task in &self.tasks {
             if let (Some(pipe), Some(chunk)) = (&task.input, &self.input)
@@ -156,6 +167,7 @@ impl Relay {
                 watch.add(pipe.as_fd(), PollFlags::POLLIN);
             }
         }
+        self.exits_due.filter(|_| self.welcomed)
     }
 
     /// Moves what can be moved. Returns the signals that `srun` asks for.
@@ -164,6 +176,8 @@ impl Relay {
         for &(index, exit) in exits {
             self.tasks[index].input = None;
             self.exits.push((index, exit));
+            self.exits_due.get_or_insert_with(|| Instant::now() + EXIT_WINDOW);
+            self.running -= 1;
         }
         self.feed_input();
         let (first, count) = (self.turn, self.tasks.len());
@@ -177,7 +191,7 @@ impl Relay {
                 self.turn = index + 1;
             }
         }
-        if self.welcomed {
+        if self.welcomed && self.exits_due.is_some_and(|due| self.running == 0 || due <= Instant::now()) {
             self.announce_exits();
         }
         signals
@@ -275,6 +289,7 @@ impl Relay {
     }
 
     fn announce_exits(&mut self) {
+        self.exits_due = None;
         let mut exits = std::mem::take(&mut self.exits);
         exits.sort_by_key(|&(index, exit)| (exit.shell_code(), index));
         for group in exits.chunk_by(|a, b| a.1 == b.1) {
@@ -288,6 +303,7 @@ impl Relay {
     pub fn finish(&mut self) -> bool {
         if self.welcomed && !self.finished {
             self.finished = true;
+            self.announce_exits();
             (0..self.tasks.len()).for_each(|task| self.drain(task));
             self.send(FromTasks::Finished);
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,10 @@ use drover_wire::Launch;
 use drover_wire::task_io::Channel;
 use nix::libc;
 use nix::poll::PollFlags;
-use nix::unistd::{Pid, Uid};
+use nix::unistd::Pid;
 use tracing::warn;
 
-use super::account::GroupCache;
+use super::account::{self, GroupCache};
 use super::notes::{Note, Notes};
 use super::relay::Relay;
 use super::task::{self, Plan, Task};
@@ -121,7 +121,7 @@ impl RunningStep {
         let (site, record, private) = (&self.site, &self.record, &private[..]);
         let plan = Plan { launch, site, run, node_index, share, record, notes, groups, private, gate };
         for (index, rank) in ranks.into_iter().enumerate() {
-            let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank)).transpose();
+            let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank, &self.owner)).transpose();
             let pipes = pipes.map_err(lost("make a pipe"))?;
             let streams = pipes.as_ref().map_or([null.as_fd(); 3], |pipes| pipes.each_ref().map(AsFd::as_fd));
             let pid = Task { plan: &plan, index, rank }.start(streams).map_err(lost("start a task"))?;
@@ -135,10 +135,7 @@ impl RunningStep {
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o700).open(path)?;
         file.write_all(script)?;
         file.set_permissions(PermissionsExt::from_mode(0o700))?;
-        match Uid::effective().is_root() && self.owner.uid.0 != 0 {
-            true => fchown(&file, Some(self.owner.uid.0), Some(self.owner.gid.0)),
-            false => Ok(()),
-        }
+        account::hand_over(file, &self.owner)
     }
 
     pub fn id(&self) -> StepId {
@@ -152,8 +149,8 @@ impl RunningStep {
     /// Returns when to advance even if nothing is ready.
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
         self.notes.iter().for_each(|notes| watch.add(notes.as_fd(), PollFlags::POLLIN));
-        self.relay.iter().for_each(|relay| relay.watch(watch));
-        self.killed_at.map(|at| at + KILL_INTERVAL).or(self.kill_at)
+        let relay_due = self.relay.as_ref().and_then(|relay| relay.watch(watch));
+        self.killed_at.map(|at| at + KILL_INTERVAL).or(self.kill_at).into_iter().chain(relay_due).min()
     }
 
     /// Deals with whatever has happened. Returns the report, once it is in the record.

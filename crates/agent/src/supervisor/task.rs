@@ -230,9 +230,11 @@ fn detach([input, output, error]: [BorrowedFd; 3]) -> io::Result<()> {
     unistd::dup2_stdout(output)?;
     unistd::dup2_stderr(error)?;
     unistd::setsid()?;
+    // The C library would refuse the two signals that it keeps for threads, which may be ignored too.
+    let (default_action, set_bytes) = ([0_usize; 8], libc::SIGRTMAX() as usize / 8);
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default action is no handler. It fails only for signals that cannot be changed.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: all zeros is the default action, and the array is larger than the kernel's structure.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), 0_usize, set_bytes) };
     }
     Ok(SigSet::empty().thread_set_mask()?)
 }

@@ -186,9 +186,12 @@ impl Watcher<'_> {
         };
         self.leave_soon();
         match step.ended.as_ref().map(|ending| &ending.outcome) {
-            Some(Outcome::NodeFailed { node, .. }) => {
+            Some(Outcome::NodeFailed { node, cause }) => {
                 let index = step.shares.iter().position(|share| share.node == *node);
                 index.into_iter().for_each(|index| self.lose(index));
+                if self.troubled || self.progress.any_running() {
+                    warn(&Failure::hint_line(format_args!("the step was lost on {node}: {cause}")));
+                }
             }
             Some(Outcome::LaunchFailed(reason)) if self.unlaunched.is_empty() => {
                 self.complain(format_args!(
