@@ -1,7 +1,9 @@
 //! Agents as processes on the controller's own machine. They outlive the controller.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -69,10 +71,11 @@ impl AgentProcess {
     fn live_pid(&self) -> Option<Pid> {
         let pid = self.pid()?;
         let command_line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
-        let mut arguments = command_line.split(|&byte| byte == 0);
-        arguments
-            .any(|argument| argument == self.spool.as_os_str().as_encoded_bytes())
-            .then(|| Pid::from_raw(pid as i32))
+        let spool = command_line.split(|&byte| byte == 0).skip_while(|word| word != b"--spool").nth(1)?;
+        // An earlier controller may have reached the same folder by another path.
+        let is_ours =
+            fs::canonicalize(OsStr::from_bytes(spool)).ok()? == fs::canonicalize(&self.spool).ok()?;
+        is_ours.then(|| Pid::from_raw(pid as i32))
     }
 
     pub fn is_running(&self) -> bool {

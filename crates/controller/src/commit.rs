@@ -55,6 +55,9 @@ impl<'a> Committer<'a> {
             {
                 let fault = format!("cannot write {}: {error}", self.hub.database.display());
                 tracing::error!("{fault}; refusing changes until it can be written");
+                // A commit whose sync failed is still in the log, where a crash would revive it
+                // after it had been refused. The next write takes its place, synced or not.
+                let _ = self.store.probe();
                 self.hub.store_fault.send_replace(Some(fault));
                 return self.hub.send(Input::CommitFailed);
             }

@@ -84,6 +84,11 @@ impl Session {
                 }
                 // An ordinary user's cluster could not run another's jobs as them.
                 Ok(Some(_)) if hub.user != Uid::ROOT && !caller.is_admin => Err(Refusal::AccessDenied),
+                Ok(Some(Request::Submit { .. } | Request::StartStep { .. }))
+                    if hub.user != Uid::ROOT && caller.uid != hub.user =>
+                {
+                    Err(Refusal::AccessDenied)
+                }
                 Ok(Some(Request::Register(registration))) if caller.uid == hub.user => {
                     return agents::serve(&hub, registration, reader, writer).await;
                 }

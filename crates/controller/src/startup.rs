@@ -1,7 +1,7 @@
 //! The controller's life: lock, resume, serve, and end.
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use drover_cloud::{AgentStarter, LocalCloud};
 use drover_engine::{Command, Snapshot};
-use drover_model::{Refusal, Uid};
+use drover_model::{NodeAction, Refusal, Uid, Urgency};
 use drover_store::Store;
 use drover_wire::ClusterDir;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -43,13 +43,7 @@ pub struct Options {
 /// jobs running for the next controller. The process must then exit.
 pub fn run(options: Options) -> Result<()> {
     let dir = options.dir.clone();
-    let state = dir.state();
-    fs::create_dir_all(dir.path()).with_context(|| format!("cannot make {}", dir.path().display()))?;
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&state)
-        .with_context(|| format!("cannot make {}", state.display()))?;
+    claim_state(&dir)?;
     // Held until the process ends, since its threads write until then.
     std::mem::forget(take_lock(&dir)?);
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -63,6 +57,19 @@ pub fn run(options: Options) -> Result<()> {
 
 fn runtime() -> std::io::Result<Runtime> {
     Builder::new_current_thread().enable_all().max_blocking_threads(64).build()
+}
+
+/// Makes the state's folder, or checks the one that is there, and closes it to other users.
+fn claim_state(dir: &ClusterDir) -> Result<()> {
+    let state = dir.state();
+    fs::create_dir_all(&state).with_context(|| format!("cannot make {}", state.display()))?;
+    // Whoever can write the state chooses what the controller runs, and as whom.
+    let owner = fs::metadata(&state)?.uid();
+    if owner != nix::unistd::geteuid().as_raw() {
+        bail!("the cluster in {} belongs to user {owner}; run this as that user", dir.path().display());
+    }
+    fs::set_permissions(&state, Permissions::from_mode(0o700))
+        .with_context(|| format!("cannot protect {}", state.display()))
 }
 
 fn take_lock(dir: &ClusterDir) -> Result<File> {
@@ -196,12 +203,26 @@ async fn wait_for(hub: &Hub, patience: Duration, condition: impl Fn(&Snapshot) -
     tokio::time::timeout(patience, snapshots.wait_for(|snapshot| condition(snapshot))).await.is_ok()
 }
 
+/// Has the cloud end every instance, since one that has gone silent would outlive the cluster.
+async fn end_instances(hub: &Hub) {
+    let snapshot = hub.snapshot();
+    let running = snapshot.contacts().filter(|(node, _)| node.power.instance().is_some());
+    let nodes = running.map(|(node, _)| node.name.clone()).collect();
+    let command = Command::ActOnNodes { nodes, action: NodeAction::PowerDown(Urgency::Now) };
+    if let Err(refusal) = hub.command(hub.caller(hub.user), command).await {
+        tracing::error!("cannot end the instances: {}", explain(refusal));
+    }
+    wait_for(hub, AGENT_PATIENCE, |now| now.contacts().all(|(node, _)| node.power.instance().is_none()))
+        .await;
+}
+
 /// Ends what is left of a cluster that is winding down.
 async fn close(hub: &Hub) {
     tracing::info!("shutting down");
     let patience = hub.snapshot().config().settings.kill_wait + 2 * AGENT_PATIENCE;
     if !wait_for(hub, patience, Snapshot::is_at_rest).await {
         tracing::warn!("some jobs or instances had not ended after {patience:?}");
+        end_instances(hub).await;
     }
     hub.closing.send_replace(true);
     let agents: Vec<_> =
