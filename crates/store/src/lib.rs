@@ -3,6 +3,8 @@
 mod history;
 mod record;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use history::Reader;

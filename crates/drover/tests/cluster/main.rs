@@ -1,0 +1,13 @@
+//! Tests that drive the real binary as a user would. Each has a cluster of its own.
+
+mod harness;
+
+mod contract;
+mod crashes;
+mod disk;
+mod elastic;
+mod input;
+mod live_changes;
+mod lost_nodes;
+mod memory;
+mod users;
