@@ -1,10 +1,12 @@
 //! Carries out the engine's orders to the cloud, and tells it what exists. It chooses nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_cloud::{LaunchOrder, Provider};
 use drover_engine::{CloudOrder, Event};
+use drover_model::LiveInstance;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::core::Input;
@@ -59,11 +61,21 @@ pub async fn execute(
             Ok(live)
                 if survey || pause == LONGEST_PAUSE || !terminations.is_empty() || live != last_inventory =>
             {
+                log_changes(&last_inventory, &live);
                 last_inventory.clone_from(&live);
                 hub.send(Input::Event(Event::Inventory(live)));
             }
             Ok(_) => {}
             Err(error) => tracing::warn!("cannot list instances: {error}"),
+        }
+    }
+}
+
+fn log_changes(before: &[LiveInstance], after: &[LiveInstance]) {
+    for (these, others, news) in [(before, after, "has ended"), (after, before, "is running")] {
+        let others: BTreeSet<_> = others.iter().map(|instance| &instance.key).collect();
+        for instance in these.iter().filter(|instance| !others.contains(&instance.key)) {
+            tracing::info!("instance {} of node {} {news}", instance.id, instance.key.node);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use drover_wire::ClusterDir;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::SignalFd;
@@ -23,6 +23,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    if let Some(file) = arguments.file.as_ref().filter(|file| arguments.command.is_empty() && !file.exists())
+    {
+        bail!("there is no file {0}; a command goes after `--`, as in `drover shell -- {0}`", file.display());
+    }
     let folder =
         tempfile::Builder::new().prefix("drover-").tempdir().context("cannot make a temporary folder")?;
     std::fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;

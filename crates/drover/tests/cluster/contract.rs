@@ -150,6 +150,8 @@ fn shell_takes_its_commands_exit_code_and_leaves_nothing() {
     assert_eq!((output.code, &*output.stdout), (42, "cpu-[1-2]\n"), "{output:?}");
     assert_eq!(cluster.run("drover shell -- no-such-program").code, 127);
 
+    cluster.run("drover shell sinfo").fails_with("drover shell -- sinfo");
+
     let mut interactive = cluster.spawn("drover shell cluster.yaml");
     interactive.type_in("sinfo -h -o %N\n");
     assert_eq!(interactive.finish().ok(), "cpu-[1-2]");
@@ -185,6 +187,7 @@ fn why_explains_waits_failures_and_nodes() {
     let job = |options: &str| cluster.submit(options, "true").to_string();
     for (subject, words) in [
         (failed.to_string(), "exit code 3"),
+        (failed.to_string(), &*format!("work/slurm-{failed}.out")),
         (running.to_string(), "running on n1"),
         (job("-w n1"), "busy"),
         (job("--hold"), "scontrol release"),

@@ -80,6 +80,25 @@ fn killing_agents_loses_no_job_and_runs_none_twice() {
 }
 
 #[test]
+fn a_throttled_array_and_its_dependent_come_through_deaths_of_both_daemons() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    let script = "echo $SLURM_ARRAY_TASK_ID >> tasks; sleep 0.1";
+    let array = cluster.submit("--array=1-60%3 -o /dev/null", script);
+    let dependent = cluster.submit(&format!("-d afterok:{array} -o seen"), "sort -n tasks");
+    for (round, pause) in pauses(4).take(FAULTS).enumerate() {
+        std::thread::sleep(pause);
+        let node = ["n1", "n2"][round % 2];
+        let agent = cluster.agent(node).unwrap();
+        cluster.crash();
+        send(agent, Signal::SIGKILL);
+        cluster.resume();
+        wait_for("a new agent", || cluster.agent(node).is_some_and(|new| new != agent));
+    }
+    cluster.until_ended(dependent, "COMPLETED|0:0");
+    assert_eq!(cluster.read("seen").trim_end(), cluster.ok("seq 60"));
+}
+
+#[test]
 fn a_job_that_ends_while_both_daemons_are_dead_reports_its_exit_code() {
     let cluster = Cluster::with_conf(TWO_NODES);
     let job = cluster.submit("-w n1", &format!("echo $$ > pid; {AWAIT_GATE}; exit 7"));

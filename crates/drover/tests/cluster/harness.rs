@@ -4,16 +4,18 @@ pub mod namespace;
 mod process;
 
 use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::unistd::{Pid, User, geteuid};
 use tempfile::TempDir;
 
+use self::process::Reaper;
 pub use self::process::{Output, Running, send};
 
 /// Bounds every wait. It is there to end a test that hangs, and measures nothing.
@@ -45,6 +47,8 @@ settings: {{ kill_wait: 1s, {settings} }}
 pub struct Cluster {
     /// `$DROVER_DIR`. A test may change it before the cluster starts.
     pub dir: PathBuf,
+    /// Comes before `root`, so that the processes go before their folder does.
+    _reaper: Reaper,
     root: TempDir,
 }
 
@@ -53,7 +57,7 @@ impl Cluster {
     pub fn unstarted() -> Self {
         let root = tempfile::Builder::new().prefix("drover-test-").tempdir().unwrap();
         fs::set_permissions(&root, Permissions::from_mode(0o755)).unwrap();
-        let cluster = Self { dir: root.path().join("cluster"), root };
+        let cluster = Self { dir: root.path().join("cluster"), _reaper: Reaper::watch(root.path()), root };
         fs::create_dir(cluster.path("")).unwrap();
         fs::create_dir(cluster.binary().parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_drover"), cluster.binary()).unwrap();
@@ -214,13 +218,9 @@ impl Drop for Cluster {
             let log = fs::read_to_string(self.dir.join("controller.log")).unwrap_or_default();
             let last: Vec<_> = log.lines().rev().take(30).collect();
             last.iter().rev().for_each(|line| eprintln!("controller.log: {line}"));
+        } else {
+            self.run("drover down");
         }
-        // A test may leave its cluster in a state that `drover down` would have to wait out.
-        poll(|| {
-            let left = self.processes();
-            left.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
-            left.is_empty()
-        });
     }
 }
 
@@ -252,9 +252,8 @@ pub fn assert_has(text: &str, part: &str) {
 
 /// Says that a test checked nothing. It goes past the capture of output, so that it is seen.
 pub fn skip(reason: &str) {
-    use std::io::Write;
-    let thread = std::thread::current();
-    writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test")).unwrap();
+    let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Two ordinary users that every system has, if this process can act as them.

@@ -2,6 +2,7 @@
 
 use drover_model::{Canceller, Ending, Exit, Hold, Job, JobView, NodeName, NodeView, Outcome, Phase, Wait};
 use drover_slurm::display::{self, Clock};
+use drover_slurm::job_env::{Stream, file_name};
 use drover_slurm::messages::{misfit_advice, partition_limit_advice};
 
 /// The most nodes whose states are spelt out for one job.
@@ -180,7 +181,7 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
 fn remedy(job: &Job, ending: &Ending) -> Option<String> {
     match ending.outcome {
         Outcome::Failed if job.batch.is_some() => {
-            Some(format!("`sacct -j {} -o StdOut%80,StdErr%80` names its output files.", job.id))
+            Some(format!("Its errors went to {}.", file_name(job, Stream::Error, None)))
         }
         Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
         Outcome::NodeFailed { .. } => {

@@ -13,7 +13,7 @@ pub fn state(view: &NodeView, clock: &Clock) -> String {
         (_, _, Power::Off) => "is off, and boots when a job needs it".into(),
         (_, _, Power::Booting(instance)) => {
             format!(
-                "has been booting as a {} since {}",
+                "has been booting as machine type {} since {}",
                 instance.machine,
                 clock.timestamp(instance.requested)
             )
@@ -73,8 +73,8 @@ pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String 
     if let Some(machine) = cluster.machines.iter().find(|known| Some(&known.name) == machine) {
         let (name, advertised, planned) = (&machine.name, machine.advertised.memory, machine.planned.memory);
         lines.push(match machine.measured {
-            true => format!("A {name} is advertised with {advertised} of memory, and was measured at {planned}."),
-            false => format!("A {name} is advertised with {advertised} of memory, and is planned with {planned} until one has booted."),
+            true => format!("Machine type {name} is advertised with {advertised} of memory, and was measured at {planned}."),
+            false => format!("Machine type {name} is advertised with {advertised} of memory, and is planned with {planned} until one has booted."),
         });
     }
     lines.join("\n  ") + "\n"

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -104,4 +104,27 @@ pub fn started_under(folder: &Path) -> Vec<Pid> {
     })
     .map(Pid::from_raw)
     .collect()
+}
+
+/// Kills what `started_under` would find, when it is dropped or the tests' process dies.
+pub struct Reaper(Child);
+
+impl Reaper {
+    pub fn watch(folder: &Path) -> Self {
+        let script = r#"read -r _
+            while pids=$(grep -lsF -- "=$1/" /proc/[0-9]*/environ | cut -d/ -f3); [ -n "$pids" ]; do
+                kill -KILL $pids
+            done"#;
+        let mut command = Command::new("/bin/sh");
+        // In a group of its own, it outlives a Ctrl-C.
+        command.args(["-c", script, "reaper"]).arg(folder).process_group(0);
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.0.wait();
+    }
 }
