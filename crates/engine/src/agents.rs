@@ -75,8 +75,8 @@ impl Engine {
             return;
         }
         self.edit_link(name, |link| link.contact = Contact::Lost);
-        self.refresh_node(name);
         self.await_agent(name, silent_for);
+        self.refresh_node(name);
         if self.node(name).is_some_and(|node| node.pool.is_some()) {
             self.output.effects.push(Effect::Cloud(CloudOrder::Survey));
         }

@@ -7,9 +7,9 @@ use drover_model::{
     ArrayExtent, ArrayPart, ArrayRequest, ArrayResults, ArrayTasks, Exit, IndexSet, Job, JobId, Phase,
 };
 
+use crate::Engine;
 use crate::index::task_count;
 use crate::snapshot::ArrayProgress;
-use crate::{Engine, Snapshot};
 
 pub(crate) fn array_part(id: JobId, request: ArrayRequest) -> ArrayPart {
     let indexes = request.indexes;
@@ -25,16 +25,6 @@ pub(crate) fn array_part(id: JobId, request: ArrayRequest) -> ArrayPart {
     }
 }
 
-impl Snapshot {
-    /// The throttle, if the job's array has that many tasks running.
-    pub(crate) fn throttle_reached(&self, job: &Job) -> Option<u32> {
-        let array = job.array.as_ref()?;
-        array
-            .throttle
-            .filter(|&most| self.arrays.get(&array.id).is_some_and(|progress| progress.running >= most))
-    }
-}
-
 impl Engine {
     pub(crate) fn resume_arrays(&mut self, arrays: BTreeMap<JobId, Arc<ArrayResults>>) {
         let progress = |results| ArrayProgress { results, ..ArrayProgress::default() };
@@ -47,6 +37,9 @@ impl Engine {
             Phase::Pending => progress.waiting = change(progress.waiting, task_count(job)),
             Phase::Ended(..) => {}
             _ => progress.running = change(progress.running, 1),
+        }
+        if matches!(job.phase, Phase::Configuring(_)) {
+            progress.booting = change(progress.booting, 1);
         }
     }
 
@@ -94,18 +87,5 @@ impl Engine {
             None => {}
         }
         self.output.changes.arrays.insert(array.id, progress.results.clone());
-    }
-
-    /// Lets as many of the throttled records of the job's array back into the queue as could now start.
-    pub(crate) fn unthrottle(&mut self, job: &Job) {
-        let Some(array) = &job.array else { return };
-        let running = self.state.arrays.get(&array.id).map_or(0, |progress| progress.running);
-        let room = array.throttle.unwrap_or(u32::MAX).saturating_sub(running) as usize;
-        let of_array = (array.id, 0, JobId(0))..=(array.id, u32::MAX, JobId(u32::MAX));
-        let keys: Vec<_> = self.agenda.throttled.extract_if(of_array, |_| true).take(room).collect();
-        for (_, _, id) in keys {
-            let job = self.state.jobs[&id].clone();
-            self.enqueue(&job);
-        }
     }
 }

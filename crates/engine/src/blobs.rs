@@ -1,10 +1,10 @@
 //! Scripts and environments pass through on their way to the store, which keeps each while a job
 //! or step in memory refers to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::Digest;
+use drover_model::{Digest, Job};
 
 use crate::Engine;
 
@@ -40,6 +40,15 @@ impl Engine {
     }
 
     pub(crate) fn drop_unreferenced_blobs(&mut self, stored: Vec<Digest>) {
+        let stored = BTreeSet::from_iter(stored);
+        // A job that had left memory stays out, even if jobs are now kept for longer: its payload is gone.
+        let had_left = |job: &&Arc<Job>| {
+            let is_gone = |digest| !stored.contains(&digest);
+            job.has_ended()
+                && job.batch.is_some_and(|batch| is_gone(batch.script) || is_gone(batch.invocation))
+        };
+        let ids: Vec<_> = self.state.jobs.values().filter(had_left).map(|job| job.id).collect();
+        ids.into_iter().for_each(|id| self.forget_job(id));
         let unreferenced = stored.into_iter().filter(|digest| !self.blobs.0.contains_key(digest));
         self.output.changes.blobs.extend(unreferenced.map(|digest| (digest, None)));
     }

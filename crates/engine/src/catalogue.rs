@@ -98,9 +98,13 @@ impl Engine {
                 run.shares.iter().filter(|share| share.node == *name).map(|share| share.memory).sum();
             let wants_all = run.memory == MemoryRequest::PerNode(MiB::ZERO);
             let memory = if wants_all { hardware.memory } else { held };
+            let has_disk = job.request.resources.tmp_disk.is_none_or(|size| size <= hardware.tmp_disk);
             if !matches!(job.phase, Phase::Configuring(_)) {
                 taken = taken + held;
-            } else if !same_build || (self.settings().track_memory && taken + memory > hardware.memory) {
+            } else if !same_build
+                || !has_disk
+                || (self.settings().track_memory && taken + memory > hardware.memory)
+            {
                 self.unplace(id);
             } else {
                 taken = taken + memory;

@@ -11,6 +11,7 @@ use drover_model::{
 use drover_scheduler::{Cluster, Host, Queue, Shape, estimate};
 
 use crate::catalogue::offered;
+use crate::throttle::Throttled;
 use crate::timers::Timer;
 use crate::{AgentOrder, Caller, Engine};
 
@@ -26,7 +27,7 @@ impl Engine {
         let statics = new.nodes.iter().map(|node| (node.name.clone(), None));
         let pooled = new.pools.iter().flat_map(|pool| pool.node_names().map(|name| (name, Some(&pool.name))));
         for (name, pool) in statics.chain(pooled) {
-            let in_use = |node: &Node| node.power.instance().is_some() || !self.jobs_on(&name).is_empty();
+            let in_use = |node: &Node| node.power.instance().is_some() || !self.is_idle(&name);
             if self.node(&name).is_some_and(|node| node.pool.as_ref() != pool && in_use(&node)) {
                 let problem = format!("node {name} is in use, so it cannot change between static and pooled");
                 return Err(Refusal::BadConfig(problem));
@@ -69,19 +70,23 @@ impl Engine {
         let spent: Vec<NodeName> =
             self.state.cluster.hosts().filter(is_spent).map(|host| host.node.name.clone()).collect();
         for name in &spent {
-            self.order(name, AgentOrder::Dismiss("the cluster file no longer has this node".into()));
+            self.forget_agent(name);
             self.output.changes.nodes.insert(name.clone(), None);
-            self.timers.set(Timer::Silence(name.clone()), None);
-            self.state.links.remove(name);
         }
         self.state.cluster.retain_hosts(|host| self.state.links.contains_key(&host.node.name));
+    }
+
+    fn forget_agent(&mut self, name: &NodeName) {
+        self.order(name, AgentOrder::Dismiss("the cluster file no longer has this node".into()));
+        self.timers.set(Timer::Silence(name.clone()), None);
+        self.state.links.remove(name);
     }
 
     fn rebuild(&mut self, setup: Setup) {
         let nodes = self.state.cluster.hosts().map(|host| host.node.clone()).collect();
         self.build_cluster(setup, nodes);
         self.state.queue = Queue::default();
-        self.agenda.throttled.clear();
+        self.agenda.throttled = Throttled::default();
         for job in self.state.jobs.values().cloned().collect::<Vec<_>>() {
             self.move_tenancy(None, &job);
             self.enqueue(&job);
@@ -126,6 +131,9 @@ impl Engine {
             let node = Arc::new(node);
             if known.get(&name) != Some(&node) {
                 self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
+            }
+            if known.get(&name).is_some_and(|old| old.pool.is_some() != node.pool.is_some()) {
+                self.forget_agent(&name);
             }
             if node.power == Power::Static && !self.state.links.contains_key(&name) {
                 self.await_agent(&name, Duration::ZERO);

@@ -20,6 +20,10 @@ pub struct Watches {
     waiting: BTreeSet<(Target, JobId)>,
     /// Records of many tasks that pair their tasks with an array's.
     pairing: BTreeSet<(JobId, JobId)>,
+    /// Jobs that wait for the last task of an array to start.
+    following: BTreeSet<(JobId, JobId)>,
+    /// Jobs that wait to be the only one of their name, by family.
+    singletons: BTreeSet<(Name, JobId, JobId)>,
     /// Unfinished jobs, those that have started first, for `singleton`.
     namesakes: BTreeSet<(Name, bool, JobId, JobId)>,
 }
@@ -53,12 +57,16 @@ impl Watches {
         self.namesakes.insert(namesake(job));
         self.waiting.extend(watched(job).map(|target| (target, job.id)));
         self.pairing.extend(paired(job).map(|array| (array, job.id)));
+        self.following.extend(followed(job).map(|array| (array, job.id)));
+        self.singletons.extend(singleton(job));
     }
 
     pub fn remove(&mut self, job: &Job) {
         self.namesakes.remove(&namesake(job));
         watched(job).for_each(|target| _ = self.waiting.remove(&(target, job.id)));
         paired(job).for_each(|array| _ = self.pairing.remove(&(array, job.id)));
+        followed(job).for_each(|array| _ = self.following.remove(&(array, job.id)));
+        singleton(job).iter().for_each(|entry| _ = self.singletons.remove(entry));
     }
 
     fn waiting_for(&self, first: Target, last: Target) -> impl Iterator<Item = JobId> {
@@ -75,6 +83,11 @@ impl Watches {
 
 fn namesake(job: &Job) -> (Name, bool, JobId, JobId) {
     (Name(job.owner.uid, job.request.clone()), job.is_pending(), job.family(), job.id)
+}
+
+fn singleton(job: &Job) -> Option<(Name, JobId, JobId)> {
+    let asks = job.dependencies.conditions.iter().any(|condition| condition.on == Prerequisite::Singleton);
+    asks.then(|| (Name(job.owner.uid, job.request.clone()), job.family(), job.id))
 }
 
 fn open_conditions(job: &Job) -> impl Iterator<Item = (JobEvent, Target)> {
@@ -100,6 +113,13 @@ fn paired(job: &Job) -> impl Iterator<Item = JobId> {
     let holds_many = job.array.as_ref().is_some_and(|array| array.index().is_none());
     open_conditions(job).filter_map(move |condition| match condition {
         (JobEvent::TaskSucceeded, Target::Array(array)) if holds_many => Some(array),
+        _ => None,
+    })
+}
+
+fn followed(job: &Job) -> impl Iterator<Item = JobId> {
+    open_conditions(job).filter_map(|condition| match condition {
+        (JobEvent::Started { .. }, Target::Array(array)) => Some(array),
         _ => None,
     })
 }
@@ -143,7 +163,7 @@ impl Snapshot {
             },
             (_, None) => Progress::Unknown,
             (Target::Array(id), Some(results)) => match self.arrays.get(&id) {
-                Some(progress) if progress.waiting > 0 => Progress::Waiting,
+                Some(progress) if progress.waiting > 0 || progress.booting > 0 => Progress::Waiting,
                 Some(progress) if progress.running > 0 => Progress::Started(now),
                 _ => ended(results.failed.is_empty()),
             },
@@ -273,35 +293,36 @@ impl Engine {
                 self.to_review.extend(watches.waiting_for(first, last));
             }
             let progress = &self.state.arrays[&array.id];
-            let was_last_to_start = job.run().is_none() || !job.has_ended();
-            if progress.waiting == 0 && (progress.running == 0 || was_last_to_start) {
+            let of_array = (array.id, ANY_JOB.0)..=(array.id, ANY_JOB.1);
+            if progress.waiting == 0 && progress.booting == 0 {
+                self.to_review.extend(watches.following.range(of_array.clone()).map(|(_, id)| *id));
+            }
+            if progress.waiting == 0 && progress.running == 0 {
                 self.to_review.extend(watches.waiting_for(Target::Array(array.id), Target::Array(array.id)));
             }
-            let pairing = watches.pairing.range((array.id, ANY_JOB.0)..=(array.id, ANY_JOB.1));
-            self.to_review.extend(pairing.map(|(_, id)| *id));
+            self.to_review.extend(watches.pairing.range(of_array).map(|(_, id)| *id));
         }
         if job.has_ended() {
             self.wake_next_namesake(job);
         }
     }
 
+    /// Only the family that is first among the job's namesakes can have become the only one.
     pub(crate) fn wake_next_namesake(&mut self, job: &Job) {
-        let mut namesakes = self.watches.namesakes(job).peekable();
-        let Some(&(true, family, id)) = namesakes.peek() else { return };
-        if self.state.jobs.get(&id).is_some_and(|next| !next.dependencies.is_empty()) {
-            self.to_review.extend(namesakes.take_while(|next| next.1 == family).map(|next| next.2));
-        }
+        let Some((_, family, _)) = self.watches.namesakes(job).next() else { return };
+        let name = Name(job.owner.uid, job.request.clone());
+        let waiting =
+            self.watches.singletons.range((name.clone(), family, ANY_JOB.0)..=(name, family, ANY_JOB.1));
+        self.to_review.extend(waiting.map(|(_, _, id)| *id));
     }
 
     /// What is left of a waiting job's dependencies.
     pub(crate) fn remaining_dependencies(&self, job: &Job) -> Dependencies {
-        let asks =
-            job.dependencies.conditions.iter().any(|condition| condition.on == Prerequisite::Singleton);
         let is_first = || {
             let other = self.watches.namesakes(job).find(|(_, family, _)| *family != job.family());
             other.is_none_or(|(is_pending, family, _)| is_pending && family > job.family())
         };
-        self.state.remaining(job, &Recollection::new(), self.now, asks && is_first())
+        self.state.remaining(job, &Recollection::new(), self.now, singleton(job).is_some() && is_first())
     }
 
     /// Splits off the tasks whose `aftercorr` partners have ended, and says whether there were any.

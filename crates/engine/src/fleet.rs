@@ -8,7 +8,7 @@ use drover_model::{
     FleetRecord, Instance, InstanceId, LaunchKey, LiveInstance, Node, NodeName, Note, Phase, Pool, Power,
     SignalTarget, Timestamp,
 };
-use drover_scheduler::{HostIndex, Readiness, Shape};
+use drover_scheduler::{HostIndex, Readiness, Shape, wanted_anew};
 
 use crate::snapshot::Link;
 use crate::timers::Timer;
@@ -97,8 +97,25 @@ impl Engine {
                     .take((pool.min as usize).saturating_sub(self.nodes_on(pool))),
             );
         }
+        if !wanted.is_empty() {
+            let kept_off = wanted_anew(&self.state.cluster, &self.state.queue);
+            let is_kept = |name: &mut NodeName| {
+                self.state.cluster.find(name).is_some_and(|index| kept_off.contains(&index))
+            };
+            self.fleet_changed = wanted.extract_if(.., is_kept).count() > 0;
+        }
         wanted.iter().for_each(|name| self.power_up_any(name));
         !wanted.is_empty()
+    }
+
+    /// Has the machines that are of no use to the first job in line replaced once their jobs end.
+    pub(crate) fn retire_outgrown_nodes(&mut self) {
+        for index in wanted_anew(&self.state.cluster, &self.state.queue) {
+            let node = self.state.cluster.host(index).node.clone();
+            if !node.retiring && matches!(node.power, Power::Booting(_) | Power::Up(_)) {
+                self.edit_node(&node.name, |node| node.retiring = true);
+            }
+        }
     }
 
     fn nodes_on(&self, pool: &Pool) -> usize {
@@ -114,7 +131,7 @@ impl Engine {
     /// Does whatever is now due for a node, and sets its timer for the next such moment.
     pub(crate) fn review_node(&mut self, name: &NodeName) {
         let Some(node) = self.node(name) else { return };
-        let is_idle = self.jobs_on(name).is_empty() && self.steps_on(name).is_empty();
+        let is_idle = self.is_idle(name);
         let pool = self.pool_of(&node).cloned();
         let must_go = node.retiring || self.state.winding_down;
         let wake = match (&node.power, &pool) {
@@ -133,7 +150,8 @@ impl Engine {
             (Power::Up(_), Some(pool)) if is_idle => {
                 let Some(since) = self.state.links.get(name).and_then(|link| link.idle_since) else { return };
                 let due = since + pool.idle_timeout;
-                if due <= self.now {
+                // Waiting jobs get their chance at a node that has only just come free.
+                if due <= self.now && !(since == self.now && self.schedule()) {
                     if pool.min == 0 || self.nodes_on(pool) > pool.min as usize {
                         self.power_down(name);
                     }

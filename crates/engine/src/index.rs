@@ -67,6 +67,9 @@ impl Engine {
         self.index(&job);
         self.move_tenancy(old.as_deref(), &job);
         self.to_review.insert(job.id);
+        if let Some(old) = old.filter(|old| !old.is_pending() && job.is_pending()) {
+            self.wake_next_namesake(&old);
+        }
     }
 
     /// Drops an ended job from memory. The store keeps it.
@@ -89,6 +92,7 @@ impl Engine {
         if let Some(array) = &job.array {
             self.state.array_records.insert((array.id, array.index().unwrap_or(MANY), job.id));
             self.count_array_tasks(job, u32::saturating_add);
+            self.throttle(array.id);
         }
         if !job.has_ended() {
             self.state.unfinished.insert((job.owner.uid, job.id));

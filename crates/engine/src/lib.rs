@@ -20,6 +20,7 @@ mod queries;
 mod scheduling;
 mod snapshot;
 mod steps;
+mod throttle;
 mod timers;
 mod update;
 

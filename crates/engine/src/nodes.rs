@@ -22,6 +22,10 @@ impl Engine {
         hosts.iter().flat_map(|host| host.tenants()).map(|tenant| tenant.job).collect()
     }
 
+    pub(crate) fn is_idle(&self, name: &NodeName) -> bool {
+        self.jobs_on(name).is_empty() && self.steps_on(name).is_empty()
+    }
+
     /// The one way that a node record changes.
     pub(crate) fn edit_node(&mut self, name: &NodeName, edit: impl FnOnce(&mut Node)) {
         let Some(index) = self.state.cluster.find(name) else { return };
@@ -44,14 +48,15 @@ impl Engine {
         let Some(index) = self.state.cluster.find(name) else { return };
         let node = &self.state.cluster.host(index).node;
         let link = self.state.links.get(name).cloned().unwrap_or_default();
+        let is_expected = node.boot.is_some() && self.timers.is_set(&Timer::Silence(name.clone()));
         let readiness = match (&node.power, link.contact) {
-            _ if node.drain.is_some() || node.down.is_some() || node.retiring || !link.stale.is_empty() => {
-                Readiness::Unavailable
-            }
+            _ if node.drain.is_some() || node.down.is_some() || node.retiring => Readiness::Unavailable,
+            _ if !link.stale.is_empty() => Readiness::Returning,
             (Power::Static | Power::Up(_), Contact::Since(_)) => Readiness::Up,
             // After a restart it is about to reconnect, which beats booting another.
             (Power::Booting(_), _) | (Power::Up(_), Contact::Awaited) => Readiness::Booting,
             (Power::Off, _) => Readiness::Off,
+            (Power::Static | Power::Up(_), _) if is_expected => Readiness::Returning,
             _ => Readiness::Unavailable,
         };
         self.state.cluster.host_mut(index).readiness = readiness;

@@ -1,11 +1,11 @@
 //! Keeps the scheduler's queue, runs the scheduler when something has changed, and acts on its plan.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::{Exit, Job, JobId, Partition, Phase, Power, Run, TimeLimit};
+use drover_model::{Exit, Job, Partition, Phase, Power, Run, TimeLimit};
 use drover_scheduler::{Demand, Pass, Rank, Start};
 
+use crate::throttle::Throttled;
 use crate::{Engine, Snapshot};
 
 /// What the next pass must look at.
@@ -13,8 +13,7 @@ use crate::{Engine, Snapshot};
 pub struct Agenda {
     everything: bool,
     first_arrival: Option<Rank>,
-    /// Array records kept out of the queue by their throttle, by array.
-    pub throttled: BTreeSet<(JobId, u32, JobId)>,
+    pub throttled: Throttled,
 }
 
 impl Agenda {
@@ -39,6 +38,9 @@ impl Engine {
         if !job.is_pending() || job.eligible.is_none() || job.hold.is_some() || !job.dependencies.is_empty() {
             return;
         }
+        if self.holds_back(job) {
+            return;
+        }
         let demands = self.state.ranks(job).filter_map(|(rank, partition)| {
             let demand = Demand::new(self.state.config(), partition, &job.request, job.owner.uid);
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
@@ -54,7 +56,7 @@ impl Engine {
         if !job.is_pending() {
             return;
         }
-        self.agenda.throttled.remove(&throttle_key(job));
+        self.agenda.throttled.remove(job);
         for rank in self.state.ranks(job).map(|(rank, _)| rank).collect::<Vec<_>>() {
             if self.state.queue.remove(rank) {
                 self.agenda.reconsider_all();
@@ -73,20 +75,13 @@ impl Engine {
         let mut plan_is_stale = false;
         while let Some(start) = pass.next(&self.state.cluster, &self.state.queue) {
             let job = self.state.jobs[&start.job].clone();
-            if self.state.throttle_reached(&job).is_none() {
-                self.start(job.clone(), start);
-            }
-            // Waiting tasks that cannot start must not keep others from their nodes.
-            if let Some(rest) = self.state.jobs.get(&job.id).filter(|rest| rest.is_pending()).cloned()
-                && self.state.throttle_reached(&rest).is_some()
-            {
-                self.dequeue(&rest);
-                self.agenda.throttled.insert(throttle_key(&rest));
-                plan_is_stale |= rest.request.partitions.len() > 1;
-            }
+            self.start(job.clone(), start);
+            // Places in line that were ahead of this one may have gone with it.
+            plan_is_stale |= job.request.partitions.len() > 1 || self.state.throttle_reached(&job).is_some();
         }
         // The pass has seen the changes that it made itself.
         (self.agenda.everything, self.agenda.first_arrival) = (plan_is_stale, None);
+        self.retire_outgrown_nodes();
         true
     }
 
@@ -132,8 +127,4 @@ impl Engine {
                 && self.state.cluster.find(&share.node).is_some_and(is_on)
         })
     }
-}
-
-fn throttle_key(job: &Job) -> (JobId, u32, JobId) {
-    (job.family(), job.array_index().unwrap_or(u32::MAX), job.id)
 }

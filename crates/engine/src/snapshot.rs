@@ -39,6 +39,8 @@ pub(crate) struct ArrayProgress {
     pub results: Arc<ArrayResults>,
     pub waiting: u32,
     pub running: u32,
+    /// Those among `running` whose nodes are not yet ready.
+    pub booting: u32,
 }
 
 /// What is known of a node only while this controller runs.

@@ -40,10 +40,14 @@ impl Timers {
         }
     }
 
+    pub fn is_set(&self, timer: &Timer) -> bool {
+        self.by_timer.contains_key(timer)
+    }
+
     /// Sets a timer that blames a peer for its silence.
     pub fn be_patient(&mut self, timer: Timer, now: Timestamp, patience: Duration) {
         self.set(timer, Some(now + patience));
-        if !self.by_timer.contains_key(&Timer::Pulse) {
+        if !self.is_set(&Timer::Pulse) {
             self.pulse(now);
         }
     }

@@ -24,7 +24,7 @@ impl Engine {
         if let Some(throttle) =
             throttle.filter(|&throttle| Some(throttle) != old.array.as_ref().map(|array| array.throttle))
         {
-            let records = self.state.array_records(old.family(), 0, MANY).filter(|job| !job.has_ended());
+            let records = self.state.array_records(old.family(), 0, MANY);
             for id in records.map(|job| job.id).collect::<Vec<_>>() {
                 self.edit_job(id, |job| job.array.iter_mut().for_each(|array| array.throttle = throttle));
             }

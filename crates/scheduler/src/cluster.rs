@@ -19,6 +19,8 @@ pub enum Readiness {
     Up,
     Booting,
     Off,
+    /// Out of touch for what may be a moment. Jobs are planned on it, but none starts.
+    Returning,
     /// Down, drained, silent, or on its way off.
     Unavailable,
 }

@@ -12,6 +12,7 @@ mod pass;
 mod place;
 mod plan;
 mod queue;
+mod replace;
 mod steps;
 
 pub use cluster::{Cluster, Host, HostIndex, Readiness, Shape, Tenant};
@@ -21,4 +22,5 @@ pub use grant::Grant;
 pub use pass::{Pass, Start};
 pub use plan::{forecast, forecast_one};
 pub use queue::{Queue, Rank};
+pub use replace::wanted_anew;
 pub use steps::lay_out_step;

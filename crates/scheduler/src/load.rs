@@ -34,6 +34,11 @@ impl Users {
 }
 
 impl Load {
+    /// Leaves room for nothing.
+    pub fn full() -> Self {
+        Self { cpus: u32::MAX, ..Self::default() }
+    }
+
     pub fn of<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Self {
         let mut load = Self::default();
         tenants.into_iter().for_each(|tenant| load.add_tenant(tenant));

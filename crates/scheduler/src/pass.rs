@@ -9,6 +9,7 @@ use drover_model::{JobId, MemoryRequest, PartitionName, TimeLimit, Timestamp};
 use crate::grant::grant;
 use crate::place::{Emptied, Present, Seat, place};
 use crate::plan::Plan;
+use crate::replace::after_replacement;
 use crate::{Cluster, Demand, Grant, Queue, Rank, Readiness};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,9 +76,9 @@ impl Pass {
     ) -> Option<(Vec<Seat>, TimeLimit)> {
         let backfill = cluster.config.settings.backfill;
         let Some(seats) = place(cluster, demand, &Present) else {
-            if is_full(cluster, &demand.partition)
-                || (!backfill && place(cluster, demand, &Emptied).is_some())
-            {
+            let will_fit =
+                || place(cluster, demand, &Emptied).is_some() || after_replacement(cluster, demand).is_some();
+            if is_full(cluster, &demand.partition) || (!backfill && will_fit()) {
                 self.closed.insert(demand.partition.clone());
             }
             return None;
@@ -100,6 +101,6 @@ fn is_full(cluster: &Cluster, partition: &PartitionName) -> bool {
     cluster.members(partition).iter().map(|&index| cluster.host(index)).all(|host| match host.readiness {
         Readiness::Up | Readiness::Booting => host.load().cpus >= host.node.hardware.cpus(),
         Readiness::Off => false,
-        Readiness::Unavailable => true,
+        Readiness::Returning | Readiness::Unavailable => true,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use drover_model::{Constraint, Distribution, Hardware};
+use drover_model::{Constraint, Hardware};
 
 use crate::load::Load;
 use crate::{Cluster, Demand, Host, HostIndex, Readiness};
@@ -24,7 +24,7 @@ pub(crate) struct Ideal;
 
 impl Outlook for Present {
     fn load(&self, _: HostIndex, host: &Host) -> Load {
-        host.load().clone()
+        if host.readiness == Readiness::Returning { Load::full() } else { host.load().clone() }
     }
 }
 
@@ -223,11 +223,8 @@ fn choose_neighbours(
 fn deal_tasks(demand: &Demand, seats: &mut [Seat]) {
     let resources = &demand.resources;
     let capacities: Vec<u32> = seats.iter().map(|seat| seat.capacity).collect();
-    let evenly = demand.exclusive
-        || resources.spread
-        || resources.overcommit
-        || resources.tasks_per_node.is_some()
-        || resources.distribution.is_some_and(|distribution| distribution != Distribution::Block);
+    let evenly =
+        demand.exclusive || resources.spread || resources.overcommit || resources.tasks_per_node.is_some();
     let counts = match resources.tasks {
         None => capacities,
         Some(tasks) if evenly => deal_evenly(tasks, &capacities),

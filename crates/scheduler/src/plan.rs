@@ -5,10 +5,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Forecast, JobId, TimeLimit, Timestamp};
+use drover_model::{Forecast, JobId, PartitionName, TimeLimit, Timestamp};
 
 use crate::load::Load;
-use crate::place::{Emptied, Outlook, Seat, place};
+use crate::place::{Emptied, Outlook, Present, Seat, place};
+use crate::replace::after_replacement;
 use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank, Readiness, Tenant};
 
 /// A job with no time limit is expected to end this far ahead, so that those behind it still get
@@ -17,6 +18,7 @@ const HORIZON: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Of the moments when resources come free, this many are each tried as a start. Later ones are
 /// sampled ever more thinly, which bounds the search and can only make a plan later, never unsafe.
 const EXACT_TRIES: usize = 32;
+const MOMENT: Duration = Duration::from_millis(1);
 
 struct Booking {
     from: Timestamp,
@@ -31,7 +33,12 @@ pub(crate) struct Plan {
     /// The last start promised to each demand, or `None` if no start can be.
     latest: BTreeMap<Arc<Demand>, Option<Timestamp>>,
     considered: Bound<Rank>,
+    /// The next job of each group that is still worth planning. Walking the queue by groups passes
+    /// over any number of jobs that can be promised nothing.
+    followers: BTreeMap<Rank, Arc<Demand>>,
     promised: BTreeMap<JobId, Forecast>,
+    /// Partitions whose first job in line has been provided for.
+    served: BTreeSet<PartitionName>,
 }
 
 /// The nodes at their fullest between two moments.
@@ -45,7 +52,7 @@ impl Outlook for Window<'_> {
     fn load(&self, index: HostIndex, host: &Host) -> Load {
         let tenants_at = |moment| {
             if moment <= self.plan.now {
-                return host.load().clone();
+                return Present.load(index, host);
             }
             Load::of(
                 host.tenants().iter().map(Arc::as_ref).filter(|tenant| self.plan.end_of(tenant) > moment),
@@ -68,12 +75,12 @@ impl Outlook for Window<'_> {
 
 impl Plan {
     pub fn new(now: Timestamp) -> Self {
-        let (bookings, latest, promised) = Default::default();
-        Self { now, bookings, latest, considered: Bound::Unbounded, promised }
+        let (bookings, latest, followers, promised, served) = Default::default();
+        Self { now, bookings, latest, considered: Bound::Unbounded, followers, promised, served }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.promised.is_empty()
+        self.bookings.is_empty()
     }
 
     pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
@@ -87,21 +94,43 @@ impl Plan {
         minutes.into_iter().rev().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes)
     }
 
-    /// Promises a start to each waiting job ahead of `rank`, as far as the site's depth allows.
+    /// Promises a start to each waiting job ahead of `rank`, as far as the site's depth allows, and
+    /// beyond that to the first of each partition, which would otherwise starve.
     pub fn extend(&mut self, cluster: &Cluster, queue: &Queue, rank: Option<Rank>) {
         let depth = cluster.config.settings.backfill_depth as usize;
-        for (&ahead, demand) in queue.jobs(self.considered) {
-            if rank.is_some_and(|rank| ahead >= rank) || self.promised.len() >= depth {
+        while self.promised.len() < depth || self.served.len() < cluster.config.partitions.len() {
+            let next =
+                queue.heads(self.considered).next().into_iter().chain(self.followers.first_key_value());
+            let next = next.min_by_key(|(ahead, _)| **ahead).map(|(ahead, demand)| (*ahead, demand.clone()));
+            let Some((ahead, demand)) = next.filter(|(ahead, _)| rank.is_none_or(|rank| *ahead < rank))
+            else {
                 return;
-            }
+            };
             self.considered = Bound::Excluded(ahead);
-            // A job that waits in several partitions is promised the first.
-            if self.promised.contains_key(&ahead.job) || rank.is_some_and(|rank| rank.job == ahead.job) {
+            self.followers.remove(&ahead);
+            if self.promised.len() >= depth && self.served.contains(&demand.partition) {
                 continue;
             }
-            if let Some(promise) = self.book(cluster, demand) {
+            // A job that waits in several partitions is promised the first.
+            let is_placed = self.promised.contains_key(&ahead.job) || queue.demand(ahead).is_none();
+            if !is_placed && rank.is_none_or(|rank| rank.job != ahead.job) {
+                let Some(promise) = self.book(cluster, &demand) else { continue };
+                self.served.insert(demand.partition.clone());
                 self.promised.insert(ahead.job, promise);
             }
+            self.followers.extend(queue.first_of(&demand, self.considered).map(|next| (next, demand)));
+        }
+    }
+
+    /// Keeps whole nodes for a job that is first in line, until enough have been replaced.
+    fn set_aside(&mut self, cluster: &Cluster, demand: &Demand) {
+        if self.served.contains(&demand.partition) {
+            return;
+        }
+        for seat in after_replacement(cluster, demand).into_iter().flatten() {
+            let booking = Booking { from: self.now, until: Timestamp::MAX, load: Load::full() };
+            self.bookings.entry(seat.host).or_default().push(booking);
+            self.served.insert(demand.partition.clone());
         }
     }
 
@@ -109,7 +138,11 @@ impl Plan {
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
             None if cluster.lacking_license(&demand.resources.licenses).is_some() => None,
-            None => place(cluster, demand, &Emptied).map(|_| self.now),
+            None if place(cluster, demand, &Emptied).is_some() => Some(self.now),
+            None => {
+                self.set_aside(cluster, demand);
+                None
+            }
         };
         let found = floor.and_then(|floor| self.earliest(cluster, demand, floor));
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
@@ -121,7 +154,7 @@ impl Plan {
             demand.need(settings, seat.hardware(cluster), &beside, seat.tasks)
         };
         let loads: Vec<Load> = seats.iter().map(need).collect();
-        let cpus = loads.iter().map(|load| load.cpus).sum();
+        let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         for (seat, load) in seats.iter().zip(loads) {
             self.bookings.entry(seat.host).or_default().push(Booking { from: start, until, load });
         }
@@ -139,6 +172,7 @@ impl Plan {
         for &index in cluster.members(&demand.partition) {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
+                moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
                 moments.extend(host.tenants().iter().map(|tenant| self.end_of(tenant)));
                 moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
             }
@@ -173,7 +207,7 @@ impl Plan {
 
     /// A job that is overdue or completing is about to end, but has not.
     fn end_of(&self, tenant: &Tenant) -> Timestamp {
-        tenant.expires.unwrap_or(self.now + HORIZON).max(self.now + Duration::from_millis(1))
+        tenant.expires.unwrap_or(self.now + HORIZON).max(self.now + MOMENT)
     }
 }
 

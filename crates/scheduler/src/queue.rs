@@ -82,7 +82,8 @@ impl Queue {
         self.heads.range((from, Bound::Unbounded))
     }
 
-    pub(crate) fn jobs(&self, from: Bound<Rank>) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> {
-        self.all.range((from, Bound::Unbounded))
+    /// The first of a group from some rank on.
+    pub(crate) fn first_of(&self, demand: &Arc<Demand>, from: Bound<Rank>) -> Option<Rank> {
+        self.groups.get(demand)?.range((from, Bound::Unbounded)).next().copied()
     }
 }

@@ -1,0 +1,64 @@
+//! Makes way for a job that needs other machines than those that its pool's nodes now are.
+
+use std::ops::Bound;
+
+use drover_model::Partition;
+
+use crate::load::Load;
+use crate::place::{Emptied, Outlook, Seat, place};
+use crate::{Cluster, Demand, Host, HostIndex, Queue, Readiness};
+
+/// The nodes that are in service, empty, and each any machine of its pool.
+struct Replaced {
+    only_idle: bool,
+}
+
+impl Outlook for Replaced {
+    const AT_BEST: bool = true;
+
+    fn load(&self, _: HostIndex, host: &Host) -> Load {
+        let node = &host.node;
+        let in_service = match node.pool {
+            Some(_) => node.drain.is_none() && node.down.is_none(),
+            None => host.readiness != Readiness::Unavailable,
+        };
+        if in_service && (host.tenants().is_empty() || !self.only_idle) {
+            Load::default()
+        } else {
+            Load::full()
+        }
+    }
+}
+
+fn has_choice(cluster: &Cluster, partition: &Partition) -> bool {
+    partition.pools.iter().filter_map(|name| cluster.config.pool(name)).any(|pool| pool.machines.len() > 1)
+}
+
+/// Where a demand that fits no nodes as they are would fit, once some had been replaced.
+pub(crate) fn after_replacement(cluster: &Cluster, demand: &Demand) -> Option<Vec<Seat>> {
+    cluster.config.partition(&demand.partition).filter(|partition| has_choice(cluster, partition))?;
+    // No working machine is given up while launches are failing.
+    let mut nodes = cluster.members(&demand.partition).iter().map(|&index| &cluster.host(index).node);
+    if nodes.any(|node| node.pool.is_some() && node.down.as_ref().is_some_and(|note| note.by.is_none())) {
+        return None;
+    }
+    [true, false].into_iter().find_map(|only_idle| place(cluster, demand, &Replaced { only_idle }))
+}
+
+/// The nodes that the first job in line in some partition needs as other machines than they are.
+/// Those that are off must stay so until it can have them all.
+pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
+    let first_in_line = |partition: &Partition| {
+        let heads = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
+        heads
+            .filter(|demand| demand.partition == partition.name)
+            .filter(|demand| cluster.lacking_license(&demand.resources.licenses).is_none())
+            .find_map(|demand| match place(cluster, demand, &Emptied) {
+                Some(_) => Some(Vec::new()),
+                None => after_replacement(cluster, demand),
+            })
+    };
+    let partitions = cluster.config.partitions.iter().filter(|partition| has_choice(cluster, partition));
+    let seats = partitions.filter_map(first_in_line).flatten();
+    seats.filter(|seat| seat.shape.is_some()).map(|seat| seat.host).collect()
+}
