@@ -20,6 +20,8 @@ mod queries;
 mod scheduling;
 mod snapshot;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod throttle;
 mod timers;
 mod update;

@@ -1,0 +1,12 @@
+//! The engine and its scheduler, driven through the engine's public interface in simulated time.
+
+mod arrays;
+mod backfill;
+mod dependencies;
+mod jobs;
+mod nodes;
+mod placement;
+mod pools;
+mod random;
+mod restarts;
+mod rig;
