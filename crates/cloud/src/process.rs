@@ -83,8 +83,17 @@ impl AgentProcess {
     }
 
     pub fn kill(&self) {
+        self.signal(Signal::SIGKILL);
+    }
+
+    /// Lets an agent that has been stopped run again.
+    pub fn wake(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    fn signal(&self, signal: Signal) {
         // It can only fail if the process has just ended.
-        self.live_pid().into_iter().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+        self.live_pid().into_iter().for_each(|pid| _ = kill(pid, signal));
     }
 }
 

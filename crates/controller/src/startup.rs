@@ -219,14 +219,16 @@ async fn end_instances(hub: &Hub) {
 /// Ends what is left of a cluster that is winding down.
 async fn close(hub: &Hub) {
     tracing::info!("shutting down");
+    let agents: Vec<_> =
+        local_nodes::list(&hub.snapshot()).iter().map(|(node, _)| local_nodes::agent(hub, node)).collect();
+    // A static node's jobs outlive its agent, so only the agent can end them.
+    agents.iter().for_each(|agent| agent.wake());
     let patience = hub.snapshot().config().settings.kill_wait + 2 * AGENT_PATIENCE;
     if !wait_for(hub, patience, Snapshot::is_at_rest).await {
         tracing::warn!("some jobs or instances had not ended after {patience:?}");
         end_instances(hub).await;
     }
     hub.closing.send_replace(true);
-    let agents: Vec<_> =
-        local_nodes::list(&hub.snapshot()).iter().map(|(node, _)| local_nodes::agent(hub, node)).collect();
     let give_up = Instant::now() + AGENT_PATIENCE;
     while agents.iter().any(|agent| agent.is_running()) && Instant::now() < give_up {
         tokio::time::sleep(Duration::from_millis(5)).await;

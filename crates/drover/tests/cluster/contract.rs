@@ -129,13 +129,16 @@ fn down_ends_every_process_and_keeps_the_state_even_after_a_crash() {
 }
 
 #[test]
-fn down_ends_an_instance_that_has_gone_silent() {
-    let cluster = Cluster::with_blueprint(&one_pool("", "max: 1", "node_timeout: never"));
-    cluster.submit("", "echo yes > started; sleep 3600");
-    cluster.until("cat started", "yes");
-    send(cluster.instances()[0], Signal::SIGSTOP);
-    cluster.ok("drover down");
-    cluster.until_no_process_is_left();
+fn down_ends_nodes_that_have_gone_silent() {
+    let elastic = Cluster::with_blueprint(&one_pool("", "max: 1", "node_timeout: never"));
+    for cluster in [elastic, Cluster::with_conf(TWO_NODES)] {
+        cluster.submit("", "echo yes > started; sleep 3600");
+        cluster.until("cat started", "yes");
+        let agents = cluster.instances().into_iter().chain(cluster.agent("n1"));
+        agents.for_each(|agent| send(agent, Signal::SIGSTOP));
+        cluster.ok("drover down");
+        cluster.until_no_process_is_left();
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Cloud nodes that vanish, fall silent or are reclaimed under their jobs.
+//! Nodes that vanish, fall silent or are reclaimed under their jobs.
 
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 
 use crate::harness::namespace::{Mount, isolated};
-use crate::harness::{Cluster, assert_has, one_pool, send, wait_for};
+use crate::harness::{Cluster, TWO_NODES, assert_has, one_pool, send, wait_for};
 
 const NODES: usize = 200;
 
@@ -122,4 +122,20 @@ fn a_job_that_forbids_requeueing_fails_with_its_node() {
     let why = cluster.ok(&format!("drover why {job}"));
     assert_has(&why, "lost node cpu-1");
     assert_has(&why, "--requeue");
+}
+
+#[test]
+fn a_static_node_that_returns_kills_its_stale_attempt() {
+    let cluster = Cluster::with_conf(&format!("{TWO_NODES}SlurmdTimeout=5\nReturnToService=1\n"));
+    let job = cluster.submit("", "echo $$ > pid.$SLURMD_NODENAME; exec sleep 3600");
+    cluster.until("wc -l < pid.n1", "1");
+    let agent = cluster.agent("n1").unwrap();
+    send(agent, Signal::SIGSTOP);
+    cluster.until("wc -l < pid.n2", "1");
+    assert_has(&cluster.ok("drover why n1"), "Not responding");
+
+    send(agent, Signal::SIGCONT);
+    cluster.until("sinfo -h -n n1 -o %t", "idle");
+    cluster.until("kill -0 $(cat pid.n1) || echo gone", "gone");
+    assert_eq!(cluster.ok(&format!("squeue -h -j {job} -o %t:%N")), "R:n2");
 }
