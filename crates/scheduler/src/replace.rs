@@ -45,17 +45,16 @@ pub(crate) fn after_replacement(cluster: &Cluster, demand: &Demand) -> Option<Ve
     [true, false].into_iter().find_map(|only_idle| place(cluster, demand, &Replaced { only_idle }))
 }
 
-/// The nodes that the first job in line in some partition needs as other machines than they are.
-/// Those that are off must stay so until it can have them all.
+/// The nodes that the first job in line in some partition needs to launch for itself. Those that
+/// have a machine must lose it, and those that are off must stay so.
 pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
     let first_in_line = |partition: &Partition| {
         let heads = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
         heads
             .filter(|demand| demand.partition == partition.name)
             .filter(|demand| cluster.lacking_license(&demand.resources.licenses).is_none())
-            .find_map(|demand| match place(cluster, demand, &Emptied) {
-                Some(_) => Some(Vec::new()),
-                None => after_replacement(cluster, demand),
+            .find_map(|demand| {
+                place(cluster, demand, &Emptied).or_else(|| after_replacement(cluster, demand))
             })
     };
     let partitions = cluster.config.partitions.iter().filter(|partition| has_choice(cluster, partition));

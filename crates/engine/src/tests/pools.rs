@@ -108,6 +108,18 @@ fn a_machine_too_small_for_the_first_job_in_line_is_replaced() {
     assert_eq!((rig.states(), launched(&rig)), ("CD R PD".into(), vec!["small", "small", "large", "large"]));
 }
 
+#[test]
+fn the_minimum_does_not_boot_a_small_machine_where_a_waiting_job_needs_a_large_one() {
+    let mut config = cloud(2, &[small(), large()]);
+    let mut rig = Rig::new(config.clone());
+    rig.sbatch("-c16; -N2 -c16");
+    config.pools[0].min = 2;
+    rig.configure(config).unwrap();
+    rig.sleep(BOOT_SECONDS);
+    rig.act("2", JobAction::Cancel);
+    assert_eq!(launched(&rig), ["large", "small"]);
+}
+
 /// NOD-3
 #[test]
 fn power_down_can_be_repeated_and_no_job_waits_to_end_on_a_booting_node() {

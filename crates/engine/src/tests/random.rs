@@ -2,6 +2,7 @@
 //!
 //! `PROPTEST_CASES=20000 cargo test -p drover-engine random` searches further.
 
+use std::mem::discriminant;
 use std::time::Duration;
 
 use drover_slurm::{submit, values};
@@ -17,7 +18,7 @@ const NODES: [&str; 7] = ["n1", "n2", "n3", "g1", "c-1", "c-2", "c-3"];
 /// Each `#` becomes the id of some job.
 const FLAGS: &str = "-n3 -n6 -n12 -c2 -c4 -c8 -N2 -N3 -N1-3 --ntasks-per-node=2 --mem=0 --mem=5000 --mem=7800 \
     --mem=30g --mem-per-cpu=3000 --exclusive --exclusive=user --contiguous --spread-job -O -k -H -wn2 -xn1 \
-    -pcloud -pcloud -pcloud -pcloud -pmixed -pmixed -pgpu -pbatch,cloud -pgpu,batch,mixed --gres=gpu:1 -Lmatlab \
+    -pcloud -pmixed -c4 -c8 -t5 -pgpu -pbatch,cloud -pgpu,batch,mixed --gres=gpu:1 -Lmatlab \
     -Lmatlab:2 -t1 -t5 -t30 --time-min=1 --no-requeue --nice=5 --begin=now+90 --deadline=now+600 \
     --signal=B:USR1@30 -a0-3 -a1-5%2 -a0-4:2%1 -a7 -Jtwin -dsingleton -dsingleton -dafter:# -dafter:#+1 \
     -dafterok:# -dafterany:#:# -dafternotok:# -daftercorr:# -daftercorr:# -dafterok:#_1 \
@@ -28,7 +29,7 @@ const STEP_FLAGS: [&str; 7] =
 #[derive(Clone, Debug)]
 enum Move {
     Submit {
-        flags: Vec<&'static str>,
+        flags: Vec<Index>,
         target: Index,
         script: Option<&'static str>,
         by_bob: bool,
@@ -48,14 +49,15 @@ enum Move {
     Vanish(&'static str),
     Reclaim(&'static str),
     Cloud(CloudFault),
-    Configure(u8),
+    Configure(u16),
     Batch(bool),
+    SlowToDie(bool),
     Crash(u64),
     Sleep(u64),
 }
 
 /// Each bit of `variant` changes one thing.
-fn config(variant: u8) -> ClusterConfig {
+fn config(variant: u16) -> ClusterConfig {
     let has = |bit: u8| variant & (1 << bit) != 0;
     let short = ("small", machine(hardware(4, 8400), hardware(4, if has(0) { 7000 } else { 8200 })));
     let machines = if has(1) { vec![large(), short] } else { vec![short, large()] };
@@ -74,6 +76,16 @@ fn config(variant: u8) -> ClusterConfig {
     }
     if has(7) {
         config.pools[0].idle_timeout = Duration::ZERO;
+    }
+    if has(8) {
+        let default = if has(9) && !has(6) { "mixed" } else { "cloud" };
+        config
+            .partitions
+            .iter_mut()
+            .for_each(|partition| partition.is_default = partition.name.as_str() == default);
+    }
+    if has(10) {
+        config.settings.backfill_depth = 2;
     }
     config
 }
@@ -113,7 +125,7 @@ fn actions() -> Vec<JobAction> {
 fn moves() -> impl Strategy<Value = Move> {
     let (index, node) = (any::<Index>, || select(&NODES[..]));
     let part = || select(&["", "", "_1", "_[2-3]"][..]);
-    let flags = prop::collection::vec(select(FLAGS.split_whitespace().collect::<Vec<_>>()), 0..5);
+    let flags = prop::collection::vec(index(), 0..4);
     let script = select(&[Some("a"), Some("a"), Some("b"), Some("c"), None][..]);
     let count = prop::option::weighted(0.3, select(&[0, 1, 2, 1 << 20, u32::MAX][..]));
     let memory = prop::option::of(select(&[0, 1, u64::MAX][..]));
@@ -151,8 +163,9 @@ fn moves() -> impl Strategy<Value = Move> {
         2 => select(&NODES[4..]).prop_map(Move::Vanish),
         1 => select(&NODES[4..]).prop_map(Move::Reclaim),
         1 => select(faults).prop_map(Move::Cloud),
-        2 => any::<u8>().prop_map(Move::Configure),
+        2 => any::<u16>().prop_map(Move::Configure),
         2 => prop::bool::weighted(0.4).prop_map(Move::Batch),
+        1 => any::<bool>().prop_map(Move::SlowToDie),
         2 => select(&[0, 5, 400][..]).prop_map(Move::Crash),
         10 => select(&[1, 10, 25, 25, 70, 310][..]).prop_map(Move::Sleep),
     ]
@@ -168,9 +181,10 @@ fn running(rig: &Rig) -> Vec<(LaunchKey, StepId)> {
     rig.machines.iter().flat_map(|(key, machine)| machine.running().map(|id| (key.clone(), id))).collect()
 }
 
-fn play(rig: &mut Rig, next: Move) {
+fn play(rig: &mut Rig, palette: &[&str], next: Move) {
     match next {
         Move::Submit { flags, target, script, by_bob } => {
+            let flags: Vec<&str> = flags.iter().map(|flag| *flag.get(palette)).collect();
             let flags = flags.join(" ").replace('#', &recent(rig, target).to_string());
             let Some(options) = options(submit::Command::Sbatch, &flags, rig.now) else { return };
             let submission = options.submission(rig.key()).unwrap();
@@ -210,7 +224,11 @@ fn play(rig: &mut Rig, next: Move) {
         Move::Depend(job, part, kind, on) => {
             let dependencies =
                 values::dependencies(&kind.replace('#', &recent(rig, on).to_string())).unwrap();
-            play(rig, Move::Act(job, part, JobAction::Update(vec![JobChange::Dependencies(dependencies)])));
+            play(
+                rig,
+                palette,
+                Move::Act(job, part, JobAction::Update(vec![JobChange::Dependencies(dependencies)])),
+            );
         }
         Move::ActOnNode(node, action) => _ = rig.act_on_node(node, action),
         Move::RepeatReport(index) => {
@@ -232,6 +250,7 @@ fn play(rig: &mut Rig, next: Move) {
         Move::Cloud(fault) => rig.cloud_fault = fault,
         Move::Configure(variant) => rig.configure(config(variant)).unwrap(),
         Move::Batch(batching) => rig.batching = batching,
+        Move::SlowToDie(slow) => rig.slow_to_die = slow,
         Move::Crash(seconds) => rig.crash(seconds),
         Move::Sleep(seconds) => rig.sleep(seconds),
     }
@@ -276,7 +295,7 @@ fn check_against_a_resumed_engine(rig: &Rig) {
 
 /// With the faults mended, every job runs or has a lasting reason not to, and nothing is left behind.
 fn check_that_it_recovers(rig: &mut Rig) {
-    rig.batching = false;
+    (rig.batching, rig.slow_to_die) = (false, false);
     rig.mend_cloud();
     for node in NODES {
         rig.reconnect(node);
@@ -332,11 +351,20 @@ proptest! {
         ..Default::default()
     })]
 
+    /// Each history draws on a few flags and leaves some kinds of move out, so that rare things meet.
     #[test]
-    fn any_history_is_safe_and_recovers(variant: u8, history in prop::collection::vec(moves(), 0..70)) {
+    fn any_history_is_safe_and_recovers(
+        variant: u16,
+        palette in prop::collection::vec(select(FLAGS.split_whitespace().collect::<Vec<_>>()), 3..12),
+        left_out in prop::collection::vec(moves(), 0..12),
+        history in prop::collection::vec(moves(), 0..120),
+    ) {
         let mut rig = Rig::new(config(variant));
-        for next in history {
-            play(&mut rig, next);
+        let is_left_out = |next: &Move| {
+            !matches!(next, Move::Submit { .. }) && left_out.iter().any(|out| discriminant(out) == discriminant(next))
+        };
+        for next in history.into_iter().filter(|next| !is_left_out(next)) {
+            play(&mut rig, &palette, next);
             if !rig.batching {
                 check_against_a_resumed_engine(&rig);
             }

@@ -18,7 +18,7 @@ pub use world::CloudFault;
 use crate::{Answer, Caller, Command, Effect, Engine, Event};
 
 /// More turns than any test needs at one instant, unless the engine and the world are in a loop.
-const MAX_TURNS: usize = 10_000;
+const MAX_TURNS: usize = 500;
 
 pub struct Rig {
     pub engine: Engine,
