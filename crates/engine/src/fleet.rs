@@ -140,7 +140,7 @@ impl Engine {
             }
             (Power::Booting(_) | Power::Up(_), _) if must_go && is_idle => return self.power_down(name),
             (Power::Booting(instance), Some(pool)) => {
-                // A restart is not held against a machine that could not reach the controller.
+                // An outage is not held against a machine that could not reach the controller.
                 let due = instance.requested.max(self.resumed) + pool.boot_timeout;
                 if due <= self.now {
                     return self.boot_failed(name, "its instance did not join in time");

@@ -94,7 +94,8 @@ impl Engine {
             return None;
         }
         let due = expires + self.settings().over_time_limit.duration()?;
-        let due = due.max(self.state.connected_since(&run.shares.first()?.node)? + REPORT_GRACE);
+        let due =
+            due.max(self.state.connected_since(&run.shares.first()?.node)?.max(self.resumed) + REPORT_GRACE);
         if due > self.now {
             return Some(due);
         }

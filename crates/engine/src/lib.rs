@@ -44,6 +44,7 @@ const RESEND_WINDOW: Duration = Duration::from_secs(600);
 
 pub struct Engine {
     now: Timestamp,
+    /// When this controller started, or last woke from a stall.
     resumed: Timestamp,
     state: Snapshot,
     output: Output,
@@ -181,6 +182,9 @@ impl Engine {
     }
 
     fn set_time(&mut self, now: Timestamp) {
+        if self.timers.are_overdue(now) {
+            self.resumed = now;
+        }
         self.timers.excuse_stall(now);
         self.now = now;
     }

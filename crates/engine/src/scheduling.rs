@@ -77,7 +77,9 @@ impl Engine {
             let job = self.state.jobs[&start.job].clone();
             self.start(job.clone(), start);
             // Places in line that were ahead of this one may have gone with it.
-            plan_is_stale |= job.request.partitions.len() > 1 || self.state.throttle_reached(&job).is_some();
+            plan_is_stale |= job.request.partitions.len() > 1
+                || !job.request.resources.licenses.is_empty()
+                || self.state.throttle_reached(&job).is_some();
         }
         // The pass has seen the changes that it made itself.
         (self.agenda.everything, self.agenda.first_arrival) = (plan_is_stale, None);

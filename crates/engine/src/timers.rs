@@ -68,6 +68,11 @@ impl Timers {
         }
     }
 
+    /// Whether the controller has not been running when it should have been.
+    pub fn are_overdue(&self, now: Timestamp) -> bool {
+        self.next().is_some_and(|due| now.since(due) > PULSE)
+    }
+
     pub fn next(&self) -> Option<Timestamp> {
         self.by_time.first().map(|(at, _)| *at)
     }

@@ -65,6 +65,15 @@ fn a_job_that_cannot_run_holds_nobody_up() {
 }
 
 #[test]
+fn a_job_that_loses_its_licence_to_another_gives_up_its_nodes() {
+    let mut rig = Rig::new(site(""));
+    rig.sbatch("-n8 -t10; -n12 -Lmatlab; -t60");
+    assert_eq!(rig.states(), "R PD PD");
+    rig.sbatch("-pgpu -Lmatlab:2");
+    assert_eq!(rig.states(), "R PD R R");
+}
+
+#[test]
 fn a_backlog_in_one_partition_leaves_the_first_job_of_another_its_place() {
     let mut config = site("");
     config.settings.backfill_depth = 2;

@@ -33,6 +33,18 @@ fn the_controllers_own_stall_is_not_held_against_a_node() {
     assert_eq!((rig.layout("1"), rig.node("n1").down.is_some()), ("n2:1".into(), true));
 }
 
+#[test]
+fn what_happened_in_time_during_a_stall_is_not_held_to_be_late() {
+    let mut rig = Rig::new(cloud(2, &[small()]));
+    rig.sbatch("-c4 -t1");
+    rig.sleep(BOOT_SECONDS);
+    rig.sbatch("-c4");
+    rig.now = rig.now + Duration::from_secs(BOOT_TIMEOUT * 2);
+    rig.flush();
+    rig.exit("1", 0);
+    assert_eq!((rig.states(), rig.launches.len()), ("CD R".into(), 2));
+}
+
 /// JOB-2
 #[test]
 fn a_job_that_loses_all_its_nodes_at_once_is_requeued_once() {
