@@ -59,6 +59,8 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
         spool: spool.path().to_owned(),
         boot_id: boot.id.clone(),
         ends_with_agent: options.instance.is_some(),
+        cpus: crate::HostCpus::measure(),
+        gpus: crate::HostGpus::default(),
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (events, inbox) = mpsc::channel(EVENT_BACKLOG);

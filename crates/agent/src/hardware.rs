@@ -1,51 +1,23 @@
 //! Measures the machine, as far as this process may use it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod cpus;
+
 use std::fs;
 use std::path::Path;
 
-use drover_model::{Hardware, MiB, Topology};
-use nix::sched::{CpuSet, sched_getaffinity};
+use drover_model::{Hardware, MiB};
 use nix::sys::statvfs::statvfs;
-use nix::unistd::Pid;
+
+pub use self::cpus::HostCpus;
 
 pub fn measure_hardware() -> Hardware {
     let read = |path: &Path| fs::read_to_string(path).ok();
     let tmp_bytes = statvfs("/tmp").map_or(0, |disk| disk.blocks().saturating_mul(disk.fragment_size()));
     Hardware {
-        topology: measure_topology(),
+        topology: HostCpus::measure().topology,
         memory: memory(read),
         tmp_disk: MiB(tmp_bytes >> 20),
         gres: Vec::new(),
-    }
-}
-
-fn measure_topology() -> Topology {
-    let Ok(allowed) = sched_getaffinity(Pid::from_raw(0)) else {
-        return Topology::flat(std::thread::available_parallelism().map_or(1, |cpus| cpus.get() as u32));
-    };
-    let cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap_or(false));
-    topology(cpus.map(|cpu| {
-        let read = |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu{cpu}/topology/{name}"));
-        let core = read("thread_siblings_list").unwrap_or_else(|_| cpu.to_string());
-        (read("physical_package_id").unwrap_or_default(), core)
-    }))
-}
-
-/// From each CPU's socket and core. A machine whose parts differ is flat, so that no CPU is lost.
-fn topology<K: Ord>(cpus: impl Iterator<Item = (K, K)>) -> Topology {
-    let mut sockets = BTreeMap::<K, BTreeMap<K, u32>>::new();
-    for (socket, core) in cpus {
-        *sockets.entry(socket).or_default().entry(core).or_default() += 1;
-    }
-    let threads = || sockets.values().flat_map(BTreeMap::values).copied();
-    let core_counts: BTreeSet<_> = sockets.values().map(|cores| cores.len() as u32).collect();
-    match (Vec::from_iter(core_counts).as_slice(), Vec::from_iter(BTreeSet::from_iter(threads())).as_slice())
-    {
-        (&[cores_per_socket], &[threads_per_core]) => {
-            Topology { sockets: sockets.len() as u32, cores_per_socket, threads_per_core }
-        }
-        _ => Topology::flat(threads().sum()),
     }
 }
 
@@ -71,17 +43,6 @@ fn memory(read: impl Fn(&Path) -> Option<String>) -> MiB {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn even_machines_keep_their_shape_and_uneven_ones_keep_their_cpus() {
-        let shape = |cpus: &[(u8, u8)]| {
-            let found = topology(cpus.iter().copied());
-            (found.sockets, found.cores_per_socket, found.threads_per_core)
-        };
-        assert_eq!(shape(&[(0, 0), (0, 1), (0, 0), (0, 1)]), (1, 2, 2));
-        assert_eq!(shape(&[(0, 0), (1, 0)]), (2, 1, 1));
-        assert_eq!(shape(&[(0, 0), (0, 0), (0, 1)]), (1, 3, 1));
-    }
 
     #[test]
     fn memory_is_capped_by_any_enclosing_cgroup() {

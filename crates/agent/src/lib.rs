@@ -5,6 +5,7 @@
 //! anything starts, ensures that no step runs twice and keeps its result until it is acknowledged.
 
 mod agent;
+mod gpu;
 mod hardware;
 mod options;
 mod processes;
@@ -14,6 +15,7 @@ mod spool;
 mod supervisor;
 
 pub use agent::run;
-pub use hardware::measure_hardware;
+pub use gpu::{DeviceAccess, DeviceNode, HostGpus, granted};
+pub use hardware::{HostCpus, measure_hardware};
 pub use options::*;
 pub use supervisor::{create_output, describe, supervise};

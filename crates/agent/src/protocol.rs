@@ -7,6 +7,9 @@ use drover_model::{NodeName, Outcome, Reach, StepId, StepReport};
 use drover_wire::Launch;
 use serde::{Deserialize, Serialize};
 
+use crate::gpu::HostGpus;
+use crate::hardware::HostCpus;
+
 /// A supervisor that has neither a step nor an agent exits, so an agent retires one by hanging up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToSupervisor {
@@ -44,4 +47,8 @@ pub struct Site {
     pub boot_id: String,
     /// The agent stands for the whole machine, so its end is the step's.
     pub ends_with_agent: bool,
+    #[serde(default)]
+    pub cpus: HostCpus,
+    #[serde(default)]
+    pub gpus: HostGpus,
 }
