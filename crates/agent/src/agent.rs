@@ -8,7 +8,7 @@ use std::io;
 use std::time::Duration;
 
 use drover_model::{Boot, InstanceId, LaunchKey, Registration, Timestamp};
-use drover_wire::{FromAgent, Request, ToAgent};
+use drover_wire::{Answer, FromAgent, Request, ToAgent};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -157,6 +157,9 @@ impl Agent {
                 }
                 self.back_off();
             }
+            Event::Supervisor(_, Some(FromSupervisor::Answer { ticket, answer })) => {
+                self.tell(&FromAgent::Answer { ticket, answer })
+            }
             Event::Supervisor(id, message) => self.steps.hear(id, message),
             Event::Swept(step) => self.steps.report_lost(step, "its supervisor died"),
         }
@@ -171,6 +174,11 @@ impl Agent {
             ToAgent::Launch(launch) => self.steps.launch(launch),
             ToAgent::Signal { step, signal, reach } => self.steps.signal(step, signal, reach),
             ToAgent::Stop { step, cause, grace } => self.steps.stop(step, cause, grace),
+            ToAgent::Ask { ticket, step, question } => {
+                if !self.steps.ask(ticket, step, question) {
+                    self.tell(&FromAgent::Answer { ticket, answer: Answer::NotHere });
+                }
+            }
             ToAgent::Acknowledge(step) => self.steps.forget(step),
             // `serve` acts on it, being the one that can end.
             ToAgent::Dismiss { .. } => {}

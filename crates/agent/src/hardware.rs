@@ -18,6 +18,7 @@ pub fn measure_hardware() -> Hardware {
         memory: memory(read),
         tmp_disk: MiB(tmp_bytes >> 20),
         gres: Vec::new(),
+        gpu_sockets: Vec::new(),
     }
 }
 

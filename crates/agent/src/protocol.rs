@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use drover_model::{NodeName, Outcome, Reach, StepId, StepReport};
-use drover_wire::Launch;
+use drover_wire::{Answer, Launch, Question};
 use serde::{Deserialize, Serialize};
 
 use crate::gpu::HostGpus;
@@ -27,6 +27,12 @@ pub enum ToSupervisor {
         cause: Outcome,
         grace: Duration,
     },
+    /// Answered by `Answer`.
+    Question {
+        ticket: u64,
+        step: StepId,
+        question: Question,
+    },
     /// Kill everything and exit, with no report.
     Abort,
 }
@@ -36,6 +42,10 @@ pub enum FromSupervisor {
     Holding(Option<StepId>),
     /// The supervisor is now free.
     Report(StepReport),
+    Answer {
+        ticket: u64,
+        answer: Answer,
+    },
 }
 
 /// What a supervisor needs to know of its node.

@@ -136,6 +136,7 @@ pub fn file_name(StepId { run, number }: StepId) -> String {
     match number {
         StepNumber::Batch => format!("{}.{}.batch", run.job, run.attempt),
         StepNumber::Numbered(number) => format!("{}.{}.{number}", run.job, run.attempt),
+        StepNumber::Errand(number) => format!("{}.{}.e{number}", run.job, run.attempt),
     }
 }
 
@@ -143,8 +144,11 @@ fn parse_file_name(name: &str) -> Option<StepId> {
     let (job, rest) = name.split_once('.')?;
     let (attempt, number) = rest.split_once('.')?;
     let run = RunId { job: JobId(job.parse().ok()?), attempt: Attempt(attempt.parse().ok()?) };
-    let number =
-        if number == "batch" { StepNumber::Batch } else { StepNumber::Numbered(number.parse().ok()?) };
+    let number = match number.strip_prefix('e') {
+        _ if number == "batch" => StepNumber::Batch,
+        Some(errand) => StepNumber::Errand(errand.parse().ok()?),
+        None => StepNumber::Numbered(number.parse().ok()?),
+    };
     Some(StepId { run, number })
 }
 

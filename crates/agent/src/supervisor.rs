@@ -19,7 +19,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use drover_model::{StepReport, StepResult, Usage};
-use drover_wire::Launch;
+use drover_wire::{Answer, Launch};
 use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -171,6 +171,11 @@ impl Supervisor {
                 }
                 (ToSupervisor::Stop { step, cause, grace }, Some(running)) if held == Some(step) => {
                     running.stop(&cause, grace);
+                }
+                (ToSupervisor::Question { ticket, step, question }, running) => {
+                    let running = running.as_mut().filter(|_| held == Some(step));
+                    let answer = running.map_or(Answer::NotHere, |running| running.answer(question));
+                    self.tell(&FromSupervisor::Answer { ticket, answer });
                 }
                 // The step has just ended, or another supervisor has it.
                 (ToSupervisor::Signal { .. } | ToSupervisor::Stop { .. }, _) => {}

@@ -139,6 +139,7 @@ fn machine(record: &mut Record) -> LocalMachine {
         memory: memory.unwrap_or_default(),
         tmp_disk: record.get("tmp_disk", size).unwrap_or_default(),
         gres: (count > 0).then(|| Gres { name: GPU.into(), kind, count }).into_iter().collect(),
+        gpu_sockets: Vec::new(),
     };
     let mut actual = advertised.clone();
     record.set("measured_memory", &mut actual.memory, size);

@@ -70,7 +70,7 @@ pub async fn serve(
     let mut silent_for = Duration::ZERO;
     let ending = tokio::select! {
         ending = listen(hub, &node, connection, reader) => ending.map(|silence| silent_for = silence),
-        ending = speak(hub, outgoing, writer) => ending,
+        ending = speak(hub, &node, outgoing, writer) => ending,
         () = hang_up.notified() => Ok(()),
     };
     match ending {
@@ -113,6 +113,10 @@ async fn listen(
             None => return Ok(Duration::ZERO),
             Some(FromAgent::Heartbeat) => continue,
             Some(FromAgent::Report(report)) => Event::Report { node: node.clone(), report },
+            Some(FromAgent::Answer { ticket, answer }) => {
+                hub.questions.answer(node, ticket, answer);
+                continue;
+            }
             Some(FromAgent::Reclaim) => Event::Reclaim(node.clone()),
         };
         hub.send(Input::FromAgent { node: node.clone(), connection, event });
@@ -121,6 +125,7 @@ async fn listen(
 
 async fn speak(
     hub: &Hub,
+    node: &NodeName,
     mut outgoing: mpsc::Receiver<Outgoing>,
     mut writer: OwnedWriteHalf,
 ) -> Result<(), FrameError> {
@@ -150,7 +155,7 @@ async fn speak(
                 Outgoing::Welcome => ToAgent::Welcome { heartbeat: *promised.insert(heartbeat(hub)) },
                 Outgoing::Plain(message) => message,
                 Outgoing::Launch { job, step, script, invocation } => {
-                    launch(hub, job, step, script, &invocation)?
+                    launch(hub, node, job, step, script, &invocation)?
                 }
             };
             dismissed |= matches!(message, ToAgent::Dismiss { .. });
@@ -167,18 +172,28 @@ async fn speak(
 
 fn launch(
     hub: &Hub,
+    node: &NodeName,
     job: Arc<Job>,
     step: Arc<Step>,
     script: Option<Arc<[u8]>>,
     invocation: &[u8],
 ) -> Result<ToAgent, FrameError> {
-    let config = hub.snapshots.borrow().config().clone();
+    let snapshot = hub.snapshot();
+    let config = snapshot.config();
+    let node =
+        snapshot.node(node).ok_or_else(|| FrameError::Malformed("the node has been removed".into()))?;
     let mut invocation: Invocation = frame::from_bytes(invocation)?;
     if !invocation.limits_chosen {
         invocation.limits.retain(|limit| config.settings.propagated_limits.contains(&limit.resource));
     }
     Ok(ToAgent::Launch(Box::new(Launch {
         cluster: config.name.clone(),
+        components: snapshot.group(&job).filter(|_| job.component.is_some()).cloned().collect(),
+        hardware: node.hardware.clone(),
+        // Every cloud so far is the local one, whose machines are made up too.
+        emulated: snapshot.setup().emulate || node.pool.is_some(),
+        limit_memory: config.settings.track_memory,
+        unkillable_timeout: config.settings.unkillable_timeout,
         job,
         step,
         script: script.map(|script| script.to_vec().into()),

@@ -26,6 +26,7 @@ pub enum Delivery {
     Reply(oneshot::Sender<Result<Answer, Refusal>>, Result<Answer, Refusal>),
     Welcome(AgentLink),
     Agent(AgentLink, AgentOrder),
+    Relay(AgentLink, Box<ToAgent>),
     Cloud(CloudOrder),
 }
 
@@ -77,6 +78,7 @@ impl<'a> Committer<'a> {
                 Delivery::Reply(client, answer) => _ = client.send(answer),
                 Delivery::Welcome(link) => link.send(Outgoing::Welcome),
                 Delivery::Agent(link, order) => self.order(&link, order),
+                Delivery::Relay(link, message) => link.send(Outgoing::Plain(*message)),
                 Delivery::Cloud(order) => _ = self.cloud.send(order),
             }
         }

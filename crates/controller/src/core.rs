@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use drover_engine::{Answer, Caller, CloudOrder, Command, Effect, Engine, Event};
 use drover_model::{Changes, NodeName, Refusal, Registration};
 use drover_store::Store;
-use drover_wire::now;
+use drover_wire::{ToAgent, now};
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::agents::AgentLink;
@@ -38,6 +38,11 @@ pub enum Input {
         node: NodeName,
         connection: u64,
         event: Event,
+    },
+    /// A message that changes no state. It follows all that the engine has already sent.
+    Relay {
+        node: NodeName,
+        message: Box<ToAgent>,
     },
     CommitFailed,
 }
@@ -139,6 +144,10 @@ impl Core {
                     }
                     self.engine.event(event, now());
                 }
+            }
+            Input::Relay { node, message } => {
+                self.deliveries
+                    .extend(self.agents.get(&node).map(|link| Delivery::Relay(link.clone(), message)));
             }
             Input::CommitFailed => {}
         }

@@ -11,6 +11,7 @@ use drover_wire::ClusterDir;
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use crate::core::Input;
+use crate::questions::Questions;
 use crate::users::Users;
 
 /// Commands that may be waiting for the engine or for their commit.
@@ -23,6 +24,7 @@ pub struct Hub {
     pub user: Uid,
     pub started: Timestamp,
     pub users: Users,
+    pub questions: Questions,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
     /// Why the store cannot be written, while that is so.
@@ -50,6 +52,7 @@ impl Hub {
             user: Uid(nix::unistd::geteuid().as_raw()),
             started: drover_wire::now(),
             users: Users::default(),
+            questions: Questions::default(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),
             closing: watch::Sender::new(false),

@@ -10,6 +10,7 @@ mod core;
 mod hub;
 mod local_nodes;
 mod queries;
+mod questions;
 mod rest;
 mod serve;
 mod setup;

@@ -9,8 +9,8 @@ use drover_model::limits::{
     MAX_DEPENDENCIES, MAX_ENVIRONMENT_BYTES, MAX_FILTER_ITEMS, MAX_SCRIPT_BYTES, check_size,
 };
 use drover_model::{
-    Dependencies, Digest, Gid, Invocation, JobAction, JobChange, JobFilter, JobId, Prerequisite, Refusal,
-    Submission, Uid,
+    Dependencies, Digest, Gid, Invocation, JobAction, JobChange, JobFilter, JobId, Owner, Prerequisite,
+    Refusal, Submission, Uid,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{Batch, Reply, Request, now};
@@ -20,7 +20,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::core::Input;
 use crate::hub::{Hub, blocking, lock};
-use crate::{agents, queries, setup, waits};
+use crate::{agents, queries, questions, setup, waits};
 
 /// Keeps one user from taking all of the controller's descriptors.
 const MAX_CONNECTIONS_PER_USER: u32 = 8192;
@@ -117,7 +117,7 @@ impl Session {
             Request::Submit { submission, batch } => self.submit(submission, batch).await,
             Request::TestOnly(submission) => {
                 let recalled = recollect(hub, [&submission.dependencies]).await?;
-                let (owner, snapshot) = (hub.users.owner(caller.uid, self.gid).await, hub.snapshot());
+                let (owner, snapshot) = (self.owner(&submission).await?, hub.snapshot());
                 let job = snapshot.next_job();
                 let forecast =
                     blocking(move || snapshot.test_only(caller, *submission, owner, &recalled, now()))
@@ -133,6 +133,9 @@ impl Session {
             Request::AwaitStart(job) => waits::start(hub, job).await.map(Reply::Job),
             Request::AwaitEnd(job) => waits::end(hub, job).await.map(Reply::Finished),
             Request::AwaitStep(step) => waits::step(hub, step).await.map(Reply::Step),
+            Request::AskNodes { step, question } => {
+                questions::ask(hub, caller, step, question).await.map(Reply::Answers)
+            }
             Request::Complete { job, exit } => self.command(Command::Complete { job, exit }).await,
             Request::StartStep { job, key, request, invocation, wait } => {
                 let command =
@@ -203,12 +206,21 @@ impl Session {
         let batch = batch.transpose()?;
         let is_allocation = batch.is_none();
         let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
-        let owner = self.hub.users.owner(self.caller.uid, self.gid).await;
+        let owner = self.owner(&submission).await?;
         let reply = self.command(Command::Submit { submission, owner, batch, recalled }).await?;
         if let (Reply::Accepted(accepted), true) = (&reply, is_allocation) {
             self.attach(accepted.job);
         }
         Ok(reply)
+    }
+
+    async fn owner(&self, submission: &Submission) -> Result<Owner, Refusal> {
+        let own = (self.caller.uid, self.gid);
+        let (uid, gid) = submission.run_as.unwrap_or(own);
+        if (uid, gid) != own && (self.caller.uid != Uid::ROOT || self.hub.user != Uid::ROOT) {
+            return Err(Refusal::AccessDenied);
+        }
+        Ok(self.hub.users.owner(uid, gid).await)
     }
 
     fn attach(&mut self, job: JobId) {

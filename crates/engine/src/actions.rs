@@ -1,12 +1,14 @@
 //! What users do to jobs: cancel, signal, hold, release, requeue and update.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::{
-    Canceller, Hold, IndexSet, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, Outcome, Phase, Refusal,
-    Requeue, SignalTarget, StepId,
+    Canceller, Hold, IndexSet, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobState, Outcome,
+    Phase, Refusal, Requeue, SignalTarget, StepId,
 };
 
+use crate::components::is_follower;
 use crate::{Caller, Engine, Recollection};
 
 const SIGKILL: i32 = 9;
@@ -21,9 +23,7 @@ impl Engine {
     ) -> Vec<JobFailure> {
         let mut failures = Vec::new();
         if filter.jobs.is_empty() {
-            let matching = self.state.matching(filter, false).into_iter();
-            let mut jobs: Vec<_> =
-                matching.filter(|job| caller.may_touch(job) || !filter.users.is_empty()).cloned().collect();
+            let mut jobs: Vec<_> = self.state.matching(filter, false).into_iter().cloned().collect();
             jobs.sort_by_key(|job| !job.is_pending());
             for job in jobs {
                 let refusal = self.act_on(caller, job.id, action, recalled).err();
@@ -40,6 +40,22 @@ impl Engine {
             // An action on an array concerns the tasks that have not ended, if it has any.
             if !matches!(action, JobAction::Requeue { .. }) && records.iter().any(|job| !job.has_ended()) {
                 records.retain(|job| !job.has_ended());
+            }
+            // What ends a leader ends its followers, and a stranger is refused once.
+            let ends = cancels(action) || matches!(action, JobAction::Requeue { .. });
+            if records.first().is_some_and(|job| {
+                !caller.may_touch(job) || (ends && job.component.is_some_and(|part| part.offset == 0))
+            }) {
+                records.truncate(1);
+            }
+            if let [job] = &records[..]
+                && ends
+                && is_follower(job)
+                && (job.is_pending() || !cancels(action))
+                && *named != JobRef::Id(job.family())
+            {
+                failures.push(JobFailure { job: named.clone(), refusal: Refusal::WholeJobOnly });
+                continue;
             }
             for job in records {
                 let refusal = self.act_on_part(caller, &job, named, action, recalled).err();
@@ -92,11 +108,18 @@ impl Engine {
             (JobAction::Update(changes), _) => self.updated(caller, job, changes, recalled).map(drop),
             (JobAction::Requeue { .. }, _) if job.batch.is_none() => Err(Refusal::NotBatch),
             (JobAction::Requeue { .. }, _) if !self.may_requeue(job) => Err(Refusal::RequeueDisabled),
-            (JobAction::Requeue { hold: None }, Phase::Pending) => Err(Refusal::JobNotRunning),
+            (JobAction::Requeue { .. }, Phase::Pending) => Err(Refusal::JobNotRunning),
             (JobAction::Requeue { .. }, _) => Ok(()),
             (_, Phase::Ended(..)) => Err(Refusal::JobFinished),
             (_, Phase::Completing(_, ending)) if ending.requeue.is_none() => Err(Refusal::JobFinished),
             _ if cancels(action) => Ok(()),
+            (JobAction::Suspend | JobAction::Resume, _) if !caller.is_admin => Err(Refusal::AccessDenied),
+            (JobAction::Suspend, _) if job.state() == JobState::Suspended => Err(Refusal::JobSuspended),
+            (JobAction::Suspend, _) if job.state() != JobState::Running => Err(Refusal::JobNotRunning),
+            (JobAction::Resume, _) if job.state() != JobState::Suspended => Err(Refusal::JobNotSuspended),
+            (JobAction::CancelStep(_) | JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => {
+                Err(Refusal::JobNotRunning)
+            }
             (JobAction::Release, _) if job.hold == Some(Hold::Admin) && !caller.is_admin => {
                 Err(Refusal::AccessDenied)
             }
@@ -105,7 +128,6 @@ impl Engine {
             {
                 Err(Refusal::UnknownStep)
             }
-            (JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => Err(Refusal::JobNotRunning),
             _ => Ok(()),
         }
     }
@@ -130,9 +152,11 @@ impl Engine {
                 }
                 self.change_fate(&job, cancelled, None);
             }
-            JobAction::CancelStep(number) => {
-                self.stop_step(StepId { run: job.run_id(), number: *number }, cancelled)
-            }
+            JobAction::CancelStep(number) => self.stop_step_within(
+                StepId { run: job.run_id(), number: *number },
+                cancelled,
+                Duration::ZERO,
+            ),
             JobAction::Hold { as_user } => {
                 let by_admin = caller.is_admin && !as_user;
                 let keeps_admin_hold = job.hold == Some(Hold::Admin) && !caller.is_admin;
@@ -140,13 +164,17 @@ impl Engine {
                     job.hold = Some(if by_admin || keeps_admin_hold { Hold::Admin } else { Hold::User })
                 });
             }
+            JobAction::Suspend | JobAction::Resume => self.set_suspended(&job, *action == JobAction::Suspend),
             JobAction::Release => _ = self.edit_job(id, |job| job.hold = None),
             JobAction::Requeue { hold } => {
                 // A hold that the caller could not lift stays.
                 let hold = job.hold.filter(|&held| held == Hold::Admin).or(*hold);
                 match job.phase {
-                    Phase::Pending => _ = self.edit_job(id, |job| job.hold = hold),
-                    Phase::Ended(..) => self.queue_again(&job, Requeue { hold }),
+                    Phase::Ended(..) => {
+                        let ended: Vec<_> =
+                            self.state.group(&job).filter(|job| job.has_ended()).cloned().collect();
+                        ended.iter().for_each(|job| self.queue_again(job, Requeue { hold }));
+                    }
                     _ => self.change_fate(&job, Outcome::Requeued, Some(Requeue { hold })),
                 }
             }
@@ -157,15 +185,25 @@ impl Engine {
     }
 
     /// Ends a job, or if it is completing, changes whether it will run again.
-    fn change_fate(&mut self, job: &Job, outcome: Outcome, requeue: Option<Requeue>) {
-        if !matches!(job.phase, Phase::Completing(..)) {
-            return self.end_job(job.id, outcome, requeue);
-        }
-        self.edit_job(job.id, |job| {
-            if let Phase::Completing(_, ending) = &mut job.phase {
-                (ending.outcome, ending.requeue) = (outcome, requeue);
+    fn change_fate(&mut self, job: &Arc<Job>, outcome: Outcome, requeue: Option<Requeue>) {
+        let group = self.state.live_group(job).filter(|member| member.id == job.id || !is_follower(job));
+        for member in group.cloned().collect::<Vec<_>>() {
+            // A leader that has ended has settled its followers' fates, which must not be settled twice.
+            if !self.state.jobs.get(&member.id).is_some_and(|now| Arc::ptr_eq(now, &member)) {
+                continue;
             }
-        });
+            match member.phase {
+                Phase::Completing(..) => {
+                    _ = self.edit_job(member.id, |job| {
+                        if let Phase::Completing(_, ending) = &mut job.phase {
+                            (ending.outcome, ending.requeue) = (outcome.clone(), requeue);
+                        }
+                    })
+                }
+                Phase::Pending if requeue.is_some() => {}
+                _ => self.end_job(member.id, outcome.clone(), requeue),
+            }
+        }
     }
 }
 
@@ -178,5 +216,6 @@ fn cancels(action: &JobAction) -> bool {
 }
 
 fn name_of(job: &Job) -> JobRef {
-    job.array.as_ref().map_or(JobRef::Id(job.id), |array| JobRef::Tasks(array.id, array.indexes()))
+    let own = job.component.map_or(JobRef::Id(job.id), |part| JobRef::Component(part.leader, part.offset));
+    job.array.as_ref().map_or(own, |array| JobRef::Tasks(array.id, array.indexes()))
 }

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use drover_model::limits::{MAX_HOSTS, MAX_SUBMIT_LINE_BYTES, MAX_TASKS, MAX_TEXT_BYTES, check_size};
+use drover_model::limits::{
+    MAX_COMPONENTS, MAX_HOSTS, MAX_SUBMIT_LINE_BYTES, MAX_TASKS, MAX_TEXT_BYTES, check_size,
+};
 use drover_model::{
-    Accepted, Attempt, BatchPayload, Canceller, Forecast, GPU, Hold, Job, JobId, JobRequest, MemoryRequest,
-    Misfit, Outcome, Owner, Partition, Phase, Quantifier, Refusal, Resources, Submission, Timestamp,
+    Accepted, Attempt, BatchPayload, Canceller, Component, Dependencies, Distribution, Forecast, GPU, Hold,
+    Job, JobId, JobRequest, MemoryRequest, Misfit, NodeCount, Outcome, Owner, Partition, Phase, Quantifier,
+    Refusal, Resources, Shortfall, Submission, Timestamp,
 };
 use drover_scheduler::{Demand, estimate, forecast_one, misfit};
 
 use crate::arrays::array_part;
-use crate::jobs::last_start;
+use crate::jobs::{last_start, needs_client};
 use crate::timers::Timer;
 use crate::{BatchBlobs, Caller, Engine, RESEND_WINDOW, Recollection, Snapshot};
 
@@ -33,14 +36,20 @@ impl Engine {
             return Err(Refusal::NotBatch);
         }
         let (immediate, owner) = (submission.immediate, self.intern_owner(&owner));
-        let (mut job, misfit) = self.state.draft(caller, submission, owner, recalled, self.now)?;
-        job.id = self.take_job_id();
-        job.batch = batch.map(|batch| BatchPayload {
+        let (jobs, misfit) = self.state.draft_all(caller, submission, owner, recalled, self.now)?;
+        let batch = batch.map(|batch| BatchPayload {
             script: self.store_blob(batch.script),
             invocation: self.store_blob(batch.invocation),
         });
-        let job = self.put_job(job);
-        self.review_job(job.id);
+        let jobs: Vec<_> = jobs
+            .into_iter()
+            .map(|job| {
+                let id = self.take_job_id();
+                self.put_job(Job { id, batch, ..job })
+            })
+            .collect();
+        jobs.iter().for_each(|job| self.review_job(job.id));
+        let job = &jobs[0];
         if immediate {
             self.schedule();
             if self.state.jobs.get(&job.id).is_some_and(|job| job.is_pending()) {
@@ -48,8 +57,8 @@ impl Engine {
                 return Err(Refusal::Busy);
             }
         }
-        self.remember_submission(&job);
-        if job.batch.is_none() {
+        self.remember_submission(job);
+        if needs_client(job) {
             self.await_client(job.id);
         }
         Ok(Accepted { job: job.id, misfit })
@@ -84,25 +93,78 @@ impl Snapshot {
         recalled: &Recollection,
         now: Timestamp,
     ) -> Result<Option<Forecast>, Refusal> {
-        let (job, _) =
-            self.draft(caller, Submission { hold: false, ..submission }, Arc::new(owner), recalled, now)?;
-        let mut forecasts = Vec::new();
-        let mut broken_limit = None;
-        for (rank, partition) in self.ranks(&job) {
-            let demand = Demand::new(self.config(), partition, &job.request, caller.uid);
-            match demand.broken_limit(partition) {
-                Some(limit) => broken_limit = Some(limit),
-                None => forecasts.extend(forecast_one(&self.cluster, &self.queue, rank, demand, now)),
-            }
+        let (jobs, _) =
+            self.draft_all(caller, Submission { hold: false, ..submission }, Arc::new(owner), recalled, now)?;
+        let job = &jobs[0];
+        let forecasts = self.ranks(job).filter_map(|(rank, partition)| {
+            forecast_one(&self.cluster, &self.queue, rank, self.joint_demand(partition, &jobs), now)
+        });
+        let first = forecasts.min_by_key(|forecast| forecast.start);
+        Ok(first.map(|first| Forecast { start: first.start.max(job.request.begin.unwrap_or(now)), ..first }))
+    }
+
+    /// What the leader asks of `partition`, with what its followers ask of their own.
+    fn joint_demand(&self, partition: &Partition, jobs: &[Job]) -> Demand {
+        let demand =
+            |partition, job: &Job| Demand::new(self.config(), partition, &job.request, job.owner.uid);
+        let followers = jobs[1..].iter().filter_map(|job| Some(demand(self.ranks(job).next()?.1, job)));
+        Demand { companions: followers.collect(), ..demand(partition, &jobs[0]) }
+    }
+
+    /// The job that a submission would become, or each of its components. Never empty.
+    fn draft_all(
+        &self,
+        caller: Caller,
+        mut submission: Submission,
+        owner: Arc<Owner>,
+        recalled: &Recollection,
+        now: Timestamp,
+    ) -> Result<(Vec<Job>, Option<Box<Misfit>>), Refusal> {
+        let components = std::mem::take(&mut submission.components);
+        check_size("list of components", components.len() + 1, MAX_COMPONENTS)?;
+        if !components.is_empty() && submission.array.is_some() {
+            return Err(Refusal::WholeJobOnly);
         }
-        match (forecasts.into_iter().min_by_key(|forecast| forecast.start), broken_limit) {
-            (None, Some(limit)) => Err(Refusal::PartitionLimit(limit)),
-            (first, _) => Ok(first
-                .map(|first| Forecast { start: first.start.max(job.request.begin.unwrap_or(now)), ..first })),
+        let (key, hold, count) = (submission.key, submission.hold, components.len() as u32 + 1);
+        let (leader, mut first_misfit) = self.draft(caller, submission, owner.clone(), recalled, now)?;
+        let mut jobs = vec![leader];
+        for request in components {
+            let dependencies = Dependencies::default();
+            let part = Submission {
+                key,
+                request,
+                array: None,
+                dependencies,
+                hold,
+                immediate: false,
+                components: Vec::new(),
+                run_as: None,
+            };
+            let (job, misfit) = self.draft(caller, part, owner.clone(), recalled, now)?;
+            first_misfit = first_misfit.or(misfit);
+            jobs.push(job);
+        }
+        if count == 1 {
+            return Ok((jobs, first_misfit));
+        }
+        let leader = jobs[0].id;
+        jobs.iter_mut()
+            .zip(0..)
+            .for_each(|(job, offset)| job.component = Some(Component { leader, offset, count }));
+        let together =
+            |(_, partition)| misfit(&self.cluster, &self.joint_demand(partition, &jobs), &jobs[0].request);
+        let misfits: Option<Vec<Misfit>> = self.ranks(&jobs[0]).map(together).collect();
+        match misfits.and_then(|misfits| misfits.into_iter().next()).filter(|_| !hold) {
+            Some(misfit) => Err(Refusal::Misfit(Box::new(Misfit {
+                shortfall: Shortfall::Components,
+                fits_in: Vec::new(),
+                ..misfit
+            }))),
+            None => Ok((jobs, first_misfit)),
         }
     }
 
-    /// The job that a submission would become, less its payload.
+    /// One job, less its payload.
     fn draft(
         &self,
         caller: Caller,
@@ -129,7 +191,8 @@ impl Snapshot {
         }
         let tasks = u64::from(array.as_ref().map_or(1, |array| array.indexes.len()));
         // Each task will need an id of its own.
-        let ids_left = u64::from(u32::MAX - id.0).saturating_sub(self.unfinished_tasks);
+        let ids_left =
+            u64::from(u32::MAX - id.0).saturating_sub(self.unfinished_tasks + MAX_COMPONENTS as u64);
         if self.unfinished_tasks + tasks > settings.max_job_count.into() || tasks > ids_left {
             return Err(Refusal::TooManyJobs { limit: settings.max_job_count });
         }
@@ -148,6 +211,7 @@ impl Snapshot {
             request: Arc::new(request),
             batch: None,
             array: array.map(|array| array_part(id, array)),
+            component: None,
             dependencies,
             hold: hold.then_some(Hold::User),
             submitted: now,
@@ -216,7 +280,7 @@ impl Snapshot {
                     let tasks = request.resources.tasks_per_node.unwrap_or(1);
                     memory.times(u64::from(demand.cpus_per_task()) * u64::from(tasks))
                 }
-                None => most,
+                Some(MemoryRequest::PerGpu(_)) | None => most,
             };
             if most.0 > 0 && asked > most {
                 return Err(Refusal::MemoryOverLimit(limit));
@@ -254,13 +318,14 @@ impl Snapshot {
         if let Some(name) = required.or(resources.excluded_nodes.iter().find(unknown)) {
             return Err(Refusal::UnknownNode(name.clone()));
         }
-        let constraints = [&resources.constraint, &resources.preference].into_iter().flatten();
-        for feature in constraints.flat_map(|constraint| constraint.rule.features()) {
+        let constraints =
+            [&resources.constraint, &resources.preference, &resources.batch_constraint].into_iter().flatten();
+        for feature in constraints.flat_map(|constraint| constraint.features()) {
             if !self.cluster.hosts().any(|host| host.node.features.iter().any(|known| known == feature)) {
                 return Err(Refusal::UnknownFeature(feature.to_owned()));
             }
         }
-        for name in resources.gres_per_node.iter().map(|gres| &gres.name) {
+        for name in resources.all_gres().map(|gres| &gres.name) {
             let on_a_node = || {
                 self.cluster.hosts().flat_map(|host| &host.node.hardware.gres).any(|gres| gres.name == *name)
             };
@@ -308,21 +373,35 @@ pub(crate) fn check_sizes(request: &JobRequest) -> Result<(), Refusal> {
 /// Refuses counts that mean nothing, and lists that are too long to weigh.
 pub(crate) fn check_counts(resources: &Resources) -> Result<(), Refusal> {
     check_size("node list", resources.required_nodes.len().max(resources.excluded_nodes.len()), MAX_HOSTS)?;
-    check_size("resource list", resources.gres_per_node.len().max(resources.licenses.len()), MAX_LIST_ITEMS)?;
-    for constraint in [&resources.constraint, &resources.preference].into_iter().flatten() {
-        check_size(
-            "constraint",
-            constraint.text.len().max(constraint.rule.features().len()),
-            MAX_TEXT_BYTES,
-        )?;
+    check_size("resource list", resources.all_gres().count().max(resources.licenses.len()), MAX_LIST_ITEMS)?;
+    for constraint in
+        [&resources.constraint, &resources.preference, &resources.batch_constraint].into_iter().flatten()
+    {
+        check_size("constraint", constraint.text.len().max(constraint.features().len()), MAX_TEXT_BYTES)?;
     }
-    let tasks =
-        [resources.tasks, resources.tasks_per_node, resources.tasks_per_socket, resources.tasks_per_core];
+    let tasks = [
+        resources.tasks,
+        resources.tasks_per_node,
+        resources.tasks_per_socket,
+        resources.tasks_per_core,
+        resources.tasks_per_gpu,
+    ];
     if tasks.into_iter().flatten().any(|count| count == 0 || count > MAX_TASKS) {
         return Err(Refusal::BadTaskCount);
     }
-    if resources.cpus_per_task == Some(0) || resources.threads_per_core == Some(0) {
+    if [resources.cpus_per_task, resources.cpus_per_gpu, resources.threads_per_core].contains(&Some(0)) {
         return Err(Refusal::BadCpuCount);
+    }
+    check_size("list of tasks' nodes", resources.task_nodes.len(), MAX_TASKS as usize)?;
+    if resources.distribution == Some(Distribution::Arbitrary) {
+        let listed: std::collections::BTreeSet<_> = resources.task_nodes.iter().collect();
+        let agrees = |count: &NodeCount| (count.min..=count.max).contains(&(listed.len() as u32));
+        if listed.is_empty()
+            || listed != resources.required_nodes.iter().collect()
+            || !resources.nodes.as_ref().is_none_or(agrees)
+        {
+            return Err(Refusal::BadNodeCount);
+        }
     }
     let Some(nodes) = &resources.nodes else { return Ok(()) };
     check_size("list of node counts", nodes.sizes.len(), MAX_LIST_ITEMS)?;

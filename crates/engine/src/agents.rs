@@ -23,6 +23,17 @@ impl Engine {
             }
             _ => return Err(format!("this machine is not, or is no longer, node {name}")),
         };
+        let expected = power
+            .instance()
+            .map_or(Some(&hardware), |instance| self.state.config().advertised(&instance.machine));
+        let (found, expected) = (boot.measured.gpus(), expected.map_or(0, |hardware| hardware.gpus()));
+        let is_real = power != Power::Static || !self.state.setup.emulate;
+        let shortage =
+            (is_real && found < expected).then(|| format!("found {found} GPUs, expected {expected}"));
+        if let (Some(shortage), Power::Booting(_)) = (&shortage, &node.power) {
+            self.boot_failed(&name, shortage);
+            return Err(shortage.clone());
+        }
         if node.boot.as_ref().is_some_and(|last| last.id != boot.id) && !self.steps_on(&name).is_empty() {
             self.evict_jobs(&name, "it rebooted");
             self.abandon_steps(&name, "it rebooted");
@@ -40,6 +51,10 @@ impl Engine {
         self.edit_node(&name, |node| {
             node.power = power;
             node.boot = Some(boot);
+            if node.power == Power::Static {
+                let by_hand = node.drain.take().filter(|note| note.by.is_some());
+                node.drain = by_hand.or(shortage.map(|reason| Note { reason, by: None, at: now }));
+            }
             node.down.take_if(|note| note.by.is_none() && returns);
         });
         self.resize(&name, hardware);
@@ -61,7 +76,10 @@ impl Engine {
                 None => self.order(&name, AgentOrder::Launch { job, step }),
             }
         }
-        self.to_review.extend(self.jobs_on(&name));
+        for id in self.jobs_on(&name) {
+            self.repeat_suspension(&self.state.jobs[&id].clone());
+            self.to_review.insert(id);
+        }
         Ok(())
     }
 

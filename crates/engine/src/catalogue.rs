@@ -33,8 +33,13 @@ impl Snapshot {
 
 /// What a static node offers. Before it is measured, what is not declared counts as next to nothing.
 pub(crate) fn offered(declared: &DeclaredHardware, measured: Option<&Hardware>, emulate: bool) -> Hardware {
-    let unknown =
-        Hardware { topology: Topology::flat(1), memory: MiB(1), tmp_disk: MiB::ZERO, gres: Vec::new() };
+    let unknown = Hardware {
+        topology: Topology::flat(1),
+        memory: MiB(1),
+        tmp_disk: MiB::ZERO,
+        gres: Vec::new(),
+        gpu_sockets: Vec::new(),
+    };
     match measured {
         Some(measured) if !emulate => declared.capping(measured),
         _ => declared.over(measured.unwrap_or(&unknown)),

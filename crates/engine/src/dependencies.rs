@@ -198,6 +198,9 @@ impl Snapshot {
                 return Err(Refusal::BadDependency);
             }
         }
+        if open_conditions(job).any(|(_, target)| target == Target::Job(job.id)) && self.knows(job.id) {
+            return Err(Refusal::BadDependency);
+        }
         if self.knows(job.id) && self.leads_back(job) {
             return Err(Refusal::CircularDependency);
         }

@@ -189,7 +189,7 @@ impl Engine {
     }
 
     /// The node's jobs go back to the queue at no cost, and its pool pauses its launches.
-    fn boot_failed(&mut self, name: &NodeName, cause: &str) {
+    pub(crate) fn boot_failed(&mut self, name: &NodeName, cause: &str) {
         self.fail_node(name, cause);
         let Some(pool) = self.node(name).and_then(|node| self.pool_of(&node).cloned()) else { return };
         let note =
@@ -263,7 +263,9 @@ impl Engine {
             let job = self.state.jobs[&id].clone();
             match &job.phase {
                 Phase::Configuring(_) => self.unplace(id),
-                Phase::Running(run) if job.request.survive_node_loss && run.shares[0].node != *name => {}
+                Phase::Running(run)
+                    if job.request.survive_node_loss && run.head().is_some_and(|head| head.node != *name) => {
+                }
                 Phase::Running(run) if run.reclaimed.is_none() => {
                     match job.request.warning {
                         Some(warning) => self.warn(&job, warning),

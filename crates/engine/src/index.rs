@@ -7,6 +7,7 @@ use std::sync::Arc;
 use drover_model::{ArrayTasks, Job, JobId, Phase, Run, Share, Sharing};
 use drover_scheduler::Tenant;
 
+use crate::jobs::needs_client;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
 use crate::{Engine, RESEND_WINDOW};
@@ -48,7 +49,7 @@ impl Engine {
         if self.now < job.submitted + RESEND_WINDOW {
             self.remember_submission(&job);
         }
-        if job.batch.is_none() && !job.has_ended() {
+        if needs_client(&job) {
             self.await_client(job.id);
         }
         self.remember(job);
@@ -134,8 +135,8 @@ impl Engine {
         for share in before.iter().flat_map(|run| &run.shares).filter(|share| !held.contains(&share.node)) {
             self.release_tenant(&share.node, job.id);
         }
-        let expiry = |run: Option<&Run>| run.map(Run::expires);
-        if before.is_some() && expiry(before) != expiry(after) {
+        let outlook = |run: Option<&Run>| run.map(|run| (run.expires(), run.suspended_since));
+        if before.is_some() && outlook(before) != outlook(after) {
             self.agenda.reconsider_all();
         }
     }
@@ -146,7 +147,10 @@ impl Engine {
         let tenant = Tenant {
             job: job.id,
             user: job.owner.uid,
-            share: share.clone(),
+            share: Share {
+                cpus: if run.suspended_since.is_some() { Default::default() } else { share.cpus.clone() },
+                ..share.clone()
+            },
             exclusive: run.exclusive,
             exclusive_user: job.request.resources.sharing == Some(Sharing::ExclusiveUser)
                 || partition.is_some_and(|partition| partition.exclusive_user),

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Attempt, Canceller, Dependencies, Ending, Exit, Hold, Job, JobId, Outcome, Phase, Refusal, Requeue, Run,
-    SignalTarget, Timestamp, WarningSignal,
+    Attempt, Canceller, Dependencies, Ending, Exit, Hold, Job, JobId, OutOfMemory, Outcome, Phase, Refusal,
+    Requeue, Run, SignalTarget, Timestamp, WarningSignal,
 };
 
+use crate::components::is_follower;
+use crate::suspension::end_suspension;
 use crate::timers::Timer;
 use crate::{Caller, Engine};
 
@@ -18,6 +20,11 @@ const REPORT_GRACE: Duration = Duration::from_secs(2);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(30);
 /// The same once its connection has closed, which nearly always means that it has died.
 const CLIENT_GRACE: Duration = Duration::from_secs(2);
+
+/// Whether the job is an allocation that lives only while some client holds it.
+pub(crate) fn needs_client(job: &Job) -> bool {
+    job.batch.is_none() && !job.request.unattended && !is_follower(job) && !job.has_ended()
+}
 
 /// The last moment at which the job could start and still meet its deadline.
 pub(crate) fn last_start(job: &Job) -> Option<Timestamp> {
@@ -31,10 +38,8 @@ impl Engine {
         let Some(job) = self.state.jobs.get(&id).cloned() else { return };
         let wake = match &job.phase {
             Phase::Pending => self.review_pending(&job),
-            Phase::Configuring(run) => {
-                if self.nodes_are_ready(run) {
-                    self.begin_running(Job::clone(&job));
-                }
+            Phase::Configuring(_) => {
+                self.begin_if_ready(&job);
                 None
             }
             Phase::Running(run) => self.review_running(&job, run),
@@ -81,11 +86,11 @@ impl Engine {
     }
 
     fn review_running(&mut self, job: &Job, run: &Run) -> Option<Timestamp> {
-        let expires = run.expires()?;
+        let expires = run.expires().filter(|_| run.suspended_since.is_none())?;
         if let Some(warning) = job.request.warning.filter(|_| !run.warned) {
             let due = expires - Duration::from_secs(warning.seconds_before.into());
             // Registration has the job reviewed again.
-            self.state.connected_since(&run.shares.first()?.node)?;
+            self.state.connected_since(&run.head()?.node)?;
             if due > self.now {
                 return Some(due);
             }
@@ -94,8 +99,7 @@ impl Engine {
             return None;
         }
         let due = expires + self.settings().over_time_limit.duration()?;
-        let due =
-            due.max(self.state.connected_since(&run.shares.first()?.node)?.max(self.resumed) + REPORT_GRACE);
+        let due = due.max(self.state.connected_since(&run.head()?.node)?.max(self.resumed) + REPORT_GRACE);
         if due > self.now {
             return Some(due);
         }
@@ -123,7 +127,7 @@ impl Engine {
         run.started = self.now;
         job.phase = Phase::Running(run);
         let job = self.put_job(job);
-        if job.batch.is_some() {
+        if job.batch.is_some() && !is_follower(&job) {
             self.start_batch_step(&job);
         }
         self.wake_dependents(&job);
@@ -131,9 +135,12 @@ impl Engine {
 
     /// Puts a configuring job back in the queue. It never ran, so it keeps its attempt and its place.
     pub(crate) fn unplace(&mut self, id: JobId) {
-        if let Some(job) = self.edit_job(id, |job| job.phase = Phase::Pending) {
-            self.unthrottle(&job);
+        let Some(job) = self.state.jobs.get(&id).cloned() else { return };
+        let group = self.state.group(&job).filter(|job| matches!(job.phase, Phase::Configuring(_)));
+        for id in group.map(|job| job.id).collect::<Vec<_>>() {
+            self.edit_job(id, |job| job.phase = Phase::Pending);
         }
+        self.unthrottle(&job);
     }
 
     pub(crate) fn may_requeue(&self, job: &Job) -> bool {
@@ -146,7 +153,13 @@ impl Engine {
     }
 
     /// Ends a job whose script or client has exited.
-    pub(crate) fn job_exited(&mut self, job: &Job, exit: Exit, at: Timestamp) {
+    pub(crate) fn job_exited(
+        &mut self,
+        job: &Job,
+        exit: Exit,
+        out_of_memory: Option<OutOfMemory>,
+        at: Timestamp,
+    ) {
         let (settings, may_requeue) = (self.settings(), self.may_requeue(job));
         let listed = |codes: &drover_model::IndexSet| {
             may_requeue && matches!(exit, Exit::Code(code) if codes.contains(code.into()))
@@ -157,6 +170,7 @@ impl Engine {
                 let cause = crate::fleet::RECLAIMED.to_owned();
                 (Outcome::NodeFailed { node, cause }, may_requeue.then(Requeue::default))
             }
+            _ if let Some(memory) = out_of_memory => (Outcome::OutOfMemory(memory), None),
             _ if listed(&settings.requeue_exit) => (Outcome::Requeued, Some(Requeue::default())),
             _ if listed(&settings.requeue_exit_hold) => {
                 (Outcome::Requeued, Some(Requeue { hold: Some(Hold::SpecialExit) }))
@@ -169,11 +183,22 @@ impl Engine {
 
     /// Settles a job's fate, unless that is settled, and ends its steps.
     pub(crate) fn conclude(&mut self, id: JobId, ending: Ending) {
+        let Some(job) = self.state.jobs.get(&id).filter(|job| job.ending().is_none()).cloned() else {
+            return;
+        };
+        self.conclude_group(&job, &ending);
+        self.conclude_one(id, ending);
+    }
+
+    pub(crate) fn conclude_one(&mut self, id: JobId, ending: Ending) {
         let Some(mut job) = self.state.jobs.get(&id).map(|job| Job::clone(job)) else { return };
         let cause = ending.outcome.clone();
         job.phase = match job.phase {
             Phase::Pending => Phase::Ended(None, Box::new(ending)),
-            Phase::Configuring(run) | Phase::Running(run) => Phase::Completing(run, Box::new(ending)),
+            Phase::Configuring(mut run) | Phase::Running(mut run) => {
+                end_suspension(&mut run, self.now);
+                Phase::Completing(run, Box::new(ending))
+            }
             Phase::Completing(..) | Phase::Ended(..) => return,
         };
         let steps: Vec<_> = self.state.steps_of(job.run_id()).map(|step| step.id).collect();
@@ -203,6 +228,10 @@ impl Engine {
             }
         }
         self.unthrottle(&job);
+        // A leader that waits now has one component fewer to find room for.
+        if let Some(leader) = self.state.jobs.get(&job.family()).filter(|_| is_follower(&job)).cloned() {
+            self.enqueue(&leader);
+        }
     }
 
     /// Begins the next attempt of a job whose last one has ended.
@@ -231,8 +260,8 @@ impl Engine {
         if !caller.may_touch(&job) || job.batch.is_some() {
             return Err(Refusal::AccessDenied);
         }
-        match job.phase {
-            Phase::Running(_) => self.job_exited(&job, exit, self.now),
+        match &job.phase {
+            Phase::Running(run) => self.job_exited(&job, exit, run.out_of_memory, self.now),
             _ => self.end_job(id, Outcome::Cancelled(Canceller::User(caller.uid)), None),
         }
         Ok(())
@@ -243,7 +272,7 @@ impl Engine {
     }
 
     pub(crate) fn client_attached(&mut self, id: JobId) {
-        if self.state.jobs.get(&id).is_some_and(|job| job.batch.is_none() && !job.has_ended()) {
+        if self.state.jobs.get(&id).is_some_and(|job| needs_client(job)) {
             *self.clients.entry(id).or_default() += 1;
             self.timers.set(Timer::Client(id), None);
         }

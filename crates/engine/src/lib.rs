@@ -9,6 +9,7 @@ mod agents;
 mod arrays;
 mod blobs;
 mod catalogue;
+mod components;
 mod configure;
 mod dependencies;
 mod fleet;
@@ -20,6 +21,7 @@ mod queries;
 mod scheduling;
 mod snapshot;
 mod steps;
+mod suspension;
 #[cfg(test)]
 mod tests;
 mod throttle;

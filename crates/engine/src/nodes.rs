@@ -14,7 +14,7 @@ use crate::{Caller, Engine};
 
 impl Engine {
     pub(crate) fn node(&self, name: &NodeName) -> Option<Arc<Node>> {
-        Some(self.state.cluster.host(self.state.cluster.find(name)?).node.clone())
+        self.state.node(name).cloned()
     }
 
     pub(crate) fn jobs_on(&self, name: &NodeName) -> Vec<JobId> {
@@ -86,7 +86,9 @@ impl Engine {
             let job = self.state.jobs[&id].clone();
             match &job.phase {
                 Phase::Configuring(_) => self.unplace(id),
-                Phase::Running(run) if job.request.survive_node_loss && run.shares[0].node != *name => {
+                Phase::Running(run)
+                    if job.request.survive_node_loss && run.head().is_some_and(|head| head.node != *name) =>
+                {
                     self.edit_run(id, |run| run.shares.retain(|share| share.node != *name));
                     let steps = self.steps_on(name).into_iter().filter(|step| step.run.job == id);
                     steps.for_each(|step| self.stop_step(step, outcome.clone()));
@@ -123,8 +125,11 @@ impl Engine {
         for name in names {
             let node = self.node(name).ok_or_else(|| Refusal::UnknownNode(name.clone()))?;
             let applies = match action {
-                NodeAction::Drain(_) | NodeAction::Down(_) => true,
-                NodeAction::Undrain => node.drain.is_some(),
+                NodeAction::Drain(_)
+                | NodeAction::Down(_)
+                | NodeAction::Undrain
+                | NodeAction::Features(_)
+                | NodeAction::Weight(_) => true,
                 NodeAction::Resume | NodeAction::Reason(_) => node.drain.is_some() || node.down.is_some(),
                 NodeAction::PowerUp | NodeAction::PowerDown(_) => node.pool.is_some(),
             };
@@ -147,6 +152,10 @@ impl Engine {
                     node.drain = node.drain.take().and(note(reason));
                     node.down = node.down.take().and(note(reason));
                 }),
+                NodeAction::Features(features) => {
+                    self.edit_node(name, |node| node.features.clone_from(features))
+                }
+                NodeAction::Weight(weight) => self.edit_node(name, |node| node.weight = *weight),
                 NodeAction::PowerUp => self.power_up_any(name),
                 NodeAction::PowerDown(Urgency::AfterJobs) => {
                     self.edit_node(name, |node| node.retiring |= node.power.instance().is_some())
@@ -155,6 +164,10 @@ impl Engine {
                     self.fail_node(name, "an administrator powered it down")
                 }
             }
+        }
+        if matches!(action, NodeAction::Weight(_)) {
+            // Puts each partition's nodes in order of weight again.
+            self.state.cluster.retain_hosts(|_| true);
         }
         Ok(())
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use drover_model::{
     ArrayTasks, Exit, IndexSet, Job, JobId, JobRef, JobView, License, MachineView, Node, NodeView,
-    PartitionName, PartitionState, Phase, QueueQuery, Recalled, Refusal, Timestamp, Wait,
+    PartitionName, PartitionState, Phase, QueueQuery, Recalled, Refusal, StepNumber, Timestamp, Wait,
 };
 use drover_scheduler::{Demand, Explainer, forecast};
 
+use crate::components::is_follower;
 use crate::{Caller, Snapshot};
 
 impl Snapshot {
@@ -39,7 +40,14 @@ impl Snapshot {
                 .filter(|job| job.is_pending())
                 .map(|job| self.wait(job, &mut explainer)),
             forecast: forecasts.remove(&job.id),
-            steps: if query.with_steps { self.steps_of(job.run_id()).cloned().collect() } else { Vec::new() },
+            steps: if query.with_steps {
+                self.steps_of(job.run_id())
+                    .filter(|step| !matches!(step.id.number, StepNumber::Errand(_)))
+                    .cloned()
+                    .collect()
+            } else {
+                Vec::new()
+            },
             job,
         };
         Ok(jobs.into_iter().map(view).collect())
@@ -81,6 +89,11 @@ impl Snapshot {
         }
         if let Some(throttle) = self.throttle_reached(job) {
             return Wait::ArrayThrottle(throttle);
+        }
+        if let Some(leader) =
+            self.jobs.get(&job.family()).filter(|leader| is_follower(job) && leader.is_pending())
+        {
+            return self.wait(leader, explainer);
         }
         let waits =
             self.ranks(job).map(|(rank, partition)| match (self.queue.demand(rank), partition.state) {

@@ -1,9 +1,10 @@
 //! Keeps the scheduler's queue, runs the scheduler when something has changed, and acts on its plan.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::{Exit, Job, Partition, Phase, Power, Run, TimeLimit};
-use drover_scheduler::{Demand, Pass, Rank, Start};
+use drover_scheduler::{Demand, Grant, Pass, Rank, Start};
 
 use crate::throttle::Throttled;
 use crate::{Engine, Snapshot};
@@ -34,15 +35,22 @@ impl Snapshot {
 }
 
 impl Engine {
-    pub(crate) fn enqueue(&mut self, job: &Job) {
-        if !job.is_pending() || job.eligible.is_none() || job.hold.is_some() || !job.dependencies.is_empty() {
+    pub(crate) fn enqueue(&mut self, job: &Arc<Job>) {
+        let group: Vec<Arc<Job>> = self.state.live_group(job).cloned().collect();
+        let is_ready = |job: &Arc<Job>| {
+            job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
+        };
+        // The leader stands in the queue for all its components.
+        let Some((job, followers)) = group.split_first().filter(|_| group.iter().all(is_ready)) else {
             return;
-        }
+        };
         if self.holds_back(job) {
             return;
         }
+        let Some(companions) = self.state.companions(followers) else { return };
         let demands = self.state.ranks(job).filter_map(|(rank, partition)| {
-            let demand = Demand::new(self.state.config(), partition, &job.request, job.owner.uid);
+            let own = Demand::new(self.state.config(), partition, &job.request, job.owner.uid);
+            let demand = Demand { companions: companions.clone(), ..own };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
                 .then_some((rank, demand))
         });
@@ -53,6 +61,11 @@ impl Engine {
     }
 
     pub(crate) fn dequeue(&mut self, job: &Job) {
+        if let Some(leader) =
+            job.component.filter(|part| part.offset > 0).and_then(|part| self.state.jobs.get(&part.leader))
+        {
+            self.dequeue(&leader.clone());
+        }
         if !job.is_pending() {
             return;
         }
@@ -88,36 +101,52 @@ impl Engine {
     }
 
     fn start(&mut self, job: Arc<Job>, start: Start) {
-        let mut job = self.next_task(&job);
+        let group: Vec<Arc<Job>> = self.state.live_group(&job).cloned().collect();
+        let grants = start.grants.chunk_by(|a, b| a.part == b.part);
+        for ((member, demand), grants) in group.iter().zip(start.demand.parts()).zip(grants) {
+            let mut job = self.next_task(member);
+            let limit = if member.id == start.job { start.time_limit } else { demand.time_limit };
+            let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };
+            let is_ready = job.component.is_none() && self.nodes_are_ready(&run);
+            job.phase = Phase::Configuring(Box::new(run));
+            if is_ready {
+                self.begin_running(job);
+            } else {
+                self.put_job(job);
+            }
+        }
+    }
+
+    fn allocate(&mut self, job: &Job, demand: &Demand, grants: &[Grant], limit: TimeLimit) -> Run {
+        for grant in grants {
+            grant.launch.iter().for_each(|shape| self.power_up(grant.host, shape.clone()));
+        }
         let by_deadline = job.request.deadline.map(|deadline| {
             TimeLimit::Minutes(
                 u32::try_from(deadline.since(self.now).as_secs() / 60).unwrap_or(u32::MAX).max(1),
             )
         });
-        let mut shares = Vec::new();
-        for grant in start.grants {
-            if let Some(shape) = grant.launch {
-                self.power_up(grant.host, shape);
-            }
-            shares.push(grant.share);
-        }
-        job.phase = Phase::Configuring(Box::new(Run {
-            partition: start.demand.partition.clone(),
-            shares,
+        let batch_node = demand.resources.batch_constraint.as_ref().and_then(|constraint| {
+            let mut nodes = grants.iter().map(|grant| &self.state.cluster.host(grant.host).node);
+            nodes.find(|node| constraint.rule.admits(&node.features)).map(|node| node.name.clone())
+        });
+        Run {
+            partition: demand.partition.clone(),
+            shares: grants.iter().map(|grant| grant.share.clone()).collect(),
+            batch_node,
             started: self.now,
-            time_limit: start.time_limit.min(by_deadline.unwrap_or(TimeLimit::Unlimited)),
-            memory: start.memory,
-            exclusive: start.demand.exclusive,
-            backfilled: start.backfilled,
+            time_limit: limit.min(by_deadline.unwrap_or(TimeLimit::Unlimited)),
+            memory: grants[0].memory,
+            exclusive: demand.exclusive,
+            backfilled: false,
             warned: false,
             reclaimed: None,
             next_step: 0,
+            next_errand: 0,
             derived_exit: Exit::SUCCESS,
-        }));
-        if job.run().is_some_and(|run| self.nodes_are_ready(run)) {
-            self.begin_running(job);
-        } else {
-            self.put_job(job);
+            suspended_since: None,
+            suspended_for: Duration::ZERO,
+            out_of_memory: None,
         }
     }
 

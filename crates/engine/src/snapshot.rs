@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, NodeName, RunId,
+    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, Node, NodeName, RunId,
     Setup, Step, StepId, StepNumber, Timestamp, Uid,
 };
 use drover_scheduler::{Cluster, Queue};
@@ -97,6 +97,14 @@ impl Snapshot {
         self.jobs.contains_key(&id) || self.arrays.contains_key(&id)
     }
 
+    pub fn live_step(&self, id: StepId) -> Option<&Arc<Step>> {
+        self.steps.get(&id)
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        Some(&self.cluster.host(self.cluster.find(name)?).node)
+    }
+
     pub fn has_live_step(&self, id: StepId) -> bool {
         self.steps.contains_key(&id)
     }
@@ -113,7 +121,7 @@ impl Snapshot {
     }
 
     pub(crate) fn steps_of(&self, run: RunId) -> impl Iterator<Item = &Arc<Step>> {
-        let (first, last) = (StepNumber::Batch, StepNumber::Numbered(u32::MAX));
+        let (first, last) = (StepNumber::Batch, StepNumber::Errand(u32::MAX));
         self.steps.range(StepId { run, number: first }..=StepId { run, number: last }).map(|(_, step)| step)
     }
 
@@ -126,7 +134,10 @@ impl Snapshot {
     pub fn records(&self, job: &JobRef) -> Vec<&Arc<Job>> {
         match job {
             JobRef::Id(id) if self.arrays.contains_key(id) => self.array_records(*id, 0, MANY).collect(),
-            JobRef::Id(id) => self.jobs.get(id).into_iter().collect(),
+            JobRef::Id(id) | JobRef::Component(id, _) => {
+                let group = self.jobs.get(id).into_iter().flat_map(|first| self.group(first));
+                group.filter(|record| job.select(record).is_some()).collect()
+            }
             JobRef::Tasks(id, indexes) => {
                 let ranges = indexes.ranges().filter(|range| *range.start() < MANY);
                 let single = ranges
@@ -142,7 +153,7 @@ impl Snapshot {
     pub(crate) fn matching(&self, filter: &JobFilter, with_ended: bool) -> Vec<&Arc<Job>> {
         let is_live = |state: &JobState| {
             use JobState::*;
-            matches!(state, Pending | Configuring | Running | Completing | SpecialExit)
+            matches!(state, Pending | Configuring | Running | Suspended | Completing | SpecialExit)
         };
         let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);
         if with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live)) {

@@ -1,12 +1,13 @@
 //! Steps: launching them, stopping them, and taking in the nodes' reports.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::limits::{MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
 use drover_model::{
-    Ending, Exit, Hold, Job, JobId, NodeName, Outcome, Phase, Reach, Refusal, RequestKey, Requeue, RunId,
-    SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport, StepRequest, StepResult,
-    StepShare, Timestamp, Usage,
+    Ending, Exit, Hold, Job, JobId, NodeName, Note, Outcome, Phase, Power, Purpose, Reach, Refusal,
+    RequestKey, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport,
+    StepRequest, StepResult, StepShare, Timestamp, Uid, Usage,
 };
 use drover_scheduler::lay_out_step;
 
@@ -16,6 +17,9 @@ use crate::{AgentOrder, Blob, Caller, Effect, Engine, RESEND_WINDOW};
 
 /// A job whose script is lost on a later attempt than this is held: it may be killing its own supervisor.
 const MAX_LOST_ATTEMPTS: u32 = 5;
+const UNKILLABLE_REPORT_PATIENCE: Duration = Duration::from_secs(30);
+/// Slurm records a script that could not be started as ended by this signal, and tools know it so.
+const LAUNCH_FAILURE: Exit = Exit::Signal(53);
 
 fn live_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
     step.shares.iter().filter(|share| !share.done).map(|share| &share.node)
@@ -46,6 +50,9 @@ impl Engine {
             let limit = launcher.request.time_limit.and_then(|limit| limit.duration());
             self.timers.set(Timer::Step(step.id), limit.map(|limit| step.started + limit));
         }
+        if step.stopping.is_some() {
+            self.bound_stop(step.id);
+        }
         self.state.steps.insert(step.id, step);
     }
 
@@ -64,6 +71,7 @@ impl Engine {
             stopping: None,
             exit: Exit::SUCCESS,
             usage: Usage::default(),
+            out_of_memory: None,
             ended: None,
         });
         self.output.changes.steps.insert(step.id, step.clone());
@@ -75,7 +83,7 @@ impl Engine {
     }
 
     pub(crate) fn start_batch_step(&mut self, job: &Arc<Job>) {
-        let Some(first) = job.run().and_then(|run| run.shares.first()).cloned() else { return };
+        let Some(first) = job.run().and_then(|run| run.head()).cloned() else { return };
         let ranks = [0].into_iter().collect();
         let share = StepShare {
             node: first.node,
@@ -104,6 +112,7 @@ impl Engine {
             return Ok(step.clone());
         }
         let run = match &job.phase {
+            Phase::Running(run) if run.suspended_since.is_some() => return Err(Refusal::Busy),
             Phase::Running(run) => run,
             Phase::Pending => return Err(Refusal::JobNotRunning),
             Phase::Configuring(_) => return Err(Refusal::Busy),
@@ -113,14 +122,17 @@ impl Engine {
         check_size("step name", request.name.len(), MAX_TEXT_BYTES)?;
         check_size("command line", request.submit_line.len(), MAX_SUBMIT_LINE_BYTES)?;
         let limit = self.settings().max_step_count;
-        if run.next_step >= limit {
+        if run.next_step.max(run.next_errand) >= limit {
             return Err(Refusal::TooManySteps { limit });
         }
         let others: Vec<&Step> = self.state.steps_of(job.run_id()).map(Arc::as_ref).collect();
-        let shares = lay_out_step(&run.shares, &others, &request)?;
-        self.edit_run(id, |run| run.next_step += 1);
+        let shares = lay_out_step(&self.state.cluster, &run.shares, &others, &request)?;
+        let is_errand = request.purpose == Purpose::Errand;
+        let number =
+            if is_errand { StepNumber::Errand(run.next_errand) } else { StepNumber::Numbered(run.next_step) };
+        self.edit_run(id, |run| *if is_errand { &mut run.next_errand } else { &mut run.next_step } += 1);
         let launcher = StepLauncher { key, request, invocation: self.store_blob(invocation) };
-        Ok(self.launch(&job, StepNumber::Numbered(run.next_step), Some(launcher), shares))
+        Ok(self.launch(&job, number, Some(launcher), shares))
     }
 
     fn put_step(&mut self, step: Step) {
@@ -137,25 +149,72 @@ impl Engine {
 
     /// Tells the step's nodes to end it, unless they have been told.
     pub(crate) fn stop_step(&mut self, id: StepId, cause: Outcome) {
+        self.stop_step_within(id, cause, self.settings().kill_wait);
+    }
+
+    pub(crate) fn stop_step_within(&mut self, id: StepId, cause: Outcome, grace: Duration) {
         let Some(step) = self.state.steps.get(&id).filter(|step| step.stopping.is_none()).cloned() else {
             return;
         };
         for node in live_nodes(&step) {
-            self.order(
-                node,
-                AgentOrder::Stop { step: id, cause: cause.clone(), grace: self.settings().kill_wait },
-            );
+            self.order(node, AgentOrder::Stop { step: id, cause: cause.clone(), grace });
         }
         self.put_step(Step { stopping: Some(cause), ..Step::clone(&step) });
+        self.bound_stop(id);
+    }
+
+    /// A node names the processes that it cannot kill. This is for one that cannot even do that.
+    fn bound_stop(&mut self, id: StepId) {
+        let settings = self.settings();
+        let due = self.now
+            + settings.kill_wait
+            + settings.unkillable_timeout
+            + settings.node_timeout.min(UNKILLABLE_REPORT_PATIENCE);
+        self.timers.set(Timer::Step(id), Some(due));
     }
 
     pub(crate) fn step_timed_out(&mut self, id: StepId) {
-        self.stop_step(id, Outcome::Timeout);
+        let Some(step) = self.state.steps.get(&id).cloned() else { return };
+        if step.stopping.is_none() {
+            return self.stop_step(id, Outcome::Timeout);
+        }
+        self.bound_stop(id);
+        // A node that is out of touch is dealt with for its silence, and one that is just back gets its time.
+        let settled = self.now - self.settings().kill_wait - self.settings().unkillable_timeout;
+        for node in live_nodes(&step) {
+            if self.state.connected_since(node).is_none_or(|since| since > settled) {
+                continue;
+            }
+            if self.node(node).is_some_and(|node| node.pool.is_some()) {
+                self.fail_node(node, "it could not end a job's processes");
+            } else {
+                let result = StepResult::Unkillable("its supervisor".into());
+                self.close_share(
+                    node,
+                    StepReport { step: id, result, usage: Usage::default(), at: self.now },
+                );
+            }
+        }
+    }
+
+    /// A cloud node is replaced when its other jobs have ended. A static one waits for an administrator.
+    fn quarantine(&mut self, name: &NodeName, job: JobId, processes: &str) {
+        let note = Note {
+            reason: format!("Kill task failed (JobId={job}): {processes}"),
+            by: Some(Uid::ROOT),
+            at: self.now,
+        };
+        self.edit_node(name, |node| match node.power {
+            Power::Static => _ = node.drain.get_or_insert(note),
+            _ => node.retiring = true,
+        });
     }
 
     /// Whether any step was there to be signalled.
     pub(crate) fn signal_steps(&mut self, run: RunId, signal: i32, to: SignalTarget) -> bool {
         let reach = |step: &Step| match (to, step.id.number) {
+            (SignalTarget::Everything, StepNumber::Errand(_)) => Some(Reach::Descendants),
+            (_, StepNumber::Errand(_)) => None,
             (SignalTarget::Steps, StepNumber::Batch)
             | (SignalTarget::BatchShell, StepNumber::Numbered(_)) => None,
             (SignalTarget::Step(wanted), number) if wanted != number => None,
@@ -207,23 +266,41 @@ impl Engine {
                 step.exit = step.exit.worse(exit);
                 None
             }
+            StepResult::OutOfMemory(exit, memory) => {
+                step.exit = step.exit.worse(exit);
+                step.out_of_memory.get_or_insert(memory);
+                self.edit_run(job.id, |run| run.out_of_memory = Some(memory));
+                None
+            }
+            StepResult::Unkillable(processes) => {
+                self.quarantine(node, job.id, &processes);
+                Some(Outcome::NodeFailed {
+                    node: node.clone(),
+                    cause: format!("it could not kill {processes}"),
+                })
+            }
             StepResult::LaunchFailed(reason) => {
-                step.exit = step.exit.worse(Exit::Code(1));
+                step.exit = step.exit.worse(if id.number == StepNumber::Batch {
+                    LAUNCH_FAILURE
+                } else {
+                    Exit::Code(1)
+                });
                 Some(Outcome::LaunchFailed(reason))
             }
             StepResult::Lost(cause) => Some(Outcome::NodeFailed { node: node.clone(), cause }),
         };
-        let exit = step.exit;
+        let (exit, out_of_memory) = (step.exit, step.out_of_memory);
         let is_over = live_nodes(&step).next().is_none();
         if is_over {
-            let own = if exit == Exit::SUCCESS { Outcome::Completed } else { Outcome::Failed };
+            let by_exit = if exit == Exit::SUCCESS { Outcome::Completed } else { Outcome::Failed };
+            let own = out_of_memory.map_or(by_exit, Outcome::OutOfMemory);
             step.ended =
                 Some(StepEnding { outcome: step.stopping.clone().or(failure.clone()).unwrap_or(own), at });
         }
         self.put_step(step);
 
         match (id.number, failure) {
-            (StepNumber::Batch, None) => self.job_exited(&job, exit, at),
+            (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),
             (StepNumber::Batch, Some(outcome)) => {
                 let hold = (job.attempt.0 >= MAX_LOST_ATTEMPTS).then_some(Hold::Requeued);
                 let again = matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job);
@@ -232,10 +309,10 @@ impl Engine {
                     Ending { outcome, at, exit, requeue: again.then_some(Requeue { hold }) },
                 );
             }
-            (StepNumber::Numbered(_), Some(outcome)) => self.stop_step(id, outcome),
-            (StepNumber::Numbered(_), None) => {}
+            (_, Some(outcome)) => self.stop_step(id, outcome),
+            (_, None) => {}
         }
-        if is_over && id.number != StepNumber::Batch && exit != Exit::SUCCESS {
+        if is_over && matches!(id.number, StepNumber::Numbered(_)) && exit != Exit::SUCCESS {
             self.edit_run(job.id, |run| run.derived_exit = run.derived_exit.worse(exit));
         }
         if matches!(job.phase, Phase::Completing(..)) && !self.has_step_on(node, id.run) {

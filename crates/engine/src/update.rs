@@ -1,8 +1,11 @@
 //! Changes to a job's request. They are made on a copy, so a bad one leaves the job as it was.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use drover_model::{Hold, Job, JobChange, JobRequest, Phase, Refusal, TimeLimit};
+use drover_model::{
+    Canceller, Hold, Job, JobChange, JobFilter, JobRequest, Outcome, Phase, Refusal, Run, TimeLimit,
+};
 use drover_scheduler::estimate;
 
 use crate::admission::check_sizes;
@@ -19,7 +22,19 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let job = self.updated(caller, old, changes, recalled)?;
         let throttle = job.array.as_ref().map(|array| array.throttle);
-        self.put_job(job);
+        let job = self.put_job(job);
+        // A job that has shrunk loses the steps that were on the nodes that it gave up.
+        let kept = job.run().map(Run::node_names).unwrap_or_default();
+        let strays = self
+            .state
+            .steps_of(job.run_id())
+            .filter(|step| step.shares.iter().any(|share| !share.done && !kept.contains(&&share.node)));
+        for step in strays.map(|step| step.id).collect::<Vec<_>>() {
+            self.stop_step_within(step, Outcome::Cancelled(Canceller::User(caller.uid)), Duration::ZERO);
+        }
+        if changes.contains(&JobChange::Top) {
+            self.put_on_top(&job);
+        }
         self.wake_next_namesake(old);
         if let Some(throttle) =
             throttle.filter(|&throttle| Some(throttle) != old.array.as_ref().map(|array| array.throttle))
@@ -30,6 +45,18 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Raises the nice value of the owner's other waiting jobs, so that nobody else's is overtaken.
+    fn put_on_top(&mut self, job: &Job) {
+        let (filter, nice) =
+            (JobFilter { users: vec![job.owner.uid], ..JobFilter::default() }, job.request.nice);
+        let rivals = self.state.matching(&filter, false).into_iter().filter(|other| {
+            other.is_pending() && other.family() != job.family() && other.request.nice <= nice
+        });
+        for id in rivals.map(|other| other.id).collect::<Vec<_>>() {
+            self.edit_job(id, |other| Arc::make_mut(&mut other.request).nice = nice.saturating_add(1));
+        }
     }
 
     pub(crate) fn updated(
@@ -78,9 +105,12 @@ impl Engine {
                 let minutes = end.since(started.ok_or(Refusal::JobNotRunning)?).as_secs().div_ceil(60);
                 finite(minutes as i64).filter(|_| *end > self.now).ok_or(Refusal::BadTimeLimit)?
             }
+            (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
+                return shrink(job, change);
+            }
             _ => return apply_plain_change(caller, job, change.clone()),
         };
-        if new_limit > limit && !caller.is_admin {
+        if new_limit > limit && !caller.is_admin && !job.is_pending() {
             return Err(Refusal::AccessDenied);
         }
         Arc::make_mut(&mut job.request).time_limit = Some(new_limit);
@@ -93,11 +123,42 @@ impl Engine {
     }
 }
 
+/// Gives up some of a running job's nodes, never the one that its script is on.
+fn shrink(job: &mut Job, change: &JobChange) -> Result<(), Refusal> {
+    let Phase::Running(run) = &mut job.phase else { return Err(Refusal::JobNotPending) };
+    let head = run.head().ok_or(Refusal::BadNodeCount)?.node.clone();
+    match change {
+        JobChange::Nodes(count) if (1..=run.shares.len()).contains(&(count.min as usize)) => {
+            let mut others = 1..count.min;
+            run.shares.retain(|share| share.node == head || others.next().is_some());
+        }
+        JobChange::RequiredNodes(names) => {
+            let foreign = names.iter().find(|name| run.shares.iter().all(|share| share.node != **name));
+            if let Some(name) =
+                foreign.or(Some(&head).filter(|head| job.batch.is_some() && !names.contains(head)))
+            {
+                return Err(Refusal::UnknownNode(name.clone()));
+            }
+            run.shares.retain(|share| names.contains(&share.node));
+            run.shares.first().ok_or(Refusal::BadNodeCount)?;
+        }
+        _ => return Err(Refusal::BadNodeCount),
+    }
+    // If it is requeued, it asks for what it now has.
+    let resources = &mut Arc::make_mut(&mut job.request).resources;
+    resources.nodes = Some(drover_model::NodeCount::exactly(run.shares.len() as u32));
+    resources.tasks = resources.tasks.and(Some(run.tasks()));
+    resources.required_nodes.retain(|name| run.node_names().contains(&name));
+    (job.estimate.nodes, job.estimate.tasks, job.estimate.cpus) =
+        (run.shares.len() as u32, run.tasks(), run.cpus());
+    Ok(())
+}
+
 /// Whether this caller may make this change to a job in this phase.
 fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Refusal> {
     use JobChange::*;
     let is_privileged = match change {
-        AdminComment(_) => true,
+        AdminComment(_) | Contiguous(_) | Deadline(_) => true,
         Nice(nice) => *nice < job.request.nice.min(0),
         Priority(priority) => *priority > job.priority(),
         _ => false,
@@ -113,6 +174,8 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
             | Priority(_)
             | Requeue(_)
             | ArrayThrottle(_)
+            | Nodes(_)
+            | RequiredNodes(_)
     );
     match job.phase {
         _ if is_privileged && !caller.is_admin => Err(Refusal::AccessDenied),
@@ -168,6 +231,11 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::Constraint(constraint) => resources.constraint = constraint.map(Box::new),
         JobChange::Preference(preference) => resources.preference = preference.map(Box::new),
         JobChange::GresPerNode(gres) => resources.gres_per_node = gres,
+        JobChange::SocketsPerNode(count) => resources.sockets_per_node = Some(count),
+        JobChange::CoresPerSocket(count) => resources.cores_per_socket = Some(count),
+        JobChange::ThreadsPerCore(count) => resources.threads_per_core = Some(count),
+        JobChange::SetAside(amount) => resources.set_aside = amount,
+        JobChange::Top => {}
         JobChange::Licenses(licenses) => resources.licenses = licenses,
         JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
             unreachable!("`apply_change` handles time limits")

@@ -55,6 +55,10 @@ pub struct Settings {
     pub enforce_partition_limits: Option<Quantifier>,
     /// Between SIGTERM and SIGKILL.
     pub kill_wait: Duration,
+    /// How long after SIGKILL a step may linger before its node is drained.
+    pub unkillable_timeout: Duration,
+    /// A job's shards on a node may be parts of several GPUs.
+    pub shards_span_gpus: bool,
     /// How far past its limit a job may run.
     pub over_time_limit: TimeLimit,
     /// How long an ended job stays in `squeue`.
@@ -91,6 +95,8 @@ impl Default for Settings {
             backfill_depth: 100,
             enforce_partition_limits: None,
             kill_wait: Duration::from_secs(30),
+            unkillable_timeout: Duration::from_secs(60),
+            shards_span_gpus: false,
             over_time_limit: TimeLimit::Minutes(0),
             min_job_age: Duration::from_secs(300),
             node_timeout: Duration::from_secs(30),

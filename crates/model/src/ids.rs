@@ -98,6 +98,8 @@ pub struct RunId {
 pub enum StepNumber {
     Batch,
     Numbered(u32),
+    /// Drover's own work in the job, such as copying a file. It is not listed.
+    Errand(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -55,6 +55,16 @@ impl IndexSet {
         other.ranges().for_each(|range| self.0.remove(range));
     }
 
+    /// The `count` smallest numbers, or all if there are fewer.
+    pub fn lowest(&self, mut count: u32) -> Self {
+        let part = |range: RangeInclusive<u32>| {
+            let last = range.start().saturating_add(count.checked_sub(1)?).min(*range.end());
+            count -= last - range.start() + 1;
+            Some(*range.start()..=last)
+        };
+        self.ranges().map_while(part).collect()
+    }
+
     pub fn intersection(&self, other: &Self) -> Self {
         Self(self.0.intersection(&other.0).collect())
     }

@@ -24,6 +24,7 @@ pub struct Job {
     /// `None` for an allocation that `srun` holds.
     pub batch: Option<BatchPayload>,
     pub array: Option<ArrayPart>,
+    pub component: Option<Component>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dependencies: Dependencies,
     pub hold: Option<Hold>,
@@ -34,6 +35,20 @@ pub struct Job {
     /// Why the previous attempt ended.
     pub previous: Option<Box<Ending>>,
     pub phase: Phase,
+}
+
+/// A job's place in a heterogeneous job. The components have consecutive ids, and the first leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Component {
+    pub leader: JobId,
+    pub offset: u32,
+    pub count: u32,
+}
+
+impl Component {
+    pub fn ids(self) -> impl Iterator<Item = JobId> {
+        (0..self.count).map(move |offset| JobId(self.leader.0 + offset))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +65,8 @@ pub struct Estimate {
     pub nodes: u32,
     pub tasks: u32,
     pub cpus: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpus: u64,
     pub memory: MemoryRequest,
     pub time_limit: TimeLimit,
 }
@@ -173,9 +190,13 @@ impl Job {
         })
     }
 
-    /// The array's id for a task, else the job's own.
+    /// The array's id for a task, the leader's for a component, else the job's own.
     pub fn family(&self) -> JobId {
-        self.array.as_ref().map_or(self.id, |array| array.id)
+        self.array
+            .as_ref()
+            .map(|array| array.id)
+            .or(self.component.map(|part| part.leader))
+            .unwrap_or(self.id)
     }
 
     pub fn array_index(&self) -> Option<u32> {
@@ -200,6 +221,7 @@ impl Job {
             Phase::Pending if self.hold == Some(Hold::SpecialExit) => JobState::SpecialExit,
             Phase::Pending => JobState::Pending,
             Phase::Configuring(_) => JobState::Configuring,
+            Phase::Running(run) if run.suspended_since.is_some() => JobState::Suspended,
             Phase::Running(_) => JobState::Running,
             Phase::Completing(..) => JobState::Completing,
             Phase::Ended(_, ending) => ending.outcome.state(),
@@ -210,6 +232,7 @@ impl Job {
     pub fn accounted_state(&self) -> JobState {
         match (self.ending(), self.run()) {
             (Some(ending), _) => ending.outcome.state(),
+            (None, Some(run)) if run.suspended_since.is_some() => JobState::Suspended,
             (None, Some(_)) => JobState::Running,
             (None, None) => JobState::Pending,
         }
@@ -222,6 +245,7 @@ pub enum JobState {
     Pending,
     Configuring,
     Running,
+    Suspended,
     Completing,
     Completed,
     Cancelled,
@@ -229,6 +253,7 @@ pub enum JobState {
     Timeout,
     NodeFail,
     Deadline,
+    OutOfMemory,
     /// An earlier attempt in the history.
     Requeued,
     SpecialExit,

@@ -23,6 +23,7 @@ mod saved;
 mod step;
 mod time;
 mod units;
+mod usage;
 mod wait;
 
 pub use config::*;
@@ -43,6 +44,7 @@ pub use saved::*;
 pub use step::*;
 pub use time::*;
 pub use units::*;
+pub use usage::*;
 pub use wait::*;
 
 /// Lets serde leave out a field that holds its default.

@@ -22,6 +22,8 @@ pub const MAX_HOST_NAME_BYTES: usize = 255;
 pub const MAX_DEPENDENCIES: usize = 65_536;
 /// Tasks in one job or step.
 pub const MAX_TASKS: u32 = 1 << 20;
+/// Components of a heterogeneous job.
+pub const MAX_COMPONENTS: usize = 128;
 /// CPUs on one node.
 pub const MAX_CPUS_PER_NODE: u32 = 65_535;
 /// Nesting in a `--constraint` expression.

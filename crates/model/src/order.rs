@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Constraint, Dependencies, Gres, Hold, JobId, JobRef, License, MemoryRequest, MiB, NodeCount, NodeName,
-    PartitionName, Refusal, Sharing, StepNumber, TimeLimit, Timestamp,
+    PartitionName, Refusal, SetAside, Sharing, StepNumber, TimeLimit, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub enum JobAction {
         as_user: bool,
     },
     Release,
+    Suspend,
+    Resume,
     Requeue {
         hold: Option<Hold>,
     },
@@ -64,6 +66,7 @@ pub enum JobChange {
     Input(Option<String>),
     Output(Option<String>),
     Error(Option<String>),
+    /// This and `RequiredNodes` shrink a running job.
     Nodes(NodeCount),
     Tasks(u32),
     TasksPerNode(u32),
@@ -78,6 +81,13 @@ pub enum JobChange {
     Constraint(Option<Constraint>),
     Preference(Option<Constraint>),
     GresPerNode(Vec<Gres>),
+    /// The fewest sockets, cores in a socket and threads in a core that a node must have.
+    SocketsPerNode(u32),
+    CoresPerSocket(u32),
+    ThreadsPerCore(u32),
+    SetAside(Option<SetAside>),
+    /// Moves the job ahead of its owner's other waiting jobs.
+    Top,
     Licenses(Vec<License>),
 }
 
@@ -98,6 +108,9 @@ pub enum NodeAction {
     Resume,
     /// Changes the reason of a node that is drained or down.
     Reason(String),
+    /// These hold until the cluster file is next applied.
+    Features(Vec<String>),
+    Weight(u32),
     PowerUp,
     PowerDown(Urgency),
 }

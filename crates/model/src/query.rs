@@ -13,15 +13,17 @@ use crate::{
 /// A job as a user names it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobRef {
-    /// One job, or every task if the id is an array's.
+    /// One job, every task if the id is an array's, or every component if it is a leader's.
     Id(JobId),
+    /// A component of a heterogeneous job, by its leader and offset.
+    Component(JobId, u32),
     Tasks(JobId, IndexSet),
 }
 
 impl JobRef {
     pub fn id(&self) -> JobId {
         match self {
-            Self::Id(id) | Self::Tasks(id, _) => *id,
+            Self::Id(id) | Self::Component(id, _) | Self::Tasks(id, _) => *id,
         }
     }
 
@@ -29,6 +31,11 @@ impl JobRef {
     pub fn select(&self, job: &Arc<Job>) -> Option<Arc<Job>> {
         let (id, wanted) = match self {
             Self::Id(id) => return (job.id == *id || job.family() == *id).then(|| job.clone()),
+            Self::Component(leader, offset) => {
+                let named =
+                    job.component.is_some_and(|part| (part.leader, part.offset) == (*leader, *offset));
+                return named.then(|| job.clone());
+            }
             Self::Tasks(id, wanted) => (id, wanted),
         };
         let array = job.array.as_ref().filter(|array| array.id == *id)?;

@@ -50,6 +50,10 @@ pub enum Refusal {
     JobNotPending,
     JobNotRunning,
     JobFinished,
+    JobSuspended,
+    JobNotSuspended,
+    /// It applies only to a whole heterogeneous job, or to none.
+    WholeJobOnly,
     NotBatch,
     NotArray,
     RequeueDisabled,

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Dependencies, IndexSet, PartitionName, RequestKey, Resources, TimeLimit, Timestamp, is_default};
+use crate::{
+    Dependencies, Gid, IndexSet, PartitionName, RequestKey, Resources, TimeLimit, Timestamp, Uid, is_default,
+};
 
 /// One call of `sbatch` or `srun`, less its script and environment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +17,12 @@ pub struct Submission {
     pub hold: bool,
     /// Refuse the job unless it can start at once.
     pub immediate: bool,
+    /// The further components of a heterogeneous job, which all start together.
+    #[serde(default)]
+    pub components: Vec<JobRequest>,
+    /// Root may submit a job for another user.
+    #[serde(default)]
+    pub run_as: Option<(Uid, Gid)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +57,9 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "is_default")]
     pub survive_node_loss: bool,
     pub warning: Option<WarningSignal>,
+    /// An allocation that lives on with no client, until it is cancelled or runs out of time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unattended: bool,
     pub account: Option<String>,
     pub qos: Option<String>,
     pub wckey: Option<String>,

@@ -48,6 +48,25 @@ pub struct Resources {
     pub preference: Option<Box<Constraint>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gres_per_node: Vec<Gres>,
+    /// For each of `sockets_per_node`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gres_per_socket: Vec<Gres>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gres_per_task: Vec<Gres>,
+    /// Over all the nodes together, each of which gets at least one.
+    pub gpus: Option<Box<Gres>>,
+    pub cpus_per_gpu: Option<u32>,
+    pub tasks_per_gpu: Option<u32>,
+    /// Only CPUs on the sockets of the job's GPUs will do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpus_near_gpus: bool,
+    /// The job takes whole nodes, and leaves this much of each to the system.
+    pub set_aside: Option<SetAside>,
+    /// For `Distribution::Arbitrary`, the node of each task. `required_nodes` holds each of them once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub task_nodes: Vec<NodeName>,
+    /// What the node that runs the batch script must have.
+    pub batch_constraint: Option<Box<Constraint>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub licenses: Vec<License>,
 }
@@ -72,6 +91,13 @@ pub enum MemoryRequest {
     /// Zero asks for all of each node's memory.
     PerNode(MiB),
     PerCpu(MiB),
+    PerGpu(MiB),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum SetAside {
+    Cores(u32),
+    Threads(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -91,6 +117,10 @@ pub enum Distribution {
     Cyclic,
     /// Round robin, this many at a time.
     Plane(u32),
+    /// Each node is filled before the next.
+    Packed,
+    /// As `Resources::task_nodes` says.
+    Arbitrary,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -99,11 +129,43 @@ pub struct License {
     pub count: u32,
 }
 
-/// A condition on each node's features, with the text that it was written as.
+/// A condition on the nodes' features, with the text that it was written as.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Constraint {
     pub text: String,
+    /// What every node must have.
     pub rule: FeatureRule,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mix: Option<NodeMix>,
+}
+
+/// A condition on a job's nodes as a set.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum NodeMix {
+    /// All the nodes meet the same one of these.
+    AllAlike(Vec<FeatureRule>),
+    /// At least this many nodes meet each, and no node counts twice.
+    Counts(Vec<(FeatureRule, u32)>),
+}
+
+impl Constraint {
+    /// Every feature that it names.
+    pub fn features(&self) -> Vec<&str> {
+        let mixed: Vec<&FeatureRule> = match &self.mix {
+            Some(NodeMix::AllAlike(rules)) => rules.iter().collect(),
+            Some(NodeMix::Counts(counts)) => counts.iter().map(|(rule, _)| rule).collect(),
+            None => Vec::new(),
+        };
+        mixed.into_iter().chain([&self.rule]).flat_map(FeatureRule::features).collect()
+    }
+}
+
+impl Resources {
+    /// Every generic resource that is asked for, in whatever way.
+    pub fn all_gres(&self) -> impl Iterator<Item = &Gres> {
+        let lists = [&self.gres_per_node, &self.gres_per_socket, &self.gres_per_task];
+        lists.into_iter().flatten().chain(self.gpus.as_deref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! One attempt of a job: what it was given, and how it ended.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -11,8 +13,11 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     pub partition: PartitionName,
-    /// In the cluster's order. The batch script runs on the first.
+    /// In the cluster's order.
     pub shares: Vec<Share>,
+    /// Where the batch script runs, if not on the first node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch_node: Option<NodeName>,
     /// When its nodes were ready, or while they boot, when they were allocated.
     pub started: Timestamp,
     pub time_limit: TimeLimit,
@@ -35,6 +40,17 @@ pub struct Run {
     /// The highest exit among its numbered steps.
     #[serde(default, skip_serializing_if = "is_default")]
     pub derived_exit: Exit,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next_errand: u32,
+    /// While this is set its processes are stopped, and its CPUs are free for other jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suspended_since: Option<Timestamp>,
+    /// The length of its earlier suspensions, which do not count against its limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended_for: Duration,
+    /// One of its steps ran out of memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub out_of_memory: Option<OutOfMemory>,
 }
 
 impl Run {
@@ -54,9 +70,14 @@ impl Run {
         self.shares.iter().map(|share| share.memory).sum()
     }
 
-    /// When the time limit runs out.
+    /// The node that runs the batch script, or would.
+    pub fn head(&self) -> Option<&Share> {
+        self.shares.iter().find(|share| self.batch_node.as_ref().is_none_or(|node| share.node == *node))
+    }
+
+    /// When the time limit runs out, unless the job is suspended.
     pub fn expires(&self) -> Option<Timestamp> {
-        self.time_limit.duration().map(|limit| self.started + limit)
+        self.time_limit.duration().map(|limit| self.started + limit + self.suspended_for)
     }
 }
 
@@ -75,7 +96,8 @@ pub struct Share {
 pub struct GresGrant {
     /// The kind is the node's own, even if the request named none.
     pub gres: Gres,
-    /// Which of the node's GPUs. Empty for resources that are only counted.
+    /// Which of the node's GPUs, or for shards, the one GPU that they are parts of. Empty for
+    /// resources that are only counted.
     pub devices: IndexSet,
 }
 
@@ -103,11 +125,19 @@ pub enum Outcome {
     Cancelled(Canceller),
     Timeout,
     Deadline,
+    OutOfMemory(OutOfMemory),
     NodeFailed {
         node: NodeName,
         cause: String,
     },
     Requeued,
+}
+
+/// A process was killed for using more memory than it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutOfMemory {
+    pub limit: MiB,
+    pub peak: MiB,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +157,7 @@ impl Outcome {
             Self::Cancelled(_) => JobState::Cancelled,
             Self::Timeout => JobState::Timeout,
             Self::Deadline => JobState::Deadline,
+            Self::OutOfMemory(_) => JobState::OutOfMemory,
             Self::NodeFailed { .. } => JobState::NodeFail,
             Self::Requeued => JobState::Requeued,
         }

@@ -1,13 +1,11 @@
 //! A step: the batch script, or one `srun`, within a run.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Digest, Exit, GresGrant, IndexSet, MiB, NodeName, Outcome, RequestKey, Resources, StepId, TimeLimit,
-    Timestamp, is_default,
+    Digest, Exit, GresGrant, IndexSet, MiB, NodeName, OutOfMemory, Outcome, RequestKey, Resources, StepId,
+    TimeLimit, Timestamp, Usage, is_default,
 };
 
 #[skip_serializing_none]
@@ -21,8 +19,22 @@ pub struct StepRequest {
     pub exact: bool,
     /// Share CPUs and memory with the job's other steps.
     pub overlap: bool,
+    /// Its first node is this far into the job's.
+    pub relative: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub purpose: Purpose,
     pub time_limit: Option<TimeLimit>,
     pub submit_line: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    #[default]
+    Tasks,
+    /// The daemons of an MPI's own launcher: they may use all that the job has, and take none of it.
+    ExternalLauncher,
+    /// The same, for Drover's own work. The step is numbered `StepNumber::Errand`.
+    Errand,
 }
 
 #[skip_serializing_none]
@@ -40,6 +52,7 @@ pub struct Step {
     pub exit: Exit,
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    pub out_of_memory: Option<OutOfMemory>,
     pub ended: Option<StepEnding>,
 }
 
@@ -84,26 +97,6 @@ impl Step {
     }
 }
 
-/// What a step's tasks consumed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    pub user_cpu: Duration,
-    pub system_cpu: Duration,
-    /// The largest resident size of any one task.
-    pub peak_resident_kib: u64,
-}
-
-impl Usage {
-    pub fn merge(self, other: Self) -> Self {
-        Self {
-            user_cpu: self.user_cpu.saturating_add(other.user_cpu),
-            system_cpu: self.system_cpu.saturating_add(other.system_cpu),
-            peak_resident_kib: self.peak_resident_kib.max(other.peak_resident_kib),
-        }
-    }
-}
-
 /// An agent's word that no process of a step is left on its node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StepReport {
@@ -118,6 +111,10 @@ pub struct StepReport {
 pub enum StepResult {
     /// The highest exit among the node's tasks.
     Exited(Exit),
+    /// The same, when some process of the step was killed for its memory.
+    OutOfMemory(Exit, OutOfMemory),
+    /// These processes outlived SIGKILL. The step is written off, and the node takes no more jobs.
+    Unkillable(String),
     /// Nothing ran, for this reason, which is the job's own fault (such as a closed output folder).
     LaunchFailed(String),
     /// The node lost track of the step (such as by the death of its supervisor).

@@ -65,6 +65,13 @@ pub enum Shortfall {
         asked: u64,
         largest: u64,
     },
+    /// The nodes that the job may use hold too few GPUs between them.
+    Gpus {
+        asked: u32,
+        room: u32,
+    },
+    /// Each component of a heterogeneous job fits, but not all at once.
+    Components,
     /// No node has the features, sockets, cores or threads asked for.
     NoSuchNode,
     /// A node that the job names is not in the partition, or cannot hold its part.

@@ -8,6 +8,7 @@ use drover_model::{
     Timestamp, Uid,
 };
 
+use crate::Demand;
 use crate::load::Load;
 
 /// A node's position in the cluster's order. It holds until the cluster is rebuilt.
@@ -170,12 +171,14 @@ impl Cluster {
         }
     }
 
-    /// The first of these that is not to be had now.
-    pub(crate) fn lacking_license<'a>(&self, licenses: &'a [License]) -> Option<&'a License> {
-        licenses.iter().find(|wanted| {
+    /// The first licence of which too few are free.
+    pub(crate) fn lacking_license<'a>(&self, demand: &'a Demand) -> Option<&'a License> {
+        let all = || demand.parts().flat_map(|part| &part.resources.licenses);
+        all().find(|wanted| {
             let owned = self.config.settings.licenses.iter().find(|license| license.name == wanted.name);
             let in_use = self.licenses_in_use.get(&wanted.name).copied().unwrap_or(0);
-            owned.map_or(0, |license| license.count).saturating_sub(in_use) < wanted.count
+            let needed = all().filter(|license| license.name == wanted.name).map(|license| license.count);
+            owned.map_or(0, |license| license.count) < needed.fold(in_use, u32::saturating_add)
         })
     }
 }

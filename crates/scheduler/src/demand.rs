@@ -1,12 +1,12 @@
-//! A job's request under one partition's rules, and what it needs of a single node.
+//! A job's request under one partition's rules.
 
-use drover_model::limits::MAX_TASKS;
 use drover_model::{
-    AllocationUnit, ClusterConfig, Hardware, JobRequest, MemoryRequest, MiB, Partition, PartitionLimit,
-    PartitionName, Resources, Settings, Sharing, TimeLimit, Uid,
+    AllocationUnit, ClusterConfig, Distribution, Hardware, JobRequest, MemoryRequest, MiB, NodeMix,
+    Partition, PartitionLimit, PartitionName, Resources, Sharing, TimeLimit, Uid,
 };
 
-use crate::load::{Load, Users};
+use crate::fit::Portion;
+use crate::gres;
 
 /// Waiting jobs with equal demands stand or fall together, so the scheduler tries only the first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,10 +17,14 @@ pub struct Demand {
     pub time_min: Option<TimeLimit>,
     pub min_nodes: u32,
     pub max_nodes: u32,
+    /// GPUs to deal among the nodes, at least one to each.
+    pub gpus: u32,
     pub exclusive: bool,
     pub exclusive_user: bool,
     /// With the partition's default memory filled in, and node lists sorted.
     pub resources: Resources,
+    /// The other components of a heterogeneous job, which start with this one or not at all.
+    pub companions: Vec<Demand>,
 }
 
 impl Demand {
@@ -31,13 +35,18 @@ impl Demand {
             names.sort();
             names.dedup();
         }
+        if resources.distribution == Some(Distribution::Arbitrary) {
+            resources.task_nodes.sort();
+            resources.tasks = Some(resources.task_nodes.len() as u32);
+        }
+        let gpus = u32::try_from(gres::derive_counts(&mut resources)).unwrap_or(u32::MAX);
         resources.memory = resources.memory.or(partition.default_memory).or(settings.default_memory);
         if let Some(MemoryRequest::PerCpu(limit)) = partition.max_memory.or(settings.max_memory) {
             pay_for_memory_in_cpus(&mut resources, limit);
         }
         let asked = request.time_limit.or(partition.default_time).unwrap_or(partition.max_time);
         let can_shorten = request.time_min.is_some_and(|least| least <= partition.max_time);
-        let (min_nodes, max_nodes) = node_bounds(&resources, partition);
+        let (min_nodes, max_nodes) = node_bounds(&resources, gpus, partition);
         Self {
             partition: partition.name.clone(),
             time_limit: if can_shorten { asked.min(partition.max_time) } else { asked },
@@ -45,11 +54,14 @@ impl Demand {
             time_min: request.time_min,
             min_nodes,
             max_nodes,
+            gpus,
             exclusive: partition.exclusive
+                || resources.set_aside.is_some()
                 || settings.allocation_unit == AllocationUnit::Node
                 || resources.sharing == Some(Sharing::Exclusive),
             exclusive_user: partition.exclusive_user || resources.sharing == Some(Sharing::ExclusiveUser),
             resources,
+            companions: Vec::new(),
         }
     }
 
@@ -67,102 +79,31 @@ impl Demand {
         self.resources.cpus_per_task.unwrap_or(1).max(1)
     }
 
-    /// The fewest and the most tasks that one node may hold.
-    pub(crate) fn tasks_on_a_node(&self) -> (u32, u32) {
-        match (self.resources.tasks, self.resources.tasks_per_node) {
-            (Some(tasks), most) => (1, tasks.min(most.unwrap_or(MAX_TASKS))),
-            (None, each) => (each.unwrap_or(1), each.unwrap_or(1)),
-        }
+    /// This demand and its companions.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.companions)
     }
 
-    /// Whether the hardware is of the right build, however busy it is.
-    pub(crate) fn suits(&self, hardware: &Hardware) -> bool {
-        let (asked, topology) = (&self.resources, hardware.topology);
-        asked.sockets_per_node.is_none_or(|count| topology.sockets >= count)
-            && asked.cores_per_socket.is_none_or(|count| topology.cores_per_socket >= count)
-            && asked.threads_per_core.is_none_or(|count| topology.threads_per_core >= count)
-            && asked.tmp_disk.is_none_or(|size| hardware.tmp_disk >= size)
+    /// Tasks that share a GPU stay together, so a node holds a multiple of this many.
+    pub(crate) fn task_unit(&self) -> u32 {
+        let each = self.resources.tasks_per_gpu.filter(|&each| each > 0);
+        each.filter(|&each| self.resources.tasks.is_some_and(|tasks| tasks % each == 0)).unwrap_or(1)
     }
 
-    /// How many tasks the node can take beside `load`; 0 if it cannot serve the job.
-    pub(crate) fn capacity(&self, settings: &Settings, hardware: &Hardware, load: &Load) -> u32 {
-        let free_cpus = hardware.cpus().saturating_sub(load.cpus);
-        let fits = |tasks| {
-            let (cpus, memory) = self.least_need(settings, hardware, tasks);
-            cpus <= free_cpus && (!settings.track_memory || load.memory + memory <= hardware.memory)
+    /// The least that a node must take to be of any use.
+    pub(crate) fn least_portion(&self) -> Portion {
+        let tasks = if self.resources.tasks.is_some() {
+            self.task_unit()
+        } else {
+            self.resources.tasks_per_node.unwrap_or(1)
         };
-        let (fewest, most) = self.tasks_on_a_node();
-        let by_socket =
-            self.resources.tasks_per_socket.map(|each| each.saturating_mul(hardware.topology.sockets));
-        let most = most.min(by_socket.unwrap_or(most));
-        if free_cpus == 0
-            || most < fewest
-            || !load.welcomes(self.user, self.exclusive, self.exclusive_user)
-            || !self.suits(hardware)
-            || !fits(fewest)
-            || load.pick_gres(hardware, &self.resources.gres_per_node).is_none()
-        {
-            return 0;
-        }
-        let (mut low, mut high) = (fewest, most);
-        while low < high {
-            let middle = high - (high - low) / 2;
-            if fits(middle) { low = middle } else { high = middle - 1 }
-        }
-        low
-    }
-
-    /// The CPUs and memory that this many tasks cannot do without.
-    pub(crate) fn least_need(&self, settings: &Settings, hardware: &Hardware, tasks: u32) -> (u32, MiB) {
-        let asked = &self.resources;
-        let threads = hardware.topology.threads_per_core.max(1);
-        let tasks = if asked.overcommit { 1 } else { tasks };
-        let wanted = tasks.saturating_mul(self.cpus_per_task()).max(asked.min_cpus_per_node.unwrap_or(1));
-        let usable_threads = self.usable_threads(hardware);
-        let cores_for_tasks = asked.tasks_per_core.map_or(0, |each| tasks.div_ceil(each.max(1)));
-        let cores = wanted.div_ceil(usable_threads).max(cores_for_tasks);
-        let socket = hardware.topology.cores_per_socket.max(1);
-        let cpus = match settings.allocation_unit {
-            AllocationUnit::Cpu if usable_threads == threads && cores_for_tasks == 0 => wanted,
-            AllocationUnit::Socket => cores.div_ceil(socket).saturating_mul(socket).saturating_mul(threads),
-            _ => cores.saturating_mul(threads),
-        };
-        (cpus, self.memory_for(hardware, cpus))
-    }
-
-    /// What this many tasks take of a node that has room for them beside `load`.
-    pub(crate) fn need(&self, settings: &Settings, hardware: &Hardware, load: &Load, tasks: u32) -> Load {
-        let (mut cpus, mut memory) = self.least_need(settings, hardware, tasks);
-        let mut gres = load.pick_gres(hardware, &self.resources.gres_per_node).unwrap_or_default();
-        if self.exclusive {
-            cpus = hardware.cpus();
-            memory = self.memory_for(hardware, cpus).min(hardware.memory).max(memory);
-            gres.clone_from(&hardware.gres);
-        }
-        let (exclusive, exclusive_user) = (self.exclusive, self.exclusive_user);
-        Load { cpus, memory, gres, users: Users::One(self.user), exclusive, exclusive_user }
+        Portion { tasks, gpus: self.gpus.min(1) }
     }
 
     /// The request for memory on this hardware, where naming none means the CPUs' share.
     pub fn memory_request(&self, hardware: &Hardware) -> MemoryRequest {
         let share = MiB(hardware.memory.0 / u64::from(hardware.cpus().max(1)));
         self.resources.memory.unwrap_or(MemoryRequest::PerCpu(share))
-    }
-
-    fn memory_for(&self, hardware: &Hardware, cpus: u32) -> MiB {
-        let threads = u64::from(hardware.topology.threads_per_core.max(1));
-        match self.memory_request(hardware) {
-            MemoryRequest::PerNode(MiB::ZERO) | MemoryRequest::PerCpu(MiB::ZERO) => hardware.memory,
-            MemoryRequest::PerNode(memory) => memory,
-            MemoryRequest::PerCpu(memory) => {
-                memory.times(u64::from(cpus) * u64::from(self.usable_threads(hardware)) / threads)
-            }
-        }
-    }
-
-    fn usable_threads(&self, hardware: &Hardware) -> u32 {
-        let threads = hardware.topology.threads_per_core;
-        self.resources.threads_per_core.unwrap_or(threads).min(threads).max(1)
     }
 }
 
@@ -185,21 +126,26 @@ fn pay_for_memory_in_cpus(resources: &mut Resources, limit: MiB) {
     }
 }
 
-fn node_bounds(resources: &Resources, partition: &Partition) -> (u32, u32) {
+fn node_bounds(resources: &Resources, gpus: u32, partition: &Partition) -> (u32, u32) {
     let named = resources.required_nodes.len() as u32;
-    let most_by_tasks = resources.tasks.unwrap_or(u32::MAX);
+    let counted = match resources.constraint.as_ref().and_then(|constraint| constraint.mix.as_ref()) {
+        Some(NodeMix::Counts(counts)) => counts.iter().map(|(_, count)| *count).fold(0, u32::saturating_add),
+        Some(NodeMix::AllAlike(_)) | None => 0,
+    };
     let (min, max) = match (&resources.nodes, resources.tasks) {
-        (Some(count), _) => (count.min.max(named.min(count.max)), count.max),
+        (Some(count), _) => (count.min.max(named.max(counted).min(count.max)), count.max),
         (None, Some(tasks)) => {
             let by_density = resources.tasks_per_node.map_or(1, |most| tasks.div_ceil(most.max(1)));
-            (by_density.max(named.min(tasks)), u32::MAX)
+            (by_density.max(named.max(counted).min(tasks)), u32::MAX)
         }
         (None, None) => {
-            let count = named.max(partition.min_nodes);
-            (count, if resources.spread { u32::MAX } else { count })
+            let count = named.max(counted).max(partition.min_nodes);
+            (count, if resources.spread || gpus > 0 { u32::MAX } else { count })
         }
     };
+    let by_tasks = resources.tasks.map(|tasks| tasks.div_ceil(resources.tasks_per_gpu.unwrap_or(1).max(1)));
+    let ceilings = [by_tasks, Some(gpus).filter(|&gpus| gpus > 0), partition.max_nodes];
     let min = min.max(1);
-    let max = max.min(most_by_tasks).min(partition.max_nodes.unwrap_or(u32::MAX)).max(min);
+    let max = ceilings.into_iter().flatten().fold(max, u32::min).max(min);
     (min.max(partition.min_nodes.min(max)), max)
 }

@@ -5,12 +5,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use drover_model::{
-    Estimate, Hardware, JobId, JobRequest, MemoryRequest, MiB, Misfit, NodeName, Offer, PartitionName,
+    Estimate, Hardware, JobId, JobRequest, MemoryRequest, MiB, Misfit, NodeName, Offer, PartitionName, SHARD,
     Shortfall, Uid, Wait,
 };
 
+use crate::fit::{Fit, Portion};
+use crate::load::Load;
 use crate::place::{Emptied, Ideal, eligible, place, required_count, seats};
-use crate::{Cluster, Demand, Queue, Readiness};
+use crate::{Cluster, Demand, Queue, Readiness, gres};
 
 /// Why the demand would not fit its partition even with every node free and in service.
 pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Option<Misfit> {
@@ -61,19 +63,19 @@ fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
     if let Some(name) = required.iter().find(|&name| !seated(name)) {
         return Shortfall::RequiredNode(name.clone());
     }
-    let mut capacities: Vec<u32> = seats.iter().map(|seat| seat.capacity).collect();
-    capacities.sort_unstable();
-    let room = capacities
-        .iter()
-        .rev()
-        .take(demand.max_nodes as usize)
-        .fold(0, |sum, &each| each.saturating_add(sum));
+    let room = |amount: fn(&Portion) -> u32| {
+        let mut amounts: Vec<u32> = seats.iter().map(|seat| amount(&seat.capacity)).collect();
+        amounts.sort_unstable();
+        amounts.into_iter().rev().take(demand.max_nodes as usize).fold(0, u32::saturating_add)
+    };
+    let (tasks, gpus) = (room(|portion| portion.tasks), room(|portion| portion.gpus));
     match (seats.len() as u32, resources.tasks) {
-        (0, _) => Shortfall::NoSuchNode,
-        (suitable, Some(asked)) if suitable >= demand.min_nodes && room < asked => {
-            Shortfall::Tasks { asked, room }
+        (suitable @ 1.., _) if suitable < demand.min_nodes => {
+            Shortfall::Nodes { asked: demand.min_nodes, suitable }
         }
-        (suitable, _) => Shortfall::Nodes { asked: demand.min_nodes, suitable },
+        (1.., Some(asked)) if tasks < asked => Shortfall::Tasks { asked, room: tasks },
+        (1.., _) if gpus < demand.gpus => Shortfall::Gpus { asked: demand.gpus, room: gpus },
+        _ => Shortfall::NoSuchNode,
     }
 }
 
@@ -87,7 +89,8 @@ fn shortfall_of_one_node(cluster: &Cluster, demand: &Demand) -> Option<Shortfall
             .max_by_key(|(hardware, _)| amount(hardware))
             .map(|(hardware, on)| (*hardware, on.clone()))
     };
-    let need = |hardware| demand.least_need(settings, hardware, demand.tasks_on_a_node().0);
+    let (least, load) = (demand.least_portion(), &Load::default());
+    let need = |hardware| Fit { demand, settings, hardware, load }.least_need(least);
 
     let (hardware, on) = largest(|hardware| hardware.cpus().into())?;
     if need(hardware).0 > hardware.cpus() {
@@ -101,9 +104,18 @@ fn shortfall_of_one_node(cluster: &Cluster, demand: &Demand) -> Option<Shortfall
     if let Some(asked) = demand.resources.tmp_disk.filter(|&asked| asked > hardware.tmp_disk) {
         return Some(Shortfall::TmpDisk { asked, largest: hardware.tmp_disk, on });
     }
-    demand.resources.gres_per_node.iter().find_map(|wanted| {
+    gres::wanted(&demand.resources, least.tasks, least.gpus.into()).iter().find_map(|wanted| {
         let count = |hardware: &Hardware| {
-            hardware.gres.iter().filter(|offer| offer.serves(wanted)).map(|offer| offer.count).sum()
+            let stock = gres::stock(hardware);
+            let counts = stock.iter().filter(|offer| offer.gres.serves(wanted)).map(|offer| offer.gres.count);
+            counts.fold(
+                0,
+                if wanted.name == SHARD && !settings.shards_span_gpus {
+                    u64::max
+                } else {
+                    u64::saturating_add
+                },
+            )
         };
         let largest: u64 = offers.iter().map(|(hardware, _)| count(hardware)).max()?;
         let name = wanted.kind.as_ref().map_or(wanted.name.clone(), |kind| format!("{}:{kind}", wanted.name));
@@ -130,9 +142,28 @@ pub fn estimate(
         }
         _ => demand.min_nodes,
     };
+    let widest_gpus =
+        cluster.members(partition).iter().filter(|_| demand.gpus > 1 && resources.nodes.is_none());
+    let widest_gpus =
+        widest_gpus.map(|&index| cluster.host(index).node.hardware.gpus()).max().filter(|&gpus| gpus > 0);
+    let nodes = nodes.max(
+        widest_gpus.map_or(0, |gpus| u64::from(demand.gpus).div_ceil(gpus) as u32).min(demand.max_nodes),
+    );
     let tasks = resources.tasks.unwrap_or(nodes.saturating_mul(resources.tasks_per_node.unwrap_or(1)));
     let cpus = if resources.overcommit { nodes } else { tasks }.saturating_mul(demand.cpus_per_task());
+    let on_each =
+        gres::gpus_in(&gres::wanted(resources, tasks.div_ceil(nodes), 0)).saturating_mul(nodes.into());
+    let gpus = if resources.gpus.is_some() {
+        gres::gpus_in(resources.gpus.as_deref())
+    } else if resources.gres_per_task.is_empty() {
+        on_each
+    } else {
+        gres::gpus_in(&resources.gres_per_task).saturating_mul(tasks.into())
+    };
+    let for_gpus = gpus.saturating_mul(resources.cpus_per_gpu.unwrap_or(0).into());
+    let cpus = cpus.max(u32::try_from(for_gpus).unwrap_or(u32::MAX));
     Some(Estimate {
+        gpus,
         nodes,
         tasks,
         cpus: cpus.max(nodes.saturating_mul(resources.min_cpus_per_node.unwrap_or(1))),
@@ -183,7 +214,7 @@ impl<'a> Explainer<'a> {
         let cluster = self.cluster;
         self.obstacles.entry(Arc::as_ptr(demand)).or_insert_with(|| {
             if place(cluster, demand, &Emptied).is_some() {
-                let license = cluster.lacking_license(&demand.resources.licenses)?;
+                let license = cluster.lacking_license(demand)?;
                 return Some(Obstacle::Other(Wait::Licenses(license.name.clone())));
             }
             let Some(seats) = place(cluster, demand, &Ideal) else { return Some(Obstacle::Misfit(None)) };

@@ -3,10 +3,14 @@
 //! Nothing here changes the cluster. Starting jobs, booting nodes, refusing a submission, `why`
 //! and `squeue --start` all go through `place`, so they cannot disagree.
 
+mod choose;
 mod cluster;
+mod deal;
 mod demand;
 mod explain;
+mod fit;
 mod grant;
+mod gres;
 mod load;
 mod pass;
 mod place;

@@ -1,15 +1,17 @@
-//! How much of a node is taken, in counts. Which CPUs and devices is settled only at a start.
+//! How much of a node is taken.
 
-use drover_model::{Gres, Hardware, MiB, Uid};
+use drover_model::{GPU, GresGrant, IndexSet, MiB, SHARD, Uid};
 
 use crate::Tenant;
 
+/// The counts decide what fits. Particular CPUs and GPUs are known only for jobs that have started.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Load {
     pub cpus: u32,
+    pub cpu_ids: IndexSet,
     pub memory: MiB,
-    /// By the node's own names and kinds.
-    pub gres: Vec<Gres>,
+    /// By the node's own names and kinds. Shards have an entry for each GPU that they are parts of.
+    pub gres: Vec<GresGrant>,
     pub users: Users,
     pub exclusive: bool,
     pub exclusive_user: bool,
@@ -46,14 +48,27 @@ impl Load {
     }
 
     pub fn add_tenant(&mut self, tenant: &Tenant) {
+        let share = &tenant.share;
+        self.cpu_ids.insert_all(&share.cpus);
         self.add(&Self {
-            cpus: tenant.share.cpus.len(),
-            memory: tenant.share.memory,
-            gres: tenant.share.gres.iter().map(|grant| grant.gres.clone()).collect(),
+            cpus: share.cpus.len(),
+            cpu_ids: IndexSet::default(),
+            memory: share.memory,
+            gres: share.gres.clone(),
             users: Users::One(tenant.user),
             exclusive: tenant.exclusive,
             exclusive_user: tenant.exclusive_user,
         });
+    }
+
+    /// The same amounts of no CPUs or GPUs in particular, as befits a plan.
+    pub fn unpinned(mut self) -> Self {
+        self.cpu_ids = IndexSet::default();
+        self.gres
+            .iter_mut()
+            .filter(|held| held.gres.name == GPU)
+            .for_each(|held| held.devices = IndexSet::default());
+        self
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -67,13 +82,9 @@ impl Load {
 
     fn combine(&mut self, other: &Self, join: fn(u64, u64) -> u64) {
         self.cpus = u32::try_from(join(self.cpus.into(), other.cpus.into())).unwrap_or(u32::MAX);
+        self.cpu_ids.insert_all(&other.cpu_ids);
         self.memory = MiB(join(self.memory.0, other.memory.0));
-        for theirs in &other.gres {
-            match self.gres.iter_mut().find(|ours| ours.name == theirs.name && ours.kind == theirs.kind) {
-                Some(ours) => ours.count = join(ours.count, theirs.count),
-                None => self.gres.push(theirs.clone()),
-            }
-        }
+        other.gres.iter().for_each(|theirs| join_grant(&mut self.gres, theirs, join));
         self.users = self.users.with(other.users);
         self.exclusive |= other.exclusive;
         self.exclusive_user |= other.exclusive_user;
@@ -87,29 +98,21 @@ impl Load {
             users => users == Users::One(user) || !(self.exclusive_user || exclusive_user),
         }
     }
+}
 
-    /// Picks `wanted` from what `hardware` has free. Typed requests choose first.
-    pub fn pick_gres(&self, hardware: &Hardware, wanted: &[Gres]) -> Option<Vec<Gres>> {
-        let mut picked = Self::default();
-        let (typed, untyped) = (|gres: &&Gres| gres.kind.is_some(), |gres: &&Gres| gres.kind.is_none());
-        for request in wanted.iter().filter(typed).chain(wanted.iter().filter(untyped)) {
-            let mut missing = request.count;
-            for offer in hardware.gres.iter().filter(|offer| offer.serves(request)) {
-                let count = offer.count.saturating_sub(self.count(offer) + picked.count(offer)).min(missing);
-                if count > 0 {
-                    picked.add(&Self { gres: vec![Gres { count, ..offer.clone() }], ..Self::default() });
-                    missing -= count;
-                }
-            }
-            if missing > 0 {
-                return None;
-            }
+/// Whether two grants draw on the same stock.
+pub(crate) fn same_stock(a: &GresGrant, b: &GresGrant) -> bool {
+    a.gres.name == b.gres.name
+        && a.gres.kind == b.gres.kind
+        && (a.gres.name != SHARD || a.devices == b.devices)
+}
+
+pub(crate) fn join_grant(grants: &mut Vec<GresGrant>, other: &GresGrant, join: fn(u64, u64) -> u64) {
+    match grants.iter_mut().find(|grant| same_stock(grant, other)) {
+        Some(grant) => {
+            grant.gres.count = join(grant.gres.count, other.gres.count);
+            grant.devices.insert_all(&other.devices);
         }
-        Some(picked.gres)
-    }
-
-    fn count(&self, offer: &Gres) -> u64 {
-        let taken = self.gres.iter().find(|gres| gres.name == offer.name && gres.kind == offer.kind);
-        taken.map_or(0, |gres| gres.count)
+        None => grants.push(other.clone()),
     }
 }

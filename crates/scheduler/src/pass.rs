@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use drover_model::{JobId, MemoryRequest, PartitionName, TimeLimit, Timestamp};
+use drover_model::{JobId, PartitionName, TimeLimit, Timestamp};
 
-use crate::grant::grant;
+use crate::grant::grants;
 use crate::place::{Emptied, Present, Seat, place};
 use crate::plan::Plan;
 use crate::replace::after_replacement;
@@ -19,7 +19,6 @@ pub struct Start {
     pub grants: Vec<Grant>,
     /// Below the demand's if the job accepts less in order to start sooner.
     pub time_limit: TimeLimit,
-    pub memory: MemoryRequest,
     pub backfilled: bool,
 }
 
@@ -48,9 +47,7 @@ impl Pass {
             if self.closed.len() == cluster.config.partitions.len() {
                 return None;
             }
-            if self.closed.contains(&demand.partition)
-                || cluster.lacking_license(&demand.resources.licenses).is_some()
-            {
+            if self.closed.contains(&demand.partition) || cluster.lacking_license(demand).is_some() {
                 continue;
             }
             let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };
@@ -58,9 +55,8 @@ impl Pass {
             return Some(Start {
                 job: rank.job,
                 demand: demand.clone(),
-                grants: seats.iter().map(|seat| grant(cluster, demand, seat)).collect(),
+                grants: grants(cluster, demand, &seats),
                 time_limit,
-                memory: demand.memory_request(seats.first()?.hardware(cluster)),
                 backfilled: !self.plan.is_empty(),
             });
         }

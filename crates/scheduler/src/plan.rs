@@ -1,5 +1,6 @@
 //! The future as the scheduler expects it: when running jobs end, and when waiting ones start.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use drover_model::{Forecast, JobId, PartitionName, TimeLimit, Timestamp};
 
 use crate::load::Load;
-use crate::place::{Emptied, Outlook, Present, Seat, place};
+use crate::place::{Emptied, Outlook, Present, Seat, needs, place};
 use crate::replace::after_replacement;
 use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank, Readiness, Tenant};
 
@@ -49,14 +50,13 @@ pub(crate) struct Window<'a> {
 }
 
 impl Outlook for Window<'_> {
-    fn load(&self, index: HostIndex, host: &Host) -> Load {
+    fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let tenants_at = |moment| {
             if moment <= self.plan.now {
                 return Present.load(index, host);
             }
-            Load::of(
-                host.tenants().iter().map(Arc::as_ref).filter(|tenant| self.plan.end_of(tenant) > moment),
-            )
+            let staying = host.tenants().iter().filter(|tenant| self.plan.end_of(tenant) > moment);
+            Cow::Owned(Load::of(staying.map(Arc::as_ref)))
         };
         let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
         // Load rises only when a booking begins.
@@ -66,10 +66,10 @@ impl Outlook for Window<'_> {
         for moment in rises.chain([self.from]) {
             let mut load = tenants_at(moment);
             let current = bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
-            current.for_each(|booking| load.add(&booking.load));
+            current.for_each(|booking| load.to_mut().add(&booking.load));
             peak.cover(&load);
         }
-        peak
+        Cow::Owned(peak)
     }
 }
 
@@ -137,7 +137,7 @@ impl Plan {
     fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
-            None if cluster.lacking_license(&demand.resources.licenses).is_some() => None,
+            None if cluster.lacking_license(demand).is_some() => None,
             None if place(cluster, demand, &Emptied).is_some() => Some(self.now),
             None => {
                 self.set_aside(cluster, demand);
@@ -148,15 +148,14 @@ impl Plan {
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
         let (start, seats) = found?;
         let window = self.window(start, demand.time_limit);
-        let (until, settings) = (window.until, &cluster.config.settings);
-        let need = |seat: &Seat| {
-            let beside = window.load(seat.host, cluster.host(seat.host));
-            demand.need(settings, seat.hardware(cluster), &beside, seat.tasks)
-        };
-        let loads: Vec<Load> = seats.iter().map(need).collect();
+        let (until, loads) = (window.until, needs(cluster, demand, &seats, &window));
         let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         for (seat, load) in seats.iter().zip(loads) {
-            self.bookings.entry(seat.host).or_default().push(Booking { from: start, until, load });
+            self.bookings.entry(seat.host).or_default().push(Booking {
+                from: start,
+                until,
+                load: load.unpinned(),
+            });
         }
         let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
         Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus })
@@ -169,7 +168,7 @@ impl Plan {
         floor: Timestamp,
     ) -> Option<(Timestamp, Vec<Seat>)> {
         let mut moments = vec![floor];
-        for &index in cluster.members(&demand.partition) {
+        for &index in demand.parts().flat_map(|part| cluster.members(&part.partition)) {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));

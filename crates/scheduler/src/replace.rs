@@ -1,5 +1,6 @@
 //! Makes way for a job that needs other machines than those that its pool's nodes now are.
 
+use std::borrow::Cow;
 use std::ops::Bound;
 
 use drover_model::Partition;
@@ -16,16 +17,16 @@ struct Replaced {
 impl Outlook for Replaced {
     const AT_BEST: bool = true;
 
-    fn load(&self, _: HostIndex, host: &Host) -> Load {
+    fn load<'a>(&self, _: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let node = &host.node;
         let in_service = match node.pool {
             Some(_) => node.drain.is_none() && node.down.is_none(),
             None => host.readiness != Readiness::Unavailable,
         };
         if in_service && (host.tenants().is_empty() || !self.only_idle) {
-            Load::default()
+            Cow::default()
         } else {
-            Load::full()
+            Cow::Owned(Load::full())
         }
     }
 }
@@ -52,7 +53,7 @@ pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
         let heads = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
         heads
             .filter(|demand| demand.partition == partition.name)
-            .filter(|demand| cluster.lacking_license(&demand.resources.licenses).is_none())
+            .filter(|demand| cluster.lacking_license(demand).is_none())
             .find_map(|demand| {
                 place(cluster, demand, &Emptied).or_else(|| after_replacement(cluster, demand))
             })

@@ -1,202 +1,287 @@
 //! Places a step within its job's allocation.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
 use drover_model::limits::MAX_TASKS;
 use drover_model::{
-    Distribution, Gres, GresGrant, IndexSet, MemoryRequest, MiB, Refusal, Share, Step, StepExcess,
-    StepRequest, StepShare,
+    Distribution, GresGrant, IndexSet, MemoryRequest, MiB, NodeName, Purpose, Refusal, Resources, Share,
+    Step, StepExcess, StepRequest, StepShare,
 };
 
-use crate::place::deal_evenly;
+use crate::fit::{Portion, greatest};
+use crate::{Cluster, deal, gres};
 
 /// The step's part of each node that it uses. `Busy` means that it would fit once `others` end.
 pub fn lay_out_step(
+    cluster: &Cluster,
     shares: &[Share],
     others: &[&Step],
     request: &StepRequest,
 ) -> Result<Vec<StepShare>, Refusal> {
-    let alone = lay_out(shares.to_vec(), shares, request).map_err(Refusal::StepExceedsJob)?;
-    if request.overlap || others.is_empty() {
+    let wish = Wish::new(request);
+    let nodes = |others: &[&Step]| {
+        let mut held: BTreeMap<&NodeName, Vec<(&StepRequest, &StepShare)>> = BTreeMap::new();
+        for step in others {
+            let Some(request) =
+                step.launcher.as_ref().map(|launcher| &launcher.request).filter(|request| !overlaps(request))
+            else {
+                continue;
+            };
+            step.shares
+                .iter()
+                .filter(|share| !share.done)
+                .for_each(|share| held.entry(&share.node).or_default().push((request, share)));
+        }
+        let nodes = shares.iter().enumerate().skip(request.relative.unwrap_or(0) as usize).filter_map(
+            |(position, share)| {
+                let node = &cluster.host(cluster.find(&share.node)?).node;
+                let suits = request
+                    .resources
+                    .constraint
+                    .as_ref()
+                    .is_none_or(|constraint| constraint.rule.admits(&node.features));
+                let free = unused(share, held.get(&share.node).map_or(&[], Vec::as_slice));
+                let threads = node.hardware.topology.threads_per_core.max(1);
+                suits.then(|| Node {
+                    position,
+                    is_whole: free.cpus == share.cpus,
+                    free,
+                    threads,
+                    capacity: Portion::default(),
+                })
+            },
+        );
+        nodes.collect()
+    };
+    let alone = wish.lay_out(nodes(&[])).map_err(Refusal::StepExceedsJob)?;
+    if overlaps(request) || others.iter().all(|step| step.launcher.is_none()) {
         return Ok(alone);
     }
-    lay_out(shares.iter().map(|share| unused(share, others)).collect(), shares, request)
-        .map_err(|_| Refusal::Busy)
+    wish.lay_out(nodes(others)).map_err(|_| Refusal::Busy)
 }
 
-/// What is left of a share beside the steps that do not overlap. A step holds memory and devices
-/// only if it asked for them.
-fn unused(share: &Share, steps: &[&Step]) -> Share {
+fn overlaps(request: &StepRequest) -> bool {
+    request.overlap || request.purpose != Purpose::Tasks
+}
+
+/// What is left of a share beside other steps. A step holds memory and devices only if it asked for them.
+fn unused(share: &Share, held: &[(&StepRequest, &StepShare)]) -> Share {
     let mut left = share.clone();
-    for step in steps {
-        let Some(request) = step.launcher.as_ref().map(|launcher| &launcher.request) else { continue };
-        let Some(held) = step.shares.iter().find(|held| held.node == share.node && !held.done) else {
-            continue;
-        };
-        if request.overlap {
-            continue;
-        }
+    for (request, held) in held {
         left.cpus.remove_all(&held.cpus);
         if request.resources.memory.is_some_and(|memory| memory != MemoryRequest::PerNode(MiB::ZERO)) {
             left.memory = left.memory - held.memory;
         }
-        for taken in held.gres.iter().filter(|_| !request.resources.gres_per_node.is_empty()) {
-            if let Some(grant) = left.gres.iter_mut().find(|grant| grant.gres.serves(&taken.gres)) {
-                grant.gres.count = grant.gres.count.saturating_sub(taken.gres.count);
-                grant.devices.remove_all(&taken.devices);
-            }
+        if asks_for_gres(&request.resources) {
+            left.gres = gres::subtract(left.gres, &held.gres);
         }
     }
     left
 }
 
-fn lay_out(free: Vec<Share>, whole: &[Share], request: &StepRequest) -> Result<Vec<StepShare>, StepExcess> {
-    let asked = &request.resources;
-    let named = |share: &Share| asked.required_nodes.contains(&share.node);
-    let mut nodes: Vec<(usize, Share)> = free.into_iter().enumerate().collect();
-    nodes.retain(|(_, share)| !asked.excluded_nodes.contains(&share.node));
-    let required = nodes.iter().filter(|(_, share)| named(share)).count();
-    if nodes.is_empty()
-        || asked.required_nodes.iter().any(|name| nodes.iter().all(|(_, share)| share.node != *name))
-    {
-        return Err(StepExcess::NodeList);
-    }
-    let (min, max) = match &asked.nodes {
-        Some(count) => (count.min as usize, count.max as usize),
-        None if required > 0 && asked.tasks.is_none() => (required, required),
-        None if asked.tasks.is_none() => (nodes.len(), nodes.len()),
-        None => (1, nodes.len()),
-    };
-    let max = max.min(asked.tasks.map_or(max, |tasks| tasks as usize));
-    if min > nodes.len() || max == 0 {
-        return Err(StepExcess::Nodes);
-    }
-    if required > max {
-        nodes.retain(|(_, share)| named(share));
-    }
+fn asks_for_gres(resources: &Resources) -> bool {
+    resources.all_gres().next().is_some() || resources.tasks_per_gpu.is_some()
+}
 
-    let mut excess = StepExcess::Cpus;
-    let mut usable = Vec::new();
-    for (position, share) in nodes {
-        match capacity(&share, &whole[position], request) {
-            Ok(capacity) => usable.push((position, share, capacity)),
-            Err(lack) if named(&share) && required <= max => return Err(lack),
-            Err(lack) => excess = lack,
+struct Node {
+    position: usize,
+    free: Share,
+    /// No other step has any of the job's CPUs here.
+    is_whole: bool,
+    threads: u32,
+    capacity: Portion,
+}
+
+/// A step's request, with what it implies filled in.
+struct Wish {
+    asked: Resources,
+    exact: bool,
+    gpus: u32,
+}
+
+impl Wish {
+    fn new(request: &StepRequest) -> Self {
+        let mut asked = request.resources.clone();
+        if request.purpose != Purpose::Tasks {
+            let Resources { nodes, tasks, required_nodes, excluded_nodes, .. } = asked;
+            asked = Resources {
+                nodes,
+                tasks,
+                required_nodes,
+                excluded_nodes,
+                overcommit: true,
+                ..Resources::default()
+            };
+            return Self { asked, exact: false, gpus: 0 };
         }
-    }
-    let tasks = u64::from(asked.tasks.unwrap_or(0));
-    let room = |nodes: &[(usize, Share, u32)]| nodes.iter().map(|node| u64::from(node.2)).sum::<u64>();
-    let mut count = max.min(usable.len());
-    usable.sort_by_key(|(_, share, _)| !named(share));
-    if asked.nodes.is_none() && (1..=count).contains(&required) && room(&usable[..required]) >= tasks {
-        count = required;
-    }
-    if room(&usable[..count]) < tasks {
-        usable.sort_by_key(|(_, share, capacity)| (!named(share), std::cmp::Reverse(*capacity)));
-    }
-    usable.truncate(count);
-    if count < min.min(max).max(1) || room(&usable) < tasks {
-        return Err(excess);
-    }
-    usable.sort_by_key(|node| node.0);
-
-    let capacities: Vec<u32> = usable.iter().map(|node| node.2).collect();
-    let counts = asked.tasks.map_or_else(|| capacities.clone(), |tasks| deal_evenly(tasks, &capacities));
-    if counts.iter().map(|&count| u64::from(count)).sum::<u64>() > MAX_TASKS.into() {
-        return Err(StepExcess::Cpus);
-    }
-    let ranks = deal_ranks(&counts, asked.distribution.unwrap_or(Distribution::Block));
-    Ok(usable.iter().zip(ranks).map(|((_, share, _), ranks)| take(share, ranks, request)).collect())
-}
-
-/// `--cpus-per-task` says how many CPUs are wanted, so it implies `--exact`.
-fn is_exact(request: &StepRequest) -> bool {
-    request.exact || request.resources.cpus_per_task.is_some()
-}
-
-/// How many of the step's tasks fit in what is free of a share.
-fn capacity(free: &Share, whole: &Share, request: &StepRequest) -> Result<u32, StepExcess> {
-    let asked = &request.resources;
-    let each = asked.cpus_per_task.unwrap_or(1).max(1);
-    let (fewest, most) = match (asked.tasks, asked.tasks_per_node) {
-        (Some(tasks), most) => (1, most.unwrap_or(tasks)),
-        (None, each) => (each.unwrap_or(1), each.unwrap_or(1)),
-    };
-    let by_cpus = if asked.overcommit && !free.cpus.is_empty() { most } else { free.cpus.len() / each };
-    if by_cpus < fewest.max(1) || (!is_exact(request) && free.cpus != whole.cpus) {
-        return Err(StepExcess::Cpus);
-    }
-    let by_memory = match asked.memory {
-        Some(MemoryRequest::PerNode(memory)) if memory > free.memory => 0,
-        Some(MemoryRequest::PerCpu(memory)) if memory > MiB::ZERO && !asked.overcommit => {
-            u32::try_from(free.memory.0 / memory.times(each.into()).0).unwrap_or(u32::MAX)
+        if asked.distribution == Some(Distribution::Arbitrary) {
+            asked.tasks = Some(asked.task_nodes.len() as u32);
         }
-        _ => most,
-    };
-    if by_memory < fewest {
-        return Err(StepExcess::Memory);
+        let gpus = u32::try_from(gres::derive_counts(&mut asked)).unwrap_or(u32::MAX);
+        Self { exact: request.exact || asked.cpus_per_gpu.is_some(), asked, gpus }
     }
-    take_gres(&free.gres, &asked.gres_per_node).ok_or(StepExcess::Gres)?;
-    Ok(most.min(by_cpus).min(by_memory))
-}
 
-fn take(free: &Share, ranks: IndexSet, request: &StepRequest) -> StepShare {
-    let asked = &request.resources;
-    let wanted = ranks.len().saturating_mul(asked.cpus_per_task.unwrap_or(1));
-    let cpus: IndexSet =
-        if is_exact(request) { free.cpus.iter().take(wanted as usize).collect() } else { free.cpus.clone() };
-    let memory = match asked.memory {
-        Some(MemoryRequest::PerNode(memory)) if memory > MiB::ZERO => memory,
-        Some(MemoryRequest::PerCpu(memory)) if memory > MiB::ZERO => {
-            memory.times(cpus.len().into()).min(free.memory)
+    fn lay_out(&self, nodes: Vec<Node>) -> Result<Vec<StepShare>, StepExcess> {
+        let asked = &self.asked;
+        let nodes = self.choose(nodes)?;
+        let capacities =
+            |amount: fn(&Portion) -> u32| nodes.iter().map(|node| amount(&node.capacity)).collect::<Vec<_>>();
+        let counts = match (asked.tasks, asked.distribution) {
+            (None, _) => capacities(|portion| portion.tasks),
+            (Some(tasks), Some(Distribution::Packed)) => {
+                deal::in_order(tasks, &capacities(|portion| portion.tasks))
+            }
+            (Some(tasks), _) => deal::evenly(tasks, &capacities(|portion| portion.tasks)),
+        };
+        if counts.iter().map(|&count| u64::from(count)).sum::<u64>() > MAX_TASKS.into() {
+            return Err(StepExcess::Cpus);
         }
-        _ => free.memory,
-    };
-    let gres = take_gres(&free.gres, &asked.gres_per_node).unwrap_or_default();
-    StepShare { node: free.node.clone(), ranks, cpus, memory, gres, done: false }
-}
-
-/// A step that names no generic resource gets all of its job's.
-fn take_gres(free: &[GresGrant], wanted: &[Gres]) -> Option<Vec<GresGrant>> {
-    if wanted.is_empty() {
-        return Some(free.to_vec());
+        let ranks = match asked.distribution {
+            Some(Distribution::Arbitrary) => {
+                let mut ranks: BTreeMap<&NodeName, IndexSet> = BTreeMap::new();
+                asked
+                    .task_nodes
+                    .iter()
+                    .zip(0..)
+                    .for_each(|(name, rank)| ranks.entry(name).or_default().insert(rank));
+                nodes
+                    .iter()
+                    .map(|node| ranks.remove(&node.free.node).ok_or(StepExcess::NodeList))
+                    .collect::<Result<_, _>>()?
+            }
+            Some(Distribution::Cyclic) => deal::ranks(&counts, 1),
+            Some(Distribution::Plane(size)) => deal::ranks(&counts, size),
+            Some(Distribution::Block | Distribution::Packed) | None => deal::ranks(&counts, u32::MAX),
+        };
+        let gpus = deal::evenly(self.gpus, &capacities(|portion| portion.gpus));
+        let shares = nodes.iter().zip(ranks).zip(gpus).map(|((node, ranks), gpus): ((_, IndexSet), _)| {
+            let (cpus, memory, gres) = self.take(node, Portion { tasks: ranks.len(), gpus })?;
+            Ok(StepShare {
+                node: node.free.node.clone(),
+                ranks,
+                cpus: node.free.cpus.lowest(cpus),
+                memory,
+                gres,
+                done: false,
+            })
+        });
+        shares.collect()
     }
-    let (mut free, mut taken) = (free.to_vec(), Vec::new());
-    for request in wanted {
-        let mut missing = request.count;
-        for grant in free.iter_mut().filter(|grant| grant.gres.serves(request)) {
-            let count = grant.gres.count.min(missing);
-            if count > 0 {
-                let devices: IndexSet = grant.devices.iter().take(count as usize).collect();
-                grant.devices.remove_all(&devices);
-                grant.gres.count -= count;
-                missing -= count;
-                taken.push(GresGrant { gres: Gres { count, ..grant.gres.clone() }, devices });
+
+    /// As many of the job's nodes as the step can use, those that it names first.
+    fn choose(&self, mut nodes: Vec<Node>) -> Result<Vec<Node>, StepExcess> {
+        let asked = &self.asked;
+        let (required, excluded): (BTreeSet<_>, BTreeSet<_>) =
+            (asked.required_nodes.iter().collect(), asked.excluded_nodes.iter().collect());
+        let named = |node: &Node| required.contains(&node.free.node);
+        nodes.retain(|node| !excluded.contains(&node.free.node));
+        if nodes.is_empty() || nodes.iter().filter(|node| named(node)).count() < required.len() {
+            return Err(StepExcess::NodeList);
+        }
+        let (min, max) = match (&asked.nodes, asked.tasks) {
+            (Some(count), _) => (count.min as usize, count.max as usize),
+            (None, None) if !required.is_empty() => (required.len(), required.len()),
+            (None, None) if self.gpus == 0 => (nodes.len(), nodes.len()),
+            (None, _) => (1, nodes.len()),
+        };
+        let max = [asked.tasks, Some(self.gpus).filter(|&gpus| gpus > 0)]
+            .into_iter()
+            .flatten()
+            .fold(max, |max, most| max.min(most as usize));
+        if min > nodes.len() {
+            return Err(StepExcess::Nodes);
+        }
+        let is_menu = required.len() > max;
+        nodes.retain(|node| !is_menu || named(node));
+
+        let (mut excess, mut usable) =
+            (if self.gpus > 0 { StepExcess::Gres } else { StepExcess::Cpus }, Vec::new());
+        for node in nodes {
+            match self.capacity(&node) {
+                Ok(capacity) => usable.push(Node { capacity, ..node }),
+                Err(lack) if named(&node) && !is_menu => return Err(lack),
+                Err(lack) => excess = lack,
             }
         }
-        if missing > 0 {
-            return None;
+        let enough = |nodes: &[Node]| {
+            let sum = |amount: fn(&Portion) -> u32| {
+                nodes.iter().map(|node| amount(&node.capacity)).fold(0, u32::saturating_add)
+            };
+            sum(|portion| portion.tasks) >= asked.tasks.unwrap_or(0)
+                && sum(|portion| portion.gpus) >= self.gpus
+        };
+        let mut count = max.min(usable.len());
+        usable.sort_by_key(|node| !named(node));
+        if asked.nodes.is_none() && (1..=count).contains(&required.len()) && enough(&usable[..required.len()])
+        {
+            count = required.len();
         }
+        if !enough(&usable[..count]) {
+            usable.sort_by_key(|node| Reverse((named(node), node.capacity.gpus, node.capacity.tasks)));
+        }
+        usable.truncate(count);
+        if count < min.min(max).max(1) || !enough(&usable) {
+            return Err(excess);
+        }
+        usable.sort_by_key(|node| node.position);
+        Ok(usable)
     }
-    Some(taken)
-}
 
-fn deal_ranks(counts: &[u32], distribution: Distribution) -> Vec<IndexSet> {
-    let batch = match distribution {
-        Distribution::Block => u32::MAX,
-        Distribution::Cyclic => 1,
-        Distribution::Plane(size) => size.max(1),
-    };
-    let mut ranks = vec![IndexSet::default(); counts.len()];
-    let mut open: Vec<(usize, u32)> =
-        counts.iter().copied().enumerate().filter(|(_, left)| *left > 0).collect();
-    let mut next = 0;
-    while !open.is_empty() {
-        for (node, left) in &mut open {
-            let dealt = batch.min(*left);
-            ranks[*node].insert_range(next..=next + dealt - 1);
-            next += dealt;
-            *left -= dealt;
-        }
-        open.retain(|(_, left)| *left > 0);
+    fn capacity(&self, node: &Node) -> Result<Portion, StepExcess> {
+        let asked = &self.asked;
+        let (fewest, most) = match (asked.tasks, asked.tasks_per_node) {
+            (Some(tasks), most) => (1, most.unwrap_or(tasks)),
+            (None, each) => (each.unwrap_or(1), each.unwrap_or(1)),
+        };
+        let least = Portion { tasks: fewest, gpus: self.gpus.min(1) };
+        self.take(node, least)?;
+        let tasks = greatest(fewest, most, |tasks| self.take(node, Portion { tasks, ..least }).is_ok());
+        let gpus = greatest(least.gpus, self.gpus, |gpus| self.take(node, Portion { tasks, gpus }).is_ok());
+        Ok(Portion { tasks, gpus })
     }
-    ranks
+
+    /// The CPUs, memory and generic resources that a portion gets of what is free on a node.
+    fn take(&self, node: &Node, portion: Portion) -> Result<(u32, MiB, Vec<GresGrant>), StepExcess> {
+        let (asked, free) = (&self.asked, &node.free);
+        // A step that names no generic resource gets all of its job's.
+        let gres = match asks_for_gres(asked) {
+            true => gres::pick(
+                &free.gres,
+                &gres::wanted(asked, portion.tasks, portion.gpus.into()),
+                true,
+                u64::from,
+            ),
+            false => Some(free.gres.clone()),
+        };
+        let gres = gres.ok_or(StepExcess::Gres)?;
+        let gpus = gres::gpus_in(gres.iter().map(|grant| &grant.gres));
+
+        let for_tasks = portion.tasks.saturating_mul(asked.cpus_per_task.unwrap_or(1));
+        let for_gpus =
+            u32::try_from(gpus.saturating_mul(asked.cpus_per_gpu.unwrap_or(0).into())).unwrap_or(u32::MAX);
+        let usable = asked.threads_per_core.unwrap_or(node.threads).clamp(1, node.threads);
+        let wanted = for_tasks.max(for_gpus);
+        let mut cpus =
+            if usable < node.threads { wanted.div_ceil(usable).saturating_mul(node.threads) } else { wanted };
+        if asked.overcommit {
+            cpus = cpus.min(free.cpus.len()).max(1);
+        }
+        if cpus > free.cpus.len() || !(self.exact || node.is_whole) {
+            return Err(StepExcess::Cpus);
+        }
+        let granted = if self.exact { cpus } else { free.cpus.len() };
+        let for_cpus =
+            |each: MiB, cpus: u32| each.times(u64::from(cpus) * u64::from(usable) / u64::from(node.threads));
+        let (least, memory) = match asked.memory {
+            Some(MemoryRequest::PerNode(memory @ MiB(1..))) => (memory, memory),
+            Some(MemoryRequest::PerCpu(each @ MiB(1..))) => (for_cpus(each, cpus), for_cpus(each, granted)),
+            Some(MemoryRequest::PerGpu(each @ MiB(1..))) if gpus > 0 => (each.times(gpus), each.times(gpus)),
+            _ => (MiB::ZERO, free.memory),
+        };
+        if least > free.memory {
+            return Err(StepExcess::Memory);
+        }
+        Ok((granted, memory.min(free.memory), gres))
+    }
 }

@@ -40,11 +40,13 @@ pub fn pending(id: u32) -> Job {
             nodes: 1,
             tasks: 1,
             cpus: 1,
+            gpus: 0,
             memory: MemoryRequest::PerCpu(MiB(500)),
             time_limit: TimeLimit::Minutes(60),
         },
         batch: Some(BatchPayload { script: Digest([0; 32]), invocation: Digest([0; 32]) }),
         array: None,
+        component: None,
         dependencies: Dependencies::default(),
         hold: None,
         submitted: ago(600),
@@ -74,6 +76,11 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         backfilled: false,
         warned: false,
         reclaimed: None,
+        batch_node: None,
+        next_errand: 0,
+        suspended_since: None,
+        suspended_for: Default::default(),
+        out_of_memory: None,
         next_step: 0,
         derived_exit: Exit::SUCCESS,
     };
@@ -131,6 +138,7 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
         stopping: None,
         exit: Exit::SUCCESS,
         usage: Usage::default(),
+        out_of_memory: None,
         ended: None,
     }
 }
@@ -151,8 +159,13 @@ pub fn gpus(count: u64) -> Gres {
 
 /// An idle static node in `batch`, with 4 CPUs and 8000 MiB.
 pub fn node(name: &str) -> NodeView {
-    let hardware =
-        Hardware { topology: Topology::flat(4), memory: MiB(8000), tmp_disk: MiB::ZERO, gres: Vec::new() };
+    let hardware = Hardware {
+        topology: Topology::flat(4),
+        memory: MiB(8000),
+        tmp_disk: MiB::ZERO,
+        gres: Vec::new(),
+        gpu_sockets: Vec::new(),
+    };
     let boot = Boot {
         id: "boot".into(),
         measured: hardware.clone(),

@@ -12,6 +12,9 @@ use crate::Failure;
 pub fn words(refusal: &Refusal) -> &'static str {
     match refusal {
         Refusal::AccessDenied | Refusal::NotOwner => "Access/permission denied",
+        Refusal::JobSuspended => "Job is current suspended, requested operation disabled",
+        Refusal::JobNotSuspended => "Job is not suspended",
+        Refusal::WholeJobOnly => "Operation not permitted on individual component of heterogeneous job",
         Refusal::UnknownJob | Refusal::UnknownStep => "Invalid job id specified",
         Refusal::UnknownNode(_) => "Invalid node name specified",
         Refusal::UnknownPartition(_) => "Invalid partition name specified",

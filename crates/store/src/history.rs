@@ -47,9 +47,11 @@ impl Reader {
                 continue;
             };
             let steps = match query.with_steps {
-                true => {
-                    select(&self.connection, "SELECT record FROM steps WHERE run = ? ORDER BY number", [run])?
-                }
+                true => select(
+                    &self.connection,
+                    "SELECT record FROM steps WHERE run = ? AND number >= -1 ORDER BY number",
+                    [run],
+                )?,
                 false => Vec::new(),
             };
             if visit(HistoryRecord { job, steps }).is_break() {
@@ -70,6 +72,15 @@ impl Reader {
         for id in &named.whole {
             search("run BETWEEN ?3 AND ?3 | ?4", params![first_run_key(*id), LAST_ATTEMPT])?;
             search("family = ?3 AND task IS NOT NULL", params![id.0])?;
+        }
+        for job in &query.filter.jobs {
+            if let JobRef::Component(leader, offset) = job {
+                let id = JobId(leader.0.saturating_add(*offset));
+                search(
+                    "run BETWEEN ?3 AND ?3 | ?4 AND family = ?5 AND task = ?6",
+                    params![first_run_key(id), LAST_ATTEMPT, leader.0, offset],
+                )?;
+            }
         }
         for (id, indexes) in &named.tasks {
             for range in indexes.ranges().chain([MANY_TASKS..=MANY_TASKS]) {
@@ -126,6 +137,7 @@ impl Named {
         for job in jobs {
             match job {
                 JobRef::Id(id) => _ = named.whole.insert(*id),
+                JobRef::Component(..) => {}
                 JobRef::Tasks(id, indexes) => named.tasks.entry(*id).or_default().insert_all(indexes),
             }
         }

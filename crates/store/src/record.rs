@@ -30,11 +30,13 @@ pub(crate) fn step_key(number: StepNumber) -> i64 {
     match number {
         StepNumber::Batch => -1,
         StepNumber::Numbered(number) => number.into(),
+        StepNumber::Errand(number) => -2 - i64::from(number),
     }
 }
 
 pub(crate) fn task_key(job: &Job) -> Option<u32> {
-    job.array.as_ref().map(|array| array.index().unwrap_or(MANY_TASKS))
+    let task = job.array.as_ref().map(|array| array.index().unwrap_or(MANY_TASKS));
+    task.or(job.component.map(|component| component.offset))
 }
 
 pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {

@@ -23,9 +23,10 @@ fn job(id: u32) -> Job {
         key: RequestKey([id as u8; 16]),
         owner: Arc::new(Owner { uid: Uid(1), gid: Gid(1), user: "alice".into(), group: "users".into() }),
         request: Arc::new(JobRequest { name: format!("job{id}"), ..JobRequest::default() }),
-        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, memory, time_limit: TimeLimit::Unlimited },
+        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
         batch: None,
         array: None,
+        component: None,
         dependencies: Dependencies::default(),
         hold: None,
         submitted: Timestamp(i64::from(id) * 10),
@@ -54,6 +55,7 @@ fn step(job: &Job, number: StepNumber, has_ended: bool) -> Arc<Step> {
         stopping: None,
         exit: Exit::SUCCESS,
         usage: Usage::default(),
+        out_of_memory: None,
         ended: has_ended.then_some(StepEnding { outcome: Outcome::Completed, at: job.submitted }),
     })
 }

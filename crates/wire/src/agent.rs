@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Invocation, Job, Outcome, Reach, Step, StepId, StepReport};
+use drover_model::{Hardware, Invocation, Job, Outcome, Reach, Step, StepId, StepReport, Usage};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -36,6 +36,12 @@ pub enum ToAgent {
     },
     /// The step's report is durable, and the agent forgets the step.
     Acknowledge(StepId),
+    /// Answered by `FromAgent::Answer` with the same ticket.
+    Ask {
+        ticket: u64,
+        step: StepId,
+        question: Question,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +50,33 @@ pub enum FromAgent {
     Report(StepReport),
     /// The cloud is about to take this instance back.
     Reclaim,
+    Answer {
+        ticket: u64,
+        answer: Answer,
+    },
+}
+
+/// What a step's owner can ask of its nodes, through the controller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Question {
+    Usage,
+    Processes,
+    /// Dial this address as a node dials `srun`, and share the tasks' streams with it.
+    Attach {
+        address: String,
+        secret: ByteBuf,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Answer {
+    /// The step is not running on this node.
+    NotHere,
+    Usage(Usage),
+    /// Each process id, with its rank if it is a task.
+    Processes(Vec<(u32, Option<u32>)>),
+    Attached,
+    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,4 +91,14 @@ pub struct Launch {
     pub invocation: Invocation,
     /// The site's choice, for files whose open mode the user did not set.
     pub append_output: bool,
+    /// Every component of a heterogeneous job, this one too. Empty for any other job.
+    pub components: Vec<Arc<Job>>,
+    /// The node as the scheduler sees it, whose numbering of CPUs and GPUs the shares use.
+    pub hardware: Hardware,
+    /// The hardware is made up, so tasks are not pinned and GPUs are not confined.
+    pub emulated: bool,
+    /// The site counts memory, so a step that uses more than it was given is killed.
+    pub limit_memory: bool,
+    /// How long after SIGKILL processes may linger before they are reported as unkillable.
+    pub unkillable_timeout: Duration,
 }

@@ -10,6 +10,8 @@ use drover_model::{
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::{Answer, Question};
+
 /// Each request gets one `Reply`, or a run of list replies closed by `Done`, or `Refused`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
@@ -22,7 +24,8 @@ pub enum Request {
     TestOnly(Box<Submission>),
     /// Answered by `Done`: this connection now keeps the allocation alive.
     Attach(JobId),
-    /// Answered by `Job` once the job is running or has ended.
+    /// Answered by `Job` once the job is running or has ended. A heterogeneous job's components
+    /// start together.
     AwaitStart(JobId),
     /// Answered by `Finished` once the job, or every task of the array, has ended.
     AwaitEnd(JobId),
@@ -32,8 +35,9 @@ pub enum Request {
     StartStep { job: JobId, key: RequestKey, request: Box<StepRequest>, invocation: Invocation, wait: bool },
     /// Answered by `Step` once no process of it is left.
     AwaitStep(StepId),
-    /// Answered by `Failures`. Without `filter.jobs`, ended jobs are passed over in silence, and so
-    /// are other users' unless `filter.users` names them.
+    /// Answered by `Answers`, one for each node where the step still runs.
+    AskNodes { step: StepId, question: Question },
+    /// Answered by `Failures`. Without `filter.jobs`, ended jobs are passed over in silence.
     Act { filter: JobFilter, action: JobAction },
     /// Answered by `Done`; it applies to all the nodes or to none.
     ActOnNodes { nodes: Vec<NodeName>, action: NodeAction },
@@ -70,7 +74,7 @@ impl Request {
             Self::Act { action, .. } => {
                 !matches!(action, JobAction::Signal { .. } | JobAction::Requeue { .. } | JobAction::Update(_))
             }
-            Self::ActOnNodes { .. } | Self::Shutdown | Self::Register(_) => false,
+            Self::ActOnNodes { .. } | Self::AskNodes { .. } | Self::Shutdown | Self::Register(_) => false,
             _ => true,
         }
     }
@@ -98,6 +102,7 @@ pub enum Reply {
     /// The highest exit among the tasks; a job that did not complete counts as at least 1.
     Finished(Exit),
     Step(Arc<Step>),
+    Answers(Vec<(NodeName, Answer)>),
     Failures(Vec<JobFailure>),
     Jobs(Vec<JobView>),
     History(Vec<HistoryRecord>),

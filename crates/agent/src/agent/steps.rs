@@ -6,7 +6,7 @@ use std::io;
 use std::time::Duration;
 
 use drover_model::{Outcome, Reach, StepId, StepReport, StepResult, Usage};
-use drover_wire::Launch;
+use drover_wire::{Launch, Question};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::warn;
@@ -79,6 +79,12 @@ impl Steps {
         self.pool.tell_holder(step, &ToSupervisor::Signal { step, signal, reach });
     }
 
+    /// Whether any supervisor may hold the step, and so will answer.
+    pub fn ask(&self, ticket: u64, step: StepId, question: Question) -> bool {
+        self.pool.tell_holder(step, &ToSupervisor::Question { ticket, step, question });
+        self.pool.might_hold(step).next().is_some()
+    }
+
     pub fn stop(&mut self, step: StepId, cause: Outcome, grace: Duration) {
         self.steps.entry(step).or_insert(Progress::Running);
         self.pool.tell_holder(step, &ToSupervisor::Stop { step, cause, grace });
@@ -98,6 +104,7 @@ impl Steps {
         let idle = State::Idle(Instant::now());
         let before = match message {
             None => self.pool.remove(id),
+            Some(FromSupervisor::Answer { .. }) => None,
             Some(FromSupervisor::Holding(None)) => self.pool.set_state(id, idle),
             Some(FromSupervisor::Holding(Some(step))) => {
                 self.steps.entry(step).or_insert(Progress::Running);

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use drover_model::{Exit, Outcome, Owner, Reach, StepId, StepReport, StepResult, Usage};
 use drover_slurm::display::Clock;
 use drover_slurm::job_env;
-use drover_wire::Launch;
 use drover_wire::task_io::Channel;
+use drover_wire::{Answer, Launch, Question};
 use nix::libc;
 use nix::poll::PollFlags;
 use nix::unistd::Pid;
@@ -54,6 +54,8 @@ pub struct RunningStep {
     error_file: Option<File>,
     /// The tasks that are running, each with its index on this node.
     tasks: BTreeMap<Pid, usize>,
+    /// The rank of each task, by that index.
+    ranks: Vec<u32>,
     has_children: bool,
     exit: Exit,
     usage: Usage,
@@ -77,6 +79,7 @@ impl RunningStep {
             relay: None,
             error_file: None,
             tasks: BTreeMap::new(),
+            ranks: Vec::new(),
             has_children: false,
             exit: Exit::SUCCESS,
             usage: Usage::default(),
@@ -126,6 +129,7 @@ impl RunningStep {
             let streams = pipes.as_ref().map_or([null.as_fd(); 3], |pipes| pipes.each_ref().map(AsFd::as_fd));
             let pid = Task { plan: &plan, index, rank }.start(streams).map_err(lost("start a task"))?;
             self.tasks.insert(pid, index);
+            self.ranks.push(rank);
         }
         Ok(())
     }
@@ -242,6 +246,18 @@ impl RunningStep {
                 self.exit = self.exit.worse(exit);
                 exits.push((index, exit));
             }
+        }
+    }
+
+    pub fn answer(&mut self, question: Question) -> Answer {
+        match question {
+            Question::Usage => Answer::Usage(self.usage),
+            Question::Processes => {
+                let rank = |pid| self.tasks.get(&pid).and_then(|&index| self.ranks.get(index)).copied();
+                let members = self.members(Reach::Descendants).into_iter();
+                Answer::Processes(members.map(|pid| (pid.as_raw().unsigned_abs(), rank(pid))).collect())
+            }
+            Question::Attach { .. } => Answer::Failed("attaching is not built".into()),
         }
     }
 

@@ -27,6 +27,8 @@ pub fn settings(settings: &Settings) -> Values {
         backfill_depth,
         enforce_partition_limits,
         kill_wait,
+        unkillable_timeout,
+        shards_span_gpus,
         over_time_limit,
         min_job_age,
         node_timeout,
@@ -53,6 +55,8 @@ pub fn settings(settings: &Settings) -> Values {
         ("backfill_depth", backfill_depth.to_string()),
         ("enforce_partition_limits", word(ENFORCEMENT, enforce_partition_limits)),
         ("kill_wait", duration(*kill_wait)),
+        ("unkillable_timeout", duration(*unkillable_timeout)),
+        ("shards_span_gpus", shards_span_gpus.to_string()),
         ("over_time_limit", time_limit(*over_time_limit)),
         ("min_job_age", duration(*min_job_age)),
         ("node_timeout", duration(*node_timeout)),
@@ -73,7 +77,7 @@ pub fn settings(settings: &Settings) -> Values {
 }
 
 pub fn machine(LocalMachine { advertised, actual, boot_time }: &LocalMachine) -> Values {
-    let Hardware { topology, memory, tmp_disk, gres } = advertised;
+    let Hardware { topology, memory, tmp_disk, gres, gpu_sockets: _ } = advertised;
     vec![
         ("cpus", cpus(*topology)),
         ("memory", memory.to_string()),
@@ -171,6 +175,7 @@ fn memory(request: MemoryRequest) -> String {
         MemoryRequest::PerNode(MiB::ZERO) => "all of each node".into(),
         MemoryRequest::PerNode(amount) => format!("{amount} per node"),
         MemoryRequest::PerCpu(amount) => format!("{amount} per CPU"),
+        MemoryRequest::PerGpu(amount) => format!("{amount} per GPU"),
     }
 }
 

@@ -63,6 +63,7 @@ pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
             memory: MiB(instance.memory),
             tmp_disk: MiB(instance.tmp_disk),
             gres: instance.gres,
+            gpu_sockets: Vec::new(),
         },
         boot_time: Duration::from_millis(instance.boot_ms),
     });

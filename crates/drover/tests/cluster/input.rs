@@ -83,6 +83,8 @@ fn the_controller_checks_sizes_for_itself() {
         (10, large_environment, "environment"),
     ] {
         let submission = Box::new(Submission {
+            components: Vec::new(),
+            run_as: None,
             key: drover_wire::new_request_key(),
             request: Default::default(),
             array: None,

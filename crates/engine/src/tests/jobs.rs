@@ -34,8 +34,9 @@ fn only_the_owner_or_an_administrator_may_touch_a_job() {
     let mut rig = Rig::new(site(""));
     rig.sbatch("-H -t5");
     assert_eq!(rig.try_act(BOB, "1", JobAction::Cancel), [Refusal::AccessDenied]);
+    rig.sbatch("-t5");
     let longer = JobAction::Update(vec![JobChange::TimeLimitBy(1)]);
-    assert_eq!(rig.try_act(ANN, "1", longer), [Refusal::AccessDenied]);
+    assert_eq!(rig.try_act(ANN, "2", longer), [Refusal::AccessDenied]);
     rig.act("1", JobAction::Hold { as_user: false });
     assert_eq!(rig.try_act(ANN, "1", JobAction::Release), [Refusal::AccessDenied]);
 }

@@ -117,13 +117,14 @@ fn granted_gpus<'a>(grants: impl IntoIterator<Item = &'a GresGrant>) -> u64 {
 impl Tres {
     pub fn requested(job: &Job) -> Self {
         let (cpus, nodes) = (u64::from(job.estimate.cpus), u64::from(job.estimate.nodes));
+        let gpus = job.estimate.gpus;
         let memory = match job.estimate.memory {
             // All of each node's memory is an amount only once the nodes are chosen.
             MemoryRequest::PerNode(MiB::ZERO) => job.run().map_or(MiB::ZERO, Run::total_memory),
             MemoryRequest::PerNode(amount) => amount.times(nodes),
             MemoryRequest::PerCpu(amount) => amount.times(cpus),
+            MemoryRequest::PerGpu(amount) => amount.times(gpus),
         };
-        let gpus = count_gpus(&job.request.resources.gres_per_node).saturating_mul(nodes);
         Self { cpus, memory, nodes, billing: cpus, gpus }
     }
 
@@ -205,6 +206,7 @@ mod tests {
     #[test]
     fn trackable_resources_have_two_orders() {
         let job = with_request(pending(1), |request| request.resources.gres_per_node = vec![gpus(2)]);
+        let job = Job { estimate: drover_model::Estimate { gpus: 2, ..job.estimate }, ..job };
         assert_eq!(Tres::requested(&job).to_string(), "cpu=1,mem=500M,node=1,billing=1,gres/gpu=2");
         assert_eq!(requested_gres(&job.request.resources.gres_per_node), "gres/gpu:a100:2");
         let job = running(1, &["n1", "n2"]);

@@ -60,6 +60,7 @@ pub fn step_number(number: StepNumber) -> String {
     match number {
         StepNumber::Batch => "batch".into(),
         StepNumber::Numbered(number) => number.to_string(),
+        StepNumber::Errand(number) => format!("errand{number}"),
     }
 }
 

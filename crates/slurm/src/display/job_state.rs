@@ -6,7 +6,7 @@ use drover_model::JobState;
 pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("PENDING", "PD", Some(JobState::Pending)),
     ("RUNNING", "R", Some(JobState::Running)),
-    ("SUSPENDED", "S", None),
+    ("SUSPENDED", "S", Some(JobState::Suspended)),
     ("COMPLETED", "CD", Some(JobState::Completed)),
     ("CANCELLED", "CA", Some(JobState::Cancelled)),
     ("FAILED", "F", Some(JobState::Failed)),
@@ -15,7 +15,7 @@ pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("PREEMPTED", "PR", None),
     ("BOOT_FAIL", "BF", None),
     ("DEADLINE", "DL", Some(JobState::Deadline)),
-    ("OUT_OF_MEMORY", "OOM", None),
+    ("OUT_OF_MEMORY", "OOM", Some(JobState::OutOfMemory)),
     ("COMPLETING", "CG", Some(JobState::Completing)),
     ("CONFIGURING", "CF", Some(JobState::Configuring)),
     ("RESIZING", "RS", None),
@@ -69,8 +69,8 @@ mod tests {
 
     #[test]
     fn states_are_read_in_either_form_and_any_case() {
-        assert_eq!(parse_states("pd,Running,,oom"), Ok(vec![JobState::Pending, JobState::Running]));
-        assert_eq!(parse_states("suspended"), Ok(vec![]));
+        assert_eq!(parse_states("pd,Running,,bf"), Ok(vec![JobState::Pending, JobState::Running]));
+        assert_eq!(parse_states("revoked"), Ok(vec![]));
         assert_eq!(parse_states("r,pend"), Err(UnknownState("pend".into())));
         assert_eq!(names(JobState::NodeFail), ("NODE_FAIL", "NF"));
     }

@@ -51,6 +51,7 @@ pub fn ending_reason(job: &Job) -> Cow<'static, str> {
         }
         (Outcome::Failed, Exit::Code(_)) => "NonZeroExitCode",
         (Outcome::LaunchFailed(_), _) => "JobLaunchFailure",
+        (Outcome::OutOfMemory(_), _) => "OutOfMemory",
         (Outcome::Timeout, _) => "TimeLimit",
         (Outcome::Deadline, _) => "DeadLine",
         (Outcome::NodeFailed { .. }, _) => "NodeDown",

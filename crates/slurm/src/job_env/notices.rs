@@ -15,13 +15,17 @@ pub fn error_line(message: impl Display) -> String {
 pub fn stop_line(step: StepId, node: &NodeName, cause: &Outcome, clock: &Clock) -> String {
     let subject = match step.number {
         StepNumber::Batch => format!("JOB {}", step.run.job),
-        StepNumber::Numbered(number) => format!("STEP {}.{number}", step.run.job),
+        number => format!("STEP {}.{}", step.run.job, crate::display::step_number(number)),
     };
     let reason = match cause {
         Outcome::Timeout | Outcome::Deadline => " DUE TO TIME LIMIT",
         Outcome::Requeued => " DUE TO JOB REQUEUE",
         Outcome::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
-        Outcome::Cancelled(_) | Outcome::Completed | Outcome::Failed | Outcome::LaunchFailed(_) => "",
+        Outcome::Cancelled(_)
+        | Outcome::Completed
+        | Outcome::Failed
+        | Outcome::OutOfMemory(_)
+        | Outcome::LaunchFailed(_) => "",
     };
     let time = clock.standard(clock.now);
     error_line(format_args!("*** {subject} ON {node} CANCELLED AT {time}{reason} ***"))

@@ -233,6 +233,7 @@ impl Environment {
         let (per_node, per_cpu) = match memory {
             MemoryRequest::PerNode(amount) => (Some(amount.0), None),
             MemoryRequest::PerCpu(amount) => (None, Some(amount.0)),
+            MemoryRequest::PerGpu(_) => (None, None),
         };
         self.set_or_remove("SLURM_MEM_PER_NODE", per_node.filter(|&amount| amount > 0));
         self.set_or_remove("SLURM_MEM_PER_CPU", per_cpu.filter(|&amount| amount > 0));
@@ -241,7 +242,8 @@ impl Environment {
     fn set_distribution(&mut self, distribution: Option<Distribution>) {
         let (name, plane) = match distribution {
             None => (None, None),
-            Some(Distribution::Block) => (Some("block"), None),
+            Some(Distribution::Block | Distribution::Packed) => (Some("block"), None),
+            Some(Distribution::Arbitrary) => (Some("arbitrary"), None),
             Some(Distribution::Cyclic) => (Some("cyclic"), None),
             Some(Distribution::Plane(size)) => (Some("plane"), Some(size)),
         };

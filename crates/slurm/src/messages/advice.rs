@@ -103,6 +103,11 @@ pub fn misfit_advice(misfit: &Misfit) -> String {
         Shortfall::Gres { name, asked, largest } => format!(
             "the job needs {asked} of {name} on a node, and the largest on offer in partition {partition} is {largest}"
         ),
+        Shortfall::Gpus { asked, room } => format!(
+            "the job needs {}, and the nodes that it can use in partition {partition} have {room}",
+            counted(*asked, "GPU")
+        ),
+        Shortfall::Components => "each component of the job fits, but not all of them at once".into(),
         Shortfall::NoSuchNode => format!(
             "no node in partition {partition} has the features, sockets, cores and threads that the job asks for"
         ),

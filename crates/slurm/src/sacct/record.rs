@@ -75,6 +75,7 @@ pub fn job_exit(job: &Job) -> Exit {
         (Outcome::Cancelled(_) | Outcome::Timeout, _) | (Outcome::Requeued, Exit::Signal(_)) => Exit::SUCCESS,
         (Outcome::NodeFailed { .. } | Outcome::Deadline, _) => Exit::Code(1),
         (Outcome::LaunchFailed(_), _) => LAUNCH_FAILURE,
+        (Outcome::OutOfMemory(_), _) => Exit::Signal(125),
         (Outcome::Completed | Outcome::Failed | Outcome::Requeued, exit) => exit,
     })
 }
@@ -112,7 +113,8 @@ pub fn layout(job: &Job, step: &Step) -> &'static str {
         Some(Distribution::Plane(_)) => "Plane",
         Some(Distribution::Cyclic) => "Cyclic",
         None if job.batch.is_some() && step.tasks() as usize <= step.shares.len() => "Cyclic",
-        Some(Distribution::Block) | None => "Block",
+        Some(Distribution::Arbitrary) => "Arbitrary",
+        Some(Distribution::Block | Distribution::Packed) | None => "Block",
     }
 }
 

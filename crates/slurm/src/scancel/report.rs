@@ -92,6 +92,7 @@ impl Scancel {
 fn job_name(job: &JobRef) -> String {
     match job {
         JobRef::Id(id) => id.to_string(),
+        JobRef::Component(leader, offset) => format!("{leader}+{offset}"),
         JobRef::Tasks(id, indexes) if indexes.len() == 1 => format!("{id}_{indexes}"),
         JobRef::Tasks(id, indexes) => format!("{id}_[{indexes}]"),
     }

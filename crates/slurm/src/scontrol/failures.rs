@@ -58,6 +58,7 @@ pub fn job_failures(verb: JobVerb, invalid: &[String], failures: Vec<JobFailure>
         }
         stderr += &match &job {
             JobRef::Id(id) => format!("{words} for job {id}\n"),
+            JobRef::Component(leader, offset) => format!("{words} for job {leader}+{offset}\n"),
             JobRef::Tasks(id, indexes) => format!("{id}_{indexes}: {words}\n"),
         };
         last = matches!(job, JobRef::Id(_)).then_some(words);

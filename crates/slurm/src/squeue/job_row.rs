@@ -201,7 +201,7 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn memory(self) -> Cell<'a> {
-        let (MemoryRequest::PerNode(amount) | MemoryRequest::PerCpu(amount)) =
+        let (MemoryRequest::PerNode(amount) | MemoryRequest::PerCpu(amount) | MemoryRequest::PerGpu(amount)) =
             self.job.run().map_or(self.job.estimate.memory, |run| run.memory);
         self.size(amount)
     }

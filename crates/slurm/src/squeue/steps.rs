@@ -40,7 +40,7 @@ impl<'a> StepRow<'a> {
     fn rank(self) -> i64 {
         let number = match self.step.id.number {
             StepNumber::Numbered(number) => number,
-            StepNumber::Batch => u32::MAX,
+            StepNumber::Batch | StepNumber::Errand(_) => u32::MAX,
         };
         i64::from(self.job.id.0) << 31 | i64::from(number.min(i32::MAX.unsigned_abs()))
     }

@@ -38,6 +38,8 @@ impl Options {
             dependencies,
             hold: self.hold,
             immediate: self.immediate == Some(1),
+            components: Vec::new(),
+            run_as: None,
         })
     }
 
@@ -64,6 +66,8 @@ impl Options {
             resources,
             exact: self.exact || implies_exact && !self.has("whole"),
             overlap: self.overlap,
+            relative: None,
+            purpose: Default::default(),
             time_limit: self.request.time_limit.filter(|_| in_job),
             submit_line: self.request.submit_line.clone(),
         }

@@ -27,7 +27,7 @@ pub fn constraint(text: &str) -> Result<Constraint, ConstraintError> {
     let text = text.replace(',', "&");
     let mut rest = text.strip_suffix(['&', '|']).unwrap_or(&text);
     let rule = expression(&mut rest, 0)?;
-    if rest.is_empty() { Ok(Constraint { text, rule }) } else { Err(ConstraintError::Syntax) }
+    if rest.is_empty() { Ok(Constraint { text, rule, mix: None }) } else { Err(ConstraintError::Syntax) }
 }
 
 fn expression(rest: &mut &str, parentheses: usize) -> Result<FeatureRule, ConstraintError> {

@@ -32,6 +32,10 @@ pub fn explain(view: &JobView, nodes: &[NodeView], clock: &Clock) -> String {
             lines.extend(node_states(run.node_names().into_iter().filter(is_late), nodes, clock));
             lines
         }
+        (Phase::Running(run), _) if let Some(since) = run.suspended_since => vec![
+            format!("Job {id} has been suspended since {}.", clock.timestamp(since)),
+            format!("An administrator can let it go on with `scontrol resume {}`.", job.id),
+        ],
         (Phase::Running(run), _) => {
             let (nodes, since) = (display::node_list(run.node_names()), clock.timestamp(run.started));
             let limit =
@@ -167,6 +171,9 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
         (Outcome::Cancelled(Canceller::ClientLeft), _) => {
             format!("was cancelled at {at}, when the command that was waiting for it gave up or died")
         }
+        (Outcome::OutOfMemory(memory), _) => {
+            format!("ran out of memory at {at}: it was given {} and reached {}", memory.limit, memory.peak)
+        }
         (Outcome::Timeout, _) => {
             format!("ran out of time at {at}, after {}", display::time_limit(job.time_limit()))
         }
@@ -183,6 +190,7 @@ fn remedy(job: &Job, ending: &Ending) -> Option<String> {
         Outcome::Failed if job.batch.is_some() => {
             Some(format!("Its errors went to {}.", file_name(job, Stream::Error, None)))
         }
+        Outcome::OutOfMemory(_) => Some("Submit it again with a larger --mem.".into()),
         Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
         Outcome::NodeFailed { .. } => {
             Some("A batch job submitted with --requeue would have run again.".into())

@@ -95,6 +95,7 @@ mod tests {
         };
         let (ranks, cpus) = Default::default();
         let step = Step {
+            out_of_memory: None,
             id: id(7),
             launcher: None,
             shares: vec![StepShare {

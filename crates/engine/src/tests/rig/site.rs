@@ -39,7 +39,13 @@ pub fn site(more: &str) -> ClusterConfig {
 }
 
 pub fn hardware(cpus: u32, memory: u64) -> Hardware {
-    Hardware { topology: Topology::flat(cpus), memory: MiB(memory), tmp_disk: MiB::ZERO, gres: Vec::new() }
+    Hardware {
+        topology: Topology::flat(cpus),
+        memory: MiB(memory),
+        tmp_disk: MiB::ZERO,
+        gres: Vec::new(),
+        gpu_sockets: Vec::new(),
+    }
 }
 
 pub fn machine(advertised: Hardware, actual: Hardware) -> LocalMachine {

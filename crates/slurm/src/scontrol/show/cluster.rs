@@ -14,6 +14,7 @@ fn memory_setting(setting: Option<MemoryRequest>) -> String {
     match setting {
         Some(MemoryRequest::PerCpu(amount)) => format!("PerCPU={}", amount.0),
         Some(MemoryRequest::PerNode(amount)) => format!("PerNode={}", amount.0),
+        Some(MemoryRequest::PerGpu(amount)) => format!("PerGPU={}", amount.0),
         None => "PerNode=UNLIMITED".into(),
     }
 }

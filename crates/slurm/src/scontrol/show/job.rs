@@ -213,6 +213,7 @@ fn needs(record: &mut Record, job: &Job) {
     let (unit, memory) = match job.run().map_or(job.estimate.memory, |run| run.memory) {
         MemoryRequest::PerCpu(amount) => ("CPU", amount),
         MemoryRequest::PerNode(amount) => ("Node", amount),
+        MemoryRequest::PerGpu(_) => ("Node", Default::default()),
     };
     let (memory, disk) = (display::memory(memory), display::memory(asked.tmp_disk.unwrap_or_default()));
     record.line(format!("MinCPUsNode={cpus} MinMemory{unit}={memory} MinTmpDiskNode={disk}"));

@@ -37,7 +37,8 @@ pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
         Some(Some(Distribution::Plane(_))) => " Dist=Plane",
         Some(Some(Distribution::Cyclic)) => " Dist=Cyclic",
         Some(None) if tasks as usize <= nodes => " Dist=Cyclic",
-        Some(Some(Distribution::Block) | None) => " Dist=Block",
+        Some(Some(Distribution::Arbitrary)) => " Dist=Arbitrary",
+        Some(Some(Distribution::Block | Distribution::Packed) | None) => " Dist=Block",
     };
     record.line(format!("CPUFreqReq=Default{distribution}"));
     record.line("SrunHost:Pid=(null):0");

@@ -1,0 +1,32 @@
+//! Suspending a job stops its processes and its clock, and lends its CPUs to other jobs.
+
+use drover_model::{Job, Run, SignalTarget, Timestamp};
+
+use crate::Engine;
+
+const SIGCONT: i32 = 18;
+const SIGSTOP: i32 = 19;
+
+pub(crate) fn end_suspension(run: &mut Run, now: Timestamp) {
+    run.suspended_for += run.suspended_since.take().map(|since| now.since(since)).unwrap_or_default();
+}
+
+impl Engine {
+    pub(crate) fn set_suspended(&mut self, job: &Job, suspended: bool) {
+        let now = self.now;
+        self.edit_run(job.id, |run| {
+            if suspended { run.suspended_since = Some(now) } else { end_suspension(run, now) }
+        });
+        self.signal_steps(job.run_id(), if suspended { SIGSTOP } else { SIGCONT }, SignalTarget::Everything);
+    }
+
+    /// Repeats the last of those signals, which a node that was out of touch may have missed.
+    pub(crate) fn repeat_suspension(&mut self, job: &Job) {
+        let signal = match job.run() {
+            Some(run) if run.suspended_since.is_some() => SIGSTOP,
+            Some(run) if !run.suspended_for.is_zero() => SIGCONT,
+            _ => return,
+        };
+        self.signal_steps(job.run_id(), signal, SignalTarget::Everything);
+    }
+}
