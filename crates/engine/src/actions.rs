@@ -49,7 +49,7 @@ impl Engine {
                 records.truncate(1);
             }
             if let [job] = &records[..]
-                && ends
+                && (ends || matches!(action, JobAction::Suspend | JobAction::Resume))
                 && is_follower(job)
                 && (job.is_pending() || !cancels(action))
                 && *named != JobRef::Id(job.family())
@@ -116,6 +116,7 @@ impl Engine {
             (JobAction::Suspend | JobAction::Resume, _) if !caller.is_admin => Err(Refusal::AccessDenied),
             (JobAction::Suspend, _) if job.state() == JobState::Suspended => Err(Refusal::JobSuspended),
             (JobAction::Suspend, _) if job.state() != JobState::Running => Err(Refusal::JobNotRunning),
+            (JobAction::Resume, Phase::Pending) => Err(Refusal::JobNotRunning),
             (JobAction::Resume, _) if job.state() != JobState::Suspended => Err(Refusal::JobNotSuspended),
             (JobAction::CancelStep(_) | JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => {
                 Err(Refusal::JobNotRunning)

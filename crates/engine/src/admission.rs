@@ -318,12 +318,19 @@ impl Snapshot {
         if let Some(name) = required.or(resources.excluded_nodes.iter().find(unknown)) {
             return Err(Refusal::UnknownNode(name.clone()));
         }
-        let constraints =
-            [&resources.constraint, &resources.preference, &resources.batch_constraint].into_iter().flatten();
-        for feature in constraints.flat_map(|constraint| constraint.features()) {
-            if !self.cluster.hosts().any(|host| host.node.features.iter().any(|known| known == feature)) {
-                return Err(Refusal::UnknownFeature(feature.to_owned()));
-            }
+        let unknown_feature = |constraint: &Option<Box<drover_model::Constraint>>| {
+            let exists = |feature: &&str| {
+                self.cluster.hosts().any(|host| host.node.features.iter().any(|known| known == feature))
+            };
+            constraint.as_ref()?.features().into_iter().find(|feature| !exists(feature)).map(String::from)
+        };
+        if let Some(feature) =
+            unknown_feature(&resources.constraint).or_else(|| unknown_feature(&resources.batch_constraint))
+        {
+            return Err(Refusal::UnknownFeature(feature));
+        }
+        if let Some(feature) = unknown_feature(&resources.preference) {
+            return Err(Refusal::UnknownPreference(feature));
         }
         for name in resources.all_gres().map(|gres| &gres.name) {
             let on_a_node = || {

@@ -40,7 +40,7 @@ impl Snapshot {
                 .filter(|job| job.is_pending())
                 .map(|job| self.wait(job, &mut explainer)),
             forecast: forecasts.remove(&job.id),
-            steps: if query.with_steps {
+            steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {
                 self.steps_of(job.run_id())
                     .filter(|step| !matches!(step.id.number, StepNumber::Errand(_)))
                     .cloned()

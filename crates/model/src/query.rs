@@ -124,7 +124,7 @@ pub struct JobView {
     /// Present for every pending job.
     pub wait: Option<Wait>,
     pub forecast: Option<Forecast>,
-    /// Its live steps, if they were asked for.
+    /// Its live steps, if they were asked for or it is completing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Arc<Step>>,
 }

@@ -14,6 +14,8 @@ pub enum Refusal {
     UnknownNode(NodeName),
     UnknownPartition(PartitionName),
     UnknownFeature(String),
+    /// The same, for a feature that the job only prefers.
+    UnknownPreference(String),
     UnknownGres(String),
     /// There is no such licence, or too few of it.
     BadLicense(String),

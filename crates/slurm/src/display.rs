@@ -2,14 +2,18 @@
 
 mod amounts;
 mod clock;
+mod gres;
 mod ids;
+mod job;
 mod job_state;
 mod node_state;
 mod reason;
 
 pub use amounts::*;
 pub use clock::*;
+pub use gres::*;
 pub use ids::*;
+pub use job::*;
 pub use job_state::*;
 pub use node_state::*;
 pub use reason::*;

@@ -10,4 +10,4 @@ pub use frame::{Asked, Frame, Sink};
 pub use layout::Field;
 pub(crate) use layout::{Format, Layout};
 pub use settings::Variables;
-pub(crate) use settings::{Settings, read_options, usage};
+pub(crate) use settings::{Settings, list, read_options, usage};

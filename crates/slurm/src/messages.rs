@@ -19,6 +19,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::UnknownNode(_) => "Invalid node name specified",
         Refusal::UnknownPartition(_) => "Invalid partition name specified",
         Refusal::UnknownFeature(_) => "Invalid feature specification",
+        Refusal::UnknownPreference(_) => "Invalid preferred feature specification",
         Refusal::UnknownGres(_) | Refusal::StepExceedsJob(StepExcess::Gres) => {
             "Invalid generic resource (gres) specification"
         }
@@ -101,16 +102,30 @@ pub fn hint_lines(refusal: &Refusal) -> String {
     advice(refusal).iter().flat_map(|advice| advice.lines()).map(Failure::hint_line).collect()
 }
 
+fn no_cluster(command: &str, name: &str) -> String {
+    format!("{command}: error: No cluster '{name}' known by database.\n")
+}
+
+fn is_this_cluster(name: &str, own: &str) -> bool {
+    name.eq_ignore_ascii_case(own) || name == "all"
+}
+
+/// A line for each other cluster that is `wanted`.
+pub fn other_clusters(command: &str, wanted: &str, own: &str) -> String {
+    let others = wanted.split(',').filter(|name| !name.is_empty() && !is_this_cluster(name, own));
+    others.map(|name| no_cluster(command, name)).collect()
+}
+
 /// The failure of `--clusters` unless this cluster is among those `wanted`.
 pub fn check_cluster(command: &str, wanted: &str, own: &str) -> Result<(), Failure> {
-    if wanted.split(',').any(|name| name.eq_ignore_ascii_case(own) || name == "all") {
+    if wanted.split(',').any(|name| is_this_cluster(name, own)) {
         return Ok(());
     }
     let lines = format!(
-        "{command}: error: No cluster '{wanted}' known by database.\n\
-         {command}: error: '{wanted}' can't be reached now, or it is an invalid entry for --cluster.  \
+        "{}{command}: error: '{wanted}' can't be reached now, or it is an invalid entry for --cluster.  \
          Use 'sacctmgr list clusters' to see available clusters.\n\
-         {command}: fatal: Could not get cluster information"
+         {command}: fatal: Could not get cluster information",
+        no_cluster(command, wanted)
     );
     Err(Failure::new(1, lines)
         .hint(format_args!("Drover's commands reach one cluster, and this one is {own}")))

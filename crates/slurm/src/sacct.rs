@@ -75,6 +75,11 @@ impl Report {
         is_wanted.then(|| self.criteria.query(self.window))
     }
 
+    /// Takes in other components of the jobs `found`, if those are wanted. True if `query` has changed.
+    pub fn widen(&mut self, found: &[HistoryRecord]) -> bool {
+        self.criteria.name_leaders(found)
+    }
+
     /// Which of the records that answer `query` are listed, in order.
     pub fn select(&self, records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
         self.criteria.select(records, self.window, clock.now)

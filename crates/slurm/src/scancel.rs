@@ -22,6 +22,8 @@ pub struct Scancel {
     pub cluster: Option<String>,
     pub interactive: bool,
     pub verbose: bool,
+    /// Only a federated job's copy is to go, and no job has one.
+    pub sibling: bool,
     /// Each filter's name and value as Slurm reports them, by name.
     filters: BTreeMap<&'static str, String>,
     signal: Option<i32>,

@@ -2,8 +2,10 @@
 
 mod command;
 mod failures;
+mod inquiry;
 mod keyword;
 mod options;
+mod resize;
 pub mod show;
 mod update;
 mod update_job;
@@ -11,8 +13,10 @@ mod update_node;
 
 pub use command::{COMMANDS, Command, ENTITIES, Entity, JobList, Subject, Verb, WRITABLES, Writable, words};
 pub use failures::{JobVerb, job_failures, refused};
+pub use inquiry::{Inquiry, Process, Resident};
 pub use keyword::Keyword;
 pub use options::{Mode, OPTIONS, Parsed, Setting, Style, VARIABLES, Verbosity, help, parse, version};
+pub use resize::{Resize, resize};
 pub use update::{Surroundings, UPDATE_TARGETS, UpdateTarget};
 pub use update_job::{JOB_KEYS, JobKey, JobUpdate, Updated, relative_target};
 pub use update_node::{NODE_KEYS, NODE_STATES, NodeKey, NodeUpdate, NodeVerb};

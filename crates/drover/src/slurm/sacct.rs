@@ -18,7 +18,7 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         uid: &users::uid,
         gid: &users::gid,
     };
-    let report = match sacct::parse(arguments, &surroundings)? {
+    let mut report = match sacct::parse(arguments, &surroundings)? {
         Plan::Print(text) => return print(text),
         Plan::Report(report) => report,
     };
@@ -29,8 +29,13 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     if report.needs_cluster_name() {
         cluster.clone_from(&client.cluster().map_err(failure)?.config.name);
     }
-    let records = report.query(&cluster).map(|query| client.history(query)).transpose().map_err(failure)?;
-    let selected = report.select(records.unwrap_or_default(), &surroundings.clock);
+    let mut history =
+        |query: Option<_>| query.map_or(Ok(Vec::new()), |query| client.history(query)).map_err(failure);
+    let mut records = history(report.query(&cluster))?;
+    if report.widen(&records) {
+        records = history(report.query(&cluster))?;
+    }
+    let selected = report.select(records, &surroundings.clock);
     if !report.scripts {
         return report.write_table(&selected, &cluster, &surroundings, |text| print(text));
     }

@@ -5,7 +5,7 @@ use std::io::Read;
 
 use drover_model::limits::MAX_MESSAGE_BYTES;
 use drover_model::{JobFailure, JobFilter, JobView, QueueQuery, Refusal};
-use drover_slurm::scancel::{self, Order, Parsed, Scancel, Surroundings};
+use drover_slurm::scancel::{self, Order, Parsed, Scancel, Surroundings, Target};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, Reply, Request};
 
@@ -28,6 +28,9 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let mut client = Client::from_environment();
     if let Some(wanted) = &scancel.cluster {
         messages::check_cluster("scancel", wanted, &client.cluster().map_err(failed)?.config.name)?;
+    }
+    if scancel.sibling {
+        return Scancel::not_federated(&targets(&mut client, &scancel)?);
     }
     let mut code = 0;
     let mut complain = |order: &Order, failures: &[JobFailure]| {
@@ -92,6 +95,15 @@ fn review(
         warn(&line);
     }
     Ok(scancel.orders_for(&chosen))
+}
+
+/// The jobs named, or else those that the filters admit.
+fn targets(client: &mut Client, scancel: &Scancel) -> Result<Vec<Target>, Failure> {
+    let mut targets = scancel.targets.clone();
+    for order in scancel.orders().iter().filter(|order| order.filter.jobs.is_empty()) {
+        targets.extend(order.reaches(&list(client, order.candidates())?).map(|(_, target)| target));
+    }
+    Ok(targets)
 }
 
 fn list(client: &mut Client, filter: JobFilter) -> Result<Vec<JobView>, Failure> {

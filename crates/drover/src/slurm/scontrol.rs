@@ -1,6 +1,7 @@
 //! `scontrol`.
 
 mod change;
+mod inquire;
 mod show;
 
 use std::ffi::OsString;
@@ -75,6 +76,9 @@ impl Session {
         match command {
             Command::Show(entity, id) => self.show(entity, id),
             Command::Act(list, action) => self.act(&list.invalid, list.filters(), &action),
+            Command::Top(list) => self.top(&list),
+            Command::Completing => self.show_completing(),
+            Command::Inquire(inquiry, node) => self.inquire(inquiry, node),
             Command::UpdateJobs(update) => self.update_jobs(update),
             Command::UpdateNodes(update) => self.update_nodes(update),
             Command::WriteScript { job, file } => self.write_script(job, file),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use drover_model::{
-    GPU, Gres, GresGrant, IndexSet, Job, License, MemoryRequest, MiB, NodeName, NodeView, Run, Step, hostlist,
+    GPU, Gres, GresGrant, Job, License, MemoryRequest, MiB, NodeName, NodeView, Run, Step, hostlist,
 };
 
 /// In the largest unit that loses nothing: `1500M`, `1.50G`, `4G`. Zero is `0`.
@@ -57,42 +57,6 @@ pub fn licenses(licenses: &[License]) -> String {
     comma_list(licenses.iter().map(|License { name, count }| match count {
         1 => name.clone(),
         _ => format!("{name}:{count}"),
-    }))
-}
-
-fn one_gres(gres: &Gres, count: u64) -> String {
-    let count = scaled(count, &["", "K", "M", "G", "T", "P"]);
-    match &gres.kind {
-        Some(kind) => format!("{}:{kind}:{count}", gres.name),
-        None => format!("{}:{count}", gres.name),
-    }
-}
-
-/// What a node offers: `gpu:a100:2`; empty if nothing.
-pub fn gres(offered: &[Gres]) -> String {
-    comma_list(offered.iter().map(|gres| one_gres(gres, gres.count)))
-}
-
-/// What a job asks of each node: `gres/gpu:a100:2`; empty if nothing.
-pub fn requested_gres(requested: &[Gres]) -> String {
-    comma_list(requested.iter().map(|gres| format!("gres/{}", one_gres(gres, gres.count))))
-}
-
-/// What jobs hold of each thing that a node offers: `gpu:a100:1(IDX:0)`; empty if it offers nothing.
-pub fn used_gres(view: &NodeView) -> String {
-    comma_list(view.node.hardware.gres.iter().map(|offer| {
-        let (mut count, mut devices) = (0u64, IndexSet::default());
-        for grant in &view.used_gres {
-            if (&grant.gres.name, &grant.gres.kind) == (&offer.name, &offer.kind) {
-                count = count.saturating_add(grant.gres.count);
-                devices.insert_all(&grant.devices);
-            }
-        }
-        match (offer.name == GPU, devices.is_empty()) {
-            (true, true) => format!("{}(IDX:N/A)", one_gres(offer, count)),
-            (true, false) => format!("{}(IDX:{devices})", one_gres(offer, count)),
-            (false, _) => one_gres(offer, count),
-        }
     }))
 }
 
@@ -185,7 +149,10 @@ impl fmt::Display for Tres {
 
 #[cfg(test)]
 mod tests {
+    use drover_model::IndexSet;
+
     use super::*;
+    use crate::display::{gres, requested_gres, used_gres};
     use crate::fixtures::{gpu_node, gpus, pending, running, with_request};
 
     #[test]

@@ -102,7 +102,16 @@ impl Clock {
     /// How long the job has run, or ran.
     pub fn elapsed(&self, job: &Job) -> Duration {
         let end = job.ending().map_or(self.now, |ending| ending.at);
-        job.run().map_or(Duration::ZERO, |run| whole_seconds(run.started, end))
+        let on_nodes = job.run().map_or(Duration::ZERO, |run| whole_seconds(run.started, end));
+        on_nodes.saturating_sub(self.suspended(job))
+    }
+
+    /// How long the job has spent suspended, in whole seconds.
+    pub fn suspended(&self, job: &Job) -> Duration {
+        let Some(run) = job.run() else { return Duration::ZERO };
+        let end = job.ending().map_or(self.now, |ending| ending.at);
+        let current = run.suspended_since.map_or(Duration::ZERO, |since| whole_seconds(since, end));
+        Duration::from_secs(run.suspended_for.as_secs()) + current
     }
 
     fn local(&self, at: Timestamp) -> Option<ZonedDateTime> {

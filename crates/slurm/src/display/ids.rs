@@ -41,7 +41,7 @@ fn strided(indexes: &IndexSet) -> Option<String> {
     even.then(|| format!("{first}-{last}:{stride}"))
 }
 
-/// `7`, `7_3` or `7_[1-4%2]`.
+/// `7`, `7+1`, `7_3` or `7_[1-4%2]`.
 pub fn job_id(job: &Job) -> String {
     job_id_within(job, DEFAULT_INDEXES_LENGTH)
 }
@@ -49,7 +49,9 @@ pub fn job_id(job: &Job) -> String {
 /// The same, with a limit from `indexes_length`.
 pub fn job_id_within(job: &Job, length: usize) -> String {
     match &job.array {
-        None => job.id.to_string(),
+        None => job
+            .component
+            .map_or_else(|| job.id.to_string(), |part| format!("{}+{}", part.leader, part.offset)),
         Some(ArrayPart { id, tasks: ArrayTasks::One(index), .. }) => format!("{id}_{index}"),
         Some(array) => format!("{}_[{}]", array.id, array_indexes(array, length)),
     }
@@ -64,9 +66,10 @@ pub fn step_number(number: StepNumber) -> String {
     }
 }
 
-/// `7.batch` or `7_3.0`.
+/// `7.batch` or `7_3.0`. A component's steps go by its own id.
 pub fn step_id(job: &Job, number: StepNumber) -> String {
-    format!("{}.{}", job_id(job), step_number(number))
+    let id = if job.component.is_some() { job.id.to_string() } else { job_id(job) };
+    format!("{id}.{}", step_number(number))
 }
 
 /// `3:0` for an exit code, `0:9` for a signal.

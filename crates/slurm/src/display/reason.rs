@@ -10,7 +10,10 @@ use super::node_list;
 pub fn reason(view: &JobView) -> Cow<'static, str> {
     match &view.wait {
         Some(wait) if view.job.is_pending() => wait_reason(&view.job, wait),
-        _ => ending_reason(&view.job),
+        _ => match view.job.hold {
+            Some(hold) if view.job.ending().is_none() => wait_reason(&view.job, &Wait::Held(hold)),
+            _ => ending_reason(&view.job),
+        },
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::settings::list;
 use crate::display::Clock;
 use crate::{Failure, messages, values};
 
@@ -45,8 +44,7 @@ impl Frame {
     pub fn check_clusters(&self, command: &str, this: &str) -> Result<String, Failure> {
         let Some(names) = self.clusters.as_deref() else { return Ok(String::new()) };
         messages::check_cluster(command, names, this)?;
-        let others = list(names).filter(|name| !name.eq_ignore_ascii_case(this) && *name != "all");
-        Ok(others.map(|name| format!("{command}: error: No cluster '{name}' known by database.\n")).collect())
+        Ok(messages::other_clusters(command, names, this))
     }
 
     /// The date and the cluster's name, where the options call for them.

@@ -11,7 +11,7 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::UnknownPartition(name) => {
             format!("there is no partition {name}; `sinfo` lists the partitions")
         }
-        Refusal::UnknownFeature(name) => {
+        Refusal::UnknownFeature(name) | Refusal::UnknownPreference(name) => {
             format!("no node has the feature {name}; `sinfo -o '%N %f'` lists the features")
         }
         Refusal::UnknownGres(name) => {

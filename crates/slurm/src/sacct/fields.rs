@@ -193,8 +193,10 @@ pub static FIELDS: [Field; 118] = [
     recorded("StdOut", 20, |row| row.file(Stream::Output)),
     recorded("Submit", 19, |row| row.submit()),
     recorded("SubmitLine", 20, submit_line),
-    absent("Suspended", 10, |_| span(Duration::ZERO)),
-    blank("SystemComment", 15),
+    recorded("Suspended", 10, |row| span(row.suspended())),
+    recorded("SystemComment", 15, |row| {
+        row.of_job(|job| Cell::Text(display::system_comment(job).unwrap_or_default()))
+    }),
     measured("SystemCPU", 10, |row| row.cpu_time(|usage| usage.system_cpu)),
     recorded("Timelimit", 10, |row| {
         row.of_job(|job| Cell::Text(display::padded_time_limit(job.time_limit())))

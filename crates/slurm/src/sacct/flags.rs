@@ -1,6 +1,6 @@
 //! The table of `sacct`'s options.
 
-use crate::getopt::Support::{NoEffect, Refused, Works};
+use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{Flag, Support};
 
@@ -39,6 +39,8 @@ pub enum Action {
     Partitions,
     Qos,
     Reasons,
+    /// Which clusters of a federation to list. Outside one, every choice is this cluster.
+    Scope,
     StartTime,
     States,
     TimeLimitMax,
@@ -50,6 +52,7 @@ pub enum Action {
     Verbose,
     Version,
     WcKeys,
+    WholeJob,
 }
 
 const fn switch(long: &'static str, short: Option<char>, action: Action, help: &'static str) -> Flag<Action> {
@@ -88,7 +91,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     valued("endtime", Some('E'), "TIME", Action::EndTime, "the end of the window; by default, now"),
     Flag::new("env-vars", None, Nothing, Refused("the controller does not hand out a job's environment")),
     switch("expand-patterns", None, Action::ExpandPatterns, "fill in the % patterns of StdIn, StdOut and StdErr"),
-    Flag::new("federation", None, Nothing, Refused("there are no federations")),
+    switch("federation", None, Action::Scope, "jobs of the whole federation, which is this cluster alone"),
     valued("fields", None, "FIELDS", Action::Format, "the same as --format"),
     Flag::new("file", Some('f'), Value("FILE"), NO_COMPLETION_LOG),
     valued("flags", Some('F'), "LIST", Action::Flags, "jobs with any of these flags, such as SchedBackfill"),
@@ -100,7 +103,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("helpformat", Some('e'), Action::HelpFormat, "list the fields"),
     valued("jobs", Some('j'), "LIST", Action::Jobs, "these jobs, tasks or steps, as in 7,8_2,9.batch"),
     Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED),
-    Flag::new("local", None, Nothing, NoEffect("every job is local, as there are no federations")),
+    switch("local", None, Action::Scope, "only jobs of this cluster"),
     switch("long", Some('l'), Action::Long, "show many more fields"),
     valued("name", None, "LIST", Action::Names, "jobs with these names"),
     valued("ncpus", Some('I'), "MIN[-MAX]", Action::Cpus, "jobs that ran on this many CPUs"),
@@ -126,7 +129,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("verbose", Some('v'), Action::Verbose, "say which window is in use"),
     switch("version", Some('V'), Action::Version, "print the version"),
     valued("wckeys", Some('W'), "LIST", Action::WcKeys, "jobs with these workload keys"),
-    Flag::new("whole-hetjob", None, OptionalValue("yes|no"), Refused("heterogeneous jobs are not built yet")),
+    Flag::new("whole-hetjob", None, OptionalValue("yes|no"), Works(Action::WholeJob, "whether any component in --jobs names them all; by default, only the first does")),
     Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED),
 ];
 

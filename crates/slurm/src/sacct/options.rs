@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use drover_model::{DEFAULT_QOS, JobRef, JobState, StepNumber, TimeLimit, Timestamp, Uid, hostlist};
 
 use super::fields::{self, BRIEF_FORMAT, DEFAULT_FORMAT, LONG_FORMAT};
-use super::flags::{Action, OPTIONS, VARIABLES};
+use super::flags::{Action, OPTIONS};
 use super::selection::{Criteria, Part};
 use super::table::{Layout, Style, entries};
 use super::units::Units;
@@ -70,12 +70,6 @@ pub fn parse(arguments: &[OsString], surroundings: &Surroundings) -> Result<Plan
         let operands = line.operands.iter().map(|operand| format!("\nsacct: error:  {}", operand.display()));
         return Err(error(format_args!("Unknown arguments:{}", operands.collect::<String>())));
     }
-    for (variable, long) in VARIABLES.into_iter().filter(|(name, _)| (surroundings.variable)(name).is_some())
-    {
-        if let Some(Err(cause)) = OPTIONS.iter().find(|flag| flag.long == long).map(|flag| flag.action()) {
-            return Err(refused(cause).hint(format_args!("unset {variable}")));
-        }
-    }
     given.finish(&actions, surroundings).map(|report| Plan::Report(Box::new(report)))
 }
 
@@ -117,7 +111,10 @@ impl Given {
                 }
             }
             Action::LocalUid => presentation.local_uid = true,
-            Action::Names => filter.names.extend(entries(value).map(String::from)),
+            Action::Names => {
+                filter.names_in_any_case = true;
+                filter.names.extend(entries(value).map(String::from));
+            }
             Action::NoConvert => presentation.units = Units::Unconverted,
             Action::NodeCount => criteria.nodes = Some(count_range(value, "node")?),
             Action::NodeList => {
@@ -155,6 +152,7 @@ impl Given {
                 })?;
             }
             Action::WcKeys => filter.wckeys.extend(entries(value).map(String::from)),
+            Action::WholeJob => criteria.whole_jobs = Some(whole_jobs(value)?),
             // These matter only by being given.
             Action::Allocations
             | Action::BatchScript
@@ -162,6 +160,7 @@ impl Given {
             | Action::Help
             | Action::HelpFormat
             | Action::Long
+            | Action::Scope
             | Action::Usage
             | Action::Verbose
             | Action::Version => {}
@@ -236,13 +235,22 @@ fn one_of(names: &[&'static str], given: &str) -> Option<&'static str> {
     names.iter().copied().find(|name| name.eq_ignore_ascii_case(given))
 }
 
-/// `JOB[_INDEX][.STEP]`
+fn whole_jobs(value: &str) -> Result<bool, Failure> {
+    match value.to_ascii_lowercase().as_str() {
+        "" | "y" | "yes" => Ok(true),
+        "n" | "no" => Ok(false),
+        _ => Err(error(format_args!("Invalid --whole-hetjob value \"{value}\". Valid values: [yes|no]."))),
+    }
+}
+
+/// `JOB[_INDEX|+OFFSET][.STEP]`
 fn job_entry(entry: &str) -> Result<(JobRef, Part), Failure> {
     let (job, step) = entry.split_once('.').map_or((entry, None), |(job, step)| (job, Some(step)));
-    let (id, index) = job.split_once('_').map_or((job, None), |(id, index)| (id, Some(index)));
+    let (id, index) = job.split_once(['_', '+']).map_or((job, None), |(id, index)| (id, Some(index)));
     let id = values::job_id(id).ok_or_else(|| fatal(format_args!("Bad job/step specified: {entry}")))?;
     let named = match index.map(values::number::<u32>) {
         None => JobRef::Id(id),
+        Some(Some(offset)) if job.contains('+') => JobRef::Component(id, offset),
         Some(Some(index)) => JobRef::Tasks(id, [index].into_iter().collect()),
         Some(None) => return Err(fatal(format_args!("Bad job array element specified: {id}"))),
     };

@@ -75,17 +75,21 @@ pub fn job_exit(job: &Job) -> Exit {
         (Outcome::Cancelled(_) | Outcome::Timeout, _) | (Outcome::Requeued, Exit::Signal(_)) => Exit::SUCCESS,
         (Outcome::NodeFailed { .. } | Outcome::Deadline, _) => Exit::Code(1),
         (Outcome::LaunchFailed(_), _) => LAUNCH_FAILURE,
-        (Outcome::OutOfMemory(_), _) => Exit::Signal(125),
+        (Outcome::OutOfMemory(_), _) => display::OUT_OF_MEMORY_EXIT,
         (Outcome::Completed | Outcome::Failed | Outcome::Requeued, exit) => exit,
     })
 }
 
 /// A step that was stopped with its job shows only how its processes took it.
 pub fn step_state(job: &Job, step: &Step) -> String {
-    let Some(ended) = &step.ended else { return display::state_name(JobState::Running).into() };
+    let Some(ended) = &step.ended else {
+        let state = Some(job.state()).filter(|state| *state == JobState::Suspended);
+        return display::state_name(state.unwrap_or(JobState::Running)).into();
+    };
     let with_job =
         job.ending().is_some_and(|ending| ending.outcome == ended.outcome && ending.at <= ended.at);
     let state = match (&ended.outcome, step.exit) {
+        (Outcome::OutOfMemory(_), _) => JobState::OutOfMemory,
         (Outcome::Cancelled(Canceller::User(uid)), _) if !with_job => return cancelled_by(*uid),
         (Outcome::Timeout, _) if !with_job => JobState::Timeout,
         (Outcome::NodeFailed { .. } | Outcome::LaunchFailed(_), _) | (_, Exit::Signal(_)) => {
@@ -103,6 +107,7 @@ pub fn step_exit(step: &Step) -> Option<Exit> {
         None => Some(Exit::SUCCESS),
         Some(Outcome::NodeFailed { .. }) => None,
         Some(Outcome::LaunchFailed(_)) => Some(LAUNCH_FAILURE),
+        Some(Outcome::OutOfMemory(_)) => Some(display::OUT_OF_MEMORY_EXIT),
         Some(_) => Some(step.exit),
     }
 }

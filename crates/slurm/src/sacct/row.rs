@@ -113,7 +113,7 @@ impl Row<'_> {
                     job_env::file_pattern(job, stream),
                 ));
             }
-            let host = job.run().and_then(|run| run.shares.first()).map(|share| share.node.as_str());
+            let host = job.run().and_then(|run| run.head()).map(|share| share.node.as_str());
             let place = host.map(|host| Place { step: StepNumber::Batch, host, node_index: 0, rank: 0 });
             Cell::Text(job_env::file_name(job, stream, place))
         })
@@ -180,7 +180,16 @@ impl Row<'_> {
 
     pub fn elapsed(&self) -> Duration {
         let (start, end) = self.span();
-        self.between(start, end)
+        self.between(start, end).saturating_sub(self.suspended())
+    }
+
+    /// Which steps an earlier suspension fell in is not kept, except that the batch script spans them all.
+    pub fn suspended(&self) -> Duration {
+        match self.step.filter(|step| step.id.number != StepNumber::Batch) {
+            Some(step) if step.ended.is_some() => Duration::ZERO,
+            Some(_) => self.between(self.job.run().and_then(|run| run.suspended_since), None),
+            None => self.surroundings.clock.suspended(self.job),
+        }
     }
 
     /// How long the job waited while it was eligible.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use drover_model::{
     Gid, HistoryQuery, HistoryRecord, Job, JobFilter, JobId, JobRef, Step, StepNumber, TimeLimit, Timestamp,
@@ -35,6 +36,8 @@ pub struct Criteria {
     pub nodes: Option<RangeInclusive<u64>>,
     pub cpus: Option<RangeInclusive<u64>>,
     pub time_limits: Option<RangeInclusive<TimeLimit>>,
+    /// Whether naming a component names them all. If this is not set, naming the leader does.
+    pub whole_jobs: Option<bool>,
     pub every_attempt: bool,
     pub with_steps: bool,
 }
@@ -53,6 +56,27 @@ impl Criteria {
         self.named.entry(job.id()).or_default().push((job, part));
     }
 
+    /// Under `--whole-hetjob`, names the leader of each component found. True if that adds any.
+    pub fn name_leaders(&mut self, found: &[HistoryRecord]) -> bool {
+        let known = self.filter.jobs.len();
+        if self.whole_jobs == Some(true) && known > 0 {
+            let leaders: BTreeSet<_> =
+                found.iter().filter_map(|record| Some(record.job.component?.leader)).collect();
+            leaders.into_iter().for_each(|leader| self.name_job(JobRef::Id(leader), Part::Everything));
+        }
+        self.filter.jobs.len() > known
+    }
+
+    /// What the entries of `--jobs` name within `job`.
+    fn parts(&self, job: &Arc<Job>) -> Vec<Part> {
+        let entries = [job.id, job.family()].into_iter().filter_map(|id| self.named.get(&id)).flatten();
+        let names_job = |named: &JobRef| match named {
+            JobRef::Id(id) if job.component.is_some() && self.whole_jobs == Some(false) => *id == job.id,
+            _ => named.select(job).is_some(),
+        };
+        entries.filter(|(named, _)| names_job(named)).map(|(_, part)| *part).collect()
+    }
+
     /// Asks for every attempt, as the one listed is the last that matches, not the last of all.
     pub fn query(&self, window: Window) -> HistoryQuery {
         HistoryQuery {
@@ -67,6 +91,7 @@ impl Criteria {
     /// The answer to `query`, cut down and put in the order of submission.
     pub fn select(&self, mut records: Vec<HistoryRecord>, window: Window, now: Timestamp) -> Vec<Selected> {
         records.retain(|record| self.in_window(&record.job, window) && self.admits(&record.job, now));
+        records.retain(|record| self.named.is_empty() || !self.parts(&record.job).is_empty());
         if !self.every_attempt {
             let runs: BTreeSet<_> = records.iter().map(|record| record.job.run_id()).collect();
             records.retain(|record| {
@@ -107,10 +132,7 @@ impl Criteria {
     }
 
     fn with_wanted_steps(&self, mut record: HistoryRecord, window: Window) -> Selected {
-        let job = &record.job;
-        let entries = [job.id, job.family()].into_iter().filter_map(|id| self.named.get(&id)).flatten();
-        let parts: Vec<_> =
-            entries.filter(|(named, _)| named.select(job).is_some()).map(|(_, part)| *part).collect();
+        let parts = self.parts(&record.job);
         let everything = self.named.is_empty() || parts.contains(&Part::Everything);
         let on_wanted_node = |step: &Step| {
             self.filter.nodes.is_empty()

@@ -64,13 +64,20 @@ impl Window {
     /// Whether the job was in `state`, or ended in it, at some time in the window.
     pub fn saw(self, job: &Job, state: JobState) -> bool {
         let (started, ended) = (job.run().map(|run| run.started), job.ending().map(|ending| ending.at));
+        let suspended = job.run().and_then(|run| run.suspended_since);
         let spans = |from: Option<Timestamp>, to: Option<Timestamp>| {
             from.is_some_and(|from| from < self.end)
                 && to.is_none_or(|to| to.seconds() > self.start.seconds())
         };
         match state {
             JobState::Pending => spans(eligible(job), started.or(ended)),
-            JobState::Running => spans(started, ended),
+            JobState::Running => spans(started, suspended.or(ended)),
+            // Of earlier suspensions only the length is kept, so the window must reach back to the start.
+            JobState::Suspended => {
+                let was_suspended = job.run().is_some_and(|run| !run.suspended_for.is_zero());
+                spans(suspended, ended)
+                    || was_suspended && spans(started.filter(|at| *at >= self.start), ended)
+            }
             _ => {
                 job.accounted_state() == state
                     && ended.is_some_and(|at| at >= self.start && at.seconds() <= self.end.seconds())

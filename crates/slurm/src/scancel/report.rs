@@ -6,6 +6,8 @@ use super::{Order, Scancel, Target};
 use crate::{Failure, display, messages};
 
 // Slurm exits with the low byte of its own error number.
+const EXIT_WHOLE_JOB_ONLY: u8 = 60;
+const EXIT_NOT_FEDERATED: u8 = 191;
 const EXIT_ACCESS_DENIED: u8 = 210;
 const EXIT_INVALID_USER: u8 = 218;
 const EXIT_INVALID_JOB: u8 = 225;
@@ -16,6 +18,7 @@ impl Scancel {
     pub fn question(job: &Job, target: &Target) -> String {
         let id = match target.step {
             Some(step) => format!("step_id={}", display::step_id(job, step)),
+            None if job.component.is_some() => format!("job_id={}", job.id),
             None => format!("job_id={}", display::job_id(job)),
         };
         let partition = job
@@ -52,6 +55,18 @@ impl Scancel {
             .then(|| format!("scancel: error: No active jobs match ALL job filters, including: {filters}\n"))
     }
 
+    /// What `--sibling` comes to for each of `targets`.
+    pub fn not_federated(targets: &[Target]) -> Result<(), Failure> {
+        let line = |target: &Target| {
+            format!(
+                "scancel: error: Kill job error on job id {}: Not a valid federated job\n",
+                job_name(&target.job)
+            )
+        };
+        let stderr: String = targets.iter().map(line).collect();
+        if stderr.is_empty() { Ok(()) } else { Err(Failure { stderr, code: EXIT_NOT_FEDERATED }) }
+    }
+
     /// What to print for a job that `order` failed on. The code is 0 if that is no error.
     pub fn complaint(&self, order: &Order, failure: &JobFailure) -> Failure {
         let (job, refusal) = (job_name(&failure.job), &failure.refusal);
@@ -76,6 +91,7 @@ impl Scancel {
                 line(EXIT_CANNOT_BE_ALTERED, &job, "Job can not be altered now, try again later")
                     .hint("the job has not started, so it has no process to signal")
             }
+            (Refusal::WholeJobOnly, _) => line(EXIT_WHOLE_JOB_ONLY, &job, words),
             (Refusal::NotOwner | Refusal::AccessDenied, None) => line(EXIT_ACCESS_DENIED, &job, words),
             (Refusal::NotOwner | Refusal::AccessDenied, Some(_)) => {
                 line(EXIT_INVALID_USER, &job, "Invalid user id")

@@ -3,15 +3,20 @@
 use drover_model::{Hold, JobAction, JobFilter, JobId, JobRef, JobState};
 
 use super::keyword::{Keyword, find};
-use super::{JobUpdate, Mode, NodeUpdate, Surroundings, failure, update, update_node};
+use super::{Inquiry, JobUpdate, Mode, NodeUpdate, Surroundings, failure, update, update_node};
 use crate::{Failure, values};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     /// An entity, and which one if not all.
     Show(Entity, Option<String>),
-    /// A hold, a release or a requeue.
+    /// A hold, release, requeue, suspension or resumption.
     Act(JobList, JobAction),
+    /// Puts the jobs ahead of their owners' others, in this order.
+    Top(JobList),
+    Completing,
+    /// A question about what runs on the node named, or else on this one.
+    Inquire(Inquiry, Option<String>),
     UpdateJobs(JobUpdate),
     UpdateNodes(NodeUpdate),
     /// There is no job if its id made no sense.
@@ -42,9 +47,14 @@ pub struct JobList {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Cluster,
+    Completing,
     Help,
     Hold,
+    ListJobs,
+    ListPids,
+    ListSteps,
     Mode(Mode),
+    PidInfo,
     Ping,
     Power,
     Quit,
@@ -52,7 +62,10 @@ pub enum Verb {
     Release,
     Requeue,
     RequeueHold,
+    Resume,
     Show,
+    Suspend,
+    Top,
     Update,
     UserHold,
     Version,
@@ -87,15 +100,13 @@ pub enum Writable {
 pub(super) const EDIT_THE_FILE: &str = "edit the cluster file, then run `drover apply`";
 const NO_LOG_LEVELS: &str = "the log level cannot be changed while the controller runs";
 const NO_REBOOT: &str = "nodes are not rebooted; drain a static node, or power a cloud node down";
-const NO_SUSPEND: &str = "jobs cannot be suspended yet; `scancel --signal=STOP` and `CONT` pause their steps";
-const NO_NODE_QUERIES: &str = "a node's agent answers no local queries; try `squeue --steps --nodelist=NODE`";
 
 #[rustfmt::skip]
 pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("all", Verb::Mode(Mode::All), "the same as --all, for the commands that follow"),
     Keyword::refused("cancel_reboot", NO_REBOOT),
     Keyword::works("cluster", Verb::Cluster, "NAME: fail unless this is the cluster's name"),
-    Keyword::refused("completing", "use `squeue --states=COMPLETING`"),
+    Keyword::works("completing", Verb::Completing, "list the jobs that are ending, and the nodes that they are still on"),
     Keyword::refused("create", "there are no reservations; for nodes and partitions, edit the cluster file, then run `drover apply`"),
     Keyword::refused("delete", "there are no reservations; for nodes and partitions, edit the cluster file, then run `drover apply`"),
     Keyword::works("details", Verb::Mode(Mode::Details), "the same as --details, for the commands that follow").or(&["d"]),
@@ -105,12 +116,12 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("help", Verb::Help, "print this help"),
     Keyword::works("hide", Verb::Mode(Mode::Hide), "the same as --hide, for the commands that follow"),
     Keyword::works("hold", Verb::Hold, "JOBS: keep jobs from starting; JOBS is a list of ids, or name=NAME"),
-    Keyword::refused("listjobs", NO_NODE_QUERIES),
-    Keyword::refused("listpids", NO_NODE_QUERIES),
-    Keyword::refused("liststeps", NO_NODE_QUERIES),
-    Keyword::refused("notify", "messages cannot be sent to a job"),
+    Keyword::works("listjobs", Verb::ListJobs, "[NODE]: the jobs that run on this node, or that one"),
+    Keyword::works("listpids", Verb::ListPids, "[ID[.STEP]|*] [NODE]: the processes of jobs on this node, or that one"),
+    Keyword::works("liststeps", Verb::ListSteps, "[NODE]: the steps that run on this node, or that one"),
+    Keyword::refused("notify", "nothing can write to a job's output from outside; signal it with `scancel --signal`"),
     Keyword::works("oneliner", Verb::Mode(Mode::OneLiner), "the same as --oneliner, for the commands that follow"),
-    Keyword::refused("pidinfo", NO_NODE_QUERIES),
+    Keyword::works("pidinfo", Verb::PidInfo, "PID: the job of a process on this node, and when it must end"),
     Keyword::works("ping", Verb::Ping, "say whether the controller answers"),
     Keyword::works("power", Verb::Power, "up|down [asap|force] NODES: start or end cloud nodes"),
     Keyword::works("quiet", Verb::Mode(Mode::Quiet), "the same as --quiet, for the commands that follow"),
@@ -120,16 +131,16 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("release", Verb::Release, "JOBS: let held jobs start"),
     Keyword::works("requeue", Verb::Requeue, "[Incomplete] IDS: put running or ended batch jobs back in the queue"),
     Keyword::works("requeuehold", Verb::RequeueHold, "[Incomplete] [State=SpecialExit] IDS: requeue them, and hold them"),
-    Keyword::refused("resume", NO_SUSPEND),
+    Keyword::works("resume", Verb::Resume, "IDS: let suspended jobs run on"),
     Keyword::refused("schedloglevel", NO_LOG_LEVELS),
     Keyword::refused("setdebug", NO_LOG_LEVELS),
     Keyword::refused("setdebugflags", NO_LOG_LEVELS),
     Keyword::works("show", Verb::Show, "ENTITY [ID]: print one record, or all"),
     Keyword::refused("shutdown", "`drover down` stops the cluster, and ends its jobs"),
-    Keyword::refused("suspend", NO_SUSPEND),
+    Keyword::works("suspend", Verb::Suspend, "IDS: stop jobs' processes and clocks, and lend out their CPUs"),
     Keyword::refused("takeover", "there is no backup controller"),
     Keyword::refused("token", "the REST API is not built yet"),
-    Keyword::refused("top", "reorder jobs with `scontrol update JobId=ID Nice=N`"),
+    Keyword::works("top", Verb::Top, "IDS: put waiting jobs ahead of their owner's others, by raising the others' nice values"),
     Keyword::works("uhold", Verb::UserHold, "JOBS: hold jobs so that their owners can release them"),
     Keyword::works("update", Verb::Update, "KEY=VALUE...: change jobs or nodes").or(&["u"]),
     Keyword::works("verbose", Verb::Mode(Mode::Verbose), "the same as --verbose, for the commands that follow"),
@@ -155,7 +166,7 @@ pub static ENTITIES: &[Keyword<Entity>] = &[
     Keyword::works("nodes", Entity::Cluster(Subject::Nodes), "[NODES]"),
     Keyword::works("partitions", Entity::Cluster(Subject::Partitions), "[NAME]").or(&["partitionname"]),
     Keyword::refused("reservations", "there are no reservations").or(&["reservationname"]),
-    Keyword::refused("slurmd", NO_NODE_QUERIES),
+    Keyword::refused("slurmd", "there is no slurmd; use `scontrol show node`"),
     Keyword::works("steps", Entity::Cluster(Subject::Steps), "[ID[.STEP]]"),
     Keyword::refused("topology", "there is no network topology"),
 ];
@@ -174,6 +185,13 @@ impl Command {
         let act = |action| Self::Act(JobList::with_names(rest), action);
         Ok(Some(match (keyword.action("")?, rest) {
             (Verb::Cluster, [] | [_]) => Self::Cluster(rest.first().cloned()),
+            (Verb::Completing, []) => Self::Completing,
+            (Verb::ListJobs, [] | [_]) => Self::Inquire(Inquiry::Jobs, rest.first().cloned()),
+            (Verb::ListSteps, [] | [_]) => Self::Inquire(Inquiry::Steps, rest.first().cloned()),
+            (Verb::ListPids, [] | [_] | [_, _]) => {
+                Self::Inquire(Inquiry::processes(rest.first())?, rest.get(1).cloned())
+            }
+            (Verb::PidInfo, [pid]) => Self::Inquire(Inquiry::Process(values::number(pid)), None),
             (Verb::Help, []) => Self::Help,
             (Verb::Mode(mode), []) => Self::Mode(mode),
             (Verb::Ping, []) => Self::Ping,
@@ -185,6 +203,9 @@ impl Command {
             (Verb::Hold, _) => act(JobAction::Hold { as_user: false }),
             (Verb::UserHold, _) => act(JobAction::Hold { as_user: true }),
             (Verb::Release, _) => act(JobAction::Release),
+            (Verb::Suspend, _) => Self::Act(JobList::of_ids(rest), JobAction::Suspend),
+            (Verb::Resume, _) => Self::Act(JobList::of_ids(rest), JobAction::Resume),
+            (Verb::Top, [_]) => Self::Top(JobList::of_ids(rest)),
             (Verb::Requeue, _) => requeue(rest, None),
             (Verb::RequeueHold, _) => requeue(rest, Some(Hold::Requeued)),
             (Verb::Update, _) => update::parse(rest, surroundings)?,
@@ -238,6 +259,12 @@ fn requeue(words: &[String], mut hold: Option<Hold>) -> Command {
 }
 
 impl JobList {
+    fn of_ids(words: &[String]) -> Self {
+        let mut list = Self::default();
+        words.iter().for_each(|word| list.add_ids(word));
+        list
+    }
+
     fn with_names(words: &[String]) -> Self {
         let mut list = Self::default();
         for word in words {

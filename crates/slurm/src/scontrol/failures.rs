@@ -10,6 +10,7 @@ use crate::{Failure, messages};
 pub enum JobVerb {
     HoldOrRelease,
     Requeue,
+    Suspend,
     Update,
 }
 
@@ -18,13 +19,14 @@ impl JobVerb {
         match action {
             JobAction::Hold { .. } | JobAction::Release => Self::HoldOrRelease,
             JobAction::Requeue { .. } => Self::Requeue,
+            JobAction::Suspend | JobAction::Resume => Self::Suspend,
             _ => Self::Update,
         }
     }
 
     fn words(self, refusal: &Refusal) -> &'static str {
         match (self, refusal) {
-            (Self::Requeue, _) => messages::words(refusal),
+            (Self::Requeue | Self::Suspend, _) => messages::words(refusal),
             (_, Refusal::NotOwner) => "Invalid user id",
             (_, Refusal::JobFinished) => "Job has already finished",
             (_, Refusal::JobNotRunning) => "Job is not running",
@@ -52,6 +54,9 @@ pub fn job_failures(verb: JobVerb, invalid: &[String], failures: Vec<JobFailure>
     }
     let mut hints = Vec::new();
     for JobFailure { job, refusal } in merged(failures) {
+        if (verb, &refusal) == (JobVerb::Suspend, &Refusal::JobSuspended) {
+            continue;
+        }
         let words = verb.words(&refusal);
         if refusal == Refusal::NotArray {
             stderr += "scontrol: error: Update of ArrayTaskThrottle is only allowed on ArrayJobId\n";
@@ -61,7 +66,7 @@ pub fn job_failures(verb: JobVerb, invalid: &[String], failures: Vec<JobFailure>
             JobRef::Component(leader, offset) => format!("{words} for job {leader}+{offset}\n"),
             JobRef::Tasks(id, indexes) => format!("{id}_{indexes}: {words}\n"),
         };
-        last = matches!(job, JobRef::Id(_)).then_some(words);
+        last = (!matches!(job, JobRef::Tasks(..))).then_some(words);
         hints.push(messages::hint_lines(&refusal));
     }
     if let (JobVerb::HoldOrRelease, Some(words)) = (verb, last) {

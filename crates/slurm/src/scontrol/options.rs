@@ -13,6 +13,8 @@ pub enum Setting {
     Mode(Mode),
     Cluster,
     Help,
+    /// Which clusters of a federation to show. Outside one, every choice is this cluster.
+    Scope,
     Usage,
     Version,
 }
@@ -64,15 +66,15 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("cluster", None, Value("NAME"), Works(Setting::Cluster, "the same as --clusters")),
     Flag::new("clusters", Some('M'), Value("NAME"), Works(Setting::Cluster, "fail unless this is the cluster's name")),
     Flag::new("details", Some('d'), Nothing, Works(Setting::Mode(Mode::Details), "show which CPUs and devices are in use")),
-    Flag::new("federation", None, Nothing, Refused("there are no federations")),
+    Flag::new("federation", None, Nothing, Works(Setting::Scope, "show the whole federation, which is this cluster alone")),
     Flag::new("future", Some('F'), Nothing, NoEffect("no node is ever in the state FUTURE")),
     Flag::new("help", Some('h'), Nothing, Works(Setting::Help, "print this help")),
     Flag::new("hide", None, Nothing, Works(Setting::Mode(Mode::Hide), "undo --all and --details")),
     Flag::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")),
-    Flag::new("local", None, Nothing, NoEffect("only this cluster is ever shown")),
+    Flag::new("local", None, Nothing, Works(Setting::Scope, "show only this cluster")),
     Flag::new("oneliner", Some('o'), Nothing, Works(Setting::Mode(Mode::OneLiner), "print each record on one line")),
     Flag::new("quiet", Some('Q'), Nothing, Works(Setting::Mode(Mode::Quiet), "leave out notices, and errors about missing jobs and nodes")),
-    Flag::new("sibling", None, Nothing, Refused("there are no federations")),
+    Flag::new("sibling", None, Nothing, Works(Setting::Scope, "show the copies of each job in the federation, of which there is one")),
     Flag::new("uid", Some('u'), Value("USER"), Refused("a request is made as the user who runs scontrol, so use sudo -u")),
     Flag::new("usage", None, Nothing, Works(Setting::Usage, "print a one-line summary")),
     Flag::new("verbose", Some('v'), Nothing, Works(Setting::Mode(Mode::Verbose), "say how many records were read, and when")),
@@ -117,7 +119,7 @@ pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) 
             Some(Setting::Help) => return Ok(Parsed::Print(help())),
             Some(Setting::Usage) => return Ok(Parsed::Print(USAGE.into())),
             Some(Setting::Version) => return Ok(Parsed::Print(version())),
-            None => {}
+            Some(Setting::Scope) | None => {}
         }
     }
     let words = line.operands.into_iter().map(OsString::into_string).collect::<Result<_, _>>();

@@ -8,7 +8,7 @@ mod step;
 use drover_model::hostlist::{self, HostListError};
 
 pub use cluster::{license, partition, ping};
-pub use job::job;
+pub use job::{completing, job};
 pub use node::node;
 pub use step::step;
 

@@ -1,8 +1,8 @@
 //! `scontrol update JobId=` and `JobName=`.
 
 use drover_model::{
-    Constraint, JobChange, JobRef, JobView, MemoryRequest, NodeName, Refusal, Sharing, TimeLimit, Timestamp,
-    Uid, hostlist,
+    Constraint, JobChange, JobRef, JobView, MemoryRequest, NodeName, Refusal, SetAside, Sharing, TimeLimit,
+    Timestamp, Uid, hostlist,
 };
 
 use super::keyword::Keyword;
@@ -43,8 +43,6 @@ const MAX_NICE: i32 = 2_147_483_645;
 const DEFAULT_NICE: i32 = 100;
 const NO_MAIL: &str = "Drover sends no mail";
 const NO_FEDERATIONS: &str = "there are no federations";
-const NO_SPECIALIZATION: &str = "cores are not set aside for the system";
-const SUBMIT_AGAIN: &str = "this cannot be changed; submit the job again";
 
 #[rustfmt::skip]
 pub static JOB_KEYS: &[Keyword<JobKey>] = {
@@ -59,6 +57,7 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::works("ArrayTaskThrottle", Value(throttle), "the most tasks that may run at once; 0 is no limit"),
         Keyword::works("Comment", Value(|value| Some(Change::Comment(text(value)))), "the comment"),
         Keyword::works("Contiguous", Value(|value| yes_or_no(value).map(Change::Contiguous)), "yes or no: whether the nodes must be neighbours"),
+        Keyword::works("CoreSpec", Value(|value| set_aside(value, SetAside::Cores)), "cores of each node to leave to the system"),
         Keyword::works("CPUsPerTask", Value(|value| values::number(value).map(Change::CpusPerTask)), "CPUs for each task"),
         Keyword::works("Deadline", Date(|at| Change::Deadline(Some(at))), "when the job must have ended"),
         Keyword::works("Dependency", Checked(|value| values::dependencies(value).map(Change::Dependencies), |_| Refusal::BadDependency), "what the job waits for"),
@@ -72,20 +71,25 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::works("MinMemoryNode", Value(|value| values::memory(value).map(MemoryRequest::PerNode).map(Change::Memory)), "memory on each node"),
         Keyword::works("MinTmpDiskNode", Value(|value| values::memory(value).map(Change::TmpDisk)), "temporary disk on each node"),
         Keyword::works("Nice", JobKey::Nice, "how far to lower the priority; 100 with no value"),
-        Keyword::works("NumNodes", JobKey::Nodes, "a waiting job's node count, or MIN-MAX").or(&["ReqNodes"]),
+        Keyword::works("NodeList", Checked(|value| nodes(value).map(Change::RequiredNodes), unknown_node), "the nodes that a running job keeps"),
+        Keyword::works("NumNodes", JobKey::Nodes, "a waiting job's node count or MIN-MAX; how many nodes a running job keeps").or(&["ReqNodes"]),
         Keyword::works("NumTasks", Value(|value| values::number(value).map(Change::Tasks)), "the number of tasks").or(&["ReqProcs"]),
         Keyword::works("OverSubscribe", Value(sharing), "no asks for whole nodes; yes undoes that").or(&["Shared"]),
         Keyword::works("Partition", Value(|value| Some(Change::Partitions(value.split(',').map(Into::into).collect()))), "a partition, or a list of them"),
-        Keyword::works("Prefer", Checked(|value| constraint(value).map(Change::Preference), Refusal::UnknownFeature), "features to try first"),
+        Keyword::works("Prefer", Checked(|value| constraint(value).map(Change::Preference), Refusal::UnknownPreference), "features to try first"),
         Keyword::works("Priority", Value(|value| values::number(value).map(Change::Priority)), "a fixed priority; 0 holds the job"),
         Keyword::works("QOS", Value(|value| Some(Change::Qos(text(value)))), "the quality of service"),
+        Keyword::works("ReqCores", Value(|value| values::number(value).map(Change::CoresPerSocket)), "the fewest cores in each socket"),
         Keyword::works("ReqNodeList", Checked(|value| nodes(value).map(Change::RequiredNodes), unknown_node), "nodes that the job must have"),
+        Keyword::works("ReqSockets", Value(|value| values::number(value).map(Change::SocketsPerNode)), "the fewest sockets in each node"),
+        Keyword::works("ReqThreads", Value(|value| values::number(value).map(Change::ThreadsPerCore)), "the fewest threads in each core"),
         Keyword::works("Requeue", Value(|value| values::number::<u16>(value).map(|flag| Change::Requeue(flag > 0))), "1 or 0: whether the job may be requeued"),
         Keyword::works("StartTime", Date(Change::Begin), "the earliest start").or(&["EligibleTime"]),
         Keyword::works("StdErr", Value(|value| Some(Change::Error(text(value)))), "the file for standard error"),
         Keyword::works("StdIn", Value(|value| Some(Change::Input(text(value)))), "the file for standard input"),
         Keyword::works("StdOut", Value(|value| Some(Change::Output(text(value)))), "the file for standard output"),
         Keyword::works("TasksPerNode", Value(|value| values::number(value).map(Change::TasksPerNode)), "tasks on each node"),
+        Keyword::works("ThreadSpec", Value(|value| set_aside(value, SetAside::Threads)), "threads of each node to leave to the system"),
         Keyword::works("TimeLimit", JobKey::TimeLimit, "the time limit; += and -= move it"),
         Keyword::works("TimeMin", Value(time_min), "the lowest time limit that the job accepts"),
         Keyword::works("WCKey", Value(|value| Some(Change::Wckey(text(value)))), "the workload key"),
@@ -93,22 +97,16 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::refused("BurstBuffer", "there are no burst buffers"),
         Keyword::refused("ClusterFeatures", NO_FEDERATIONS),
         Keyword::refused("Clusters", NO_FEDERATIONS),
-        Keyword::refused("CoreSpec", NO_SPECIALIZATION),
         Keyword::refused("DelayBoot", "nodes are not rebooted"),
         Keyword::refused("Extra", "jobs have no extra data"),
         Keyword::refused("MailType", NO_MAIL),
         Keyword::refused("MailUser", NO_MAIL),
-        Keyword::refused("NodeList", "a running job cannot be shrunk"),
         Keyword::refused("NumCPUs", "set NumTasks and CPUsPerTask"),
         Keyword::refused("Reboot", "nodes are not rebooted"),
-        Keyword::refused("ReqCores", SUBMIT_AGAIN),
-        Keyword::refused("ReqSockets", SUBMIT_AGAIN),
-        Keyword::refused("ReqThreads", SUBMIT_AGAIN),
         Keyword::refused("ReservationName", "there are no reservations"),
         Keyword::refused("ResetAccrueTime", "priority does not grow with age"),
         Keyword::refused("SiteFactor", "set Priority or Nice"),
         Keyword::refused("Switches", "there is no network topology").or(&["wait-for-switch"]),
-        Keyword::refused("ThreadSpec", NO_SPECIALIZATION),
     ]
 };
 
@@ -130,6 +128,12 @@ fn sharing(value: &str) -> Option<JobChange> {
     } else {
         Sharing::Exclusive
     })))
+}
+
+/// `*` and 0 leave nothing to the system.
+fn set_aside(value: &str, unit: fn(u32) -> SetAside) -> Option<JobChange> {
+    let count = if value == "*" { 0 } else { values::number(value)? };
+    Some(JobChange::SetAside((count > 0).then(|| unit(count))))
 }
 
 fn throttle(value: &str) -> Option<JobChange> {
@@ -242,6 +246,11 @@ pub(super) fn parse(assignments: &[Assignment], surroundings: &Surroundings) -> 
 }
 
 impl JobUpdate {
+    /// Whether it takes nodes from a job that is running.
+    pub fn resizes(&self) -> bool {
+        self.changes.iter().any(|change| matches!(change, JobChange::Nodes(_) | JobChange::RequiredNodes(_)))
+    }
+
     /// The minutes of a `TimeLimit+=` or `-=`.
     pub fn time_shift(&self) -> Option<i64> {
         self.changes.iter().find_map(|change| {

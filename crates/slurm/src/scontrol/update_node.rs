@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use drover_model::{NodeAction, NodeName, NodeView, Urgency, hostlist};
 
 use super::command::EDIT_THE_FILE;
-use super::failure;
 use super::keyword::{Keyword, find};
 use super::update::{Assignment, aborted};
-use crate::Failure;
+use super::{error, failure};
+use crate::listing::list;
+use crate::{Failure, values};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeUpdate {
@@ -16,7 +17,8 @@ pub struct NodeUpdate {
     nodes: Option<Vec<NodeName>>,
     /// Nodes that are in service are passed over, where resuming them would be an error.
     only_if_withheld: bool,
-    pub action: NodeAction,
+    /// To be applied in order.
+    pub actions: Vec<NodeAction>,
     /// A reason was given that the action has no place for.
     pub drops_reason: bool,
     /// What Slurm puts ahead of a refusal.
@@ -25,9 +27,12 @@ pub struct NodeUpdate {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKey {
+    ActiveFeatures,
+    Features,
     Name,
     Reason,
     State,
+    Weight,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +48,14 @@ pub enum NodeVerb {
 
 const REPORTED: &str = "a node reports this itself";
 
+#[rustfmt::skip]
 pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("NodeName", NodeKey::Name, "which nodes: a host list, or ALL").or(&["Node"]),
     Keyword::works("Reason", NodeKey::Reason, "why they are drained or down").or(&["Re"]),
     Keyword::works("State", NodeKey::State, "one of the states below"),
-    Keyword::refused("ActiveFeatures", EDIT_THE_FILE),
-    Keyword::refused("AvailableFeatures", EDIT_THE_FILE).or(&["Features"]),
+    Keyword::works("ActiveFeatures", NodeKey::ActiveFeatures, "must equal AvailableFeatures, as every feature is active"),
+    Keyword::works("AvailableFeatures", NodeKey::Features, "the features, until the cluster file is next applied").or(&["Features"]),
+    Keyword::works("Weight", NodeKey::Weight, "the weight, until the cluster file is next applied"),
     Keyword::refused("Comment", "nodes have no comment"),
     Keyword::refused("CpuBind", "nodes have no default binding"),
     Keyword::refused("Extra", "nodes have no extra data"),
@@ -58,7 +65,6 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::refused("NodeAddr", REPORTED),
     Keyword::refused("NodeHostname", REPORTED),
     Keyword::refused("ResumeAfter", "a resume cannot be scheduled"),
-    Keyword::refused("Weight", EDIT_THE_FILE),
 ];
 
 #[rustfmt::skip]
@@ -78,28 +84,34 @@ pub static NODE_STATES: &[Keyword<NodeVerb>] = &[
     Keyword::refused("NoResp", "a node is not responding only while its agent is away"),
 ];
 
+fn change_of_state(verb: Option<NodeVerb>, reason: Option<&str>) -> Result<Option<NodeAction>, Failure> {
+    Ok(Some(match (verb, reason.map(String::from)) {
+        (None, None) => return Ok(None),
+        (None, Some(reason)) => NodeAction::Reason(reason),
+        (Some(NodeVerb::Down), Some(reason)) => NodeAction::Down(reason),
+        (Some(NodeVerb::Drain), Some(reason)) => NodeAction::Drain(reason),
+        (Some(NodeVerb::Down | NodeVerb::Drain), None) => {
+            return Err(failure("You must specify a reason when DOWNING or DRAINING a node. Request denied"));
+        }
+        (Some(NodeVerb::Idle | NodeVerb::Resume), _) => NodeAction::Resume,
+        (Some(NodeVerb::Undrain), _) => NodeAction::Undrain,
+        (Some(NodeVerb::PowerUp), _) => NodeAction::PowerUp,
+        (Some(NodeVerb::PowerDown(urgency)), _) => NodeAction::PowerDown(urgency),
+    }))
+}
+
 impl NodeUpdate {
     fn new(
         nodes: &str,
         verb: Option<NodeVerb>,
         reason: Option<&str>,
+        mut actions: Vec<NodeAction>,
         error_prefix: &'static str,
     ) -> Result<Self, Failure> {
-        let action = match (verb, reason.map(String::from)) {
-            (None, None) => return Err(failure("No changes specified")),
-            (None, Some(reason)) => NodeAction::Reason(reason),
-            (Some(NodeVerb::Down), Some(reason)) => NodeAction::Down(reason),
-            (Some(NodeVerb::Drain), Some(reason)) => NodeAction::Drain(reason),
-            (Some(NodeVerb::Down | NodeVerb::Drain), None) => {
-                return Err(failure(
-                    "You must specify a reason when DOWNING or DRAINING a node. Request denied",
-                ));
-            }
-            (Some(NodeVerb::Idle | NodeVerb::Resume), _) => NodeAction::Resume,
-            (Some(NodeVerb::Undrain), _) => NodeAction::Undrain,
-            (Some(NodeVerb::PowerUp), _) => NodeAction::PowerUp,
-            (Some(NodeVerb::PowerDown(urgency)), _) => NodeAction::PowerDown(urgency),
-        };
+        actions.extend(change_of_state(verb, reason)?);
+        if actions.is_empty() {
+            return Err(failure("No changes specified"));
+        }
         let invalid = || failure(format_args!("{error_prefix}Invalid node name specified"));
         let names = hostlist::expand(nodes).map_err(|cause| invalid().hint(cause))?;
         if names.is_empty() {
@@ -110,19 +122,24 @@ impl NodeUpdate {
                 .then(|| names.into_iter().map(NodeName::from).collect()),
             only_if_withheld: verb == Some(NodeVerb::Idle),
             drops_reason: reason.is_some()
-                && matches!(action, NodeAction::PowerUp | NodeAction::PowerDown(_)),
-            action,
+                && matches!(verb, Some(NodeVerb::PowerUp | NodeVerb::PowerDown(_))),
+            actions,
             error_prefix,
         })
     }
 
-    /// The nodes to act on. `list` gives the cluster's nodes, and is called only if they matter.
-    pub fn nodes<E>(&self, list: impl FnOnce() -> Result<Vec<NodeView>, E>) -> Result<Vec<NodeName>, E> {
-        let views = if self.nodes.is_none() || self.only_if_withheld { list()? } else { Vec::new() };
+    /// The nodes to apply `action` to. `list` gives the cluster's nodes, and is called only if they matter.
+    pub fn nodes<E>(
+        &self,
+        action: &NodeAction,
+        list: impl FnOnce() -> Result<Vec<NodeView>, E>,
+    ) -> Result<Vec<NodeName>, E> {
+        let only_if_withheld = self.only_if_withheld && *action == NodeAction::Resume;
+        let views = if self.nodes.is_none() || only_if_withheld { list()? } else { Vec::new() };
         let in_service = |view: &&NodeView| view.node.drain.is_none() && view.node.down.is_none();
         let passed_over: BTreeSet<_> = views
             .iter()
-            .filter(|view| self.only_if_withheld && in_service(view))
+            .filter(|view| only_if_withheld && in_service(view))
             .map(|view| &view.node.name)
             .collect();
         let mut names =
@@ -134,11 +151,18 @@ impl NodeUpdate {
 
 pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
     let (mut nodes, mut verb, mut reason) = ("", None, None);
+    let (mut features, mut active, mut weight) = (None, None, None);
     for assignment in assignments {
         let (_, key) = assignment.look_up(NODE_KEYS)?;
         let value = assignment.plain_value()?;
         match key {
             NodeKey::Name => nodes = value,
+            NodeKey::Features => features = Some(value),
+            NodeKey::ActiveFeatures => active = Some(value),
+            NodeKey::Weight => {
+                let invalid = || error(format_args!("Invalid value {} for Weight", assignment.word));
+                weight = Some(values::number(value).ok_or_else(invalid)?);
+            }
             NodeKey::Reason => reason = Some(value.trim_matches('"')).filter(|reason| !reason.is_empty()),
             NodeKey::State => {
                 let state = find(NODE_STATES, value).ok_or_else(|| {
@@ -151,7 +175,15 @@ pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
             }
         }
     }
-    NodeUpdate::new(nodes, verb, reason, "slurm_update error: ")
+    if active.is_some_and(|active| Some(active) != features) {
+        return Err(error(
+            "update of ActiveFeatures alone is not supported by Drover: every feature is active",
+        )
+        .hint("set AvailableFeatures"));
+    }
+    let features = features.map(|names| NodeAction::Features(list(names).map(String::from).collect()));
+    let settings = features.into_iter().chain(weight.map(NodeAction::Weight)).collect();
+    NodeUpdate::new(nodes, verb, reason, settings, "slurm_update error: ")
 }
 
 pub(super) fn power(direction: &str, how: Option<&str>, nodes: &str) -> Result<NodeUpdate, Failure> {
@@ -164,7 +196,7 @@ pub(super) fn power(direction: &str, how: Option<&str>, nodes: &str) -> Result<N
         ("down", Some("force")) => NodeVerb::PowerDown(Urgency::Now),
         ("down", Some(word)) | (word, _) => return Err(failure(format_args!("unexpected argument: {word}"))),
     };
-    NodeUpdate::new(nodes, Some(verb), None, "scontrol_power_nodes error: ")
+    NodeUpdate::new(nodes, Some(verb), None, Vec::new(), "scontrol_power_nodes error: ")
 }
 
 #[cfg(test)]
@@ -192,8 +224,8 @@ mod tests {
             ("power DOWN force n1", "n1", NodeAction::PowerDown(Urgency::Now)),
         ] {
             let Ok(Command::UpdateNodes(update)) = read(line) else { panic!("{line}") };
-            let names = update.nodes(|| Ok::<_, ()>(cluster.clone())).unwrap();
-            assert_eq!((hostlist::compress(&names).as_str(), update.action), (nodes, action));
+            let names = update.nodes(&action, || Ok::<_, ()>(cluster.clone())).unwrap();
+            assert_eq!((hostlist::compress(&names).as_str(), update.actions), (nodes, vec![action]));
         }
     }
 

@@ -31,6 +31,8 @@ pub enum Action {
     Reasons,
     Reservations,
     Responding,
+    /// Which clusters of a federation to list. Outside one, every choice is this cluster.
+    Scope,
     Sort,
     States,
     Summary,
@@ -41,7 +43,6 @@ pub enum Action {
 
 use Action::*;
 
-const ONE_CLUSTER: &str = "a Drover cluster is never part of a federation";
 const NO_DUMPS: &str = "structured output is not built yet; choose fields with --Format";
 
 #[rustfmt::skip]
@@ -50,7 +51,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("clusters", Some('M'), Value("LIST"), Works(Clusters, "this cluster's name, or all")),
     Flag::new("dead", Some('d'), Nothing, Works(Dead, "only nodes that do not respond")),
     Flag::new("exact", Some('e'), Nothing, Works(Exact, "group nodes only if their sizes are equal")),
-    Flag::new("federation", None, Nothing, NoEffect(ONE_CLUSTER)),
+    Flag::new("federation", None, Nothing, Works(Scope, "nodes of the whole federation, which is this cluster alone")),
     Flag::new("format", Some('o'), Value("FORMAT"), Works(Letters, "columns as %[[.]width]letter")),
     Flag::new("Format", Some('O'), Value("LIST"), Works(NamedFields, "columns as name[:[.][width][suffix]]")),
     Flag::new("future", Some('F'), Nothing, NoEffect("no node is ever in the FUTURE state")),
@@ -59,7 +60,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
     Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
     Flag::new("list-reasons", Some('R'), Nothing, Works(Reasons, "why nodes are down or drained")),
-    Flag::new("local", None, Nothing, NoEffect(ONE_CLUSTER)),
+    Flag::new("local", None, Nothing, Works(Scope, "only nodes of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date and more columns")),
     Flag::new("noconvert", None, Nothing, NoEffect("every number is printed in full already")),
     Flag::new("Node", Some('N'), Nothing, Works(ByNode, "a line for each node in each partition")),

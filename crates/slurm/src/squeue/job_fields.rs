@@ -1,9 +1,9 @@
 //! Every field of a job. One for a feature that Drover lacks has Slurm's value for when it is unused.
 
-use drover_model::{Constraint, DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, TimeLimit};
+use drover_model::{Constraint, DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, SetAside, TimeLimit};
 
-use super::job_row::{JobRow, limit, per_task, span};
-use crate::display;
+use super::job_row::{JobRow, limit, span};
+use crate::display::{self, TresField};
 use crate::job_env::Stream;
 use crate::listing::{Cell, Field};
 
@@ -21,7 +21,19 @@ const NULL: Value = |_| Cell::text("(null)");
 const NOT_APPLICABLE: Value = |_| Cell::text("N/A");
 const NOT_FEDERATED: Value = |_| Cell::text("NA");
 const ZERO: Value = |_| Cell::Number(0);
-const GRES: Value = |row| Cell::text_or(display::requested_gres(&row.resources().gres_per_node), "N/A");
+const GRES: Value = |row| tres(row, TresField::PerNode);
+
+fn tres(row: JobRow<'_>, field: TresField) -> Cell<'_> {
+    Cell::text_or(field.of(row.resources()), "N/A")
+}
+
+fn set_aside(row: JobRow<'_>) -> Cell<'_> {
+    match row.resources().set_aside {
+        Some(SetAside::Cores(count)) => Cell::number(count),
+        Some(SetAside::Threads(count)) => Cell::ranked(count, format!("{count} Threads")),
+        None => Cell::text("N/A"),
+    }
+}
 
 fn optional(text: &Option<String>) -> Cell<'_> {
     Cell::text(text.as_deref().unwrap_or("(null)"))
@@ -36,7 +48,7 @@ fn exit<'a>(exit: Option<Exit>) -> Cell<'a> {
 }
 
 fn priority_fraction(row: JobRow<'_>) -> Cell<'_> {
-    Cell::text(format!("{:.14}", f64::from(row.job.priority()) / f64::from(u32::MAX)))
+    Cell::text(format!("{:.14}", f64::from(display::priority(row.job)) / f64::from(u32::MAX)))
 }
 
 #[rustfmt::skip]
@@ -46,7 +58,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("admin_comment", "ADMIN_COMMENT", |row| optional(&row.request().admin_comment)),
     named("AllocNodes", "ALLOC_NODES", |row| Cell::text(&row.request().submit_host)),
     named("AllocSID", "ALLOC_SID", |row| Cell::number(row.request().submit_session)),
-    both("ArrayJobID", 'F', "ARRAY_JOB_ID", |row| Cell::number(row.job.family().0)),
+    both("ArrayJobID", 'F', "ARRAY_JOB_ID", |row| Cell::number(row.job.array.as_ref().map_or(row.job.id, |array| array.id).0)),
     both("ArrayTaskID", 'K', "ARRAY_TASK_ID", |row| row.task_id()),
     named("AssocID", "ASSOC_ID", ZERO),
     named("BatchFlag", "BATCH_FLAG", |row| Cell::number(row.job.batch.is_some())),
@@ -62,9 +74,9 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("ContainerID", "CONTAINERID", NULL),
     both("Contiguous", 'O', "CONTIGUOUS", |row| Cell::number(row.resources().contiguous)),
     both("Cores", 'I', "CORES_PER_SOCKET", |row| Cell::number_or(row.resources().cores_per_socket, "*")),
-    both("CoreSpec", 'X', "CORE_SPEC", NOT_APPLICABLE),
+    both("CoreSpec", 'X', "CORE_SPEC", set_aside),
     named("cpus-per-task", "CPUS_PER_TASK", |row| Cell::number(row.resources().cpus_per_task.unwrap_or(1))),
-    named("cpus-per-tres", "CPUS_PER_TRES", NOT_APPLICABLE),
+    named("cpus-per-tres", "CPUS_PER_TRES", |row| tres(row, TresField::CpusPerTres)),
     named("Deadline", "DEADLINE", |row| row.instant(row.request().deadline)),
     named("DelayBoot", "DELAY_BOOT", |_| Cell::text("0:00")),
     both("Dependency", 'E', "DEPENDENCY", |row| Cell::text(display::dependencies(&row.job.dependencies))),
@@ -72,14 +84,14 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("EligibleTime", "ELIGIBLE_TIME", |row| row.instant(row.eligible())),
     both("EndTime", 'e', "END_TIME", |row| row.end()),
     both("ExcNodes", 'x', "EXC_NODES", |row| Cell::Hosts(display::node_list(&row.resources().excluded_nodes))),
-    named("exit_code", "EXIT_CODE", |row| exit(row.job.ending().map(|ending| ending.exit))),
+    named("exit_code", "EXIT_CODE", |row| exit(Some(display::job_exit(row.job)))),
     both("Feature", 'f', "FEATURES", |row| features(row.resources().constraint.as_deref())),
     named("Gres", "TRES_PER_NODE", GRES),
     both("GroupID", 'G', "GROUP", |row| Cell::number(row.job.owner.gid.0)),
     both("GroupName", 'g', "GROUP", |row| Cell::text(&row.job.owner.group)),
-    named("HetJobID", "HET_JOB_ID", NOT_APPLICABLE),
-    named("HetJobIDSet", "HET_JOB_ID_SET", NOT_APPLICABLE),
-    named("HetJobOffset", "HET_JOB_OFFSET", NOT_APPLICABLE),
+    named("HetJobID", "HET_JOB_ID", |row| Cell::number_or(row.job.component.map(|part| part.leader.0), "N/A")),
+    named("HetJobIDSet", "HET_JOB_ID_SET", |row| Cell::text_or(row.job.component.map(display::component_ids).unwrap_or_default(), "N/A")),
+    named("HetJobOffset", "HET_JOB_OFFSET", |row| Cell::number_or(row.job.component.map(|part| part.offset), "N/A")),
     both("JobArrayID", 'i', "JOBID", |row| row.id()),
     both("JobID", 'A', "JOBID", |row| Cell::number(row.job.id.0)),
     named("LastSchedEval", "LAST_SCHED_EVAL", |row| row.instant(row.left_queue().or(Some(row.job.submitted)))),
@@ -87,7 +99,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("MaxCPUs", "MAX_CPUS", |row| Cell::number(row.cpus())),
     named("MaxNodes", "MAX_NODES", |row| Cell::number(row.max_nodes())),
     named("MCSLabel", "MCSLABEL", NULL),
-    named("mem-per-tres", "MEM_PER_TRES", NOT_APPLICABLE),
+    named("mem-per-tres", "MEM_PER_TRES", |row| tres(row, TresField::MemPerTres)),
     both("MinCpus", 'c', "MIN_CPUS", |row| Cell::number(row.min_cpus_per_node())),
     both("MinMemory", 'm', "MIN_MEMORY", |row| row.memory()),
     named("MinTime", "TIME_MIN", |row| limit(row.request().time_min.unwrap_or(TimeLimit::Minutes(0)))),
@@ -105,13 +117,13 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("NumTasks", "TASKS", |row| Cell::number(row.job.run().map_or(row.job.estimate.tasks, |run| run.tasks()))),
     named("Origin", "ORIGIN", NOT_FEDERATED),
     named("OriginRaw", "ORIGIN_RAW", NOT_FEDERATED),
-    both("OverSubscribe", 'h', "OVER_SUBSCRIBE", |row| Cell::text(row.sharing())),
+    both("OverSubscribe", 'h', "OVER_SUBSCRIBE", |row| Cell::text(display::sharing(row.job))),
     both("Partition", 'P', "PARTITION", |row| row.partitions()),
     named("PendingTime", "PENDING_TIME", |row| Cell::number(row.pending_time().as_secs())),
     named("PreemptTime", "PREEMPT_TIME", NOT_APPLICABLE),
     named("Prefer", "PREFER", |row| features(row.resources().preference.as_deref())),
     both("Priority", 'p', "PRIORITY", priority_fraction),
-    both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(row.job.priority())),
+    both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(display::priority(row.job))),
     named("Profile", "PROFILE", |_| Cell::text("NotSet")),
     both("QOS", 'q', "QOS", |row| Cell::text(row.request().qos.as_deref().unwrap_or(DEFAULT_QOS))),
     both("Reason", 'r', "REASON", |row| Cell::text(row.reason())),
@@ -139,18 +151,18 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("StdIn", "STDIN", |row| row.file(Stream::Input)),
     named("StdOut", "STDOUT", |row| row.file(Stream::Output)),
     both("SubmitTime", 'V', "SUBMIT_TIME", |row| row.instant(Some(row.job.submitted))),
-    named("system_comment", "SYSTEM_COMMENT", NULL),
+    named("system_comment", "SYSTEM_COMMENT", |row| Cell::text_or(display::system_comment(row.job).unwrap_or_default(), "(null)")),
     both("Threads", 'J', "THREADS_PER_CORE", |row| Cell::number_or(row.resources().threads_per_core, "*")),
     both("TimeLeft", 'L', "TIME_LEFT", |row| row.time_left()),
     both("TimeLimit", 'l', "TIME_LIMIT", |row| limit(row.job.time_limit())),
     both("TimeUsed", 'M', "TIME", |row| span(row.context.clock.elapsed(row.job))),
     named("tres-alloc", "TRES_ALLOC", |row| Cell::text(row.tres().to_string())),
-    named("tres-bind", "TRES_BIND", NOT_APPLICABLE),
+    named("tres-bind", "TRES_BIND", |row| tres(row, TresField::Bind)),
     named("tres-freq", "TRES_FREQ", NOT_APPLICABLE),
-    named("tres-per-job", "TRES_PER_JOB", NOT_APPLICABLE),
+    named("tres-per-job", "TRES_PER_JOB", |row| tres(row, TresField::PerJob)),
     both("tres-per-node", 'b', "TRES_PER_NODE", GRES),
-    named("tres-per-socket", "TRES_PER_SOCKET", NOT_APPLICABLE),
-    named("tres-per-task", "TRES_PER_TASK", |row| Cell::text_or(per_task(row.resources()), "N/A")),
+    named("tres-per-socket", "TRES_PER_SOCKET", |row| tres(row, TresField::PerSocket)),
+    named("tres-per-task", "TRES_PER_TASK", |row| tres(row, TresField::PerTask)),
     both("UserID", 'U', "UID", |row| Cell::number(row.job.owner.uid.0)),
     both("UserName", 'u', "USER", |row| Cell::text(&row.job.owner.user)),
     named("Wait4Switch", "WAIT4SWITCH", |_| Cell::text("0:00")),

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use drover_model::{
-    ArrayPart, Job, JobRef, JobRequest, JobState, MemoryRequest, MiB, PartitionName, Resources, Sharing,
-    StepNumber, TimeLimit, Timestamp,
+    ArrayPart, Job, JobRef, JobRequest, JobState, MemoryRequest, MiB, PartitionName, Resources, StepNumber,
+    TimeLimit, Timestamp,
 };
 
 use super::Context;
@@ -40,11 +40,6 @@ pub(super) fn instant<'a>(clock: &Clock, at: Option<Timestamp>) -> Cell<'a> {
     at.map_or(Cell::ranked(0, "N/A"), |at| Cell::ranked(at.seconds(), clock.timestamp(at)))
 }
 
-/// `cpu=2` if the CPUs of each task were given.
-pub(super) fn per_task(resources: &Resources) -> String {
-    resources.cpus_per_task.map(|cpus| format!("cpu={cpus}")).unwrap_or_default()
-}
-
 impl<'a> JobRow<'a> {
     pub(super) fn new(entry: &'a Entry, context: &'a Context<'a>) -> Self {
         let job = &entry.view.job;
@@ -64,7 +59,9 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn id(self) -> Cell<'a> {
-        let Some(array) = &self.job.array else { return Cell::number(self.job.id.0) };
+        let Some(array) = &self.job.array else {
+            return Cell::ranked(self.job.id.0, display::job_id(self.job));
+        };
         let mut id = match self.index {
             Some(index) => format!("{}_{index}", array.id),
             None => format!("{}_[{}]", array.id, self.indexes(array)),
@@ -114,13 +111,13 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn nodes(self) -> Cell<'a> {
-        Cell::Hosts(self.job.run().map(|run| display::node_list(run.node_names())).unwrap_or_default())
+        Cell::Hosts(display::node_list(display::busy_nodes(&self.entry.view)))
     }
 
     pub(super) fn nodes_or_reason(self) -> Cell<'a> {
-        use JobState::{Deadline, Failed, Pending, SpecialExit, Timeout};
+        use JobState::{Deadline, Failed, OutOfMemory, Pending, SpecialExit, Timeout};
         match self.job.state() {
-            Pending | SpecialExit | Failed | Timeout | Deadline => {
+            Pending | SpecialExit | Failed | Timeout | Deadline | OutOfMemory => {
                 Cell::text(["(", &self.reason(), ")"].concat())
             }
             _ => self.nodes(),
@@ -133,7 +130,7 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn batch_host(self) -> &'a str {
-        match self.job.run().and_then(|run| run.shares.first()) {
+        match self.job.run().and_then(|run| run.head()) {
             _ if self.job.batch.is_none() => &self.request().submit_host,
             Some(share) => share.node.as_str(),
             None => "n/a",
@@ -163,6 +160,7 @@ impl<'a> JobRow<'a> {
         match (self.job.ending(), self.start(), self.job.time_limit().duration()) {
             (Some(ending), ..) => self.instant(Some(ending.at)),
             (None, Some(_), None) => Cell::ranked(i64::MAX, "NONE"),
+            _ if self.job.run().is_some() => self.instant(self.job.run().and_then(|run| run.expires())),
             (None, start, limit) => self.instant(start.zip(limit).map(|(start, limit)| start + limit)),
         }
     }
@@ -181,7 +179,7 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn node_count(self) -> u32 {
-        self.job.run().map_or(self.job.estimate.nodes, |run| run.shares.len() as u32)
+        self.job.run().map_or(self.job.estimate.nodes, |_| display::busy_nodes(&self.entry.view).len() as u32)
     }
 
     pub(super) fn max_nodes(self) -> u32 {
@@ -208,16 +206,6 @@ impl<'a> JobRow<'a> {
 
     pub(super) fn tres(self) -> Tres {
         self.job.run().map_or_else(|| Tres::requested(self.job), Tres::allocated)
-    }
-
-    pub(super) fn sharing(self) -> &'static str {
-        match self.resources().sharing {
-            _ if self.job.run().is_some_and(|run| run.exclusive) => "NO",
-            Some(Sharing::Exclusive) => "NO",
-            Some(Sharing::ExclusiveUser) => "USER",
-            Some(Sharing::Oversubscribe) => "YES",
-            None => "OK",
-        }
     }
 
     pub(super) fn sockets_cores_threads(self) -> String {

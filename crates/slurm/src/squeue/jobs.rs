@@ -106,12 +106,14 @@ fn add_rows<'a>(row: JobRow<'a>, rows: &mut Vec<JobRow<'a>>) {
 fn sort(rows: &mut [JobRow], letter: char, descending: bool) {
     match letter {
         'i' => {
-            sort_by_cell(rows, descending, |row| Cell::number(row.index.unwrap_or(u32::MAX)));
+            sort_by_cell(rows, descending, |row| {
+                Cell::number(row.index.or(row.job.component.map(|part| part.offset)).unwrap_or(u32::MAX))
+            });
             sort_by_cell(rows, descending, |row| Cell::number(row.job.family().0));
         }
         'p' | 'Q' => {
             sort_by_cell(rows, descending, |row| {
-                Cell::Number(i64::from(row.tier()) << 32 | i64::from(row.job.priority()))
+                Cell::Number(i64::from(row.tier()) << 32 | i64::from(display::priority(row.job)))
             });
         }
         'S' => {

@@ -6,7 +6,7 @@ use drover_model::{JobFilter, JobRef, JobState, StepNumber, Uid, hostlist};
 
 use super::{COMMAND, Columns, JOB_FIELDS, STEP_FIELDS, Squeue};
 use crate::getopt::Flag;
-use crate::getopt::Support::{NoEffect, Refused, Works};
+use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::listing::{
     Asked, Field, Format, Frame, Layout, Settings, Variables, read_options, sort_keys, usage,
@@ -39,6 +39,8 @@ pub enum Action {
     Priority,
     Qos,
     Reservation,
+    /// Which clusters of a federation to list. Outside one, every choice is this cluster.
+    Scope,
     Sort,
     Start,
     States,
@@ -51,7 +53,6 @@ pub enum Action {
 
 use Action::*;
 
-const ONE_CLUSTER: &str = "a Drover cluster is never part of a federation";
 const NO_DUMPS: &str = "structured output is not built yet; choose fields with --Format";
 
 #[rustfmt::skip]
@@ -62,7 +63,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("array", Some('r'), Nothing, Works(Array, "a line for each task of an array")),
     Flag::new("clusters", Some('M'), Value("LIST"), Works(Clusters, "this cluster's name, or all")),
     Flag::new("expand-patterns", None, Nothing, Works(ExpandPatterns, "fill in %j and the like in file names")),
-    Flag::new("federation", None, Nothing, NoEffect(ONE_CLUSTER)),
+    Flag::new("federation", None, Nothing, Works(Scope, "jobs of the whole federation, which is this cluster alone")),
     Flag::new("format", Some('o'), Value("FORMAT"), Works(Letters, "columns as %[[.]width]letter")),
     Flag::new("Format", Some('O'), Value("LIST"), Works(NamedFields, "columns as name[:[.][width][suffix]]")),
     Flag::new("help", None, Nothing, Works(Help, "print this help")),
@@ -71,7 +72,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("jobs", Some('j'), OptionalValue("LIST"), Works(Jobs, "only these jobs or array tasks")),
     Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
     Flag::new("licenses", Some('L'), Value("LIST"), Works(Licenses, "only jobs that ask for these licences")),
-    Flag::new("local", None, Nothing, NoEffect(ONE_CLUSTER)),
+    Flag::new("local", None, Nothing, Works(Scope, "only jobs of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date, full states and time limits")),
     Flag::new("me", None, Nothing, Works(Me, "only your jobs")),
     Flag::new("name", Some('n'), Value("LIST"), Works(Names, "only jobs of these names")),
@@ -87,7 +88,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("priority", Some('P'), Nothing, Works(Priority, "a line for each partition that a job waits in")),
     Flag::new("qos", Some('q'), Value("LIST"), Works(Qos, "only jobs with these qualities of service")),
     Flag::new("reservation", Some('R'), Value("NAME"), Works(Reservation, "only jobs in it: none, as Drover has no reservations")),
-    Flag::new("sibling", None, Nothing, NoEffect(ONE_CLUSTER)),
+    Flag::new("sibling", None, Nothing, Works(Scope, "the copies of each job in the federation, of which there is one")),
     Flag::new("sort", Some('S'), Value("LIST"), Works(Sort, "sort by these --format letters; - reverses one")),
     Flag::new("start", None, Nothing, Works(Start, "when and where waiting jobs should start")),
     Flag::new("states", Some('t'), Value("LIST"), Works(States, "only jobs in these states, or all")),
@@ -127,11 +128,12 @@ const START_FORMAT: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
 const STATE_FORMAT: &str = "%.18i %.2t";
 const STEP_FORMAT: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 
-const ACTIVE_STATES: [JobState; 5] = [
+const ACTIVE_STATES: [JobState; 6] = [
     JobState::Pending,
     JobState::SpecialExit,
     JobState::Configuring,
     JobState::Running,
+    JobState::Suspended,
     JobState::Completing,
 ];
 
@@ -249,10 +251,11 @@ fn filter(settings: &Settings<Action>, caller: &Caller, frame: &mut Frame) -> Re
     })
 }
 
-/// A step's id names its job, and so does component 0, the only one that a job here has.
+/// A step's id names its job, and a component's names the whole heterogeneous job.
 fn job(text: &str) -> Result<JobRef, Failure> {
     let id = text.trim();
-    let found = values::step_ref(id.strip_suffix("+0").unwrap_or(id)).filter(|(job, _)| job.id().0 > 0);
+    let leader = id.split_once('+').filter(|(_, offset)| values::number::<u32>(offset).is_some());
+    let found = values::step_ref(leader.map_or(id, |(leader, _)| leader));
     found.map(|(job, _)| job).ok_or_else(|| error(format_args!("Invalid job id: {text}")))
 }
 

@@ -1,9 +1,10 @@
 //! The table of steps.
 
-use drover_model::{Job, JobView, Resources, Step, StepNumber, StepRequest, TimeLimit};
+use drover_model::{Job, JobView, Step, StepNumber, StepRequest, TimeLimit};
 
 use super::Context;
-use super::job_row::{instant, limit, per_task, span};
+use super::job_row::{instant, limit, span};
+use crate::display::TresField;
 use crate::listing::{Cell, Field, Layout, Sink, sort_by_cell};
 use crate::{Failure, display};
 
@@ -20,20 +21,17 @@ impl<'a> StepRow<'a> {
         self.step.launcher.as_ref().map(|launcher| &launcher.request)
     }
 
-    fn asked(self, text: fn(&Resources) -> String) -> Cell<'a> {
-        Cell::text_or(self.request().map(|request| text(&request.resources)).unwrap_or_default(), "(null)")
+    fn tres(self, field: TresField) -> Cell<'a> {
+        Cell::text_or(display::step_tres(self.job, self.step, field), "(null)")
     }
 
-    /// A step that was given devices without naming any has its job's request.
-    fn gres(self) -> Cell<'a> {
-        let inherits = self.request().is_some_and(|request| request.resources.gres_per_node.is_empty());
-        if inherits && self.step.shares.iter().any(|share| !share.gres.is_empty()) {
-            return Cell::text_or(
-                display::requested_gres(&self.job.request.resources.gres_per_node),
-                "(null)",
-            );
+    /// Its clock stands still while its job is suspended.
+    fn time_used(self) -> std::time::Duration {
+        if self.request().is_none() {
+            return self.context.clock.elapsed(self.job);
         }
-        self.asked(|asked| display::requested_gres(&asked.gres_per_node))
+        let stopped = self.job.run().and_then(|run| run.suspended_since);
+        display::whole_seconds(self.step.started, stopped.unwrap_or(self.context.clock.now))
     }
 
     /// Numbered steps come before their job's batch step.
@@ -57,7 +55,7 @@ const fn named(name: &'static str, header: &'static str, value: Value) -> Field<
 }
 
 const NULL: Value = |_| Cell::text("(null)");
-const GRES: Value = |row| row.gres();
+const GRES: Value = |row| row.tres(TresField::PerNode);
 
 /// Some headers do not match their names; they are Slurm's.
 #[rustfmt::skip]
@@ -68,10 +66,10 @@ pub static STEP_FIELDS: &[Field<Value>] = &[
     named("Container", "CONTAINER", NULL),
     named("ContainerID", "CONTAINERID", NULL),
     named("CPUFreq", "CPU_FREQ", |row| Cell::text(row.request().map_or("0-0:0", |_| "Unknown-Unknown:Unknown"))),
-    named("cpus-per-tres", "CPUS_PER_TRES", NULL),
+    named("cpus-per-tres", "CPUS_PER_TRES", |row| row.tres(TresField::CpusPerTres)),
     named("Gres", "TRES_PER_JOB", GRES),
     named("JobID", "JOB_ID", |row| Cell::number(row.job.id.0)),
-    named("mem-per-tres", "MEM_PER_TRES", NULL),
+    named("mem-per-tres", "MEM_PER_TRES", |row| row.tres(TresField::MemPerTres)),
     named("Network", "NETWORK", NULL),
     both("Nodes", 'N', "NODELIST", |row| Cell::Hosts(display::node_list(row.step.node_names()))),
     named("NumCPUs", "NUM_CPUS", |row| Cell::number(row.request().map_or(0, |_| display::Tres::of_step(row.step).cpus))),
@@ -85,14 +83,14 @@ pub static STEP_FIELDS: &[Field<Value>] = &[
     both("TimeLimit", 'l', "TIME_LIMIT", |row| {
         limit(row.request().and_then(|request| request.time_limit).unwrap_or(TimeLimit::Unlimited))
     }),
-    both("TimeUsed", 'M', "TIME", |row| span(display::whole_seconds(row.step.started, row.context.clock.now))),
-    named("tres-bind", "TRES_BIND", NULL),
+    both("TimeUsed", 'M', "TIME", |row| span(row.time_used())),
+    named("tres-bind", "TRES_BIND", |row| row.tres(TresField::Bind)),
     named("tres-freq", "TRES_FREQ", NULL),
-    named("tres-per-job", "TRES_PER_STEP", NULL),
+    named("tres-per-job", "TRES_PER_STEP", |row| row.tres(TresField::PerJob)),
     both("tres-per-node", 'b', "TRES_PER_JOB", GRES),
-    named("tres-per-socket", "TRES_PER_SOCKET", NULL),
-    named("tres-per-step", "TRES_PER_STEP", NULL),
-    named("tres-per-task", "TRES_PER_TASK", |row| row.asked(per_task)),
+    named("tres-per-socket", "TRES_PER_SOCKET", |row| row.tres(TresField::PerSocket)),
+    named("tres-per-step", "TRES_PER_STEP", |row| row.tres(TresField::PerJob)),
+    named("tres-per-task", "TRES_PER_TASK", |row| row.tres(TresField::PerTask)),
     both("UserID", 'U', "UID", |row| Cell::number(row.job.owner.uid.0)),
     both("UserName", 'u', "USER", |row| Cell::text(&row.job.owner.user)),
 ];

@@ -1,8 +1,11 @@
 //! The commands that act on jobs, nodes and the cluster.
 
-use drover_model::{JobAction, JobFilter, JobId, JobRef, JobState, QueueQuery, Refusal};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+
+use drover_model::{JobAction, JobChange, JobFilter, JobId, JobRef, JobState, QueueQuery, Refusal};
 use drover_slurm::Failure;
-use drover_slurm::scontrol::{self, JobUpdate, JobVerb, NodeUpdate, Updated, Verbosity};
+use drover_slurm::scontrol::{self, JobList, JobUpdate, JobVerb, NodeUpdate, Updated, Verbosity};
 use drover_wire::{ClientError, Reply, Request};
 
 use super::{Session, failed, only, print, warn};
@@ -28,7 +31,7 @@ impl Session {
     }
 
     pub(super) fn update_jobs(&mut self, update: JobUpdate) -> Result<(), Failure> {
-        let shift = update.time_shift();
+        let (shift, resizes) = (update.time_shift(), update.resizes());
         let action = JobAction::Update(update.changes);
         match update.jobs {
             Updated::Ids(mut list) => {
@@ -37,7 +40,8 @@ impl Session {
                         *job = scontrol::relative_target(job, &self.find(only(job))?, minutes)?;
                     }
                 }
-                self.act(&list.invalid, list.filters(), &action)
+                self.act(&list.invalid, list.filters(), &action)?;
+                list.jobs.iter().filter(|_| resizes).try_for_each(|job| self.write_resize_scripts(job))
             }
             Updated::Named { name, user } => {
                 let filter = JobFilter {
@@ -58,11 +62,43 @@ impl Session {
         }
     }
 
+    /// Only a caller within the job has variables to bring up to date.
+    fn write_resize_scripts(&mut self, job: &JobRef) -> Result<(), Failure> {
+        let Ok(own) = std::env::var("SLURM_JOB_ID") else { return Ok(()) };
+        let views = self.find(only(job))?;
+        let Some(job) = views.iter().map(|view| &view.job).find(|job| job.id.to_string() == own) else {
+            return Ok(());
+        };
+        let Some(resize) = job.run().map(|run| scontrol::resize(job.id, run)) else { return Ok(()) };
+        for (name, text) in &resize.scripts {
+            let file =
+                std::fs::File::options().write(true).create(true).truncate(true).mode(0o700).open(name);
+            file.and_then(|mut file| file.write_all(text.as_bytes()))
+                .map_err(|cause| Failure::new(1, format_args!("Could not create file {name}: {cause}")))?;
+        }
+        print(resize.notice)
+    }
+
+    /// The last job goes to the top first, so that the first ends up there.
+    pub(super) fn top(&mut self, list: &JobList) -> Result<(), Failure> {
+        for job in &list.jobs {
+            if let Some(held) = self.find(only(job))?.iter().find(|view| view.job.hold.is_some()) {
+                let line =
+                    format_args!("Job is in held state, pending scheduler release for job {}", held.job.id);
+                return Err(self.unless_quiet(Failure::new(1, line)));
+            }
+        }
+        let filters = list.jobs.iter().rev().map(|job| only(job).filter).collect();
+        self.act(&list.invalid, filters, &JobAction::Update(vec![JobChange::Top]))
+    }
+
     pub(super) fn update_nodes(&mut self, update: NodeUpdate) -> Result<(), Failure> {
         let failed = |error| failed(update.error_prefix, &error);
-        let nodes = update.nodes(|| self.client.nodes()).map_err(failed)?;
-        if !nodes.is_empty() {
-            self.client.call(&Request::ActOnNodes { nodes, action: update.action }).map_err(failed)?;
+        for action in &update.actions {
+            let nodes = update.nodes(action, || self.client.nodes()).map_err(failed)?;
+            if !nodes.is_empty() {
+                self.client.call(&Request::ActOnNodes { nodes, action: action.clone() }).map_err(failed)?;
+            }
         }
         if update.drops_reason {
             warn(&Failure::hint_line("the reason was not kept: only a drained or down node has one"));

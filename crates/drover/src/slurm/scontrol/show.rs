@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::Read;
 
 use drover_model::limits::MAX_MESSAGE_BYTES;
-use drover_model::{ClusterView, JobRef, NodeView, QueueQuery, Refusal, Uid, hostlist};
+use drover_model::{ClusterView, JobFilter, JobRef, JobState, NodeView, QueueQuery, Refusal, Uid, hostlist};
 use drover_slurm::scontrol::{self, Entity, Subject, Verbosity, show};
 use drover_slurm::{Failure, conf, display, values};
 use drover_wire::Client;
@@ -129,6 +129,12 @@ impl Session {
             .iter()
             .map(|view| show::job(view, &cluster.config.settings, self.style, &self.clock, length));
         self.print_found(records.collect(), "Job", id, "jobs")
+    }
+
+    pub(super) fn show_completing(&mut self) -> Result<(), Failure> {
+        let filter = JobFilter { states: Some(vec![JobState::Completing]), ..JobFilter::default() };
+        let views = self.find(QueueQuery { filter, ..QueueQuery::default() })?;
+        print(views.iter().map(|view| show::completing(view, &self.clock)).collect::<String>())
     }
 
     fn show_steps(&mut self, id: Option<&str>) -> Result<(), Failure> {

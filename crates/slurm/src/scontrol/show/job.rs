@@ -1,18 +1,19 @@
 //! `scontrol show job`.
 
 use drover_model::{
-    DEFAULT_ACCOUNT, DEFAULT_QOS, Gres, GresGrant, Job, JobView, MemoryRequest, Outcome, Run, Settings,
-    Share, Sharing, Timestamp, Wait,
+    DEFAULT_ACCOUNT, DEFAULT_QOS, Gres, GresGrant, Job, JobView, MemoryRequest, Outcome, Run, SetAside,
+    Settings, Share, Timestamp, Wait,
 };
 
 use super::{Record, Style};
-use crate::display::{self, Clock, Tres, or_null};
+use crate::display::{self, Clock, Tres, TresField, or_null};
 use crate::job_env::{Stream, file_name};
 
 /// `indexes_length` bounds the list of an array's waiting tasks.
 pub fn job(view: &JobView, site: &Settings, style: Style, clock: &Clock, indexes_length: usize) -> String {
     let job = &*view.job;
     let mut record = Record::new(style, heading(job, indexes_length));
+    record.line_if_set("HetJobIdSet", &job.component.map(display::component_ids).unwrap_or_default());
     standing(&mut record, view, site);
     times(&mut record, view, clock);
     placement(&mut record, view);
@@ -26,6 +27,18 @@ pub fn job(view: &JobView, site: &Settings, style: Style, clock: &Clock, indexes
     record.finish()
 }
 
+/// A line of `scontrol completing`.
+pub fn completing(view: &JobView, clock: &Clock) -> String {
+    let ended = view.job.ending().map_or(clock.now, |ending| ending.at);
+    format!(
+        "JobId={} EndTime={} CompletingTime={} Nodes(COMPLETING)={} \n",
+        view.job.id,
+        clock.timestamp(ended),
+        display::padded_duration(display::whole_seconds(ended, clock.now)),
+        display::node_list(display::busy_nodes(view)),
+    )
+}
+
 fn heading(job: &Job, indexes_length: usize) -> String {
     let mut line = format!("JobId={} ", job.id);
     if let Some(array) = &job.array {
@@ -36,6 +49,7 @@ fn heading(job: &Job, indexes_length: usize) -> String {
         );
         line.extend(array.throttle.map(|throttle| format!("ArrayTaskThrottle={throttle} ")));
     }
+    line.extend(job.component.map(|part| format!("HetJobId={} HetJobOffset={} ", part.leader, part.offset)));
     line + "JobName=" + &job.request.name
 }
 
@@ -47,7 +61,7 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings) {
     ));
     record.line(format!(
         "Priority={} Nice={} Account={} QOS={}",
-        job.priority(),
+        display::priority(job),
         request.nice,
         request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
         request.qos.as_deref().unwrap_or(DEFAULT_QOS),
@@ -69,7 +83,7 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings) {
         u8::from(request.requeue.unwrap_or(site.requeue)),
         job.attempt,
         u8::from(job.batch.is_some()),
-        display::exit_code(job.ending().map(|ending| ending.exit).unwrap_or_default()),
+        display::exit_code(display::job_exit(job)),
     ));
     if record.style.details {
         let derived = job.run().map(|run| run.derived_exit).unwrap_or_default();
@@ -84,7 +98,8 @@ fn span(view: &JobView, clock: &Clock) -> (Option<Timestamp>, Option<Timestamp>)
     let begin = job.request.begin.filter(|begin| *begin > clock.now);
     let expected = view.forecast.as_ref().map(|forecast| forecast.start).or(begin);
     let start = job.run().map(|run| run.started).or(ended).or(expected);
-    (start, ended.or_else(|| Some(start? + job.time_limit().duration()?)))
+    let expires = job.run().map_or_else(|| Some(start? + job.time_limit().duration()?), Run::expires);
+    (start, ended.or(expires))
 }
 
 fn times(record: &mut Record, view: &JobView, clock: &Clock) {
@@ -102,8 +117,11 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");
     record.line(format!("StartTime={} EndTime={} Deadline={deadline}", time(start), time(end)));
+    let suspended = job.run().and_then(|run| run.suspended_since);
     record.line(format!(
-        "SuspendTime=None SecsPreSuspend=0 LastSchedEval={} Scheduler={}",
+        "SuspendTime={} SecsPreSuspend={} LastSchedEval={} Scheduler={}",
+        clock.timestamp_or(suspended, "None"),
+        suspended.map_or(0, |_| clock.elapsed(job).as_secs()),
         clock.timestamp(job.run().map_or(job.submitted, |run| run.started)),
         if job.run().is_some_and(|run| run.backfilled) { "Backfill" } else { "Main" },
     ));
@@ -125,13 +143,13 @@ fn placement(record: &mut Record, view: &JobView) {
     let planned = view.forecast.as_ref().filter(|forecast| !forecast.nodes.is_empty());
     record.line(format!(
         "NodeList={}{}",
-        run.map(|run| display::node_list(run.node_names())).unwrap_or_default(),
+        display::node_list(display::busy_nodes(view)),
         planned
             .map(|forecast| format!(" SchedNodeList={}", display::node_list(&forecast.nodes)))
             .unwrap_or_default(),
     ));
-    if let Some(first) = run.and_then(|run| run.shares.first()) {
-        record.line(format!("BatchHost={}", first.node));
+    if let Some(head) = run.and_then(Run::head) {
+        record.line(format!("BatchHost={}", head.node));
     }
 }
 
@@ -143,7 +161,7 @@ fn size(record: &mut Record, view: &JobView) {
     let (job, asked) = (&view.job, &view.job.request.resources);
     let estimate = job.estimate;
     let nodes = match (job.run(), &asked.nodes, &view.wait) {
-        (Some(run), ..) => run.shares.len().to_string(),
+        (Some(_), ..) => display::busy_nodes(view).len().to_string(),
         (None, Some(count), _) => format!("{}-{}", count.min, count.max),
         (None, None, None | Some(Wait::BeginTime(_) | Wait::Dependency | Wait::DependencyNeverSatisfied)) => {
             estimate.nodes.to_string()
@@ -167,8 +185,13 @@ fn size(record: &mut Record, view: &JobView) {
         "AllocTRES={}",
         or_null(&job.run().map(Tres::allocated).unwrap_or_default().to_string())
     ));
+    let set_aside = match asked.set_aside {
+        Some(SetAside::Cores(count)) => format!("CoreSpec={count}"),
+        Some(SetAside::Threads(count)) => format!("ThreadSpec={count}"),
+        None => "CoreSpec=*".into(),
+    };
     record.line(format!(
-        "Socks/Node={} NtasksPerN:B:S:C={}:0:{}:{} CoreSpec=*",
+        "Socks/Node={} NtasksPerN:B:S:C={}:0:{}:{} {set_aside}",
         or_any(asked.sockets_per_node),
         asked.tasks_per_node.unwrap_or(0),
         or_any(asked.tasks_per_socket),
@@ -213,20 +236,14 @@ fn needs(record: &mut Record, job: &Job) {
     let (unit, memory) = match job.run().map_or(job.estimate.memory, |run| run.memory) {
         MemoryRequest::PerCpu(amount) => ("CPU", amount),
         MemoryRequest::PerNode(amount) => ("Node", amount),
-        MemoryRequest::PerGpu(_) => ("Node", Default::default()),
+        MemoryRequest::PerGpu(amount) => ("TRES", amount),
     };
     let (memory, disk) = (display::memory(memory), display::memory(asked.tmp_disk.unwrap_or_default()));
     record.line(format!("MinCPUsNode={cpus} MinMemory{unit}={memory} MinTmpDiskNode={disk}"));
     let features = asked.constraint.as_ref().map_or("", |constraint| &constraint.text);
     record.line(format!("Features={} DelayBoot=00:00:00", or_null(features)));
     record.line_if_set("Prefer", asked.preference.as_ref().map_or("", |preference| &preference.text));
-    let sharing = match asked.sharing {
-        _ if job.run().is_some_and(|run| run.exclusive) => "NO",
-        Some(Sharing::Exclusive) => "NO",
-        Some(Sharing::ExclusiveUser) => "USER",
-        Some(Sharing::Oversubscribe) => "YES",
-        None => "OK",
-    };
+    let sharing = display::sharing(job);
     record.line(format!(
         "OverSubscribe={sharing} Contiguous={} Licenses={} Network=(null)",
         u8::from(asked.contiguous),
@@ -238,7 +255,11 @@ fn program(record: &mut Record, job: &Job) {
     let (request, asked) = (&job.request, &job.request.resources);
     record.line(format!("Command={}", request.command.as_deref().unwrap_or("(null)")));
     record.line(format!("WorkDir={}", request.work_dir));
-    for (key, comment) in [("AdminComment", &request.admin_comment), ("Comment", &request.comment)] {
+    for (key, comment) in [
+        ("AdminComment", &request.admin_comment),
+        ("SystemComment", &display::system_comment(job)),
+        ("Comment", &request.comment),
+    ] {
         if let Some(comment) = comment {
             record.line(format!("{key}={comment} "));
         }
@@ -257,9 +278,11 @@ fn program(record: &mut Record, job: &Job) {
     if !flags.is_empty() {
         record.line(flags);
     }
-    record.line_if_set("TresPerNode", &display::requested_gres(&asked.gres_per_node));
-    if let Some(cpus) = asked.cpus_per_task {
-        record.line(format!("TresPerTask=cpu={cpus}"));
+    for (key, field) in TresField::ALL {
+        record.line_if_set(key, &field.of(asked));
+    }
+    if let Some(tasks) = asked.tasks_per_gpu {
+        record.line(format!("NtasksPerTRES={tasks}"));
     }
 }
 

@@ -3,7 +3,7 @@
 use drover_model::{Distribution, Job, Step, TimeLimit};
 
 use super::{Record, Style};
-use crate::display::{self, Clock, Tres, or_null};
+use crate::display::{self, Clock, Tres, TresField, or_null};
 
 pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
     let request = step.launcher.as_ref().map(|launcher| &launcher.request);
@@ -30,7 +30,7 @@ pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
         tres.cpus,
         step.name()
     ));
-    record.line(format!("TRES={}", or_null(&tres.to_string())));
+    record.line(format!("TRES={}", or_null(&tres.alphabetical(display::memory))));
     record.line("ResvPorts=(null)");
     let distribution = match request.map(|request| request.resources.distribution) {
         None => "",
@@ -42,12 +42,9 @@ pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
     };
     record.line(format!("CPUFreqReq=Default{distribution}"));
     record.line("SrunHost:Pid=(null):0");
-    if let Some(asked) = request.map(|request| &request.resources) {
-        record.line_if_set("TresPerNode", &display::requested_gres(&asked.gres_per_node));
-        record.line_if_set(
-            "TresPerTask",
-            &asked.cpus_per_task.map(|cpus| format!("cpu={cpus}")).unwrap_or_default(),
-        );
+    for (key, field) in TresField::ALL {
+        let key = if field == TresField::PerJob { "TresPerStep" } else { key };
+        record.line_if_set(key, &display::step_tres(job, step, field));
     }
     record.finish()
 }

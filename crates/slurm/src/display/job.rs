@@ -1,0 +1,80 @@
+//! Facts about a job that several commands print alike.
+
+use drover_model::{Component, Exit, Job, JobState, JobView, NodeName, Outcome, Phase, Sharing};
+
+/// Slurm reports whatever ran out of memory as ended by this signal.
+pub const OUT_OF_MEMORY_EXIT: Exit = Exit::Signal(125);
+
+/// The exit that `squeue` and `scontrol` show.
+pub fn job_exit(job: &Job) -> Exit {
+    job.ending().map_or(Exit::SUCCESS, |ending| match ending.outcome {
+        Outcome::OutOfMemory(_) => OUT_OF_MEMORY_EXIT,
+        _ => ending.exit,
+    })
+}
+
+/// Zero while it is held or suspended.
+pub fn priority(job: &Job) -> u32 {
+    if job.state() == JobState::Suspended { 0 } else { job.priority() }
+}
+
+/// Its nodes; while it completes, only those where it still has processes.
+pub fn busy_nodes(view: &JobView) -> Vec<&NodeName> {
+    let mut nodes = view.job.run().map(|run| run.node_names()).unwrap_or_default();
+    if matches!(view.job.phase, Phase::Completing(..)) && !view.steps.is_empty() {
+        let shares = view.steps.iter().flat_map(|step| &step.shares).filter(|share| !share.done);
+        let busy: std::collections::HashSet<_> = shares.map(|share| &share.node).collect();
+        nodes.retain(|node| busy.contains(node));
+    }
+    nodes
+}
+
+/// The value of `OverSubscribe`.
+pub fn sharing(job: &Job) -> &'static str {
+    let asked = &job.request.resources;
+    match asked.sharing {
+        _ if asked.set_aside.is_some() || job.run().is_some_and(|run| run.exclusive) => "NO",
+        Some(Sharing::Exclusive) => "NO",
+        Some(Sharing::ExclusiveUser) => "USER",
+        Some(Sharing::Oversubscribe) => "YES",
+        None => "OK",
+    }
+}
+
+/// The ids of all the components: `7-9`.
+pub fn component_ids(part: Component) -> String {
+    format!("{}-{}", part.leader, part.ids().last().unwrap_or(part.leader))
+}
+
+/// What Drover knows of a job's failure that its state and reason leave out.
+pub fn system_comment(job: &Job) -> Option<String> {
+    match &job.ending()?.outcome {
+        Outcome::LaunchFailed(cause) => Some(cause.replace('\n', " ")),
+        Outcome::OutOfMemory(memory) => {
+            Some(format!("out of memory: the limit was {}, and the peak {}", memory.limit, memory.peak))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use drover_model::StepNumber;
+
+    use super::*;
+    use crate::display::node_list;
+    use crate::fixtures::{ended, running, step, view};
+
+    #[test]
+    fn a_completing_job_lists_the_nodes_that_it_is_still_on() {
+        let mut job = ended(running(7, &["n1", "n2", "n3"]), Outcome::Timeout, Exit::SUCCESS);
+        let mut tasks = step(&job, StepNumber::Numbered(0));
+        tasks.shares[1].done = true;
+        let Phase::Ended(Some(run), ending) = job.phase else { panic!("the job ran") };
+        job.phase = Phase::Completing(run, ending);
+        let view = JobView { steps: vec![Arc::new(tasks)], ..view(job) };
+        assert_eq!(node_list(busy_nodes(&view)), "n[1,3]");
+    }
+}
