@@ -1,9 +1,11 @@
 //! What a job's processes are told: the names of their files, and their variables.
 
+mod allocation;
 mod files;
 mod notices;
 mod variables;
 
+pub use allocation::is_per_group;
 pub use files::*;
 pub use notices::*;
 pub use variables::*;

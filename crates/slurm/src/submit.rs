@@ -1,9 +1,10 @@
-//! The one option table of `sbatch` and `srun`, and the requests made from it.
+//! The one option table of `sbatch`, `srun` and `salloc`, and the requests made from it.
 //!
 //! A command scans its arguments into a [`Line`], adds directives and input variables to get
 //! [`Options`], and builds its requests from those.
 
 mod caller;
+mod components;
 mod environment;
 mod foreign;
 mod given;
@@ -21,7 +22,7 @@ pub use caller::Caller;
 pub use line::Line;
 pub use options::Options;
 pub use script::Script;
-pub use table::{Action, OPTIONS, Row, rows};
+pub use table::{Action, OPTIONS, Row, Session, rows};
 
 use std::fmt::Display;
 
@@ -32,6 +33,7 @@ pub enum Command {
     #[default]
     Sbatch,
     Srun,
+    Salloc,
 }
 
 impl Command {
@@ -39,6 +41,7 @@ impl Command {
         match self {
             Self::Sbatch => "sbatch",
             Self::Srun => "srun",
+            Self::Salloc => "salloc",
         }
     }
 
@@ -47,6 +50,7 @@ impl Command {
         match self {
             Self::Sbatch => "Batch job submission failed",
             Self::Srun => "Unable to allocate resources",
+            Self::Salloc => "Job submit/allocate failed",
         }
     }
 

@@ -198,6 +198,7 @@ impl Task<'_> {
         environment.describe(&job_env::Task {
             cluster: &launch.cluster,
             job: &launch.job,
+            components: &launch.components,
             run,
             step: &launch.step,
             node_index,

@@ -13,6 +13,7 @@ pub fn all() -> Vec<Table> {
     let mut tables = vec![
         submission_options(Command::Sbatch),
         submission_options(Command::Srun),
+        submission_options(Command::Salloc),
         options("squeue", squeue::OPTIONS, squeue::VARIABLES),
         options("sinfo", sinfo::OPTIONS, sinfo::VARIABLES),
         options("scancel", scancel::OPTIONS, scancel::VARIABLES),

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
-use drover_model::{
-    DEFAULT_ACCOUNT, DEFAULT_QOS, Distribution, GPU, GresGrant, IndexSet, Job, MemoryRequest, Resources, Run,
-    Step, StepNumber, StepShare, hostlist,
-};
+use drover_model::{GPU, GresGrant, IndexSet, Job, Resources, Run, Step, StepNumber, StepShare, hostlist};
 
+use super::allocation;
 use crate::display::{self, repeated_counts};
 
 /// What the C library searches when there is no `PATH`, with local programs first.
@@ -17,7 +16,7 @@ const UNLIMITED_SECONDS: i64 = 365 * 24 * 60 * 60;
 const DEVICE_VARIABLES: [&str; 4] =
     ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
 /// A job submitted from within a step inherits these, which do not describe it.
-const STEP_PREFIXES: [&str; 9] = [
+const STEP_PREFIXES: &[&str] = &[
     "SLURM_STEP_",
     "SLURM_STEPID",
     "SLURM_SRUN_COMM_",
@@ -38,6 +37,8 @@ pub struct Environment(BTreeMap<Vec<u8>, Vec<u8>>);
 pub struct Task<'a> {
     pub cluster: &'a str,
     pub job: &'a Job,
+    /// Every component of a heterogeneous job. Empty for any other job.
+    pub components: &'a [Arc<Job>],
     pub run: &'a Run,
     pub step: &'a Step,
     /// The node's place among the step's shares, and its share.
@@ -79,11 +80,15 @@ impl Environment {
     }
 
     /// Without a value the variable is removed, since an inherited one would describe another job.
-    fn set_or_remove(&mut self, name: &str, value: Option<impl Display>) {
+    pub fn set_or_remove(&mut self, name: &str, value: Option<impl Display>) {
         match value {
             Some(value) => self.set(name, value),
             None => self.remove(name),
         }
+    }
+
+    pub(super) fn apply(&mut self, settings: impl IntoIterator<Item = allocation::Setting>) {
+        settings.into_iter().for_each(|(name, value)| self.set_or_remove(name, value));
     }
 
     /// Puts a folder at the front of `PATH`, unless it is somewhere in it.
@@ -103,25 +108,16 @@ impl Environment {
             None => self.describe_batch(task),
             Some(launcher) => self.describe_step(task, &launcher.request.resources),
         }
+        self.describe_components(task.components, |_, run| Some(run.memory));
     }
 
     fn describe_job(&mut self, &Task { cluster, job, run, .. }: &Task) {
-        let (request, nodes) = (&job.request, hostlist::compress(&run.node_names()));
-        let start = run.started.seconds();
+        let (request, start) = (&job.request, run.started.seconds());
         self.set("SLURM_CLUSTER_NAME", cluster);
-        self.set("SLURM_JOB_ID", job.id);
-        self.set("SLURM_JOBID", job.id);
-        self.set("SLURM_JOB_NAME", &request.name);
+        self.apply(allocation::identity(job, run));
         self.set("SLURM_JOB_USER", &job.owner.user);
         self.set("SLURM_JOB_UID", job.owner.uid);
         self.set("SLURM_JOB_GID", job.owner.gid);
-        self.set("SLURM_JOB_PARTITION", &run.partition);
-        self.set("SLURM_JOB_QOS", request.qos.as_deref().unwrap_or(DEFAULT_QOS));
-        self.set("SLURM_JOB_ACCOUNT", request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT));
-        self.set("SLURM_JOB_NODELIST", &nodes);
-        self.set("SLURM_NODELIST", &nodes);
-        self.set("SLURM_JOB_NUM_NODES", run.shares.len());
-        self.set("SLURM_JOB_CPUS_PER_NODE", repeated_counts(run.shares.iter().map(|share| share.cpus.len())));
         self.set("SLURM_JOB_START_TIME", start);
         self.set("SLURM_JOB_END_TIME", run.expires().map_or(start + UNLIMITED_SECONDS, |end| end.seconds()));
         self.set("SLURM_SUBMIT_HOST", &request.submit_host);
@@ -164,7 +160,7 @@ impl Environment {
     }
 
     /// Lets `mpirun` start its daemons on the whole allocation, unless the user chose another way.
-    fn point_mpi_at_srun(&mut self) {
+    pub(super) fn point_mpi_at_srun(&mut self) {
         const ARGUMENTS: &str = "--external-launcher";
         for (launcher, arguments) in [
             ("HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS"),
@@ -179,21 +175,16 @@ impl Environment {
         self.set("PRTE_MCA_plm_slurm_args", ARGUMENTS);
     }
 
-    fn describe_batch(&mut self, &Task { job, run, share, .. }: &Task) {
+    pub(super) fn forget_step(&mut self) {
         self.0.retain(|name, _| !STEP_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes())));
-        let asked = &job.request.resources;
+    }
+
+    fn describe_batch(&mut self, &Task { job, run, share, .. }: &Task) {
+        self.forget_step();
         self.set("ENVIRONMENT", "BATCH");
         self.set("HOSTNAME", &share.node);
-        self.set("SLURM_NNODES", run.shares.len());
-        self.set("SLURM_TASKS_PER_NODE", repeated_counts(run.shares.iter().map(|share| share.tasks)));
-        let tasks = asked.tasks.or(asked.tasks_per_node.map(|_| run.tasks()));
-        self.set_or_remove("SLURM_NTASKS", tasks);
-        self.set_or_remove("SLURM_NPROCS", tasks);
-        for (name, value) in shape(asked) {
-            self.set_or_remove(name, value);
-        }
-        self.set_memory(run.memory);
-        self.set_distribution(asked.distribution);
+        self.apply(allocation::request(job, run));
+        self.apply(allocation::memory(Some(run.memory)));
         let mode = job.request.files.append.map(|append| if append { 'a' } else { 't' });
         self.set_or_remove("SLURM_OPEN_MODE", mode);
     }
@@ -216,54 +207,11 @@ impl Environment {
         if job.batch.is_none() {
             self.set("SLURM_JOB_GROUP", &job.owner.group);
         }
-        for (name, value) in shape(asked) {
-            if let Some(value) = value {
-                self.set(name, value);
-            }
-        }
-        if let Some(memory) = asked.memory {
-            self.set_memory(memory);
-        }
-        if asked.distribution.is_some() {
-            self.set_distribution(asked.distribution);
+        self.apply(allocation::shape(asked).into_iter().filter(|(_, value)| value.is_some()));
+        if asked.memory.is_some() {
+            self.apply(allocation::memory(asked.memory));
         }
     }
-
-    fn set_memory(&mut self, memory: MemoryRequest) {
-        let (per_node, per_cpu) = match memory {
-            MemoryRequest::PerNode(amount) => (Some(amount.0), None),
-            MemoryRequest::PerCpu(amount) => (None, Some(amount.0)),
-            MemoryRequest::PerGpu(_) => (None, None),
-        };
-        self.set_or_remove("SLURM_MEM_PER_NODE", per_node.filter(|&amount| amount > 0));
-        self.set_or_remove("SLURM_MEM_PER_CPU", per_cpu.filter(|&amount| amount > 0));
-    }
-
-    fn set_distribution(&mut self, distribution: Option<Distribution>) {
-        let (name, plane) = match distribution {
-            None => (None, None),
-            Some(Distribution::Block | Distribution::Packed) => (Some("block"), None),
-            Some(Distribution::Arbitrary) => (Some("arbitrary"), None),
-            Some(Distribution::Cyclic) => (Some("cyclic"), None),
-            Some(Distribution::Plane(size)) => (Some("plane"), Some(size)),
-        };
-        self.set_or_remove("SLURM_DISTRIBUTION", name);
-        self.set_or_remove("SLURM_DIST_PLANESIZE", plane);
-    }
-}
-
-/// The variables that repeat an option, if it was given.
-fn shape(asked: &Resources) -> [(&'static str, Option<String>); 7] {
-    let text = |count: Option<u32>| count.map(|count| count.to_string());
-    [
-        ("SLURM_CPUS_PER_TASK", text(asked.cpus_per_task)),
-        ("SLURM_TRES_PER_TASK", asked.cpus_per_task.map(|cpus| format!("cpu={cpus}"))),
-        ("SLURM_NTASKS_PER_NODE", text(asked.tasks_per_node)),
-        ("SLURM_NTASKS_PER_SOCKET", text(asked.tasks_per_socket)),
-        ("SLURM_NTASKS_PER_CORE", text(asked.tasks_per_core)),
-        ("SLURM_THREADS_PER_CORE", text(asked.threads_per_core)),
-        ("SLURM_OVERCOMMIT", text(asked.overcommit.then_some(1))),
-    ]
 }
 
 fn gpus(grants: &[GresGrant]) -> Option<IndexSet> {
@@ -278,8 +226,6 @@ fn commas(items: impl Iterator<Item = impl Display>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use drover_model::{Phase, RequestKey, StepLauncher, StepRequest};
 
     use super::*;
@@ -301,6 +247,7 @@ mod tests {
         found.describe(&Task {
             cluster: "test",
             job,
+            components: &[],
             run,
             step,
             node_index,

@@ -28,6 +28,15 @@ impl Caller {
         self.environment.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_os_str())
     }
 
+    /// A variable as one component of a heterogeneous job sees it.
+    pub(super) fn group_variable(&self, name: &str, group: Option<u32>) -> Option<&OsStr> {
+        let Some(group) = group else { return self.raw_variable(name) };
+        let prefix = format!("{name}_HET_GROUP_");
+        let is_per_group =
+            self.environment.iter().any(|(known, _)| known.as_encoded_bytes().starts_with(prefix.as_bytes()));
+        if is_per_group { self.raw_variable(format!("{prefix}{group}")) } else { self.raw_variable(name) }
+    }
+
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.raw_variable(name)?.to_str()
     }

@@ -5,17 +5,17 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use drover_model::Invocation;
 use drover_model::limits::MAX_ENVIRONMENT_BYTES;
+use drover_model::{Distribution, Invocation};
 
 use super::{Caller, Command, Options};
-use crate::{Failure, values};
+use crate::{Failure, job_env, values};
 
 /// Sorted by name, so that equal environments are stored once.
 type Variables = BTreeMap<Vec<u8>, Vec<u8>>;
 
 impl Options {
-    /// For a step, `srun` adds `tasks`.
+    /// For a step, `srun` adds `tasks`. `salloc` starts its command from the same environment.
     pub fn invocation(&self, caller: &Caller) -> Result<Invocation, Failure> {
         let is_batch = self.command == Command::Sbatch;
         let export = self.text("export").filter(|list| !list.is_empty() && !list.eq_ignore_ascii_case("ALL"));
@@ -29,11 +29,11 @@ impl Options {
                 || variables.contains_key(b"SLURM_GET_USER_ENV".as_slice()));
         let mut own = self.situation(caller);
         if is_batch {
-            own.extend(self.inheritance());
             own.extend(export.map(|list| ("SLURM_EXPORT_ENV", list.into())));
             own.extend(login_environment.then(|| ("SLURM_GET_USER_ENV", "1".into())));
         }
         variables.extend(own.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self.bequeath(&mut variables);
 
         let umask = variables.remove(b"SLURM_UMASK".as_slice());
         let umask = umask.and_then(|octal| u32::from_str_radix(str::from_utf8(&octal).ok()?, 8).ok());
@@ -75,11 +75,39 @@ impl Options {
         own
     }
 
-    /// The options that a script's steps take over, where the job's record does not tell the node.
-    fn inheritance(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let hint = self.text("hint").filter(|_| self.hint.is_some());
-        let options = [("SLURM_GPUS_PER_NODE", self.text("gpus-per-node")), ("SLURM_HINT", hint)];
-        options.into_iter().filter_map(|(name, value)| Some((name, value?.into())))
+    fn bequeath(&self, variables: &mut Variables) {
+        let is_step = self.command == Command::Srun;
+        if !is_step {
+            variables.retain(|name, _| !job_env::is_per_group(name));
+        }
+        let is_grouped = !is_step && !self.components.is_empty();
+        for (group, part) in self.parts().enumerate().take(if is_grouped { usize::MAX } else { 1 }) {
+            for (name, value) in part.inheritance() {
+                if !is_step || value.is_some() {
+                    variables.remove(name.as_bytes());
+                }
+                let name = if is_grouped { format!("{name}_HET_GROUP_{group}") } else { name.into() };
+                variables.extend(value.map(|value| (name.into(), value.into())));
+            }
+        }
+    }
+
+    /// The options that a job's steps take over, where the job's record does not tell the node.
+    fn inheritance(&self) -> Vec<(&'static str, Option<String>)> {
+        let text = |option| self.text(option).map(String::from);
+        let plane = match self.request.resources.distribution {
+            Some(Distribution::Plane(size)) => Some(size.to_string()),
+            _ => None,
+        };
+        let distribution =
+            text("distribution").map(|text| if plane.is_some() { "plane".into() } else { text });
+        let mut inherited = vec![
+            ("SLURM_GPUS_PER_NODE", text("gpus-per-node")),
+            ("SLURM_DISTRIBUTION", distribution),
+            ("SLURM_DIST_PLANESIZE", plane),
+        ];
+        inherited.extend(self.hint.map(|_| ("SLURM_HINT", text("hint"))));
+        inherited
     }
 
     fn exported_file(&self, file: &str, caller: &Caller) -> Result<Variables, Failure> {

@@ -1,7 +1,9 @@
 //! One use of an option, and the ways to read its value.
 
-use drover_model::limits::MAX_TEXT_BYTES;
-use drover_model::{Distribution, LimitedResource, MiB, NodeCount, TimeLimit, Timestamp, WarningSignal};
+use drover_model::limits::{MAX_COMPONENTS, MAX_TEXT_BYTES};
+use drover_model::{
+    Distribution, IndexSet, LimitedResource, MiB, NodeCount, TimeLimit, Timestamp, WarningSignal,
+};
 
 use super::{Caller, Command};
 use crate::Failure;
@@ -83,6 +85,12 @@ impl Given<'_> {
 
     pub fn node_count(&self) -> Result<Option<NodeCount>, Failure> {
         values::node_count(self.text()).map(Some).map_err(|error| self.command.misuse(error))
+    }
+
+    pub fn groups(&self) -> Result<IndexSet, Failure> {
+        let list = self.text().trim_start_matches('[').trim_end_matches(']');
+        let groups = values::indexes(list).filter(|groups| groups.last() < Some(MAX_COMPONENTS as u32));
+        groups.ok_or_else(|| self.command.error(format_args!("Invalid --het-group value: {}", self.text())))
     }
 
     pub fn signal(&self) -> Result<Option<WarningSignal>, Failure> {

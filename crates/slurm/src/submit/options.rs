@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use drover_model::{JobId, JobRequest, LimitedResource, MiB};
+use drover_model::{IndexSet, JobId, JobRequest, LimitedResource, MiB};
 
-use super::Command;
 use super::given::Source;
+use super::{Command, Session};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -22,6 +22,9 @@ pub struct Options {
     pub clusters: Option<String>,
     /// What the options say of the job. `Options::submission` completes it.
     pub request: JobRequest,
+    /// The further components of a heterogeneous job or step. See `parts`.
+    pub components: Vec<Options>,
+    pub session: Session,
 
     pub parsable: bool,
     pub wait: bool,
@@ -29,7 +32,9 @@ pub struct Options {
 
     /// The job that `srun` starts its step in, unless it makes its own.
     pub job: Option<JobId>,
-    /// The seconds that `srun` may wait for resources. 1 means that it does not wait.
+    /// The component of a heterogeneous job that `job` is, or is meant to be.
+    pub het_group: Option<u32>,
+    /// The seconds that `srun` or `salloc` may wait for resources. 1 means that it does not wait.
     pub immediate: Option<u32>,
     pub kill_on_bad_exit: Option<bool>,
     pub label: bool,
@@ -46,6 +51,8 @@ pub struct Options {
     pub(super) given: BTreeMap<&'static str, (Source, Option<String>)>,
     /// Text that answers the command in place of a job, as for `--help`.
     pub(super) answer: Option<String>,
+    pub(super) het_groups: Option<IndexSet>,
+    pub(super) relative: Option<u32>,
     pub(super) hold: bool,
     pub(super) wants_mail: bool,
     pub(super) ignore_pbs: bool,
@@ -66,6 +73,11 @@ pub(super) enum Hint {
 }
 
 impl Options {
+    /// These options, then those of each further component.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.components)
+    }
+
     /// The last value of an option.
     pub(super) fn text(&self, option: &str) -> Option<&str> {
         self.given.get(option)?.1.as_deref()

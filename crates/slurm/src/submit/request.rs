@@ -2,7 +2,8 @@
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_DEPENDENCIES, MAX_STEPPED_INDEXES};
 use drover_model::{
-    Forecast, JobFiles, JobId, Refusal, RequestKey, Resources, Sharing, StepRequest, Submission,
+    Forecast, JobFiles, JobId, JobRequest, Purpose, Refusal, RequestKey, Resources, Sharing, StepRequest,
+    Submission,
 };
 
 use super::{Command, Options};
@@ -27,20 +28,28 @@ impl Options {
                 );
                 self.refusal(&Refusal::BadDependency, advice)
             })?;
-        let mut request = self.request.clone();
-        if self.command == Command::Srun {
-            request.files = JobFiles::default();
+        if array.is_some() && !self.components.is_empty() {
+            let refusal = Refusal::BadArray { max_index: MAX_ARRAY_SIZE - 1 };
+            return Err(self.refusal(&refusal, "a heterogeneous job cannot be an array"));
         }
         Ok(Submission {
             key,
-            request,
+            request: self.job_request(),
             array: array.transpose()?,
             dependencies,
             hold: self.hold,
             immediate: self.immediate == Some(1),
-            components: Vec::new(),
+            components: self.components.iter().map(Self::job_request).collect(),
             run_as: None,
         })
+    }
+
+    fn job_request(&self) -> JobRequest {
+        let mut request = self.request.clone();
+        if self.command == Command::Srun {
+            request.files = JobFiles::default();
+        }
+        request
     }
 
     /// The step that `srun` starts: within `self.job`, or else over the whole of its own new job.
@@ -66,8 +75,8 @@ impl Options {
             resources,
             exact: self.exact || implies_exact && !self.has("whole"),
             overlap: self.overlap,
-            relative: None,
-            purpose: Default::default(),
+            relative: self.relative,
+            purpose: if self.external_launcher { Purpose::ExternalLauncher } else { Purpose::Tasks },
             time_limit: self.request.time_limit.filter(|_| in_job),
             submit_line: self.request.submit_line.clone(),
         }

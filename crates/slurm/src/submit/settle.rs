@@ -21,6 +21,7 @@ impl Options {
         self.settle_cpus()?;
         self.settle_hosts(caller)?;
         self.settle_counts()?;
+        self.check_relative(caller)?;
         self.settle_lists()?;
         if self.wants_mail && !self.quiet {
             self.warnings +=
@@ -48,6 +49,10 @@ impl Options {
             Err(command.fatal("--exclusive and --oversubscribe options are mutually exclusive"))
         } else if self.has_written("exclusive") && self.has_written("overlap") {
             Err(command.error("--exclusive and --overlap are mutually exclusive"))
+        } else if self.relative.is_some() && self.job.is_none() {
+            Err(command.fatal("--relative option invalid for job allocation request"))
+        } else if self.relative.is_some() && (self.has("nodelist") || self.has("exclude")) {
+            Err(command.error("-r,--relative not allowed with -w,--nodelist or -x,--exclude."))
         } else if command == Command::Srun && self.operands.is_empty() {
             Err(command.fatal("No command given to execute."))
         } else {
@@ -73,8 +78,12 @@ impl Options {
         // A step does not take the name of the job around it.
         if self.request.name.is_empty() || self.job.is_some() && !self.has_written("job-name") {
             let file = program.and_then(Path::file_name).unwrap_or_default();
-            self.request.name =
-                script.map_or_else(|| file.to_string_lossy().into(), |script| script.name.clone());
+            self.request.name = match (self.command, script) {
+                (Command::Salloc, _) if self.request.unattended => "no-shell".into(),
+                (Command::Salloc, _) => "interactive".into(),
+                (_, Some(script)) => script.name.clone(),
+                (_, None) => file.to_string_lossy().into(),
+            };
         }
         let request = &mut self.request;
         request.command = script
@@ -171,6 +180,23 @@ impl Options {
             ));
         }
         self.check_layout(tasks)
+    }
+
+    fn check_relative(&self, caller: &Caller) -> Result<(), Failure> {
+        let (Some(skipped), Some(nodes)) = (self.relative, &self.request.resources.nodes) else {
+            return Ok(());
+        };
+        let held = caller.group_variable("SLURM_JOB_NUM_NODES", self.het_group);
+        match held.and_then(|count| values::number::<u32>(count.to_str()?)) {
+            Some(held) if skipped.saturating_add(nodes.min) > held && !self.has_written("jobid") => {
+                let source = if self.has_written("nodes") { "--nodes" } else { "SLURM_JOB_NUM_NODES" };
+                Err(self.command.error(format_args!(
+                    "--relative and {source} option incompatible with count of allocated nodes ({skipped}+{}>{held})",
+                    nodes.min
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_layout(&mut self, tasks: u32) -> Result<(), Failure> {

@@ -1,20 +1,28 @@
-//! Every option of `sbatch` and `srun`, in groups.
+//! Every option of `sbatch`, `srun` and `salloc`, in groups.
 
 mod job;
 mod launch;
 mod resources;
+mod session;
 mod unsupported;
 
 pub(super) use job::IGNORE_PBS_VARIABLE;
-pub(super) use unsupported::NO_HET_JOBS;
+pub use session::Session;
 
 use super::given::Given;
 use super::{Command, Options};
 use crate::Failure;
 use crate::getopt::{Flag, Support, Takes};
 
-pub static OPTIONS: [&[Row]; 5] =
-    [job::ROWS, resources::ROWS, launch::ROWS, unsupported::NO_EFFECT, unsupported::REFUSED];
+#[rustfmt::skip]
+pub static OPTIONS: &[&[Row]] = &[
+    job::ROWS,
+    resources::ROWS,
+    launch::ROWS,
+    session::ROWS,
+    unsupported::NO_EFFECT,
+    unsupported::REFUSED,
+];
 
 pub type Action = fn(&mut Options, &Given) -> Result<(), Failure>;
 
@@ -25,6 +33,7 @@ pub struct Row {
     /// For each command that has the option, its input variables. A later one beats an earlier one.
     sbatch: Option<Variables>,
     srun: Option<Variables>,
+    salloc: Option<Variables>,
 }
 
 type Variables = &'static [&'static str];
@@ -40,11 +49,18 @@ impl Row {
         match command {
             Command::Sbatch => self.sbatch,
             Command::Srun => self.srun,
+            Command::Salloc => self.salloc,
         }
     }
 
     const fn new(long: &'static str, takes: Takes, support: Support<Action>) -> Self {
-        Self { flag: Flag::new(long, None, takes, support), check: None, sbatch: None, srun: None }
+        Self {
+            flag: Flag::new(long, None, takes, support),
+            check: None,
+            sbatch: None,
+            srun: None,
+            salloc: None,
+        }
     }
 
     const fn short(mut self, letter: char) -> Self {
@@ -64,7 +80,21 @@ impl Row {
         Self { srun: Some(variables), ..self }
     }
 
-    /// Both commands have it, and no variable sets it.
+    const fn salloc(self, variables: Variables) -> Self {
+        Self { salloc: Some(variables), ..self }
+    }
+
+    /// Every command has it, and no variable sets it.
+    const fn all(self) -> Self {
+        self.both().salloc(&[])
+    }
+
+    const fn planned(mut self) -> Self {
+        self.flag.planned = true;
+        self
+    }
+
+    /// `sbatch` and `srun` have it, and no variable sets it.
     const fn both(self) -> Self {
         self.sbatch(&[]).srun(&[])
     }

@@ -6,7 +6,7 @@ use drover_model::{LimitedResource, MemoryRequest, MiB, RequestKey, SoftLimit, T
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::Command::{Sbatch, Srun};
+use super::Command::{Salloc, Sbatch, Srun};
 use super::*;
 
 const KEY: RequestKey = RequestKey([0; 16]);
@@ -45,7 +45,7 @@ fn sbatch(flags: &str) -> Options {
 
 #[test]
 fn no_command_has_two_options_of_one_name() {
-    for command in [Sbatch, Srun] {
+    for command in [Sbatch, Srun, Salloc] {
         let (mut names, mut letters) = (BTreeSet::new(), BTreeSet::new());
         for flag in rows(command).map(|row| &row.flag) {
             assert!(
@@ -122,7 +122,7 @@ fn faults_get_slurms_words_and_exit_code() {
         ("", "-d afterok", 1, "error: Batch job submission failed: Job dependency problem"),
         ("", "-m plane=2 -N2 -n2", 1, "error: Too few processes for the requested"),
         ("", "--uid=ann", 255, "error: --uid is not supported by Drover"),
-        ("hetjob", "", 255, "error: #SBATCH hetjob is not supported by Drover"),
+        ("hetjob -L matlab", "", 1, "error: 1: license request allowed only on leader job"),
     ] {
         let failure =
             read(Sbatch, directives, "", flags).and_then(|options| options.submission(KEY)).unwrap_err();
@@ -185,7 +185,7 @@ proptest! {
     #[test]
     fn any_values_give_a_sound_request_or_a_message(
         uses in prop::collection::vec((any::<prop::sample::Index>(), "(0|1|3|2147483647|plane=|cpu=|é|[-:,*]){0,3}"), 0..4),
-        command in prop::sample::select(vec![Sbatch, Srun]),
+        command in prop::sample::select(vec![Sbatch, Srun, Salloc]),
     ) {
         let table: Vec<_> = rows(command).filter(|row| row.flag.action().is_ok()).collect();
         let flags: String = uses.iter().map(|(row, value)| format!(" --{}={value}", row.get(&table).flag.long)).collect();

@@ -54,8 +54,11 @@ pub fn job_id(text: &str) -> Option<JobId> {
     number(text).filter(|id| *id > 0).map(JobId)
 }
 
-/// `7`, `7_3`, `7_*` or `7_[2-4,6]`. The throttle that `squeue` prints in the brackets is passed over.
+/// `7`, `7+1`, `7_3`, `7_*` or `7_[2-4,6]`. The throttle that `squeue` prints in the brackets is passed over.
 pub fn job_ref(text: &str) -> Option<JobRef> {
+    if let Some((leader, offset)) = text.split_once('+') {
+        return Some(JobRef::Component(job_id(leader)?, number(offset)?));
+    }
     let (id, tasks) = text.split_once('_').unwrap_or((text, "*"));
     let id = job_id(id)?;
     if tasks == "*" {
@@ -170,7 +173,8 @@ mod tests {
         assert_eq!(step_ref("7"), Some((JobRef::Id(JobId(7)), None)));
         assert_eq!(step_ref("7_3.batch"), Some((tasks(&[3]), Some(StepNumber::Batch))));
         assert_eq!(step_ref("7_[2-4,6%2].1"), Some((tasks(&[2, 3, 4, 6]), Some(StepNumber::Numbered(1)))));
-        for text in ["", "0", "x", "7_", "7.", "7_[1", "-7", "99999999999"] {
+        assert_eq!(step_ref("7+1.0"), Some((JobRef::Component(JobId(7), 1), Some(StepNumber::Numbered(0)))));
+        for text in ["", "0", "x", "7+", "7_1+1", "7_", "7.", "7_[1", "-7", "99999999999"] {
             assert_eq!(step_ref(text), None, "{text}");
         }
         assert_eq!(split_jobs("1,7_[2,4],,9").collect::<Vec<_>>(), ["1", "7_[2,4]", "9"]);

@@ -18,9 +18,12 @@ pub const ROWS: &[Row] = &[
     works("external-launcher", Nothing, "Share all that the job has on each node, as mpirun's daemons need to",
         |o, _| set(&mut o.external_launcher, true))
         .srun(&[]),
+    works("het-group", Value("GROUPS"), "Start tasks in these components of a heterogeneous job, as in 0,2-3",
+        |o, v| set(&mut o.het_groups, Some(v.groups()?)))
+        .srun(&[]),
     works("immediate", OptionalValue("SECONDS"), "Give up unless resources are free now, or within this time",
         |o, v| set(&mut o.immediate, Some(v.number(v.value.unwrap_or("1"), 0)?).filter(|seconds| *seconds > 0)))
-        .short('I').srun(&["SLURM_IMMEDIATE"]),
+        .short('I').srun(&["SLURM_IMMEDIATE"]).salloc(&["SALLOC_IMMEDIATE"]),
     works("jobid", Value("ID"), "Start the step in this running job",
         |o, v| set(&mut o.job, Some(values::job_id(v.text()).ok_or_else(|| v.invalid())?)))
         .srun(&["SLURM_JOBID", "SLURM_JOB_ID"]),
@@ -32,7 +35,7 @@ pub const ROWS: &[Row] = &[
         .short('l').srun(&["SLURM_LABELIO"]),
     works("mem-bind", Value("none"), "Leave memory unbound; other kinds of binding are refused",
         unbound)
-        .sbatch(&["SBATCH_MEM_BIND"]).srun(&["SLURM_MEM_BIND"]),
+        .sbatch(&["SBATCH_MEM_BIND"]).srun(&["SLURM_MEM_BIND"]).salloc(&["SALLOC_MEM_BIND"]),
     works("mpi", Value("none"), "Start tasks with no MPI service; other types are refused",
         mpi)
         .srun(&["SLURM_MPI_TYPE"]),
@@ -42,6 +45,9 @@ pub const ROWS: &[Row] = &[
     works("quit-on-interrupt", Nothing, "End the step at the first Ctrl-C",
         |o, _| set(&mut o.quit_on_interrupt, true))
         .srun(&[]),
+    works("relative", Value("N"), "Start on the job's Nth node, counting from 0",
+        |o, v| set(&mut o.relative, Some(v.number(v.text(), 0)?)))
+        .short('r').srun(&[]),
     works("unbuffered", Nothing, "Pass output on without waiting for whole lines",
         |o, _| set(&mut o.unbuffered, true))
         .short('u').srun(&["SLURM_UNBUFFEREDIO"]),

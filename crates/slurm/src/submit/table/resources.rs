@@ -10,94 +10,95 @@ use crate::submit::options::Hint;
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     read_later("constraint", Value("FEATURES"), "Use nodes with these features, joined by & and |")
-        .short('C').sbatch(&["SBATCH_CONSTRAINT"]).srun(&["SLURM_CONSTRAINT"]),
+        .short('C').sbatch(&["SBATCH_CONSTRAINT"]).srun(&["SLURM_CONSTRAINT"]).salloc(&["SALLOC_CONSTRAINT"]),
     works("contiguous", Nothing, "Use nodes that are neighbours",
         |o, _| set(&mut o.request.resources.contiguous, true))
-        .both(),
+        .all(),
     works("cores-per-socket", Value("N"), "Use nodes with at least N cores in a socket",
         |o, v| set(&mut o.request.resources.cores_per_socket, v.count()?))
-        .both(),
+        .all(),
     works("cpus-per-task", Value("N"), "Give each task N CPUs",
         |o, v| set(&mut o.request.resources.cpus_per_task, v.count()?))
-        .short('c').sbatch(&[]).srun(&["SLURM_CPUS_PER_TASK"]),
+        .short('c').sbatch(&[]).srun(&["SLURM_CPUS_PER_TASK"]).salloc(&[]),
     works("distribution", Value("METHOD"), "Deal tasks to nodes by block, cyclic or plane=N; later levels have no effect",
         |o, v| set(&mut o.request.resources.distribution, v.distribution()?))
-        .short('m').sbatch(&["SBATCH_DISTRIBUTION"]).srun(&["SLURM_DISTRIBUTION"]),
+        .short('m').sbatch(&["SBATCH_DISTRIBUTION"]).srun(&["SLURM_DISTRIBUTION"]).salloc(&[]),
     read_later("exclude", Value("HOSTS"), "Stay off these nodes")
-        .short('x').both(),
+        .short('x').all(),
     works("exclusive", OptionalValue("user"), "Take whole nodes, or share them only with your own jobs",
         exclusive)
-        .sbatch(&["SBATCH_EXCLUSIVE"]).srun(&["SLURM_EXCLUSIVE"]),
+        .sbatch(&["SBATCH_EXCLUSIVE"]).srun(&["SLURM_EXCLUSIVE"]).salloc(&["SALLOC_EXCLUSIVE"]),
     works("extra-node-info", Value("S[:C[:T]]"), "Use nodes with at least these sockets, cores and threads",
         node_shape)
-        .short('B').both(),
+        .short('B').all(),
     read_later("gpus-per-node", Value("[TYPE:]N"), "Take N GPUs on each node")
-        .sbatch(&["SBATCH_GPUS_PER_NODE"]).srun(&["SLURM_GPUS_PER_NODE"]),
+        .sbatch(&["SBATCH_GPUS_PER_NODE"]).srun(&["SLURM_GPUS_PER_NODE"]).salloc(&["SALLOC_GPUS_PER_NODE"]),
     works("gres", Value("LIST"), "Take these devices on each node, as in gpu:a100:2",
         |o, v| if v.text() == "help" { set(&mut o.answer, Some(GRES_HELP.into())) } else { Ok(()) })
-        .sbatch(&["SBATCH_GRES"]).srun(&["SLURM_GRES", "SLURM_STEP_GRES"]),
+        .sbatch(&["SBATCH_GRES"]).srun(&["SLURM_GRES", "SLURM_STEP_GRES"]).salloc(&["SALLOC_GRES"]),
     works("hint", Value("KIND"), "Choose threads for compute_bound, memory_bound or [no]multithread work",
         hint)
-        .sbatch(&["SLURM_HINT", "SBATCH_HINT"]).srun(&["SLURM_HINT"]),
+        .sbatch(&["SLURM_HINT", "SBATCH_HINT"]).srun(&["SLURM_HINT"]).salloc(&["SLURM_HINT", "SALLOC_HINT"]),
     read_later("licenses", Value("LIST"), "Take these licences, as in matlab:2")
-        .short('L').both(),
+        .short('L').all(),
     works("mem", Value("SIZE"), "Take this much memory on each node; 0 takes all of it",
         |o, v| set(&mut o.memory_per_node, v.memory()?))
-        .sbatch(&["SBATCH_MEM_PER_NODE"]).srun(&["SLURM_MEM_PER_NODE"]),
+        .sbatch(&["SBATCH_MEM_PER_NODE"]).srun(&["SLURM_MEM_PER_NODE"]).salloc(&["SALLOC_MEM_PER_NODE"]),
     works("mem-per-cpu", Value("SIZE"), "Take this much memory for each CPU",
         |o, v| set(&mut o.memory_per_cpu, v.memory()?))
-        .sbatch(&["SBATCH_MEM_PER_CPU"]).srun(&["SLURM_MEM_PER_CPU"]),
+        .sbatch(&["SBATCH_MEM_PER_CPU"]).srun(&["SLURM_MEM_PER_CPU"]).salloc(&["SALLOC_MEM_PER_CPU"]),
     works("mincpus", Value("N"), "Take at least N CPUs on each node",
         |o, v| set(&mut o.request.resources.min_cpus_per_node, v.count()?))
-        .both(),
+        .all(),
     read_later("nodefile", Value("FILE"), "Use the nodes that this file lists")
-        .short('F').both(),
+        .short('F').all(),
     read_later("nodelist", Value("HOSTS"), "Use these nodes")
-        .short('w').both(),
+        .short('w').all(),
     works("nodes", Value("MIN[-MAX]"), "Use this many nodes",
         |o, v| set(&mut o.request.resources.nodes, v.node_count()?))
-        .short('N').sbatch(&[]).srun(&["SLURM_NNODES", "SLURM_JOB_NUM_NODES"]),
+        .short('N').sbatch(&[]).srun(&["SLURM_NNODES", "SLURM_JOB_NUM_NODES"]).salloc(&[]),
     works("ntasks", Value("N"), "Make room for N tasks",
         |o, v| set(&mut o.request.resources.tasks, v.count()?))
-        .short('n').sbatch(&[]).srun(&["SLURM_NPROCS", "SLURM_NTASKS"]),
+        .short('n').sbatch(&[]).srun(&["SLURM_NPROCS", "SLURM_NTASKS"]).salloc(&[]),
     works("ntasks-per-core", Value("N"), "Put at most N tasks on a core",
         |o, v| set(&mut o.request.resources.tasks_per_core, v.count()?))
-        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_CORE"]),
+        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_CORE"]).salloc(&[]),
     works("ntasks-per-node", Value("N"), "Put N tasks on each node, or at most N with --ntasks",
         |o, v| set(&mut o.request.resources.tasks_per_node, v.count()?))
-        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_NODE"]),
+        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_NODE"]).salloc(&[]),
     works("ntasks-per-socket", Value("N"), "Put at most N tasks on a socket",
         |o, v| set(&mut o.request.resources.tasks_per_socket, v.count()?))
-        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_SOCKET"]),
+        .sbatch(&[]).srun(&["SLURM_NTASKS_PER_SOCKET"]).salloc(&[]),
     works("overcommit", Nothing, "Let the tasks on a node share one task's CPUs",
         |o, _| set(&mut o.request.resources.overcommit, true))
-        .short('O').sbatch(&["SBATCH_OVERCOMMIT"]).srun(&["SLURM_OVERCOMMIT"]),
+        .short('O').sbatch(&["SBATCH_OVERCOMMIT"]).srun(&["SLURM_OVERCOMMIT"]).salloc(&["SALLOC_OVERCOMMIT"]),
     works("oversubscribe", Nothing, "Share CPUs with other jobs, if the partition allows it",
         |o, _| set(&mut o.request.resources.sharing, Some(Sharing::Oversubscribe)))
-        .short('s').both(),
+        .short('s').all(),
     read_later("prefer", Value("FEATURES"), "Try nodes with these features first")
-        .both(),
+        .all(),
     works("sockets-per-node", Value("N"), "Use nodes with at least N sockets",
         |o, v| set(&mut o.request.resources.sockets_per_node, v.count()?))
-        .both(),
+        .all(),
     works("spread-job", Nothing, "Use as many nodes as possible",
         |o, _| set(&mut o.request.resources.spread, true))
-        .sbatch(&["SBATCH_SPREAD_JOB"]).srun(&["SLURM_SPREAD_JOB"]),
+        .sbatch(&["SBATCH_SPREAD_JOB"]).srun(&["SLURM_SPREAD_JOB"]).salloc(&["SALLOC_SPREAD_JOB"]),
     works("tasks-per-node", Value("N"), "The same as --ntasks-per-node",
         |o, v| set(&mut o.request.resources.tasks_per_node, v.count()?))
-        .both(),
+        .all(),
     works("threads-per-core", Value("N"), "Use N threads of each core",
         |o, v| set(&mut o.request.resources.threads_per_core, v.count()?))
-        .sbatch(&["SBATCH_THREADS_PER_CORE"]).srun(&["SLURM_THREADS_PER_CORE"]),
+        .sbatch(&["SBATCH_THREADS_PER_CORE"]).srun(&["SLURM_THREADS_PER_CORE"])
+        .salloc(&["SALLOC_THREADS_PER_CORE"]),
     works("tmp", Value("SIZE"), "Use nodes with at least this much temporary disk",
         |o, v| set(&mut o.request.resources.tmp_disk, v.memory()?))
-        .both(),
+        .all(),
     works("tres-per-task", Value("cpu=N"), "Give each task N CPUs; other resources are refused",
         tres_per_task)
-        .sbatch(&["SBATCH_TRES_PER_TASK"]).srun(&["SLURM_TRES_PER_TASK"]),
+        .sbatch(&["SBATCH_TRES_PER_TASK"]).srun(&["SLURM_TRES_PER_TASK"]).salloc(&["SALLOC_TRES_PER_TASK"]),
     works("use-min-nodes", Nothing, "Prefer the smallest of a range of node counts",
         |o, _| set(&mut o.request.resources.use_min_nodes, true))
-        .sbatch(&["SBATCH_USE_MIN_NODES"]).srun(&["SLURM_USE_MIN_NODES"]),
+        .sbatch(&["SBATCH_USE_MIN_NODES"]).srun(&["SLURM_USE_MIN_NODES"]).salloc(&["SALLOC_USE_MIN_NODES"]),
 ];
 
 const GRES_HELP: &str =

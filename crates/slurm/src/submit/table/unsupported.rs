@@ -10,23 +10,27 @@ const NO_TREE: &str = "messages go straight to each node";
 
 #[rustfmt::skip]
 pub const NO_EFFECT: &[Row] = &[
-    no_effect("acctg-freq", Value("LIST"), NO_SAMPLING).sbatch(&["SBATCH_ACCTG_FREQ"]).srun(&["SLURM_ACCTG_FREQ"]),
+    no_effect("acctg-freq", Value("LIST"), NO_SAMPLING).sbatch(&["SBATCH_ACCTG_FREQ"]).srun(&["SLURM_ACCTG_FREQ"])
+        .salloc(&["SALLOC_ACCTG_FREQ"]),
     no_effect("cpu-freq", Value("SPEED"), "it is only a request, and Drover leaves CPU speeds alone")
-        .sbatch(&[]).srun(&["SLURM_CPU_FREQ_REQ"]),
+        .sbatch(&[]).srun(&["SLURM_CPU_FREQ_REQ"]).salloc(&[]),
     no_effect("delay-boot", Value("MINUTES"), "nodes are never rebooted to change their features")
-        .sbatch(&["SBATCH_DELAY_BOOT"]).srun(&["SLURM_DELAY_BOOT"]),
-    no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).both(),
-    no_effect("mail-user", Value("ADDRESS"), NO_MAIL).both(),
+        .sbatch(&["SBATCH_DELAY_BOOT"]).srun(&["SLURM_DELAY_BOOT"]).salloc(&["SALLOC_DELAY_BOOT"]),
+    no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).all().planned(),
+    no_effect("mail-user", Value("ADDRESS"), NO_MAIL).all().planned(),
     no_effect("msg-timeout", Value("SECONDS"), "Drover retries a lost connection by itself").srun(&[]),
-    no_effect("profile", Value("KINDS"), NO_SAMPLING).sbatch(&["SBATCH_PROFILE"]).srun(&["SLURM_PROFILE"]),
+    no_effect("profile", Value("KINDS"), NO_SAMPLING).sbatch(&["SBATCH_PROFILE"]).srun(&["SLURM_PROFILE"])
+        .salloc(&["SALLOC_PROFILE"]),
     no_effect("slurmd-debug", Value("LEVEL"), "a node logs to its own file").srun(&["SLURMD_DEBUG"]),
-    no_effect("stepmgr", Nothing, "the controller manages every step").both(),
+    no_effect("stepmgr", Nothing, "the controller manages every step").all(),
     no_effect("switches", Value("N[@TIME]"), "all nodes count as being on one switch")
-        .sbatch(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]).srun(&["SLURM_REQ_SWITCH", "SLURM_WAIT4SWITCH"]),
+        .sbatch(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]).srun(&["SLURM_REQ_SWITCH", "SLURM_WAIT4SWITCH"])
+        .salloc(&["SALLOC_REQ_SWITCH", "SALLOC_WAIT4SWITCH"]).planned(),
     no_effect("threads", Value("N"), NO_TREE).short('T').srun(&["SLURM_THREADS"]),
     no_effect("treewidth", Value("N"), NO_TREE).srun(&[]),
     no_effect("wait-all-nodes", Value("0|1"), "a job always waits until all its nodes are up")
-        .checked(|_, v| v.one_of(&[("0", ()), ("1", ())])).sbatch(&["SBATCH_WAIT_ALL_NODES"]),
+        .checked(|_, v| v.one_of(&[("0", ()), ("1", ())])).sbatch(&["SBATCH_WAIT_ALL_NODES"])
+        .salloc(&["SALLOC_WAIT_ALL_NODES"]),
 ];
 
 const NO_BINDING: &str = "tasks are not bound one by one";
@@ -37,54 +41,69 @@ const NO_HOOKS: &str = "run the program from the job itself";
 const NO_SPECIAL_CORES: &str = "cores cannot be set aside for the system";
 const OWN_JOBS_ONLY: &str = "a job runs as the user who submits it; use sudo or runuser";
 const PER_NODE_GPUS: &str = "ask for GPUs with --gpus-per-node or --gres";
-pub const NO_HET_JOBS: &str = "there are no heterogeneous jobs; submit each part as a job of its own";
 
 #[rustfmt::skip]
 pub const REFUSED: &[Row] = &[
     refused("accel-bind", Value("KIND"), NO_BINDING).srun(&[]),
     refused("batch", Value("FEATURES"), "the script runs on the job's first node").sbatch(&["SBATCH_BATCH"]),
-    refused("bb", Value("SPEC"), NO_BURST_BUFFERS).sbatch(&[]).srun(&["SLURM_BURST_BUFFER"]),
-    refused("bbf", Value("FILE"), NO_BURST_BUFFERS).both(),
+    refused("bb", Value("SPEC"), NO_BURST_BUFFERS).sbatch(&[]).srun(&["SLURM_BURST_BUFFER"])
+        .salloc(&["SALLOC_BURST_BUFFER"]),
+    refused("bbf", Value("FILE"), NO_BURST_BUFFERS).all(),
     refused("bcast", OptionalValue("PATH"), NO_BROADCAST).srun(&["SLURM_BCAST"]),
     refused("bcast-exclude", Value("PATHS"), NO_BROADCAST).srun(&["SLURM_BCAST_EXCLUDE"]),
-    refused("cluster-constraint", Value("FEATURES"), "there is no federation").both(),
+    refused("cluster-constraint", Value("FEATURES"), "there is no federation").all(),
     refused("compress", OptionalValue("KIND"), NO_BROADCAST).srun(&["SLURM_COMPRESS"]),
-    refused("container", Value("BUNDLE"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER"]).srun(&["SRUN_CONTAINER"]),
-    refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"]),
-    refused("core-spec", Value("N"), NO_SPECIAL_CORES).short('S').sbatch(&["SBATCH_CORE_SPEC"]).srun(&["SLURM_CORE_SPEC"]),
-    refused("cpus-per-gpu", Value("N"), "use --cpus-per-task").sbatch(&["SBATCH_CPUS_PER_GPU"]).srun(&["SLURM_CPUS_PER_GPU"]),
+    refused("container", Value("BUNDLE"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER"]).srun(&["SRUN_CONTAINER"])
+        .salloc(&["SALLOC_CONTAINER"]),
+    refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
+        .salloc(&["SALLOC_CONTAINER_ID"]),
+    refused("core-spec", Value("N"), NO_SPECIAL_CORES).short('S').sbatch(&["SBATCH_CORE_SPEC"]).srun(&["SLURM_CORE_SPEC"])
+        .salloc(&["SALLOC_CORE_SPEC"]),
+    refused("cpus-per-gpu", Value("N"), "use --cpus-per-task").sbatch(&["SBATCH_CPUS_PER_GPU"]).srun(&["SLURM_CPUS_PER_GPU"])
+        .salloc(&["SALLOC_CPUS_PER_GPU"]),
     refused("epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_EPILOG"]),
-    refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").both(),
+    refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
     refused("gid", Value("GROUP"), OWN_JOBS_ONLY).sbatch(&[]),
-    refused("gpu-bind", Value("KIND"), NO_BINDING).sbatch(&["SBATCH_GPU_BIND"]).srun(&["SLURM_GPU_BIND"]),
-    refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"]),
-    refused("gpus", Value("[TYPE:]N"), PER_NODE_GPUS).short('G').sbatch(&["SBATCH_GPUS"]).srun(&["SLURM_GPUS"]),
-    refused("gpus-per-socket", Value("[TYPE:]N"), PER_NODE_GPUS).both(),
-    refused("gpus-per-task", Value("[TYPE:]N"), PER_NODE_GPUS).sbatch(&["SBATCH_GPUS_PER_TASK"]).srun(&["SLURM_GPUS_PER_TASK"]),
-    refused("gres-flags", Value("FLAGS"), NO_BINDING).sbatch(&["SBATCH_GRES_FLAGS"]).srun(&["SLURM_GRES_FLAGS"]),
-    refused("het-group", Value("GROUPS"), NO_HET_JOBS).srun(&[]),
-    refused("mcs-label", Value("LABEL"), "there are no security labels").both(),
-    refused("mem-per-gpu", Value("SIZE"), "use --mem or --mem-per-cpu").sbatch(&["SBATCH_MEM_PER_GPU"]).srun(&["SLURM_MEM_PER_GPU"]),
+    refused("gpu-bind", Value("KIND"), NO_BINDING).sbatch(&["SBATCH_GPU_BIND"]).srun(&["SLURM_GPU_BIND"])
+        .salloc(&["SALLOC_GPU_BIND"]),
+    refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"])
+        .salloc(&["SALLOC_GPU_FREQ"]),
+    refused("gpus", Value("[TYPE:]N"), PER_NODE_GPUS).short('G').sbatch(&["SBATCH_GPUS"]).srun(&["SLURM_GPUS"])
+        .salloc(&["SALLOC_GPUS"]),
+    refused("gpus-per-socket", Value("[TYPE:]N"), PER_NODE_GPUS).all(),
+    refused("gpus-per-task", Value("[TYPE:]N"), PER_NODE_GPUS).sbatch(&["SBATCH_GPUS_PER_TASK"]).srun(&["SLURM_GPUS_PER_TASK"])
+        .salloc(&["SALLOC_GPUS_PER_TASK"]),
+    refused("gres-flags", Value("FLAGS"), NO_BINDING).sbatch(&["SBATCH_GRES_FLAGS"]).srun(&["SLURM_GRES_FLAGS"])
+        .salloc(&["SALLOC_GRES_FLAGS"]),
+    refused("mcs-label", Value("LABEL"), "there are no security labels").all(),
+    refused("mem-per-gpu", Value("SIZE"), "use --mem or --mem-per-cpu").sbatch(&["SBATCH_MEM_PER_GPU"]).srun(&["SLURM_MEM_PER_GPU"])
+        .salloc(&["SALLOC_MEM_PER_GPU"]),
     refused("multi-prog", Nothing, "choose the program in a script, by SLURM_PROCID").srun(&[]),
-    refused("network", Value("KIND"), "Drover manages no network fabric").sbatch(&["SBATCH_NETWORK"]).srun(&["SLURM_NETWORK"]),
+    refused("network", Value("KIND"), "Drover manages no network fabric").sbatch(&["SBATCH_NETWORK"]).srun(&["SLURM_NETWORK"])
+        .salloc(&["SALLOC_NETWORK"]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
-    refused("ntasks-per-gpu", Value("N"), "use --ntasks-per-node").sbatch(&[]).srun(&["SLURM_NTASKS_PER_GPU"]),
-    refused("oom-kill-step", OptionalValue("0|1"), "running out of memory is not detected yet").sbatch(&[]).srun(&["SLURM_OOMKILLSTEP"]),
+    refused("ntasks-per-gpu", Value("N"), "use --ntasks-per-node").sbatch(&[]).srun(&["SLURM_NTASKS_PER_GPU"])
+        .salloc(&[]),
+    refused("oom-kill-step", OptionalValue("0|1"), "running out of memory is not detected yet").sbatch(&[]).srun(&["SLURM_OOMKILLSTEP"])
+        .salloc(&[]),
     refused("preserve-env", Nothing, "tasks always see the step's own counts").short('E').srun(&[]),
     refused("prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_PROLOG"]),
     refused("pty", OptionalValue("FD"), "tasks cannot have a terminal yet").srun(&[]),
-    refused("reboot", Nothing, "Drover does not reboot nodes").both(),
-    refused("relative", Value("N"), "name the nodes with --nodelist").short('r').srun(&[]),
-    refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"]),
-    refused("resv-ports", OptionalValue("N"), "ports are not reserved").sbatch(&[]).srun(&["SLURM_RESV_PORTS"]),
-    refused("segment", Value("N"), "there is no network topology").both(),
+    refused("reboot", Nothing, "Drover does not reboot nodes").all().planned(),
+    refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"])
+        .salloc(&["SALLOC_RESERVATION"]).planned(),
+    refused("resv-ports", OptionalValue("N"), "ports are not reserved").sbatch(&[]).srun(&["SLURM_RESV_PORTS"])
+        .salloc(&[]),
+    refused("segment", Value("N"), "there is no network topology").all().planned(),
     refused("send-libs", OptionalValue("yes|no"), NO_BROADCAST).srun(&["SLURM_SEND_LIBS"]),
     refused("task-epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_EPILOG"]),
     refused("task-prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_PROLOG"]),
-    refused("thread-spec", Value("N"), NO_SPECIAL_CORES).sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"]),
-    refused("tres-bind", Value("LIST"), NO_BINDING).sbatch(&["SBATCH_TRES_BIND"]).srun(&["SLURM_TRES_BIND"]),
+    refused("thread-spec", Value("N"), NO_SPECIAL_CORES).sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"])
+        .salloc(&["SALLOC_THREAD_SPEC"]),
+    refused("tres-bind", Value("LIST"), NO_BINDING).sbatch(&["SBATCH_TRES_BIND"]).srun(&["SLURM_TRES_BIND"])
+        .salloc(&["SALLOC_TRES_BIND"]),
     refused("uid", Value("USER"), OWN_JOBS_ONLY).sbatch(&[]),
-    refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]),
+    refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
 
 fn mail_type(options: &mut Options, given: &Given) -> Result<(), Failure> {
