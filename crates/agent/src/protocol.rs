@@ -62,3 +62,10 @@ pub struct Site {
     #[serde(default)]
     pub gpus: HostGpus,
 }
+
+impl Site {
+    /// Whether the step can open only its own GPUs, which their libraries then number from 0.
+    pub fn confines_devices(&self, _launch: &Launch) -> bool {
+        false
+    }
+}
