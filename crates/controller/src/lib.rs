@@ -11,6 +11,7 @@ mod hub;
 mod local_nodes;
 mod queries;
 mod questions;
+mod quota;
 mod rest;
 mod serve;
 mod setup;

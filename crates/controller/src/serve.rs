@@ -1,7 +1,6 @@
 //! Clients' connections: who is calling, and what each request turns into.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::{Answer, BatchBlobs, Blob, Caller, Command, Event, Recollection};
@@ -19,14 +18,12 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::core::Input;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
+use crate::quota::{Quota, Quotas};
 use crate::{agents, queries, questions, setup, waits};
 
-/// Keeps one user from taking all of the controller's descriptors.
-const MAX_CONNECTIONS_PER_USER: u32 = 8192;
-
 pub async fn accept(hub: Arc<Hub>, listener: UnixListener) {
-    let open: Arc<Mutex<HashMap<Uid, u32>>> = Arc::default();
+    let mut quotas = Quotas::default();
     loop {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
@@ -37,14 +34,10 @@ pub async fn accept(hub: Arc<Hub>, listener: UnixListener) {
             }
         };
         let Ok(peer) = stream.peer_cred() else { continue };
-        let (hub, open, caller) = (hub.clone(), open.clone(), hub.caller(Uid(peer.uid())));
-        tokio::spawn(async move {
-            let count = *lock(&open).entry(caller.uid).and_modify(|count| *count += 1).or_insert(1);
-            if caller.is_admin || count <= MAX_CONNECTIONS_PER_USER {
-                Session::serve(hub, caller, Gid(peer.gid()), stream).await;
-            }
-            lock(&open).entry(caller.uid).and_modify(|count| *count -= 1);
-        });
+        let caller = hub.caller(Uid(peer.uid()));
+        if let Some(quota) = quotas.admit(caller.uid, caller.is_admin) {
+            tokio::spawn(Session::serve(hub.clone(), caller, Gid(peer.gid()), stream, quota));
+        }
     }
 }
 
@@ -63,7 +56,7 @@ impl Drop for Session {
 }
 
 impl Session {
-    async fn serve(hub: Arc<Hub>, caller: Caller, gid: Gid, stream: UnixStream) {
+    async fn serve(hub: Arc<Hub>, caller: Caller, gid: Gid, stream: UnixStream, quota: Quota) {
         let (reader, mut writer) = stream.into_split();
         let mut reader = Receiver::new(reader);
         let mut session = Self { hub: hub.clone(), caller, gid, attached: Vec::new() };
@@ -72,7 +65,7 @@ impl Session {
         let mut faults = hub.store_fault.subscribe();
         loop {
             let request = tokio::select! {
-                request = reader.next::<Request>() => request,
+                request = quota.receive(&mut reader) => request,
                 _ = faults.changed(), if !session.attached.is_empty() => return,
             };
             let outcome = match request {
@@ -97,7 +90,7 @@ impl Session {
                     tokio::select! {
                         outcome = session.answer(request, &mut writer) => outcome,
                         // A client says nothing while it waits, so this is its hanging up.
-                        _ = reader.next::<Request>() => return,
+                        _ = reader.next_length() => return,
                         _ = faults.changed(), if holds_allocation => return,
                     }
                 }

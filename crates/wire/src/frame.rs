@@ -122,12 +122,30 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
                 self.buffer.shrink_to(EAGER_BYTES);
                 return Ok(Some(message));
             }
-            self.buffer.reserve(8 << 10);
-            match self.stream.read_buf(&mut self.buffer).await? {
-                0 if self.buffer.is_empty() => return Ok(None),
-                0 => return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into()),
-                _ => {}
+            if !self.fill().await? {
+                return Ok(None);
             }
+        }
+    }
+
+    /// The size that the next message claims, without waiting for its body. Safe to cancel.
+    pub async fn next_length(&mut self) -> Result<Option<usize>, FrameError> {
+        loop {
+            if let Some(header) = self.buffer.first_chunk() {
+                return body_length(*header).map(Some);
+            }
+            if !self.fill().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// False if the stream ended between frames.
+    async fn fill(&mut self) -> io::Result<bool> {
+        self.buffer.reserve(8 << 10);
+        match self.stream.read_buf(&mut self.buffer).await? {
+            0 if !self.buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(count > 0),
         }
     }
 }
