@@ -18,4 +18,4 @@ pub use agent::run;
 pub use gpu::{DeviceAccess, DeviceNode, HostGpus, granted};
 pub use hardware::{HostCpus, measure_hardware};
 pub use options::*;
-pub use supervisor::{create_output, describe, supervise};
+pub use supervisor::{create_output, describe, find_program, supervise};

@@ -30,6 +30,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use self::account::GroupCache;
 pub use self::files::create_output;
 use self::peer::Peer;
+pub use self::program::find as find_program;
 use self::step::RunningStep;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};

@@ -2,6 +2,7 @@
 
 mod sacct;
 mod sacctmgr;
+mod salloc;
 mod sbatch;
 mod scancel;
 mod scontrol;
@@ -24,9 +25,10 @@ pub struct Command {
     main: fn(&[OsString]) -> Result<(), Failure>,
 }
 
-pub const COMMANDS: [Command; 8] = [
+pub const COMMANDS: &[Command] = &[
     Command { name: "sacct", main: sacct::main },
     Command { name: "sacctmgr", main: sacctmgr::main },
+    Command { name: "salloc", main: salloc::main },
     Command { name: "sbatch", main: sbatch::main },
     Command { name: "scancel", main: scancel::main },
     Command { name: "scontrol", main: scontrol::main },

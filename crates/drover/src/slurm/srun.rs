@@ -2,11 +2,12 @@
 //!
 //! Whatever can block has a thread, and tells the main one through an event.
 
-mod allocation;
-mod events;
+pub(super) mod allocation;
+pub(super) mod events;
 mod nodes;
 mod progress;
 mod streams;
+pub(super) mod terminal;
 mod watch;
 
 use std::ffi::OsString;
@@ -49,16 +50,13 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     }
     if let Some(id) = options.job {
         let job = allocation::confirm(&mut client, id, &options)?;
-        let mut events = Events::start(client, &caller, id)?;
+        let mut events = Events::start(client, id)?;
         return run_step(&mut events, &job, &options, &caller, invocation);
     }
 
-    let request = options.submission(drover_wire::new_request_key())?;
-    let id = submission::submit(&mut client, &options, request, None)?.job;
-    client.keep_alive(id);
-    let mut events = Events::start(client, &caller, id)?;
-    let job = allocation::await_start(&mut events, id, &options).inspect_err(|_| allocation::cancel(id))?;
-    let exit = run_step(&mut events, &job, &options, &caller, invocation);
+    let (mut events, jobs) = allocation::obtain(client, &options)?;
+    let (job, id) = (&jobs[0], jobs[0].id);
+    let exit = run_step(&mut events, job, &options, &caller, invocation);
     // Should this fail, the controller ends the job once this process has gone.
     let _ = events.call_now(&Request::Complete { job: id, exit: *exit.as_ref().unwrap_or(&Exit::Code(1)) });
     exit
@@ -141,8 +139,8 @@ fn system_error(doing: &str, cause: &std::io::Error) -> Failure {
 }
 
 /// A line that `--quiet` silences.
-fn inform(options: &Options, message: impl std::fmt::Display) {
+pub(super) fn inform(options: &Options, message: impl std::fmt::Display) {
     if !options.quiet {
-        warn(&format!("srun: {message}\n"));
+        warn(&format!("{}: {message}\n", options.command.name()));
     }
 }

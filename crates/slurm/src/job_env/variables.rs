@@ -63,6 +63,10 @@ impl Environment {
         self.0.iter().map(|(name, value)| [name, &b"="[..], value].concat())
     }
 
+    pub fn pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.0.iter().map(|(name, value)| (name.as_slice(), value.as_slice()))
+    }
+
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(name.as_bytes()).map(Vec::as_slice)
     }

@@ -7,14 +7,13 @@ use drover_model::{
     Invocation, Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step,
     StepRequest,
 };
-use drover_slurm::submit::Options;
+use drover_slurm::submit::{Command, Options};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, Reply, Request};
-use nix::sys::signal::Signal;
 
-use super::events::{Event, Events};
+use super::events::{Event, Events, interrupts};
 use super::{error, inform, progress};
-use crate::slurm::call_failure;
+use crate::slurm::{call_failure, submission};
 
 /// A job that starts within this time is not said to have waited.
 const PROMPT_START: Duration = Duration::from_millis(100);
@@ -30,7 +29,7 @@ fn wait(events: &Events, deadline: Option<Instant>) -> Waited {
         match events.next(deadline) {
             Some(Event::Answer(answer)) => return Waited::Answered(answer),
             // There are no tasks yet to pass these to.
-            Some(Event::Signal(Signal::SIGUSR1 | Signal::SIGUSR2)) => {}
+            Some(Event::Signal(signal)) if !interrupts(signal) => {}
             Some(_) => return Waited::Interrupted,
             None => return Waited::TimedOut,
         }
@@ -47,7 +46,15 @@ fn only(job: JobId) -> JobFilter {
     JobFilter { jobs: vec![JobRef::Id(job)], ..JobFilter::default() }
 }
 
-fn look_up(client: &mut Client, id: JobId) -> Result<Arc<Job>, ClientError> {
+/// The job, or each component if it leads a heterogeneous one.
+pub fn components(client: &mut Client, id: JobId) -> Result<Vec<Arc<Job>>, ClientError> {
+    let jobs = client.queue(QueueQuery { filter: only(id), ..QueueQuery::default() })?;
+    let belongs = |job: &Arc<Job>| job.id == id || job.component.is_some_and(|part| part.leader == id);
+    let jobs: Vec<_> = jobs.into_iter().map(|view| view.job).filter(belongs).collect();
+    if jobs.is_empty() { Err(ClientError::Refused(Refusal::UnknownJob)) } else { Ok(jobs) }
+}
+
+pub fn look_up(client: &mut Client, id: JobId) -> Result<Arc<Job>, ClientError> {
     let jobs = client.queue(QueueQuery { filter: only(id), ..QueueQuery::default() })?;
     let job = jobs.into_iter().map(|view| view.job).find(|job| job.id == id);
     job.ok_or(ClientError::Refused(Refusal::UnknownJob))
@@ -73,7 +80,21 @@ pub fn confirm(client: &mut Client, id: JobId, options: &Options) -> Result<Arc<
     Err(failure)
 }
 
-pub fn await_start(events: &mut Events, id: JobId, options: &Options) -> Result<Arc<Job>, Failure> {
+/// Submits a job, and waits until it runs. It lives as long as the events do.
+pub fn obtain(mut client: Client, options: &Options) -> Result<(Events, Vec<Arc<Job>>), Failure> {
+    let request = options.submission(drover_wire::new_request_key())?;
+    let id = submission::submit(&mut client, options, request, None)?.job;
+    client.keep_alive(id);
+    let events = Events::start(client, id)?;
+    let jobs = await_start(&events, id, options).and_then(|leader| match leader.component {
+        None => Ok(vec![leader]),
+        Some(_) => components(&mut Client::from_environment(), id)
+            .map_err(|cause| call_failure(&options.refusal_prefix(), &cause)),
+    });
+    Ok((events, jobs.inspect_err(|_| act(id, JobAction::Cancel))?))
+}
+
+fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>, Failure> {
     let deadline = patience(options);
     events.call(Request::AwaitStart(id))?;
     let mut waited = wait(events, Some(Instant::now() + PROMPT_START));
@@ -82,6 +103,9 @@ pub fn await_start(events: &mut Events, id: JobId, options: &Options) -> Result<
         let job = look_up(&mut Client::from_environment().impatient(), id);
         was_queued = job.is_ok_and(|job| matches!(job.phase, Phase::Pending | Phase::Configuring(_)));
         if was_queued {
+            if options.command == Command::Salloc {
+                inform(options, format_args!("Pending job allocation {id}"));
+            }
             inform(options, format_args!("job {id} queued and waiting for resources"));
         }
         waited = wait(events, deadline);
@@ -103,9 +127,15 @@ pub fn await_start(events: &mut Events, id: JobId, options: &Options) -> Result<
         Waited::Answered(other) => {
             Err(call_failure(&options.refusal_prefix(), &other.err().unwrap_or_else(ClientError::unexpected)))
         }
-        Waited::Interrupted => {
-            Err(Failure::new(1, format_args!("srun: Job allocation {id} has been revoked")))
-        }
+        Waited::Interrupted => Err(Failure::new(
+            1,
+            match options.command {
+                Command::Salloc => format!(
+                    "salloc: Job allocation {id} has been revoked.\nsalloc: Job aborted due to signal"
+                ),
+                _ => format!("srun: Job allocation {id} has been revoked"),
+            },
+        )),
         Waited::TimedOut => Err(options.refused(&Refusal::Busy)),
     }
 }
@@ -142,10 +172,6 @@ pub fn start_step(
         };
         return Err(call_failure(&prefix, &cause));
     }
-}
-
-pub fn cancel(job: JobId) {
-    act(job, JobAction::Cancel);
 }
 
 /// It serves the record and haste alone: what `srun` leaves behind is ended in any case.

@@ -1,12 +1,14 @@
 //! All that the main thread waits for, in one queue.
 
+use std::ffi::OsStr;
 use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use drover_model::JobId;
 use drover_slurm::Failure;
-use drover_slurm::submit::Caller;
 use drover_wire::task_io::{FromTasks, SUPERVISOR_VARIABLE};
 use drover_wire::{Client, ClientError, Reply, Request};
 use nix::sys::signal::{SigSet, Signal};
@@ -14,8 +16,17 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::system_error;
 
-const HEEDED: [Signal; 6] =
-    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2];
+const HEEDED: [Signal; 9] = [
+    Signal::SIGINT,
+    Signal::SIGTERM,
+    Signal::SIGHUP,
+    Signal::SIGQUIT,
+    Signal::SIGUSR1,
+    Signal::SIGUSR2,
+    Signal::SIGALRM,
+    Signal::SIGCHLD,
+    Signal::SIGWINCH,
+];
 /// Events that may wait before their threads do.
 const BACKLOG: usize = 256;
 
@@ -44,13 +55,13 @@ pub struct Events {
 
 impl Events {
     /// From here on, signals are events. Call it before any other thread starts.
-    pub fn start(client: Client, caller: &Caller, job: JobId) -> Result<Self, Failure> {
+    pub fn start(client: Client, job: JobId) -> Result<Self, Failure> {
         let (sender, receiver) = mpsc::sync_channel(BACKLOG);
         let signals = catch_signals().map_err(|cause| system_error("catch signals", &cause.into()))?;
         // What the node sends to all of a job, the tasks get as well. Acting on it would deliver
         // it twice, or cut short the time that they have to save their work.
-        let is_within_job = caller.variable("SLURM_JOB_ID") == Some(&job.to_string());
-        let supervisor = caller.variable(SUPERVISOR_VARIABLE).filter(|_| is_within_job);
+        let is_within_job = std::env::var("SLURM_JOB_ID") == Ok(job.to_string());
+        let supervisor = std::env::var(SUPERVISOR_VARIABLE).ok().filter(|_| is_within_job);
         let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
         let events = sender.clone();
         spawn(move || {
@@ -105,9 +116,24 @@ fn catch_signals() -> nix::Result<SignalFd> {
     if matches!(unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) }?, SigHandler::SigIgn) {
         heeded.remove(Signal::SIGHUP);
     }
+    // SAFETY: as above. Were it ignored, the exits of children would be lost.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     // In the background, reading the terminal then fails rather than stopping the process.
-    (heeded | Signal::SIGTTIN).thread_block()?;
+    (heeded | Signal::SIGTTIN | Signal::SIGTTOU).thread_block()?;
     SignalFd::with_flags(&heeded, SfdFlags::SFD_CLOEXEC)
+}
+
+/// Whether a signal asks a command to give up what it is doing.
+pub fn interrupts(signal: Signal) -> bool {
+    matches!(signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT)
+}
+
+/// A command whose process gets the signals that this one holds back.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    // SAFETY: it makes one system call, and touches no memory of the parent's.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    command
 }
 
 pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {

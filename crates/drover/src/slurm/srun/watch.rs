@@ -220,6 +220,7 @@ impl Watcher<'_> {
         match signal {
             Signal::SIGINT => self.interrupted(),
             Signal::SIGUSR1 | Signal::SIGUSR2 => self.broadcast(signal),
+            Signal::SIGALRM | Signal::SIGCHLD | Signal::SIGWINCH => {}
             _ => {
                 self.abort(JobAction::CancelStep(self.step.id.number));
                 self.inform("forcing job termination");
