@@ -53,12 +53,14 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
     let lock = spool.lock(LOCK_PATIENCE).map_err(in_spool)?;
     let kernel_boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let boot = describe_boot(&options, spool.prepare(kernel_boot.trim()).map_err(in_spool)?)?;
+    let lease = crate::confine::establish(&options.node, spool.path());
     let site = Site {
         node: options.node.clone(),
         cluster_dir: options.dir.path().to_owned(),
         spool: spool.path().to_owned(),
         boot_id: boot.id.clone(),
         ends_with_agent: options.instance.is_some(),
+        cgroups: lease.as_ref().map(|lease| lease.cgroups().clone()),
         cpus: crate::HostCpus::measure(),
         gpus: crate::HostGpus::default(),
     };

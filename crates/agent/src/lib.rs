@@ -5,6 +5,7 @@
 //! anything starts, ensures that no step runs twice and keeps its result until it is acknowledged.
 
 mod agent;
+mod confine;
 mod gpu;
 mod hardware;
 mod options;

@@ -1,5 +1,7 @@
 //! Finds and signals a step's processes.
 
+pub mod figures;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
@@ -8,8 +10,13 @@ use std::{fs, io};
 use drover_model::StepId;
 use nix::libc;
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::{Pid, SysconfVar, getpgid, getpgrp, sysconf};
 use serde::{Deserialize, Serialize};
+
+use self::figures::Figures;
+
+/// Processes that fork faster than they can be listed must not hold up the supervisor for ever.
+const MAX_SIGNAL_ROUNDS: usize = 100;
 
 /// Marks a step's processes, so that they can be found if their supervisor is killed.
 pub const MARK_VARIABLE: &str = "DROVER_STEP";
@@ -36,6 +43,25 @@ impl Leader {
 pub fn signal(pid: Pid, signal: i32) {
     // SAFETY: `kill` touches no memory.
     unsafe { libc::kill(pid.as_raw(), signal) };
+}
+
+/// Stops or kills every process below this one, however fast they fork. A signal to a process group
+/// cannot be outrun, and only a process that has left its group makes another round necessary.
+pub fn signal_descendants(number: i32) {
+    let (mut seen, own_group) = (BTreeSet::new(), getpgrp());
+    for _ in 0..MAX_SIGNAL_ROUNDS {
+        let (known, mut groups) = (seen.len(), BTreeSet::from([own_group]));
+        for pid in descendants(Pid::this()).into_iter().filter(|&pid| seen.insert(pid)) {
+            signal(pid, number);
+            // Each task begins a session, so no stranger is in any of these groups.
+            if let Some(group) = getpgid(Some(pid)).ok().filter(|&it| it.as_raw() > 1 && groups.insert(it)) {
+                signal(Pid::from_raw(-group.as_raw()), number);
+            }
+        }
+        if seen.len() == known {
+            return;
+        }
+    }
 }
 
 /// Every process below `root`, parents first.
@@ -97,17 +123,18 @@ pub fn kill_leftovers(leaders: &[Leader], mark: &str) -> usize {
         .count()
 }
 
-struct Process {
+pub struct Process {
     pid: Pid,
-    parent: Pid,
+    pub parent: Pid,
     session: Pid,
     /// Time since boot, rounded down.
     started: Duration,
     has_exited: bool,
+    figures: Figures,
 }
 
 impl Process {
-    fn read(pid: Pid) -> Option<Self> {
+    pub fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // The fields follow the program's name, which may hold any character.
@@ -116,7 +143,8 @@ impl Process {
         let ticks_per_second = u32::try_from(sysconf(SysconfVar::CLK_TCK).ok()??).ok()?;
         let started = Duration::from_secs(fields.get(19)?.parse().ok()?).checked_div(ticks_per_second)?;
         let has_exited = fields[0] == "Z" && fields[17] == "1";
-        Some(Self { pid, parent: pid_at(1)?, session: pid_at(3)?, started, has_exited })
+        let figures = Figures::from_stat(&fields, ticks_per_second)?;
+        Some(Self { pid, parent: pid_at(1)?, session: pid_at(3)?, started, has_exited, figures })
     }
 }
 

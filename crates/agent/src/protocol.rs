@@ -7,6 +7,7 @@ use drover_model::{NodeName, Outcome, Reach, StepId, StepReport};
 use drover_wire::{Answer, Launch, Question};
 use serde::{Deserialize, Serialize};
 
+use crate::confine::Cgroups;
 use crate::gpu::HostGpus;
 use crate::hardware::HostCpus;
 
@@ -61,11 +62,14 @@ pub struct Site {
     pub cpus: HostCpus,
     #[serde(default)]
     pub gpus: HostGpus,
+    /// The node's cgroup, if it has one.
+    #[serde(default)]
+    pub cgroups: Option<Cgroups>,
 }
 
 impl Site {
     /// Whether the step can open only its own GPUs, which their libraries then number from 0.
-    pub fn confines_devices(&self, _launch: &Launch) -> bool {
-        false
+    pub fn confines_devices(&self, launch: &Launch) -> bool {
+        !launch.emulated && self.cgroups.as_ref().is_some_and(Cgroups::confines_devices)
     }
 }

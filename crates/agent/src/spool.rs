@@ -51,6 +51,11 @@ impl Spool {
         self.records().join(file_name(step))
     }
 
+    /// Where a step that has no cgroup says how much memory it holds. Each job has a folder.
+    pub fn ledger(&self, step: StepId) -> PathBuf {
+        self.0.join(format!("memory/{}.{}/{}", step.run.job, step.run.attempt, file_name(step)))
+    }
+
     /// Scripts tell by the last word that they run from a copy.
     pub fn script(&self, run: RunId) -> PathBuf {
         self.scripts().join(format!("{}.{}.slurm_script", run.job, run.attempt))
@@ -91,6 +96,7 @@ impl Spool {
         if intact {
             return Ok(stored);
         }
+        let _ = fs::remove_dir_all(self.0.join("memory"));
         for step in self.recorded_steps()? {
             if record::read(&self.record(step)).report.is_none() {
                 self.forget(step)?;

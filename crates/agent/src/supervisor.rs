@@ -11,6 +11,7 @@ mod program;
 mod relay;
 mod step;
 mod task;
+mod warden;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -32,6 +33,8 @@ pub use self::files::create_output;
 use self::peer::Peer;
 pub use self::program::find as find_program;
 use self::step::RunningStep;
+pub use self::warden::Ledger;
+use crate::confine::Lease;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
 use crate::spool::Spool;
@@ -50,6 +53,7 @@ pub fn supervise() -> io::Result<()> {
     nix::unistd::dup2_stdout(&null)?;
     prctl::set_name(c"drover")?;
     prctl::set_child_subreaper(true)?;
+    expose_to_oom_killer();
     // SAFETY: the default action is no handler. If the signal were ignored, exit codes would be lost.
     unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     let child_exits = SigSet::from(Signal::SIGCHLD);
@@ -57,7 +61,8 @@ pub fn supervise() -> io::Result<()> {
     let exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     first.set_nonblocking(true)?;
     let agent = Some(Peer::new(first));
-    Supervisor { listener, agent, exits, null, groups: GroupCache::default(), step: None }.serve()
+    Supervisor { listener, agent, exits, null, groups: GroupCache::default(), step: None, lease: None }
+        .serve()
 }
 
 /// Whatever started the agent may have leaked descriptors, which must not reach a job.
@@ -71,6 +76,15 @@ fn close_inherited_descriptors() -> io::Result<()> {
     Ok(())
 }
 
+/// A daemon may be shielded from the kernel's killing for memory. Tasks would inherit that, and one at
+/// its limit would then hang or take another's life.
+fn expose_to_oom_killer() {
+    const SCORE: &str = "/proc/self/oom_score_adj";
+    if std::fs::read(SCORE).is_ok_and(|score| score.starts_with(b"-")) {
+        let _ = std::fs::write(SCORE, "0");
+    }
+}
+
 struct Supervisor {
     listener: UnixListener,
     agent: Option<Peer<UnixStream>>,
@@ -78,6 +92,8 @@ struct Supervisor {
     null: File,
     groups: GroupCache,
     step: Option<RunningStep>,
+    /// Keeps the node's cgroup while there is no agent to.
+    lease: Option<Lease>,
 }
 
 /// The descriptors to wait on, and then those that are ready.
@@ -190,6 +206,10 @@ impl Supervisor {
 
     fn launch(&mut self, launch: Launch, site: Site) {
         let id = launch.step.id;
+        if self.lease.as_ref().map(Lease::cgroups) != site.cgroups.as_ref() {
+            // If this fails, so does the making of the step's cgroups, which is reported.
+            self.lease = site.cgroups.as_ref().and_then(|cgroups| Lease::take(cgroups).ok());
+        }
         match Record::claim(&Spool::new(&site.spool).record(id)) {
             Ok(record) => {
                 let mut private = vec![self.listener.as_raw_fd()];

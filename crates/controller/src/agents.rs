@@ -194,6 +194,8 @@ fn launch(
         emulated: snapshot.setup().emulate || node.pool.is_some(),
         limit_memory: config.settings.track_memory,
         unkillable_timeout: config.settings.unkillable_timeout,
+        usage_interval: step.usage_interval(&job, &config.settings),
+        oom_kills_step: step.oom_kills_step(&job, &config.settings),
         job,
         step,
         script: script.map(|script| script.to_vec().into()),

@@ -260,7 +260,7 @@ impl Engine {
         // The node's clock may be off, but it alone knows when a job ended during an outage.
         let at: Timestamp = report.at.min(self.now).max(step.started);
         step.shares.iter_mut().filter(|share| share.node == *node).for_each(|share| share.done = true);
-        step.usage = step.usage.merge(report.usage);
+        step.usage = step.usage.merge(&report.usage);
         let failure = match report.result {
             StepResult::Exited(exit) => {
                 step.exit = step.exit.worse(exit);
@@ -297,7 +297,11 @@ impl Engine {
             step.ended =
                 Some(StepEnding { outcome: step.stopping.clone().or(failure.clone()).unwrap_or(own), at });
         }
+        let spreads = out_of_memory.filter(|_| step.oom_kills_step(&job, self.settings()));
         self.put_step(step);
+        if let Some(memory) = spreads {
+            self.stop_step_within(id, Outcome::OutOfMemory(memory), Duration::ZERO);
+        }
 
         match (id.number, failure) {
             (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),

@@ -57,6 +57,10 @@ pub struct Settings {
     pub kill_wait: Duration,
     /// How long after SIGKILL a step may linger before its node is drained.
     pub unkillable_timeout: Duration,
+    /// The longest pause between samples of a step's usage. Zero takes none.
+    pub usage_interval: Duration,
+    /// When one process is killed for memory, its whole step is.
+    pub oom_kills_step: bool,
     /// A job's shards on a node may be parts of several GPUs.
     pub shards_span_gpus: bool,
     /// How far past its limit a job may run.
@@ -96,6 +100,8 @@ impl Default for Settings {
             enforce_partition_limits: None,
             kill_wait: Duration::from_secs(30),
             unkillable_timeout: Duration::from_secs(60),
+            usage_interval: Duration::from_secs(30),
+            oom_kills_step: false,
             shards_span_gpus: false,
             over_time_limit: TimeLimit::Minutes(0),
             min_job_age: Duration::from_secs(300),

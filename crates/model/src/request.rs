@@ -60,6 +60,8 @@ pub struct JobRequest {
     /// An allocation that lives on with no client, until it is cancelled or runs out of time.
     #[serde(skip_serializing_if = "is_default")]
     pub unattended: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub oversight: crate::Oversight,
     pub account: Option<String>,
     pub qos: Option<String>,
     pub wckey: Option<String>,

@@ -23,6 +23,8 @@ pub struct StepRequest {
     pub relative: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub purpose: Purpose,
+    #[serde(skip_serializing_if = "is_default")]
+    pub oversight: crate::Oversight,
     pub time_limit: Option<TimeLimit>,
     pub submit_line: String,
 }

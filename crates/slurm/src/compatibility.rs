@@ -97,8 +97,9 @@ impl Table {
 fn sentence(text: &str) -> String {
     let mut text = text.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;");
     let first_word = text.split(' ').next().unwrap_or_default();
-    let is_command = ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun"]
-        .contains(&first_word);
+    let is_command =
+        ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sstat"]
+            .contains(&first_word);
     if !is_command
         && first_word.bytes().all(|byte| byte.is_ascii_lowercase() || b",;'-".contains(&byte))
         && let Some(first) = text.get_mut(..1)

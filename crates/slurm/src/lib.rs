@@ -16,6 +16,7 @@ pub mod scancel;
 pub mod scontrol;
 pub mod sinfo;
 pub mod squeue;
+pub mod sstat;
 pub mod submit;
 pub mod values;
 

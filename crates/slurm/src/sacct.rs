@@ -9,7 +9,8 @@ mod selection;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
-mod units;
+pub(crate) mod units;
+pub(crate) mod usage;
 mod window;
 
 use std::fmt::Display;

@@ -101,4 +101,10 @@ pub struct Launch {
     pub limit_memory: bool,
     /// How long after SIGKILL processes may linger before they are reported as unkillable.
     pub unkillable_timeout: Duration,
+    /// The longest pause between samples of usage. Zero takes none.
+    #[serde(default)]
+    pub usage_interval: Duration,
+    /// When one process is killed for memory, the whole step is.
+    #[serde(default)]
+    pub oom_kills_step: bool,
 }

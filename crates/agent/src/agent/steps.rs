@@ -13,10 +13,11 @@ use tracing::warn;
 
 use super::Event;
 use super::pool::{Id, Pool, State};
-use crate::processes::{self, Leader};
+use crate::processes;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
 use crate::spool::{self, Spool};
+use crate::supervisor::Ledger;
 
 enum Progress {
     Running,
@@ -111,8 +112,10 @@ impl Steps {
                 self.pool.set_state(id, State::Holding(step))
             }
             Some(FromSupervisor::Report(report)) => {
+                // A supervisor that is left with such children can hold no other step.
+                let is_spent = matches!(report.result, StepResult::Unkillable(_));
                 self.publish(report);
-                self.pool.set_state(id, idle)
+                if is_spent { self.pool.remove(id) } else { self.pool.set_state(id, idle) }
             }
         };
         match before {
@@ -140,7 +143,13 @@ impl Steps {
             None => {
                 self.steps.insert(step, Progress::Sweeping);
                 let mark = processes::mark(&self.site.boot_id, step);
-                tokio::spawn(sweep(step, contents.leaders, mark, self.events.clone()));
+                Ledger::erase(&self.spool.ledger(step));
+                let cgroups = self.site.cgroups.clone();
+                let kill = move || {
+                    let enclosed = cgroups.as_ref().map_or(0, |cgroups| cgroups.kill_leftovers(step));
+                    enclosed + processes::kill_leftovers(&contents.leaders, &mark)
+                };
+                tokio::spawn(sweep(step, kill, self.events.clone()));
             }
         }
     }
@@ -185,14 +194,13 @@ impl Steps {
 }
 
 /// Kills until nothing is left. These processes are not the agent's children, so it has to look.
-async fn sweep(step: StepId, leaders: Vec<Leader>, mark: String, events: mpsc::Sender<Event>) {
+async fn sweep(step: StepId, kill: impl Fn() -> usize + Clone + Send + 'static, events: mpsc::Sender<Event>) {
     let mut pause = Duration::from_millis(10);
     loop {
         // Reading the environment of a process that is stuck in the kernel can hang.
-        let (leaders, mark) = (leaders.clone(), mark.clone());
+        let kill = kill.clone();
         let (done, found) = tokio::sync::oneshot::channel();
-        let started =
-            std::thread::Builder::new().spawn(move || done.send(processes::kill_leftovers(&leaders, &mark)));
+        let started = std::thread::Builder::new().spawn(move || done.send(kill()));
         if started.is_ok() && found.await == Ok(0) {
             break;
         }

@@ -8,7 +8,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{Exit, Outcome, Owner, Reach, StepId, StepReport, StepResult, Usage};
+use drover_model::{Exit, Outcome, Owner, Reach, StepId, StepReport, StepResult};
 use drover_slurm::display::Clock;
 use drover_slurm::job_env;
 use drover_wire::task_io::Channel;
@@ -22,8 +22,9 @@ use super::account::{self, GroupCache};
 use super::notes::{Note, Notes};
 use super::relay::Relay;
 use super::task::{self, Plan, Task};
+use super::warden::Warden;
 use super::{Ready, Watch, describe};
-use crate::processes;
+use crate::processes::{self, figures};
 use crate::protocol::Site;
 use crate::record::{self, Record};
 use crate::spool::{self, Spool};
@@ -32,6 +33,7 @@ use crate::spool::{self, Spool};
 const NOTICE_PATIENCE: Duration = Duration::from_secs(1);
 /// How often processes are killed again, and how long `srun` then has to take the last output.
 const KILL_INTERVAL: Duration = Duration::from_secs(1);
+const SURVIVORS_NAMED: usize = 5;
 const LONGEST_GRACE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// What the supervisor lends to a step as it starts.
@@ -58,13 +60,18 @@ pub struct RunningStep {
     ranks: Vec<u32>,
     has_children: bool,
     exit: Exit,
-    usage: Usage,
+    warden: Warden,
+    /// The last process has gone, and the warden has had its say.
+    is_closed: bool,
     /// It outranks the tasks' exits.
     failure: Option<StepResult>,
     /// When the grace of a stop runs out.
     kill_at: Option<Instant>,
     /// When processes were last killed, once they are being.
     killed_at: Option<Instant>,
+    unkillable_timeout: Duration,
+    /// When processes that outlive SIGKILL are given up on.
+    give_up_at: Option<Instant>,
 }
 
 impl RunningStep {
@@ -73,6 +80,7 @@ impl RunningStep {
             id: launch.step.id,
             owner: launch.job.owner.clone(),
             is_first_node: launch.step.shares.first().is_some_and(|share| share.node == site.node),
+            warden: Warden::new(launch, &site),
             site,
             record,
             notes: None,
@@ -82,12 +90,15 @@ impl RunningStep {
             ranks: Vec::new(),
             has_children: false,
             exit: Exit::SUCCESS,
-            usage: Usage::default(),
+            is_closed: false,
             failure: None,
             kill_at: None,
             killed_at: None,
+            unkillable_timeout: launch.unkillable_timeout.clamp(KILL_INTERVAL, LONGEST_GRACE),
+            give_up_at: None,
         };
         step.failure = step.start_tasks(launch, host).err();
+        step.warden.track(&step.tasks, &step.ranks);
         step.has_children = !step.tasks.is_empty();
         step
     }
@@ -118,11 +129,14 @@ impl RunningStep {
             }
             (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
         }
+        self.warden.enclose(launch, &self.site, ranks.len()).map_err(lost("confine the step"))?;
         let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
         private.push(notes.as_fd().as_raw_fd());
         let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(lost("make a pipe"))?;
         let (site, record, private) = (&self.site, &self.record, &private[..]);
-        let plan = Plan { launch, site, run, node_index, share, record, notes, groups, private, gate };
+        let warden = &self.warden;
+        let plan =
+            Plan { launch, site, run, node_index, share, record, notes, warden, groups, private, gate };
         for (index, rank) in ranks.into_iter().enumerate() {
             let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank, &self.owner)).transpose();
             let pipes = pipes.map_err(lost("make a pipe"))?;
@@ -154,7 +168,13 @@ impl RunningStep {
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
         self.notes.iter().for_each(|notes| watch.add(notes.as_fd(), PollFlags::POLLIN));
         let relay_due = self.relay.as_ref().and_then(|relay| relay.watch(watch));
-        self.killed_at.map(|at| at + KILL_INTERVAL).or(self.kill_at).into_iter().chain(relay_due).min()
+        self.killed_at
+            .map(|at| at + KILL_INTERVAL)
+            .or(self.kill_at)
+            .into_iter()
+            .chain(relay_due)
+            .chain(self.warden.watch(watch))
+            .min()
     }
 
     /// Deals with whatever has happened. Returns the report, once it is in the record.
@@ -171,15 +191,25 @@ impl RunningStep {
             signals.into_iter().for_each(|(signal, reach)| self.signal(signal, reach));
         }
 
+        self.warden.advance(ready, children_exited);
+        if !self.has_children && !std::mem::replace(&mut self.is_closed, true) {
+            self.tell_of_oom_kills();
+        }
+
         let now = Instant::now();
         let is_abandoned = self.relay.as_ref().is_some_and(Relay::is_closed);
         // A shell dies at its first signal, and the programs that it ran still get their grace.
         let has_exited = self.tasks.is_empty() && self.kill_at.is_none();
         let is_over = has_exited || self.killed_at.is_some() || self.failure.is_some() || is_abandoned;
-        if self.has_children && (is_over || self.kill_at.is_some_and(|at| at <= now)) {
+        let is_over = is_over || self.warden.demands_end();
+        if self.has_children && self.give_up_at.is_some_and(|at| at <= now) {
+            self.failure = Some(StepResult::Unkillable(self.survivors()));
+            return Some(self.report());
+        } else if self.has_children && (is_over || self.kill_at.is_some_and(|at| at <= now)) {
             if children_exited || self.killed_at.is_none_or(|at| at + KILL_INTERVAL <= now) {
                 self.signal(libc::SIGKILL, Reach::Descendants);
                 self.killed_at = Some(now);
+                self.give_up_at.get_or_insert(now + self.unkillable_timeout);
             }
         } else if !self.has_children {
             // A slow reader may hold up a step, but not one that has been told to end.
@@ -192,11 +222,35 @@ impl RunningStep {
         None
     }
 
+    fn tell_of_oom_kills(&mut self) {
+        let Some((kills, memory)) = self.warden.close() else { return };
+        let lines = job_env::out_of_memory_lines(self.id, &self.site.node, kills, memory);
+        match (&self.error_file, &mut self.relay) {
+            (Some(file), _) => self.has_children = write_from_child(file, &lines).is_ok(),
+            (None, Some(relay)) => relay.notice(&lines),
+            (None, None) => {}
+        }
+    }
+
+    /// Names the first few of the step's processes.
+    fn survivors(&self) -> String {
+        let members = self.members(Reach::Descendants);
+        let named: Vec<_> = members.iter().take(SURVIVORS_NAMED).map(|&pid| figures::label(pid)).collect();
+        match (members.len(), named.join(", ")) {
+            (1, named) => format!("process {named}"),
+            (..=SURVIVORS_NAMED, named) => format!("processes {named}"),
+            (count, named) => format!("processes {named} and {} more", count - SURVIVORS_NAMED),
+        }
+    }
+
     fn report(&mut self) -> StepReport {
         // On a network file system, closing is what makes the output visible elsewhere.
         self.error_file = None;
-        let result = self.failure.take().unwrap_or(StepResult::Exited(self.exit));
-        let report = record::report(self.id, result, self.usage);
+        let result = self.failure.take().unwrap_or(match self.warden.out_of_memory() {
+            Some(memory) => StepResult::OutOfMemory(self.exit, memory),
+            None => StepResult::Exited(self.exit),
+        });
+        let report = record::report(self.id, result, self.warden.usage());
         if let Err(error) = self.record.finish(&report) {
             warn!("cannot write the record of {}: {error}", spool::file_name(self.id));
         }
@@ -226,18 +280,12 @@ impl RunningStep {
     fn reap(&mut self, mut flags: i32) -> Vec<(usize, Exit)> {
         let mut exits = Vec::new();
         loop {
-            let mut status = 0;
-            // SAFETY: `rusage` is plain numbers, and both pointers are to live values.
-            let (pid, usage) = unsafe {
-                let mut usage: libc::rusage = std::mem::zeroed();
-                (libc::wait4(-1, &mut status, flags, &mut usage), usage)
-            };
+            let (pid, status) = self.warden.wait(flags);
             if pid <= 0 {
                 self.has_children = pid == 0;
                 return exits;
             }
             flags = libc::WNOHANG;
-            self.usage = self.usage.merge(usage_of(&usage));
             if let Some(index) = self.tasks.remove(&Pid::from_raw(pid)) {
                 let exit = match libc::WIFSIGNALED(status) {
                     true => Exit::Signal(libc::WTERMSIG(status) as u8),
@@ -251,7 +299,7 @@ impl RunningStep {
 
     pub fn answer(&mut self, question: Question) -> Answer {
         match question {
-            Question::Usage => Answer::Usage(self.usage),
+            Question::Usage => Answer::Usage(self.warden.usage_now()),
             Question::Processes => {
                 let rank = |pid| self.tasks.get(&pid).and_then(|&index| self.ranks.get(index)).copied();
                 let members = self.members(Reach::Descendants).into_iter();
@@ -262,7 +310,11 @@ impl RunningStep {
     }
 
     pub fn signal(&self, signal: i32, reach: Reach) {
-        self.members(reach).into_iter().for_each(|pid| processes::signal(pid, signal));
+        match (signal, reach) {
+            (libc::SIGKILL, Reach::Descendants) => self.warden.kill_all(),
+            (libc::SIGSTOP, Reach::Descendants) => processes::signal_descendants(signal),
+            _ => self.members(reach).into_iter().for_each(|pid| processes::signal(pid, signal)),
+        }
     }
 
     fn members(&self, reach: Reach) -> Vec<Pid> {
@@ -322,15 +374,4 @@ fn write_from_child(mut file: &File, line: &str) -> io::Result<()> {
     let mut watch = Watch::default();
     watch.add(finished.as_fd(), PollFlags::POLLIN);
     watch.wait(Some(Instant::now() + NOTICE_PATIENCE)).map(drop)
-}
-
-fn usage_of(usage: &libc::rusage) -> Usage {
-    let span = |time: libc::timeval| {
-        Duration::from_secs(time.tv_sec.unsigned_abs()) + Duration::from_micros(time.tv_usec.unsigned_abs())
-    };
-    Usage {
-        user_cpu: span(usage.ru_utime),
-        system_cpu: span(usage.ru_stime),
-        peak_resident_kib: usage.ru_maxrss.unsigned_abs(),
-    }
 }

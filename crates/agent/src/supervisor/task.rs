@@ -19,6 +19,7 @@ use nix::unistd::{self, AccessFlags, ForkResult, Pid};
 
 use super::account::{self, GroupCache};
 use super::notes::{Note, Notes};
+use super::warden::Warden;
 use super::{describe, files, program};
 use crate::processes::{self, Leader};
 use crate::protocol::Site;
@@ -37,6 +38,7 @@ pub struct Plan<'a> {
     pub share: &'a StepShare,
     pub record: &'a Record,
     pub notes: &'a Notes,
+    pub warden: &'a Warden,
     pub groups: &'a GroupCache,
     /// Sockets whose peers must see them close when the supervisor dies.
     pub private: &'a [RawFd],
@@ -53,8 +55,13 @@ pub struct Task<'a> {
 /// Runs `body` in a new process that holds none of `private`, and exits with its result.
 pub fn fork(private: &[RawFd], first: impl FnOnce(), body: impl FnOnce() -> i32) -> io::Result<Pid> {
     // SAFETY: a supervisor has one thread, so its child may do all that it could.
-    match unsafe { unistd::fork() }? {
-        ForkResult::Parent { child } => Ok(child),
+    Ok(part(unsafe { unistd::fork() }?, private, first, body))
+}
+
+/// Only the parent returns.
+fn part(side: ForkResult, private: &[RawFd], first: impl FnOnce(), body: impl FnOnce() -> i32) -> Pid {
+    match side {
+        ForkResult::Parent { child } => child,
         ForkResult::Child => {
             // A panic must not unwind into the parent's loop.
             let code = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
@@ -80,18 +87,21 @@ impl Task<'_> {
         // The agent learns of a supervisor's death only once this is written, and so finds the task.
         // On a full disk the mark in its environment has to do.
         let note_start = || _ = Leader::this_process().and_then(|leader| self.plan.record.note_start(leader));
-        fork(self.plan.private, note_start, || match self.prepare(streams) {
+        // SAFETY: a supervisor has one thread.
+        let side = unsafe { self.plan.warden.fork(self.index) }?;
+        Ok(part(side, self.plan.private, note_start, || match self.prepare(streams) {
             Ok((command, environment)) => self.execute(command, &environment),
             Err(reason) => {
                 self.plan.notes.send(&Note::failed(self.index, &reason), None);
                 complain(reason);
                 1
             }
-        })
+        }))
     }
 
     fn prepare(&self, streams: [BorrowedFd; 3]) -> Result<(Vec<Vec<u8>>, Environment), String> {
         let Plan { launch, groups, notes, .. } = self.plan;
+        self.plan.warden.enter(self.index).map_err(|error| format!("cannot confine the task: {error}"))?;
         detach(streams).map_err(|error| format!("cannot set up the task: {}", describe(&error)))?;
         account::become_owner(&launch.job.owner, groups, notes)?;
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
@@ -211,6 +221,7 @@ impl Task<'_> {
         environment.set_bytes(DIR_VARIABLE, dir.path().as_os_str().as_bytes());
         environment.add_to_path(dir.bin().as_os_str().as_bytes());
         environment.set(processes::MARK_VARIABLE, processes::mark(&site.boot_id, launch.step.id));
+        environment.set("SLURM_OOM_KILL_STEP", u8::from(launch.oom_kills_step));
         environment.set(SUPERVISOR_VARIABLE, Pid::parent());
         Ok(environment)
     }

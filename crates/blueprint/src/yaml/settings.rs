@@ -29,6 +29,9 @@ pub fn read(record: &mut Record) -> Settings {
         one_of(text, ENFORCEMENT)
     });
     record.set("kill_wait", &mut settings.kill_wait, duration);
+    record.set("unkillable_timeout", &mut settings.unkillable_timeout, duration);
+    record.set("usage_interval", &mut settings.usage_interval, duration);
+    record.set("oom_kills_step", &mut settings.oom_kills_step, boolean);
     record.set("over_time_limit", &mut settings.over_time_limit, minutes);
     record.set("min_job_age", &mut settings.min_job_age, duration_or_never);
     record.set("node_timeout", &mut settings.node_timeout, timeout);

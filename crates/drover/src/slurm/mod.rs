@@ -9,6 +9,7 @@ mod scontrol;
 mod sinfo;
 mod squeue;
 mod srun;
+mod sstat;
 mod submission;
 pub mod users;
 
@@ -35,6 +36,7 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "sinfo", main: sinfo::main },
     Command { name: "squeue", main: squeue::main },
     Command { name: "srun", main: srun::main },
+    Command { name: "sstat", main: sstat::main },
 ];
 
 pub fn find(name: &OsStr) -> Option<&'static Command> {

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod confinement;
 mod contract;
 mod crashes;
 mod disk;

@@ -7,7 +7,7 @@ use crate::listing::Field;
 use crate::sacct::Basis;
 use crate::scontrol::Keyword;
 use crate::submit::{self, Command};
-use crate::{sacct, sacctmgr, scancel, scontrol, sinfo, squeue};
+use crate::{sacct, sacctmgr, scancel, scontrol, sinfo, squeue, sstat};
 
 pub fn all() -> Vec<Table> {
     let mut tables = vec![
@@ -26,6 +26,7 @@ pub fn all() -> Vec<Table> {
         keywords("scontrol update: node keys", scontrol::NODE_KEYS),
         keywords("scontrol update: node states", scontrol::NODE_STATES),
         options("sacct", sacct::OPTIONS, &sacct::VARIABLES),
+        options("sstat", sstat::OPTIONS, &[]),
         options("sacctmgr", sacctmgr::OPTIONS, &[]),
         words("sacctmgr commands", sacctmgr::COMMANDS),
         words("sacctmgr show", sacctmgr::ENTITIES),
@@ -53,8 +54,8 @@ pub fn fields() -> Vec<FieldList> {
         listed("`sinfo`", sinfo::FIELDS),
         accounted("`sacct`, from the job's record", Basis::Recorded),
         accounted("`sacct`, measured when a step ends", Basis::Measured),
-        accounted("`sacct`, measured, but blank for a step of several tasks or nodes", Basis::PartlyMeasured),
         accounted("`sacct`, not gathered", Basis::NotGathered),
+        FieldList { title: "`sstat`", names: sstat::FIELDS.iter().map(|field| code(field.name)).collect() },
     ]
 }
 

@@ -88,6 +88,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         },
         "FirstJobId" => settings.first_job_id.to_string(),
         "GresTypes" => settings.gres_types.join(","),
+        "JobAcctGatherFrequency" => settings.usage_interval.as_secs().to_string(),
         "JobFileAppend" => flag(settings.append_output),
         "JobRequeue" => flag(settings.requeue),
         "KillWait" => seconds(settings.kill_wait),
@@ -111,6 +112,8 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "SchedulerParameters" if settings.backfill_depth != Settings::default().backfill_depth => {
             format!("bf_max_job_test={}", settings.backfill_depth)
         }
+        "TaskPluginParam" if settings.oom_kills_step => "OOMKillStep".into(),
+        "UnkillableStepTimeout" => seconds(settings.unkillable_timeout),
         "SchedulerType" => choose(settings.backfill, "sched/backfill", "sched/builtin"),
         "SelectType" => {
             choose(settings.allocation_unit == AllocationUnit::Node, "select/linear", "select/cons_tres")

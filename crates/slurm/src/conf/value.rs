@@ -43,6 +43,19 @@ pub fn labels(text: &str) -> Result<Vec<String>, String> {
     list(within_text_limit(text)?).map(|item| label(item).map(str::to_owned)).collect()
 }
 
+/// The seconds between samples of tasks, from `N` or a list such as `task=N,energy=M`. The other
+/// kinds are intervals for profiling, which is never on.
+pub fn usage_interval(text: &str) -> Result<Option<u32>, String> {
+    list(text).try_fold(None, |task, item| {
+        let (kind, seconds) = item.split_once('=').unwrap_or(("task", item));
+        match (&*kind.to_ascii_lowercase(), seconds.parse()) {
+            ("task", Ok(seconds)) => Ok(Some(seconds)),
+            ("energy" | "network" | "filesystem", Ok(_)) => Ok(task),
+            _ => Err("expected seconds, or a list such as task=30".to_owned()),
+        }
+    })
+}
+
 pub fn is_unlimited(text: &str) -> bool {
     ["infinite", "unlimited", "-1"].iter().any(|word| text.eq_ignore_ascii_case(word))
 }

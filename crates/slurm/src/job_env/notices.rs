@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use drover_model::{NodeName, Outcome, StepId, StepNumber};
+use drover_model::{NodeName, OutOfMemory, Outcome, StepId, StepNumber};
 
 use crate::display::Clock;
 
@@ -29,6 +29,18 @@ pub fn stop_line(step: StepId, node: &NodeName, cause: &Outcome, clock: &Clock) 
     };
     let time = clock.standard(clock.now);
     error_line(format_args!("*** {subject} ON {node} CANCELLED AT {time}{reason} ***"))
+}
+
+/// What a step is told at its end, if some of its processes were killed for memory.
+pub fn out_of_memory_lines(step: StepId, node: &NodeName, kills: u64, memory: OutOfMemory) -> String {
+    let (job, number) = (step.run.job, crate::display::step_number(step.number));
+    let events = if kills == 1 { "event" } else { "events" };
+    let OutOfMemory { limit, peak } = memory;
+    error_line(format_args!(
+        "Detected {kills} oom_kill {events} in StepId={job}.{number}. Some of the step tasks have been OOM Killed."
+    )) + &crate::Failure::hint_line(format_args!(
+        "out of memory on {node}: the limit was {limit}, and the peak {peak}; ask for more with --mem"
+    ))
 }
 
 #[cfg(test)]

@@ -5,9 +5,10 @@ use std::time::Duration;
 use drover_model::{DEFAULT_QOS, Exit, Job, TimeLimit};
 
 use super::record;
-use super::row::Statistic::{Average, Largest, Smallest, Total};
-use super::row::{Row, total_cpu, usage_list};
+use super::row::{Row, total_cpu};
 use super::table::{self, Cell, Column};
+use super::usage::Figure::{Cpu, Memory, Pages, Read, VirtualMemory, Written};
+use super::usage::Statistic::{Ave, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
 use crate::job_env::Stream;
 use crate::{Failure, display};
 
@@ -27,8 +28,6 @@ pub enum Basis {
     Recorded,
     /// What the step's processes consumed, once it has ended.
     Measured,
-    /// The same, but blank where it would take a figure for each of several tasks or nodes.
-    PartlyMeasured,
     /// Drover has no such figure: the field is blank, or what Slurm prints when it has none.
     NotGathered,
 }
@@ -41,10 +40,6 @@ const fn measured(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Fi
     Field { name, width, basis: Basis::Measured, value }
 }
 
-const fn partly(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
-    Field { name, width, basis: Basis::PartlyMeasured, value }
-}
-
 const fn absent(name: &'static str, width: i32, value: fn(&Row) -> Cell) -> Field {
     Field { name, width, basis: Basis::NotGathered, value }
 }
@@ -55,10 +50,6 @@ const fn blank(name: &'static str, width: i32) -> Field {
 
 fn span(span: Duration) -> Cell {
     Cell::Whole(display::padded_duration(span))
-}
-
-fn known(value: Option<String>) -> Cell {
-    Cell::Text(value.unwrap_or_default())
 }
 
 fn qos(job: &Job) -> &str {
@@ -83,14 +74,6 @@ fn submit_line(row: &Row) -> Cell {
     })
 }
 
-fn usage_node(row: &Row) -> Cell {
-    usage_list(row.only_node(), row.only_node())
-}
-
-fn usage_task(row: &Row) -> Cell {
-    usage_list(row.only_task(), row.only_task())
-}
-
 /// In Slurm's order, which matters: an abbreviation means the first field that starts with it.
 pub static FIELDS: [Field; 118] = [
     recorded("Account", 10, |row| Cell::Text(record::account(row.job))),
@@ -99,13 +82,13 @@ pub static FIELDS: [Field; 118] = [
     recorded("AllocNodes", 10, |row| Cell::text(row.allocated().nodes)),
     recorded("AllocTRES", 10, |row| row.tres(row.allocated())),
     recorded("AssocID", 7, |row| Cell::whole(record::association(row.job))),
-    measured("AveCPU", 10, |row| known(row.task_cpu(Average))),
+    measured("AveCPU", 10, |row| row.used().of(Cpu, Ave)),
     absent("AveCPUFreq", 10, |row| row.of_step(|_| Cell::text(0))),
-    blank("AveDiskRead", 14),
-    blank("AveDiskWrite", 14),
-    blank("AvePages", 10),
-    partly("AveRSS", 10, |row| known(row.task_memory(Average))),
-    blank("AveVMSize", 10),
+    measured("AveDiskRead", 14, |row| row.used().of(Read, Ave)),
+    measured("AveDiskWrite", 14, |row| row.used().of(Written, Ave)),
+    measured("AvePages", 10, |row| row.used().of(Pages, Ave)),
+    measured("AveRSS", 10, |row| row.used().of(Memory, Ave)),
+    measured("AveVMSize", 10, |row| row.used().of(VirtualMemory, Ave)),
     blank("BlockID", 16),
     recorded("Cluster", 10, |row| Cell::text(row.cluster)),
     recorded("Comment", 14, |row| row.job_text(|job| job.request.comment.as_deref())),
@@ -136,25 +119,25 @@ pub static FIELDS: [Field; 118] = [
     recorded("Licenses", 10, |row| {
         row.of_job(|job| Cell::Text(display::licenses(&job.request.resources.licenses)))
     }),
-    blank("MaxDiskRead", 12),
-    blank("MaxDiskReadNode", 15),
-    blank("MaxDiskReadTask", 15),
-    blank("MaxDiskWrite", 12),
-    blank("MaxDiskWriteNode", 16),
-    blank("MaxDiskWriteTask", 16),
-    blank("MaxPages", 8),
-    blank("MaxPagesNode", 12),
-    blank("MaxPagesTask", 14),
-    measured("MaxRSS", 10, |row| known(row.task_memory(Largest))),
-    partly("MaxRSSNode", 10, |row| known(row.only_node())),
-    partly("MaxRSSTask", 10, |row| known(row.only_task())),
-    blank("MaxVMSize", 10),
-    blank("MaxVMSizeNode", 14),
-    blank("MaxVMSizeTask", 14),
+    measured("MaxDiskRead", 12, |row| row.used().of(Read, Max)),
+    measured("MaxDiskReadNode", 15, |row| row.used().of(Read, MaxNode)),
+    measured("MaxDiskReadTask", 15, |row| row.used().of(Read, MaxTask)),
+    measured("MaxDiskWrite", 12, |row| row.used().of(Written, Max)),
+    measured("MaxDiskWriteNode", 16, |row| row.used().of(Written, MaxNode)),
+    measured("MaxDiskWriteTask", 16, |row| row.used().of(Written, MaxTask)),
+    measured("MaxPages", 8, |row| row.used().of(Pages, Max)),
+    measured("MaxPagesNode", 12, |row| row.used().of(Pages, MaxNode)),
+    measured("MaxPagesTask", 14, |row| row.used().of(Pages, MaxTask)),
+    measured("MaxRSS", 10, |row| row.used().of(Memory, Max)),
+    measured("MaxRSSNode", 10, |row| row.used().of(Memory, MaxNode)),
+    measured("MaxRSSTask", 10, |row| row.used().of(Memory, MaxTask)),
+    measured("MaxVMSize", 10, |row| row.used().of(VirtualMemory, Max)),
+    measured("MaxVMSizeNode", 14, |row| row.used().of(VirtualMemory, MaxNode)),
+    measured("MaxVMSizeTask", 14, |row| row.used().of(VirtualMemory, MaxTask)),
     blank("McsLabel", 12),
-    partly("MinCPU", 10, |row| known(row.task_cpu(Smallest))),
-    partly("MinCPUNode", 10, |row| known(row.only_node())),
-    partly("MinCPUTask", 10, |row| known(row.only_task())),
+    measured("MinCPU", 10, |row| row.used().of(Cpu, Min)),
+    measured("MinCPUNode", 10, |row| row.used().of(Cpu, MinNode)),
+    measured("MinCPUTask", 10, |row| row.used().of(Cpu, MinTask)),
     recorded("NCPUS", 10, |row| Cell::whole(row.allocated().cpus)),
     recorded("NNodes", 8, |row| Cell::text(row.nodes())),
     recorded("NodeList", 15, |row| row.node_list()),
@@ -203,22 +186,22 @@ pub static FIELDS: [Field; 118] = [
     }),
     recorded("TimelimitRaw", 10, |row| row.of_job(raw_time_limit)),
     measured("TotalCPU", 10, |row| row.cpu_time(total_cpu)),
-    partly("TRESUsageInAve", 14, |row| row.task_usage(Average)),
-    partly("TRESUsageInMax", 14, |row| row.task_usage(Largest)),
-    partly("TRESUsageInMaxNode", 18, usage_node),
-    partly("TRESUsageInMaxTask", 18, usage_task),
-    partly("TRESUsageInMin", 14, |row| row.task_usage(Smallest)),
-    partly("TRESUsageInMinNode", 18, usage_node),
-    partly("TRESUsageInMinTask", 18, usage_task),
-    partly("TRESUsageInTot", 14, |row| row.task_usage(Total)),
-    blank("TRESUsageOutAve", 15),
-    blank("TRESUsageOutMax", 15),
-    blank("TRESUsageOutMaxNode", 19),
-    blank("TRESUsageOutMaxTask", 19),
-    blank("TRESUsageOutMin", 15),
-    blank("TRESUsageOutMinNode", 19),
-    blank("TRESUsageOutMinTask", 19),
-    blank("TRESUsageOutTot", 15),
+    measured("TRESUsageInAve", 14, |row| row.used().inward(Ave)),
+    measured("TRESUsageInMax", 14, |row| row.used().inward(Max)),
+    measured("TRESUsageInMaxNode", 18, |row| row.used().inward(MaxNode)),
+    measured("TRESUsageInMaxTask", 18, |row| row.used().inward(MaxTask)),
+    measured("TRESUsageInMin", 14, |row| row.used().inward(Min)),
+    measured("TRESUsageInMinNode", 18, |row| row.used().inward(MinNode)),
+    measured("TRESUsageInMinTask", 18, |row| row.used().inward(MinTask)),
+    measured("TRESUsageInTot", 14, |row| row.used().inward(Total)),
+    measured("TRESUsageOutAve", 15, |row| row.used().outward(Ave)),
+    measured("TRESUsageOutMax", 15, |row| row.used().outward(Max)),
+    measured("TRESUsageOutMaxNode", 19, |row| row.used().outward(MaxNode)),
+    measured("TRESUsageOutMaxTask", 19, |row| row.used().outward(MaxTask)),
+    measured("TRESUsageOutMin", 15, |row| row.used().outward(Min)),
+    measured("TRESUsageOutMinNode", 19, |row| row.used().outward(MinNode)),
+    measured("TRESUsageOutMinTask", 19, |row| row.used().outward(MinTask)),
+    measured("TRESUsageOutTot", 15, |row| row.used().outward(Total)),
     recorded("UID", 6, |row| row.uid()),
     recorded("User", 9, |row| row.job_text(|job| Some(&job.owner.user))),
     measured("UserCPU", 10, |row| row.cpu_time(|usage| usage.user_cpu)),
@@ -268,8 +251,5 @@ fn unknown(name: &str) -> Failure {
 
 /// What `--helpformat` prints.
 pub fn listing() -> String {
-    let line = |fields: &[Field]| {
-        fields.iter().map(|field| format!("{:<19}", field.name)).collect::<Vec<_>>().join(" ") + "\n"
-    };
-    FIELDS.chunks(4).map(line).collect()
+    table::name_listing(FIELDS.iter().map(|field| field.name))
 }

@@ -7,6 +7,7 @@ use drover_model::{Exit, Job, Outcome, Step, StepNumber, Timestamp, Usage};
 use super::options::Presentation;
 use super::record;
 use super::table::Cell;
+use super::usage::Consumption;
 use super::window::Window;
 use super::{Surroundings, units};
 use crate::display::{self, Tres};
@@ -23,15 +24,6 @@ pub struct Row<'a> {
     pub window: Window,
     pub presentation: &'a Presentation,
     pub surroundings: &'a Surroundings<'a>,
-}
-
-/// How a figure is drawn from a step's tasks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Statistic {
-    Average,
-    Largest,
-    Smallest,
-    Total,
 }
 
 impl Row<'_> {
@@ -207,47 +199,16 @@ impl Row<'_> {
     }
 
     /// What the step consumed, or all the job's steps.
-    pub fn cpu_time(&self, part: fn(Usage) -> Duration) -> Cell {
-        let of_steps = || self.steps.iter().map(|step| step.usage).fold(Usage::default(), Usage::merge);
-        Cell::Text(units::cpu_time(part(self.step.map_or_else(of_steps, |step| step.usage))))
+    pub fn cpu_time(&self, part: fn(&Usage) -> Duration) -> Cell {
+        let steps = self.step.map_or(self.steps, std::slice::from_ref).iter();
+        Cell::Text(units::cpu_time(
+            steps.map(|step| part(&step.usage)).fold(Duration::ZERO, Duration::saturating_add),
+        ))
     }
 
-    /// The step, if it has ended and its nodes reported what it consumed.
-    fn measured(&self) -> Option<&Step> {
-        self.step.filter(|step| step.ended.is_some() && step.usage != Usage::default())
-    }
-
-    /// Only the sum of the tasks' CPU times is kept, so the extremes are known only for a lone task.
-    pub fn task_cpu(&self, statistic: Statistic) -> Option<String> {
-        let step = self.measured()?;
-        let total = total_cpu(step.usage);
-        let span = match statistic {
-            Statistic::Total => total,
-            Statistic::Average => total.checked_div(step.tasks())?,
-            Statistic::Largest | Statistic::Smallest => (step.tasks() == 1).then_some(total)?,
-        };
-        Some(display::padded_duration(span))
-    }
-
-    /// Only the largest of the tasks' peaks is kept, so the rest is known only for a lone task.
-    pub fn task_memory(&self, statistic: Statistic) -> Option<String> {
-        let step = self.measured().filter(|step| statistic == Statistic::Largest || step.tasks() == 1)?;
-        Some(self.presentation.units.bytes(step.usage.peak_resident_kib.saturating_mul(1024)))
-    }
-
-    /// Where an extreme was reached, if there is just one node that it can be.
-    pub fn only_node(&self) -> Option<String> {
-        let [share] = self.measured()?.shares.as_slice() else { return None };
-        Some(share.node.to_string())
-    }
-
-    /// Which task reached an extreme, if there is just one that it can be.
-    pub fn only_task(&self) -> Option<String> {
-        (self.measured()?.tasks() == 1).then(|| "0".into())
-    }
-
-    pub fn task_usage(&self, statistic: Statistic) -> Cell {
-        usage_list(self.task_cpu(statistic), self.task_memory(statistic))
+    /// Blank until the step has ended.
+    pub fn used(&self) -> Consumption<'_> {
+        Consumption { step: self.step.filter(|step| step.ended.is_some()), units: self.presentation.units }
     }
 
     /// What Slurm prints for a CPU frequency that was not asked for.
@@ -266,12 +227,6 @@ impl Row<'_> {
     }
 }
 
-pub fn total_cpu(usage: Usage) -> Duration {
+pub fn total_cpu(usage: &Usage) -> Duration {
     usage.user_cpu.saturating_add(usage.system_cpu)
-}
-
-/// `cpu=…,mem=…`, of whichever is known.
-pub fn usage_list(cpu: Option<String>, memory: Option<String>) -> Cell {
-    let entries = [cpu.map(|cpu| format!("cpu={cpu}")), memory.map(|memory| format!("mem={memory}"))];
-    Cell::Text(display::comma_list(entries.into_iter().flatten()))
 }

@@ -131,6 +131,12 @@ pub fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(|entry| entry.trim_matches(['"', '\''])).filter(|entry| !entry.is_empty())
 }
 
+/// The names of fields, four to a line.
+pub fn name_listing<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let padded: Vec<_> = names.map(|name| format!("{name:<19}")).collect();
+    padded.chunks(4).map(|line| line.join(" ") + "\n").collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -17,7 +17,12 @@ fn finished(job: &Job, number: StepNumber, exit: Exit) -> Step {
     let usage = Usage {
         user_cpu: Duration::from_millis(4100),
         system_cpu: Duration::from_millis(23),
-        peak_resident_kib: 3204,
+        tasks: Some(Box::new(TaskUsage {
+            count: 1,
+            cpu_millis: Spread::of_task(0, 4123),
+            memory: Spread::of_task(0, 3204 << 10),
+            ..TaskUsage::default()
+        })),
     };
     Step { exit, usage, ended: Some(StepEnding { outcome, at: ago(30) }), ..fixtures::step(job, number) }
 }

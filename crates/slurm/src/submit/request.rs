@@ -77,6 +77,7 @@ impl Options {
             overlap: self.overlap,
             relative: self.relative,
             purpose: if self.external_launcher { Purpose::ExternalLauncher } else { Purpose::Tasks },
+            oversight: self.request.oversight,
             time_limit: self.request.time_limit.filter(|_| in_job),
             submit_line: self.request.submit_line.clone(),
         }

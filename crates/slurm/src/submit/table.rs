@@ -2,6 +2,7 @@
 
 mod job;
 mod launch;
+mod oversight;
 mod resources;
 mod session;
 mod unsupported;
@@ -19,6 +20,7 @@ pub static OPTIONS: &[&[Row]] = &[
     job::ROWS,
     resources::ROWS,
     launch::ROWS,
+    oversight::ROWS,
     session::ROWS,
     unsupported::NO_EFFECT,
     unsupported::REFUSED,

@@ -1,11 +1,13 @@
 //! The settings of the cluster as a whole, in the order that `scontrol show config` lists them.
 
+use std::time::Duration;
+
 use drover_model::limits::MAX_ARRAY_SIZE;
 
 use super::why::*;
 use super::{Key, inert, listing, options, refused, set, works};
 use crate::conf::settings::{Draft, MAX_FIRST_JOB_ID, limits, seconds, seconds_or_never};
-use crate::conf::value::{exit_codes, labels, licenses, number_within, one_of, yes_or_no};
+use crate::conf::value::{exit_codes, labels, licenses, number_within, one_of, usage_interval, yes_or_no};
 
 #[rustfmt::skip]
 pub static CLUSTER: &[Key<Draft>] = &[
@@ -75,8 +77,11 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("HealthCheckProgram", HOOKS),
     inert("InactiveLimit", "an allocation ends when its client goes away").or("0 sec"),
     inert("InteractiveStepOptions", DEPENDENT).or("--interactive --preserve-env --pty $SHELL"),
-    inert("JobAcctGatherFrequency", AGENT).or("30"),
-    inert("JobAcctGatherType", AGENT),
+    works("JobAcctGatherFrequency", "the most seconds between samples of a step's usage", |d, v| {
+        usage_interval(v)?.into_iter().for_each(|it| d.settings.usage_interval = Duration::from_secs(it.into()));
+        Ok(())
+    }),
+    inert("JobAcctGatherType", "usage is always measured"),
     listing("JobAcctGatherParams", options::ACCOUNTING_GATHER),
     inert("JobCompHost", DEPENDENT).or("localhost"),
     inert("JobCompLoc", DEPENDENT),
@@ -150,7 +155,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("PriorityWeightQOS", PRIORITY).or("0"),
     refused("PriorityWeightTRES", PRIORITY),
     listing("PrivateData", options::PRIVATE_DATA).or("none"),
-    inert("ProctrackType", AGENT),
+    inert("ProctrackType", "every process of a job is always tracked"),
     refused("Prolog", HOOKS).unlisted(),
     inert("PrologEpilogTimeout", DEPENDENT).or("65534"),
     listing("PrologFlags", options::PROLOG),
@@ -220,7 +225,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("SwitchParameters", DEPENDENT),
     refused("SwitchType", PLUGINS),
     refused("TaskEpilog", HOOKS),
-    inert("TaskPlugin", AGENT),
+    inert("TaskPlugin", "an agent that is root always confines jobs with cgroups"),
     listing("TaskPluginParam", options::TASK).or("(null type)"),
     refused("TaskProlog", HOOKS),
     inert("TCPTimeout", NETWORK).or("2 sec"),
@@ -233,7 +238,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("TreeWidth", NETWORK).or("16"),
     refused("UsePam", "PAM sessions for jobs are not built yet").or("no"),
     refused("UnkillableStepProgram", HOOKS),
-    inert("UnkillableStepTimeout", AGENT).or("60 sec"),
+    works("UnkillableStepTimeout", "seconds that a process may outlive SIGKILL before its node is drained",
+        |d, v| set(&mut d.settings.unkillable_timeout, seconds(v))),
     refused("VSizeFactor", "a limit on virtual memory is not built yet").or("0 percent"),
     refused("WaitTime", "a site-wide default is not built yet; use srun --wait").or("0 sec"),
     inert("X11Parameters", DEPENDENT),

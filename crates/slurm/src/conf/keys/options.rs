@@ -9,6 +9,7 @@ use crate::conf::value::number_within;
 
 const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's has only a depth";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
+const SHARED_PAGES: &str = "a page that processes share always counts once";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
 
 pub static SCHEDULER: &[Key<Draft>] = &[
@@ -116,9 +117,9 @@ pub static DEPENDENCY: &[Key<Draft>] = &[
 
 pub static ACCOUNTING_GATHER: &[Key<Draft>] = &[
     inert("DisableGPUAcct", AGENT),
-    inert("NoShared", AGENT),
-    refused("OverMemoryKill", "ending jobs by polling their memory is not built yet"),
-    inert("UsePss", AGENT),
+    inert("NoShared", SHARED_PAGES),
+    inert("OverMemoryKill", "memory limits are always enforced where memory is scheduled"),
+    inert("UsePss", SHARED_PAGES),
 ];
 
 pub static LAUNCH: &[Key<Draft>] = &[
@@ -214,6 +215,8 @@ pub static TASK: &[Key<Draft>] = &[
     refused("Sockets", BINDING),
     refused("Threads", BINDING),
     refused("Verbose", BINDING),
-    refused("OOMKillStep", LATER),
+    works("OOMKillStep", "end a whole step when one of its processes is killed for memory", |d, _| {
+        set(&mut d.settings.oom_kills_step, Ok(true))
+    }),
     inert("Sched", OBSOLETE),
 ];

@@ -5,13 +5,10 @@ use crate::Failure;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 
 const NO_MAIL: &str = "Drover sends no mail yet";
-const NO_SAMPLING: &str = "usage is measured when a step ends, not sampled";
 const NO_TREE: &str = "messages go straight to each node";
 
 #[rustfmt::skip]
 pub const NO_EFFECT: &[Row] = &[
-    no_effect("acctg-freq", Value("LIST"), NO_SAMPLING).sbatch(&["SBATCH_ACCTG_FREQ"]).srun(&["SLURM_ACCTG_FREQ"])
-        .salloc(&["SALLOC_ACCTG_FREQ"]),
     no_effect("cpu-freq", Value("SPEED"), "it is only a request, and Drover leaves CPU speeds alone")
         .sbatch(&[]).srun(&["SLURM_CPU_FREQ_REQ"]).salloc(&[]),
     no_effect("delay-boot", Value("MINUTES"), "nodes are never rebooted to change their features")
@@ -19,7 +16,7 @@ pub const NO_EFFECT: &[Row] = &[
     no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).all().planned(),
     no_effect("mail-user", Value("ADDRESS"), NO_MAIL).all().planned(),
     no_effect("msg-timeout", Value("SECONDS"), "Drover retries a lost connection by itself").srun(&[]),
-    no_effect("profile", Value("KINDS"), NO_SAMPLING).sbatch(&["SBATCH_PROFILE"]).srun(&["SLURM_PROFILE"])
+    no_effect("profile", Value("KINDS"), "no profile is gathered").sbatch(&["SBATCH_PROFILE"]).srun(&["SLURM_PROFILE"])
         .salloc(&["SALLOC_PROFILE"]),
     no_effect("slurmd-debug", Value("LEVEL"), "a node logs to its own file").srun(&["SLURMD_DEBUG"]),
     no_effect("stepmgr", Nothing, "the controller manages every step").all(),
@@ -83,8 +80,6 @@ pub const REFUSED: &[Row] = &[
         .salloc(&["SALLOC_NETWORK"]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
     refused("ntasks-per-gpu", Value("N"), "use --ntasks-per-node").sbatch(&[]).srun(&["SLURM_NTASKS_PER_GPU"])
-        .salloc(&[]),
-    refused("oom-kill-step", OptionalValue("0|1"), "running out of memory is not detected yet").sbatch(&[]).srun(&["SLURM_OOMKILLSTEP"])
         .salloc(&[]),
     refused("preserve-env", Nothing, "tasks always see the step's own counts").short('E').srun(&[]),
     refused("prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_PROLOG"]),

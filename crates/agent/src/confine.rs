@@ -1,0 +1,128 @@
+//! The cgroups that a privileged agent confines steps with.
+//!
+//! Beneath the agent's own cgroup stands the node's, then one for each job, each of its steps and, if
+//! a step has several, each task. Version 1 has that tree for memory, and one flat level for CPUs and
+//! for devices. The kernel holds every limit, so none depends on the agent's staying alive.
+
+mod device_program;
+mod group;
+mod home;
+mod lease;
+mod step;
+
+use std::path::Path;
+
+use drover_model::{NodeName, StepId};
+use nix::libc;
+use serde::{Deserialize, Serialize};
+use tracing::{info, warn};
+
+use self::group::Group;
+pub use self::lease::Lease;
+pub use self::step::{Bounds, StepGroups};
+use crate::{processes, spool};
+
+const NODE_PREFIX: &str = "drover.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Version {
+    One,
+    Two,
+}
+
+/// A cgroup, as a folder for each controller. In version 2 they are all the same one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cgroups {
+    version: Version,
+    memory: Group,
+    cpuset: Option<Group>,
+    devices: Option<Group>,
+}
+
+/// Makes the node's cgroup, or says in the log why the node goes without.
+pub fn establish(node: &NodeName, spool: &Path) -> Option<Lease> {
+    const INSTEAD: &str = "memory is limited by sampling, and CPUs and GPUs are not fenced off";
+    if !nix::unistd::geteuid().is_root() {
+        info!("node {node} uses no cgroups, as its agent is not root: {INSTEAD}");
+        return None;
+    }
+    let lease = home::find().and_then(|home| {
+        lease::remove_abandoned(&home);
+        Lease::take(&home.child(&node_name(node, spool)))
+    });
+    match &lease {
+        Ok(lease) => {
+            let Cgroups { memory, cpuset, devices, .. } = lease.cgroups();
+            info!("node {node} confines its jobs beneath {memory}");
+            for (_, what) in [(cpuset, "CPUs"), (devices, "GPUs")].iter().filter(|(it, _)| it.is_none()) {
+                warn!("node {node} cannot fence off {what}: its cgroup has no such controller");
+            }
+        }
+        Err(error) => warn!("node {node} uses no cgroups: {error}; {INSTEAD}"),
+    }
+    lease.ok()
+}
+
+/// Clusters run side by side, and the spool tells their nodes apart. The hash (FNV-1a) must not
+/// change between releases, since an agent takes over the cgroups of the one before it.
+fn node_name(node: &NodeName, spool: &Path) -> String {
+    let bytes = spool.as_os_str().as_encoded_bytes().iter();
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
+    let plain = node.as_str().chars().filter(|&letter| letter.is_ascii_alphanumeric() || letter == '-');
+    format!("{NODE_PREFIX}{}.{hash:016x}", plain.take(64).collect::<String>())
+}
+
+impl Cgroups {
+    pub fn confines_devices(&self) -> bool {
+        self.devices.is_some()
+    }
+
+    fn child(&self, name: &str) -> Self {
+        let child = |group: &Group| group.child(name);
+        Self {
+            version: self.version,
+            memory: child(&self.memory),
+            cpuset: self.cpuset.as_ref().map(child),
+            devices: self.devices.as_ref().map(child),
+        }
+    }
+
+    /// Each folder once, with the one for memory last.
+    fn folders(&self) -> impl Iterator<Item = &Group> {
+        let others = self.cpuset.iter().chain(&self.devices).filter(|group| **group != self.memory);
+        others.chain([&self.memory])
+    }
+
+    fn job(&self, step: StepId) -> Group {
+        self.memory.child(&format!("{}.{}", step.run.job, step.run.attempt))
+    }
+
+    fn step(&self, step: StepId) -> Self {
+        let name = spool::file_name(step);
+        let memory = self.job(step).child(&name);
+        match self.version {
+            Version::One => Self { memory, ..self.child(&name) },
+            Version::Two => {
+                let same = |_| memory.clone();
+                let (cpuset, devices) = (self.cpuset.as_ref().map(same), self.devices.as_ref().map(same));
+                Self { version: self.version, memory, cpuset, devices }
+            }
+        }
+    }
+
+    /// Kills what is left of a step whose supervisor has died, and says how many processes it found.
+    /// When there are none, the step's cgroups go.
+    pub fn kill_leftovers(&self, step: StepId) -> usize {
+        let own = self.step(step);
+        let members = own.memory.members();
+        own.memory.kill();
+        members.iter().for_each(|&pid| processes::signal(pid, libc::SIGKILL));
+        if members.is_empty() {
+            own.folders().for_each(|group| _ = group.remove_tree());
+            self.job(step).remove();
+        }
+        members.len()
+    }
+}
