@@ -10,6 +10,8 @@ use drover_model::{Attempt, JobId, RunId, StepId, StepNumber};
 
 use crate::record;
 
+const SCRATCH_PREFIX: &str = "drover-step-";
+
 #[derive(Clone, Debug)]
 pub struct Spool(PathBuf);
 
@@ -24,6 +26,10 @@ impl Lock {
 
 pub fn is_deleted(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+}
+
+pub fn is_scratch(folder: impl AsRef<Path>) -> bool {
+    folder.as_ref().file_name().is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX))
 }
 
 impl Spool {
@@ -59,6 +65,28 @@ impl Spool {
     /// Scripts tell by the last word that they run from a copy.
     pub fn script(&self, run: RunId) -> PathBuf {
         self.scripts().join(format!("{}.{}.slurm_script", run.job, run.attempt))
+    }
+
+    /// Chooses a folder in memory for the step's owner to make. A link to it here lets it be removed
+    /// whatever becomes of the supervisor.
+    pub fn name_scratch(&self, step: StepId) -> io::Result<PathBuf> {
+        let parent = Path::new(if Path::new("/dev/shm").is_dir() { "/dev/shm" } else { "/tmp" });
+        let salt = u64::from_ne_bytes(drover_wire::random_bytes());
+        let folder = parent.join(format!("{SCRATCH_PREFIX}{}-{salt:016x}", file_name(step)));
+        std::os::unix::fs::symlink(&folder, self.scratch_link(step)).map(|()| folder)
+    }
+
+    pub fn remove_scratch(&self, step: StepId) {
+        let link = self.scratch_link(step);
+        if let Ok(folder) = fs::read_link(&link) {
+            // It follows no link, so the owner can steer it to nothing else.
+            let _ = fs::remove_dir_all(folder);
+            let _ = fs::remove_file(link);
+        }
+    }
+
+    fn scratch_link(&self, step: StepId) -> PathBuf {
+        self.scripts().join(format!("{}.scratch", file_name(step)))
     }
 
     /// Waits up to `patience`, since an agent that was just killed may not yet have let go.
@@ -116,6 +144,8 @@ impl Spool {
     pub fn forget(&self, step: StepId) -> io::Result<()> {
         if step.number == StepNumber::Batch {
             remove(&self.script(step.run))?;
+        } else {
+            self.remove_scratch(step);
         }
         remove(&self.record(step))
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use drover_engine::Event;
-use drover_model::{Invocation, Job, NodeName, Registration, Step};
+use drover_model::{Invocation, Job, NodeName, Purpose, Registration, Step};
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{FromAgent, Launch, ToAgent};
 use tokio::io::AsyncWriteExt;
@@ -185,6 +185,12 @@ fn launch(
     let mut invocation: Invocation = frame::from_bytes(invocation)?;
     if !invocation.limits_chosen {
         invocation.limits.retain(|limit| config.settings.propagated_limits.contains(&limit.resource));
+    }
+    // An MPI's own launcher serves its ranks itself.
+    if step.launcher.as_ref().is_some_and(|launcher| launcher.request.purpose == Purpose::Tasks)
+        && let Some(setup) = &mut invocation.tasks
+    {
+        setup.mpi.get_or_insert(config.settings.default_mpi);
     }
     Ok(ToAgent::Launch(Box::new(Launch {
         cluster: config.name.clone(),

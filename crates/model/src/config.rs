@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, NodeName,
-    PartitionName, PoolName, TimeLimit,
+    DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, Mpi,
+    NodeName, PartitionName, PoolName, TimeLimit,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +82,8 @@ pub struct Settings {
     pub requeue_exit_hold: IndexSet,
     pub kill_invalid_dependents: bool,
     pub append_output: bool,
+    /// For steps that name none.
+    pub default_mpi: Mpi,
     pub propagated_limits: Vec<LimitedResource>,
     pub licenses: Vec<License>,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
@@ -116,6 +118,7 @@ impl Default for Settings {
             requeue_exit_hold: IndexSet::default(),
             kill_invalid_dependents: false,
             append_output: false,
+            default_mpi: Mpi::None,
             propagated_limits: LimitedResource::ALL.to_vec(),
             licenses: Vec::new(),
             gres_types: Vec::new(),

@@ -24,6 +24,14 @@ pub const MAX_DEPENDENCIES: usize = 65_536;
 pub const MAX_TASKS: u32 = 1 << 20;
 /// Components of a heterogeneous job.
 pub const MAX_COMPONENTS: usize = 128;
+/// What one node's tasks bring to an MPI barrier, in bytes.
+pub const MAX_MPI_NODE_BYTES: usize = 8 << 20;
+/// What all of a step's tasks share through PMI or PMIx, in bytes.
+pub const MAX_MPI_WORLD_BYTES: usize = 256 << 20;
+/// PMIx barriers of one step that have begun and not ended.
+pub const MAX_MPI_OPEN_BARRIERS: usize = 4096;
+/// Names that one step's tasks may publish.
+pub const MAX_MPI_NAMES: usize = 4096;
 /// CPUs on one node.
 pub const MAX_CPUS_PER_NODE: u32 = 65_535;
 /// Nesting in a `--constraint` expression.

@@ -33,6 +33,8 @@ impl Invocation {
 #[serde(default)]
 pub struct TaskSetup {
     pub work_dir: String,
+    /// `None` leaves it to the site.
+    pub mpi: Option<Mpi>,
     /// Where `srun` listens for task input and output.
     pub io_address: String,
     /// Proves to `srun` that a connection belongs to this step.
@@ -52,6 +54,15 @@ pub struct SoftLimit {
     pub resource: LimitedResource,
     /// `None` is unlimited.
     pub value: Option<u64>,
+}
+
+/// The service through which a step's tasks find each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mpi {
+    None,
+    /// Versions 1 and 2 of the protocol.
+    Pmi2,
+    Pmix,
 }
 
 /// The resource limits that can follow a job to its nodes.

@@ -10,6 +10,7 @@ pub mod getopt;
 pub mod job_env;
 pub mod listing;
 pub mod messages;
+pub mod mpi;
 pub mod sacct;
 pub mod sacctmgr;
 pub mod scancel;

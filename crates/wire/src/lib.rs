@@ -5,6 +5,7 @@ mod client;
 mod clock;
 mod dir;
 pub mod frame;
+pub mod mpi;
 mod request;
 pub mod task_io;
 

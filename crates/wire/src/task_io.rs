@@ -35,6 +35,7 @@ pub enum FromTasks {
         channel: Channel,
         bytes: ByteBuf,
     },
+    Mpi(crate::mpi::FromNode),
     /// The last chunk of input has been handed on. Unless `wants_more`, no task can read another.
     InputTaken {
         wants_more: bool,
@@ -63,6 +64,7 @@ pub enum ToTasks {
     Welcome {
         proof: ByteBuf,
     },
+    Mpi(crate::mpi::ToNode),
     Input(ByteBuf),
     EndOfInput,
     Signal {

@@ -6,7 +6,8 @@ use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use drover_model::{Exit, Owner, Reach, Step, TaskSetup};
+use drover_model::{Exit, Mpi, Owner, Reach, Step, TaskSetup};
+use drover_wire::mpi::{FromNode, ToNode};
 use drover_wire::task_io::{CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, proves};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
@@ -37,6 +38,8 @@ pub struct Relay {
     exits_due: Option<Instant>,
     /// News that waits for the welcome.
     early: Vec<FromTasks>,
+    /// What `srun` has said to the MPI service.
+    for_mpi: Vec<ToNode>,
     /// The task whose output is read first, so that each gets its turn.
     turn: usize,
 }
@@ -81,6 +84,7 @@ impl Relay {
             exits: Vec::new(),
             exits_due: None,
             early: Vec::new(),
+            for_mpi: Vec::new(),
             turn: 0,
         })
     }
@@ -129,6 +133,14 @@ impl Relay {
         if let Some(rank) = self.tasks.get(task).map(|task| task.rank) {
             self.send(FromTasks::LaunchFailed { rank, reason: reason.to_owned() });
         }
+    }
+
+    pub fn take_mpi(&mut self) -> Vec<ToNode> {
+        std::mem::take(&mut self.for_mpi)
+    }
+
+    pub fn send_mpi(&mut self, message: FromNode) {
+        self.send(FromTasks::Mpi(message));
     }
 
     pub fn stopping(&mut self, grace: Duration) {
@@ -213,6 +225,11 @@ impl Relay {
                 }
                 ToTasks::EndOfInput if self.welcomed => {
                     self.tasks.iter_mut().for_each(|task| task.input = None)
+                }
+                ToTasks::Mpi(message)
+                    if self.welcomed && self.setup.mpi.is_some_and(|mpi| mpi != Mpi::None) =>
+                {
+                    self.for_mpi.push(message)
                 }
                 ToTasks::Signal { signal, reach } if self.welcomed => signals.push((signal, reach)),
                 _ => {

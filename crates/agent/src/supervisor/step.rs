@@ -19,6 +19,7 @@ use nix::unistd::Pid;
 use tracing::warn;
 
 use super::account::{self, GroupCache};
+use super::mpi::MpiService;
 use super::notes::{Note, Notes};
 use super::relay::Relay;
 use super::task::{self, Plan, Task};
@@ -52,6 +53,7 @@ pub struct RunningStep {
     is_first_node: bool,
     notes: Option<Notes>,
     relay: Option<Relay>,
+    mpi: Option<MpiService>,
     /// The first task's error file.
     error_file: Option<File>,
     /// The tasks that are running, each with its index on this node.
@@ -85,6 +87,7 @@ impl RunningStep {
             record,
             notes: None,
             relay: None,
+            mpi: None,
             error_file: None,
             tasks: BTreeMap::new(),
             ranks: Vec::new(),
@@ -130,6 +133,7 @@ impl RunningStep {
             (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
         }
         self.warden.enclose(launch, &self.site, ranks.len()).map_err(lost("confine the step"))?;
+        self.mpi = MpiService::start(launch, &self.site).map_err(lost("start the MPI service"))?;
         let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
         private.push(notes.as_fd().as_raw_fd());
         let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(lost("make a pipe"))?;
@@ -141,7 +145,9 @@ impl RunningStep {
             let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank, &self.owner)).transpose();
             let pipes = pipes.map_err(lost("make a pipe"))?;
             let streams = pipes.as_ref().map_or([null.as_fd(); 3], |pipes| pipes.each_ref().map(AsFd::as_fd));
-            let pid = Task { plan: &plan, index, rank }.start(streams).map_err(lost("start a task"))?;
+            let mpi =
+                self.mpi.as_mut().map(|mpi| mpi.add_task(rank)).transpose().map_err(lost("make a socket"))?;
+            let pid = Task { plan: &plan, index, rank, mpi }.start(streams).map_err(lost("start a task"))?;
             self.tasks.insert(pid, index);
             self.ranks.push(rank);
         }
@@ -167,6 +173,7 @@ impl RunningStep {
     /// Returns when to advance even if nothing is ready.
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
         self.notes.iter().for_each(|notes| watch.add(notes.as_fd(), PollFlags::POLLIN));
+        let mpi_due = self.mpi.as_ref().and_then(|mpi| mpi.watch(watch));
         let relay_due = self.relay.as_ref().and_then(|relay| relay.watch(watch));
         self.killed_at
             .map(|at| at + KILL_INTERVAL)
@@ -174,6 +181,7 @@ impl RunningStep {
             .into_iter()
             .chain(relay_due)
             .chain(self.warden.watch(watch))
+            .chain(mpi_due)
             .min()
     }
 
@@ -188,6 +196,10 @@ impl RunningStep {
         self.read_notes(Some(groups));
         if let Some(relay) = &mut self.relay {
             let signals = relay.advance(ready, &exits);
+            if let Some(mpi) = &mut self.mpi {
+                let said = mpi.advance(ready, &exits, relay.take_mpi());
+                said.into_iter().for_each(|message| relay.send_mpi(message));
+            }
             signals.into_iter().for_each(|(signal, reach)| self.signal(signal, reach));
         }
 
@@ -246,6 +258,7 @@ impl RunningStep {
     fn report(&mut self) -> StepReport {
         // On a network file system, closing is what makes the output visible elsewhere.
         self.error_file = None;
+        self.exit = self.mpi.take().and_then(|mpi| mpi.verdict()).unwrap_or(self.exit);
         let result = self.failure.take().unwrap_or(match self.warden.out_of_memory() {
             Some(memory) => StepResult::OutOfMemory(self.exit, memory),
             None => StepResult::Exited(self.exit),

@@ -18,6 +18,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, AccessFlags, ForkResult, Pid};
 
 use super::account::{self, GroupCache};
+use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
 use super::warden::Warden;
 use super::{describe, files, program};
@@ -50,6 +51,7 @@ pub struct Task<'a> {
     pub plan: &'a Plan<'a>,
     pub index: usize,
     pub rank: u32,
+    pub mpi: Option<Lifeline>,
 }
 
 /// Runs `body` in a new process that holds none of `private`, and exits with its result.
@@ -76,7 +78,7 @@ fn part(side: ForkResult, private: &[RawFd], first: impl FnOnce(), body: impl Fn
 }
 
 /// For a child's copy of a descriptor that the parent's values own.
-fn close(descriptor: RawFd) {
+pub fn close(descriptor: RawFd) {
     // SAFETY: the child neither uses nor drops the owner afterwards.
     unsafe { libc::close(descriptor) };
 }
@@ -107,6 +109,7 @@ impl Task<'_> {
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
         self.open_files()?;
         let mut environment = self.environment()?;
+        self.mpi.iter().try_for_each(|mpi| mpi.join(&mut environment))?;
         let work_dir = self.enter_work_dir();
         settle_tmpdir(&mut environment);
 

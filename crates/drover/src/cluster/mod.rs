@@ -67,6 +67,8 @@ enum Command {
     Agent(agent::Arguments),
     #[command(hide = true)]
     Supervisor,
+    #[command(hide = true)]
+    PmixServer { folder: PathBuf },
 }
 
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
@@ -86,6 +88,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Apply { yes, file } => file::apply(dir(), &file, yes).map(done),
         Command::Why { subject } => why::run(dir(), &subject).map(done),
         Command::Agent(arguments) => agent::run(dir(), arguments).map(done),
+        Command::PmixServer { folder } => drover_agent::serve_pmix(folder).map(done).map_err(Into::into),
         Command::Supervisor => drover_agent::supervise().map(done).map_err(Into::into),
     };
     result.unwrap_or_else(|error| {

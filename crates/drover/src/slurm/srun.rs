@@ -4,6 +4,7 @@
 
 pub(super) mod allocation;
 pub(super) mod events;
+mod exchange;
 mod nodes;
 mod progress;
 mod streams;
@@ -90,6 +91,7 @@ fn run_step(
     invocation.environment.extend(variables.into_iter().chain(flags).map(|entry| entry.into_bytes().into()));
     invocation.tasks = Some(TaskSetup {
         work_dir: options.request.work_dir.clone(),
+        mpi: options.mpi,
         io_address: address.to_string(),
         io_secret: secret.to_vec().into(),
         files: routes.node_files(),

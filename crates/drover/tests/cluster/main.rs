@@ -11,4 +11,5 @@ mod input;
 mod live_changes;
 mod lost_nodes;
 mod memory;
+mod mpi;
 mod users;

@@ -101,6 +101,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         }
         "MaxStepCount" => settings.max_step_count.to_string(),
         "MinJobAge" => seconds(settings.min_job_age),
+        "MpiDefault" => crate::mpi::shown(settings.default_mpi).into(),
         "OverTimeLimit" => match settings.over_time_limit {
             TimeLimit::Minutes(minutes) => format!("{minutes} min"),
             TimeLimit::Unlimited => "UNLIMITED".into(),

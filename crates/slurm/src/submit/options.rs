@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use drover_model::{IndexSet, JobId, JobRequest, LimitedResource, MiB};
+use drover_model::{IndexSet, JobId, JobRequest, LimitedResource, MiB, Mpi};
 
 use super::given::Source;
 use super::{Command, Session};
@@ -37,6 +37,8 @@ pub struct Options {
     /// The seconds that `srun` or `salloc` may wait for resources. 1 means that it does not wait.
     pub immediate: Option<u32>,
     pub kill_on_bad_exit: Option<bool>,
+    /// `None` leaves it to the site.
+    pub mpi: Option<Mpi>,
     pub label: bool,
     pub unbuffered: bool,
     pub exact: bool,

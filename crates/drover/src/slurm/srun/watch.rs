@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use drover_model::{Exit, IndexSet, JobAction, Outcome, Reach, Step};
 use drover_slurm::Failure;
 use drover_slurm::submit::Options;
+use drover_wire::mpi::{FromNode, ToNode};
 use drover_wire::task_io::{FromTasks, ToTasks};
 use drover_wire::{ClientError, Reply, Request, frame};
 use nix::sys::signal::Signal;
 
 use super::events::{Event, Events};
+use super::exchange::{self, Action, Exchange};
 use super::progress::{self, Progress};
 use super::{allocation, error, inform, streams};
 use crate::slurm::{call_failure, warn};
@@ -44,6 +46,10 @@ struct Watcher<'a> {
     options: &'a Options,
     nodes: Vec<Node>,
     progress: Progress,
+    /// Made when the first node asks for it.
+    mpi: Option<Exchange>,
+    /// The exit that an MPI abort gives, whatever becomes of the tasks.
+    verdict: Option<Exit>,
     /// Asks for the next chunk of input, until the input ends.
     input: Option<mpsc::Sender<()>>,
     is_reading: bool,
@@ -72,6 +78,8 @@ pub fn watch(events: &Events, step: &Step, options: &Options, input: Option<File
         nodes: step.shares.iter().map(|_| Node::Expected).collect(),
         progress: Progress::new(step),
         input: input.map(|file| streams::read_on_demand(file, events.sender())).transpose()?,
+        mpi: None,
+        verdict: None,
         is_reading: false,
         ending_with: None,
         unlaunched: IndexSet::default(),
@@ -90,6 +98,9 @@ pub fn watch(events: &Events, step: &Step, options: &Options, input: Option<File
             None => watcher.act_on_timers(),
         }
         watcher.ask_for_input();
+    }
+    if let Some(exit) = watcher.verdict {
+        return Ok(exit);
     }
     let failed = watcher.troubled || watcher.progress.any_running();
     Ok(if failed { watcher.progress.worst.worse(Exit::Code(1)) } else { watcher.progress.worst })
@@ -129,6 +140,7 @@ impl Watcher<'_> {
                 }
             }
             FromTasks::Exited { ranks, exit } => self.exited(index, ranks.into_iter().collect(), exit),
+            FromTasks::Mpi(message) => self.hear_mpi(index, message),
             FromTasks::LaunchFailed { rank, reason } => {
                 self.unlaunched.insert_all(&self.step.shares[index].ranks);
                 self.complain(format_args!("task {rank} launch failed: {reason}"));
@@ -153,13 +165,40 @@ impl Watcher<'_> {
         }
     }
 
+    fn hear_mpi(&mut self, index: usize, message: FromNode) {
+        let spares_survivors = self.options.kill_on_bad_exit == Some(false);
+        let mpi =
+            self.mpi.get_or_insert_with(|| Exchange::new(exchange::world([self.step]), spares_survivors));
+        for action in mpi.hear(index, message) {
+            match action {
+                Action::Send(nodes, message) => {
+                    let message = ToTasks::Mpi(message);
+                    nodes.into_iter().for_each(|index| self.send(index, &message));
+                }
+                Action::Warn(text) => warn(&error(text).stderr),
+                // Tasks that are being ended keep their grace.
+                Action::End(..) if self.said_aborted || self.ending_with.is_some() => {}
+                Action::End(reason, exit) => {
+                    match exit {
+                        Exit::SUCCESS => self.inform(reason),
+                        _ => warn(&error(reason).stderr),
+                    }
+                    self.verdict = Some(exit);
+                    (0..self.nodes.len())
+                        .for_each(|index| self.send(index, &ToTasks::Mpi(ToNode::Ending(exit))));
+                    self.end_tasks(Signal::SIGKILL);
+                }
+            }
+        }
+    }
+
     fn exited(&mut self, index: usize, ranks: IndexSet, exit: Exit) {
         if !self.unlaunched.intersection(&ranks).is_empty() {
             return;
         }
         self.progress.record(&ranks, exit);
         let kills_others = exit != Exit::SUCCESS && self.options.kill_on_bad_exit == Some(true);
-        if exit != Exit::SUCCESS {
+        if exit != Exit::SUCCESS && self.verdict != Some(Exit::SUCCESS) {
             warn(&error(progress::failure(&self.step.shares[index].node, &ranks, exit)).stderr);
         }
         if kills_others && self.ending_with.is_none() {

@@ -36,7 +36,7 @@ pub const ROWS: &[Row] = &[
     works("mem-bind", Value("none"), "Leave memory unbound; other kinds of binding are refused",
         unbound)
         .sbatch(&["SBATCH_MEM_BIND"]).srun(&["SLURM_MEM_BIND"]).salloc(&["SALLOC_MEM_BIND"]),
-    works("mpi", Value("none"), "Start tasks with no MPI service; other types are refused",
+    works("mpi", Value("TYPE"), "Let MPI ranks find each other through pmi2 or pmix, or none; list names the types",
         mpi)
         .srun(&["SLURM_MPI_TYPE"]),
     works("overlap", Nothing, "Share CPUs and memory with the job's other steps",
@@ -69,8 +69,15 @@ fn unbound(_: &mut Options, given: &Given) -> Result<(), Failure> {
 
 fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
     match given.text() {
-        "none" => Ok(()),
-        "list" => set(&mut options.answer, Some("MPI plugin types are...\n\tnone\n".into())),
-        _ => Err(given.unsupported("there is no PMI service yet")),
+        "list" => set(&mut options.answer, Some(crate::mpi::list())),
+        "cray_shasta" => Err(given.unsupported(crate::mpi::NO_CRAY)),
+        name => {
+            let invalid = || {
+                given
+                    .command
+                    .error(format_args!("Invalid MPI type '{name}', --mpi=list for acceptable types"))
+            };
+            set(&mut options.mpi, Some(crate::mpi::named(name).ok_or_else(invalid)?))
+        }
     }
 }
