@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::Caller;
-use drover_model::{ClusterView, HistoryQuery, JobRef, QueueQuery, Refusal};
+use drover_model::{
+    BatchPayload, ClusterView, Digest, HistoryQuery, Invocation, JobRef, QueueQuery, Refusal,
+};
 use drover_wire::{Reply, frame, now};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
@@ -128,12 +130,28 @@ pub fn cluster(hub: &Hub) -> Reply {
     }))
 }
 
-pub async fn script(hub: &Arc<Hub>, caller: Caller, job: &JobRef) -> Result<Reply, Refusal> {
+/// The stored part of a batch job that `part` chooses, which only its owner and administrators may read.
+async fn payload(
+    hub: &Arc<Hub>,
+    caller: Caller,
+    job: &JobRef,
+    part: fn(BatchPayload) -> Digest,
+) -> Result<Vec<u8>, Refusal> {
     let job = hub.snapshot().records(job).first().map(|job| Arc::clone(job)).ok_or(Refusal::UnknownJob)?;
     if !caller.may_touch(&job) {
         return Err(Refusal::AccessDenied);
     }
-    let digest = job.batch.ok_or(Refusal::NotBatch)?.script;
-    let script = hub.read(move |reader| reader.blob(digest)).await?;
-    Ok(Reply::Script(script.ok_or(Refusal::UnknownJob)?.into()))
+    let digest = part(job.batch.ok_or(Refusal::NotBatch)?);
+    hub.read(move |reader| reader.blob(digest)).await?.ok_or(Refusal::UnknownJob)
+}
+
+pub async fn script(hub: &Arc<Hub>, caller: Caller, job: &JobRef) -> Result<Reply, Refusal> {
+    Ok(Reply::Script(payload(hub, caller, job, |batch| batch.script).await?.into()))
+}
+
+pub async fn environment(hub: &Arc<Hub>, caller: Caller, job: &JobRef) -> Result<Reply, Refusal> {
+    let bytes = payload(hub, caller, job, |batch| batch.invocation).await?;
+    let invocation: Invocation =
+        frame::from_bytes(&bytes).map_err(|error| Refusal::StoreFailed(error.to_string()))?;
+    Ok(Reply::Environment(invocation.environment))
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use drover_engine::Caller;
+use drover_model::limits::{MAX_TEXT_BYTES, check_size};
 use drover_model::{NodeName, Refusal, StepId};
 use drover_wire::{Answer, Question, ToAgent};
 use tokio::sync::oneshot;
@@ -42,9 +43,13 @@ pub async fn ask(
     }
     let shares =
         snapshot.live_step(step).ok_or(Refusal::UnknownStep)?.shares.iter().filter(|share| !share.done);
+    let most_nodes = match &question {
+        Question::Notify(message) => check_size("message", message.len(), MAX_TEXT_BYTES).map(|()| 1)?,
+        _ => usize::MAX,
+    };
     let ticket = hub.questions.next_ticket.fetch_add(1, Ordering::Relaxed);
     let mut awaited = Vec::new();
-    for node in shares.map(|share| share.node.clone()) {
+    for node in shares.take(most_nodes).map(|share| share.node.clone()) {
         let (asker, answer) = oneshot::channel();
         lock(&hub.questions.open).insert((node.clone(), ticket), asker);
         hub.send(Input::Relay {

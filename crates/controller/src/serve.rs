@@ -166,6 +166,7 @@ impl Session {
             Request::Nodes => queries::nodes(hub, writer).await,
             Request::Cluster => Ok(queries::cluster(hub)),
             Request::Script(job) => queries::script(hub, caller, &job).await,
+            Request::Environment(job) => queries::environment(hub, caller, &job).await,
             Request::Apply { config, file } => {
                 setup::apply(hub, caller, *config, file).await.map(|()| Reply::Done)
             }

@@ -99,8 +99,13 @@ impl Engine {
         recalled: &Recollection,
     ) -> Result<(), Refusal> {
         if !caller.may_touch(job) {
-            let is_update =
-                matches!(action, JobAction::Update(_) | JobAction::Hold { .. } | JobAction::Release);
+            let is_update = matches!(
+                action,
+                JobAction::Update(_)
+                    | JobAction::LimitSteps(..)
+                    | JobAction::Hold { .. }
+                    | JobAction::Release
+            );
             return Err(if is_update { Refusal::NotOwner } else { Refusal::AccessDenied });
         }
         let has_step = |number| self.state.has_live_step(StepId { run: job.run_id(), number });
@@ -124,11 +129,12 @@ impl Engine {
             (JobAction::Release, _) if job.hold == Some(Hold::Admin) && !caller.is_admin => {
                 Err(Refusal::AccessDenied)
             }
-            (JobAction::CancelStep(number) | JobAction::Signal { to: SignalTarget::Step(number), .. }, _)
-                if !has_step(*number) =>
-            {
-                Err(Refusal::UnknownStep)
-            }
+            (
+                JobAction::CancelStep(number)
+                | JobAction::LimitSteps(Some(number), _)
+                | JobAction::Signal { to: SignalTarget::Step(number), .. },
+                _,
+            ) if !has_step(*number) => Err(Refusal::UnknownStep),
             _ => Ok(()),
         }
     }
@@ -158,6 +164,12 @@ impl Engine {
                 cancelled,
                 Duration::ZERO,
             ),
+            JobAction::LimitSteps(number, limit) => self.edit_steps(job.run_id(), |step| {
+                let is_named = number.is_none_or(|number| number == step.id.number);
+                if let Some(launcher) = step.launcher.as_mut().filter(|_| is_named) {
+                    launcher.request.time_limit = Some(*limit);
+                }
+            }),
             JobAction::Hold { as_user } => {
                 let by_admin = caller.is_admin && !as_user;
                 let keeps_admin_hold = job.hold == Some(Hold::Admin) && !caller.is_admin;

@@ -169,6 +169,8 @@ impl Engine {
             weight: declared.weight,
             drain,
             down,
+            resume_at: known.and_then(|node| node.resume_at),
+            remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
             retiring: false,
             boot,
         }
@@ -185,6 +187,8 @@ fn pool_node(name: &NodeName, pool: &Pool, shapes: &[Shape], known: Option<&Arc<
         weight: pool.weight,
         drain: known.and_then(|node| node.drain.clone()),
         down: known.and_then(|node| node.down.clone()),
+        resume_at: known.and_then(|node| node.resume_at),
+        remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
         retiring: false,
         boot: None,
     };

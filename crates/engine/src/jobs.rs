@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Attempt, Canceller, Dependencies, Ending, Exit, Hold, Job, JobId, OutOfMemory, Outcome, Phase, Refusal,
-    Requeue, Run, SignalTarget, Timestamp, WarningSignal,
+    Attempt, Canceller, Dependencies, Ending, Exit, Hold, Job, JobId, JobState, OutOfMemory, Outcome, Phase,
+    Refusal, Requeue, Run, SignalTarget, Timestamp, WarningSignal,
 };
 
 use crate::components::is_follower;
@@ -193,6 +193,9 @@ impl Engine {
     pub(crate) fn conclude_one(&mut self, id: JobId, ending: Ending) {
         let Some(mut job) = self.state.jobs.get(&id).map(|job| Job::clone(job)) else { return };
         let cause = ending.outcome.clone();
+        if job.state() == JobState::Suspended {
+            self.credit_steps(&job);
+        }
         job.phase = match job.phase {
             Phase::Pending => Phase::Ended(None, Box::new(ending)),
             Phase::Configuring(mut run) | Phase::Running(mut run) => {

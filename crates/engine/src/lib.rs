@@ -173,6 +173,7 @@ impl Engine {
             Timer::Forget(job) => self.forget_job(job),
             Timer::Step(step) => self.step_timed_out(step),
             Timer::Node(name) => self.review_node(&name),
+            Timer::Resume(name) => self.resume_node(&name),
             Timer::Silence(name) => self.give_up_on(&name),
             Timer::Client(job) => self.client_timed_out(job),
             Timer::Key(key) => {

@@ -1,6 +1,7 @@
 //! A node's standing: whether it takes jobs, what administrators do to it, and what its loss does to them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::limits::{MAX_TEXT_BYTES, check_size};
 use drover_model::{
@@ -59,6 +60,7 @@ impl Engine {
             (Power::Static | Power::Up(_), _) if is_expected => Readiness::Returning,
             _ => Readiness::Unavailable,
         };
+        self.timers.set(Timer::Resume(name.clone()), node.resume_at);
         self.state.cluster.host_mut(index).readiness = readiness;
         self.agenda.reconsider_all();
         self.fleet_changed = true;
@@ -82,6 +84,7 @@ impl Engine {
     /// Takes a node's jobs from it: they are requeued if they allow it, or placed again if they had not begun.
     pub(crate) fn evict_jobs(&mut self, name: &NodeName, cause: &str) {
         let outcome = Outcome::NodeFailed { node: name.clone(), cause: cause.to_owned() };
+        let now = self.now;
         for id in self.jobs_on(name) {
             let job = self.state.jobs[&id].clone();
             match &job.phase {
@@ -89,7 +92,7 @@ impl Engine {
                 Phase::Running(run)
                     if job.request.survive_node_loss && run.head().is_some_and(|head| head.node != *name) =>
                 {
-                    self.edit_run(id, |run| run.shares.retain(|share| share.node != *name));
+                    self.edit_run(id, |run| run.shrink(now, |node| node != name));
                     let steps = self.steps_on(name).into_iter().filter(|step| step.run.job == id);
                     steps.for_each(|step| self.stop_step(step, outcome.clone()));
                 }
@@ -122,6 +125,9 @@ impl Engine {
         if let NodeAction::Drain(reason) | NodeAction::Down(reason) | NodeAction::Reason(reason) = action {
             check_size("reason", reason.len(), MAX_TEXT_BYTES)?;
         }
+        if let NodeAction::Comment(text) | NodeAction::Extra(text) = action {
+            check_size("remark", text.len(), MAX_TEXT_BYTES)?;
+        }
         for name in names {
             let node = self.node(name).ok_or_else(|| Refusal::UnknownNode(name.clone()))?;
             let applies = match action {
@@ -129,8 +135,13 @@ impl Engine {
                 | NodeAction::Down(_)
                 | NodeAction::Undrain
                 | NodeAction::Features(_)
-                | NodeAction::Weight(_) => true,
-                NodeAction::Resume | NodeAction::Reason(_) => node.drain.is_some() || node.down.is_some(),
+                | NodeAction::Weight(_)
+                | NodeAction::Comment(_)
+                | NodeAction::Extra(_)
+                | NodeAction::ResumeAfter(None) => true,
+                NodeAction::Resume | NodeAction::Reason(_) | NodeAction::ResumeAfter(_) => {
+                    node.drain.is_some() || node.down.is_some()
+                }
                 NodeAction::PowerUp | NodeAction::PowerDown(_) => node.pool.is_some(),
             };
             if !applies {
@@ -141,13 +152,24 @@ impl Engine {
         let note = |reason: &String| Some(Note { reason: reason.clone(), by: Some(caller.uid), at: now });
         for name in names {
             match action {
-                NodeAction::Drain(reason) => self.edit_node(name, |node| node.drain = note(reason)),
+                NodeAction::Drain(reason) => {
+                    self.edit_node(name, |node| (node.drain, node.resume_at) = (note(reason), None))
+                }
                 NodeAction::Down(reason) => {
-                    self.edit_node(name, |node| node.down = note(reason));
+                    self.edit_node(name, |node| (node.down, node.resume_at) = (note(reason), None));
                     self.fail_node(name, &format!("an administrator set it down: {reason}"));
                 }
-                NodeAction::Undrain => self.edit_node(name, |node| node.drain = None),
-                NodeAction::Resume => self.edit_node(name, |node| (node.drain, node.down) = (None, None)),
+                NodeAction::Undrain => {
+                    self.edit_node(name, |node| (node.drain, node.resume_at) = (None, None))
+                }
+                NodeAction::Resume => self.resume_node(name),
+                NodeAction::ResumeAfter(seconds) => self.edit_node(name, |node| {
+                    node.resume_at = seconds.map(|seconds| now + Duration::from_secs(seconds.into()))
+                }),
+                NodeAction::Comment(text) => {
+                    self.edit_node(name, |node| node.remarks.comment.clone_from(text))
+                }
+                NodeAction::Extra(text) => self.edit_node(name, |node| node.remarks.extra.clone_from(text)),
                 NodeAction::Reason(reason) => self.edit_node(name, |node| {
                     node.drain = node.drain.take().and(note(reason));
                     node.down = node.down.take().and(note(reason));
@@ -170,6 +192,10 @@ impl Engine {
             self.state.cluster.retain_hosts(|_| true);
         }
         Ok(())
+    }
+
+    pub(crate) fn resume_node(&mut self, name: &NodeName) {
+        self.edit_node(name, |node| (node.drain, node.down, node.resume_at) = (None, None, None));
     }
 
     pub(crate) fn wind_down(&mut self, caller: Caller) -> Result<(), Refusal> {

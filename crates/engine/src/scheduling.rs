@@ -147,6 +147,9 @@ impl Engine {
             suspended_since: None,
             suspended_for: Duration::ZERO,
             out_of_memory: None,
+            unrunnable: None,
+            stopped_exit: None,
+            resizes: Vec::new(),
         }
     }
 

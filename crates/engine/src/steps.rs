@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::limits::{MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
 use drover_model::{
-    Ending, Exit, Hold, Job, JobId, NodeName, Note, Outcome, Phase, Power, Purpose, Reach, Refusal,
+    Ending, Exit, Hold, Job, JobId, JobState, NodeName, Note, Outcome, Phase, Power, Purpose, Reach, Refusal,
     RequestKey, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport,
     StepRequest, StepResult, StepShare, Timestamp, Uid, Usage,
 };
@@ -47,13 +47,30 @@ impl Engine {
             self.retain_blob(launcher.invocation);
             self.step_starts.insert(launcher.key, step.clone());
             self.timers.set(Timer::Key(launcher.key), Some(step.started + RESEND_WINDOW));
-            let limit = launcher.request.time_limit.and_then(|limit| limit.duration());
-            self.timers.set(Timer::Step(step.id), limit.map(|limit| step.started + limit));
+            self.time_step(&step);
         }
         if step.stopping.is_some() {
             self.bound_stop(step.id);
         }
         self.state.steps.insert(step.id, step);
+    }
+
+    /// Sets the timer of a step's own limit.
+    fn time_step(&mut self, step: &Step) {
+        let limit = step.launcher.as_ref().and_then(|launcher| launcher.request.time_limit?.duration());
+        if step.stopping.is_none() {
+            let due = limit.map(|limit| step.started + limit + step.suspended_for);
+            self.timers.set(Timer::Step(step.id), due);
+        }
+    }
+
+    /// Changes each live step of a run, other than in whether it is stopping or has ended.
+    pub(crate) fn edit_steps(&mut self, run: RunId, edit: impl Fn(&mut Step)) {
+        for mut step in self.state.steps_of(run).map(|step| Step::clone(step)).collect::<Vec<_>>() {
+            edit(&mut step);
+            self.time_step(&step);
+            self.put_step(step);
+        }
     }
 
     fn launch(
@@ -68,6 +85,7 @@ impl Engine {
             launcher: launcher.map(Box::new),
             shares,
             started: self.now,
+            suspended_for: Duration::ZERO,
             stopping: None,
             exit: Exit::SUCCESS,
             usage: Usage::default(),
@@ -176,7 +194,11 @@ impl Engine {
     pub(crate) fn step_timed_out(&mut self, id: StepId) {
         let Some(step) = self.state.steps.get(&id).cloned() else { return };
         if step.stopping.is_none() {
-            return self.stop_step(id, Outcome::Timeout);
+            // The timer is set again when a suspension ends.
+            if self.state.jobs[&id.run.job].state() != JobState::Suspended {
+                self.stop_step(id, Outcome::Timeout);
+            }
+            return;
         }
         self.bound_stop(id);
         // A node that is out of touch is dealt with for its silence, and one that is just back gets its time.
@@ -272,6 +294,11 @@ impl Engine {
                 self.edit_run(job.id, |run| run.out_of_memory = Some(memory));
                 None
             }
+            StepResult::Unrunnable(code, reason) => {
+                step.exit = Exit::Code(code);
+                self.edit_run(job.id, |run| run.unrunnable = Some(reason));
+                None
+            }
             StepResult::Unkillable(processes) => {
                 self.quarantine(node, job.id, &processes);
                 Some(Outcome::NodeFailed {
@@ -304,6 +331,9 @@ impl Engine {
         }
 
         match (id.number, failure) {
+            (StepNumber::Batch, None) if job.ending().is_some() => {
+                self.edit_run(job.id, |run| run.stopped_exit = Some(exit))
+            }
             (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),
             (StepNumber::Batch, Some(outcome)) => {
                 let hold = (job.attempt.0 >= MAX_LOST_ATTEMPTS).then_some(Hold::Requeued);

@@ -17,7 +17,17 @@ impl Engine {
         self.edit_run(job.id, |run| {
             if suspended { run.suspended_since = Some(now) } else { end_suspension(run, now) }
         });
+        if !suspended {
+            self.credit_steps(job);
+        }
         self.signal_steps(job.run_id(), if suspended { SIGSTOP } else { SIGCONT }, SignalTarget::Everything);
+    }
+
+    /// Adds the suspension that `job` was in to its steps, whose limits then run out that much later.
+    pub(crate) fn credit_steps(&mut self, job: &Job) {
+        let since = job.run().and_then(|run| run.suspended_since);
+        let lasted = since.map(|since| self.now.since(since)).unwrap_or_default();
+        self.edit_steps(job.run_id(), |step| step.suspended_for += lasted);
     }
 
     /// Repeats the last of those signals, which a node that was out of touch may have missed.

@@ -20,6 +20,8 @@ pub enum Timer {
     Forget(JobId),
     Step(StepId),
     Node(NodeName),
+    /// A node that was taken out of service for a while returns to it.
+    Resume(NodeName),
     Key(RequestKey),
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     Canceller, Hold, Job, JobChange, JobFilter, JobRequest, Outcome, Phase, Refusal, Run, TimeLimit,
+    Timestamp,
 };
 use drover_scheduler::estimate;
 
@@ -106,7 +107,7 @@ impl Engine {
                 finite(minutes as i64).filter(|_| *end > self.now).ok_or(Refusal::BadTimeLimit)?
             }
             (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
-                return shrink(job, change);
+                return shrink(job, change, self.now);
             }
             _ => return apply_plain_change(caller, job, change.clone()),
         };
@@ -124,13 +125,13 @@ impl Engine {
 }
 
 /// Gives up some of a running job's nodes, never the one that its script is on.
-fn shrink(job: &mut Job, change: &JobChange) -> Result<(), Refusal> {
+fn shrink(job: &mut Job, change: &JobChange, now: Timestamp) -> Result<(), Refusal> {
     let Phase::Running(run) = &mut job.phase else { return Err(Refusal::JobNotPending) };
     let head = run.head().ok_or(Refusal::BadNodeCount)?.node.clone();
     match change {
         JobChange::Nodes(count) if (1..=run.shares.len()).contains(&(count.min as usize)) => {
             let mut others = 1..count.min;
-            run.shares.retain(|share| share.node == head || others.next().is_some());
+            run.shrink(now, |node| *node == head || others.next().is_some());
         }
         JobChange::RequiredNodes(names) => {
             let foreign = names.iter().find(|name| run.shares.iter().all(|share| share.node != **name));
@@ -139,7 +140,7 @@ fn shrink(job: &mut Job, change: &JobChange) -> Result<(), Refusal> {
             {
                 return Err(Refusal::UnknownNode(name.clone()));
             }
-            run.shares.retain(|share| names.contains(&share.node));
+            run.shrink(now, |node| names.contains(node));
             run.shares.first().ok_or(Refusal::BadNodeCount)?;
         }
         _ => return Err(Refusal::BadNodeCount),
@@ -222,6 +223,10 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::TasksPerNode(tasks) => resources.tasks_per_node = Some(tasks),
         JobChange::CpusPerTask(cpus) => resources.cpus_per_task = Some(cpus),
         JobChange::MinCpusPerNode(cpus) => resources.min_cpus_per_node = Some(cpus),
+        JobChange::Cpus(cpus) => {
+            let nodes = resources.nodes.as_ref().map_or(job.estimate.nodes, |count| count.min);
+            resources.min_cpus_per_node = Some(cpus.div_ceil(nodes.max(1)));
+        }
         JobChange::Memory(memory) => resources.memory = Some(memory),
         JobChange::TmpDisk(size) => resources.tmp_disk = Some(size),
         JobChange::Sharing(sharing) => resources.sharing = sharing,

@@ -256,5 +256,7 @@ pub enum JobState {
     OutOfMemory,
     /// An earlier attempt in the history.
     Requeued,
+    /// An earlier size in the history.
+    Resizing,
     SpecialExit,
 }

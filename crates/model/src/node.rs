@@ -19,10 +19,23 @@ pub struct Node {
     pub drain: Option<Note>,
     /// It holds no job and takes none.
     pub down: Option<Note>,
+    /// When it returns to service by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub remarks: Remarks,
     /// The cluster file no longer has it as it is: it goes, or is replaced, when its jobs end.
     pub retiring: bool,
     /// What its agent said when it last registered.
     pub boot: Option<Boot>,
+}
+
+/// An administrator's own words about a node. Each is empty until it is set.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remarks {
+    pub comment: String,
+    pub extra: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

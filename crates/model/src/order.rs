@@ -11,6 +11,8 @@ use crate::{
 pub enum JobAction {
     Cancel,
     CancelStep(StepNumber),
+    /// Sets the time limit of one step, or of every numbered step.
+    LimitSteps(Option<StepNumber>, TimeLimit),
     Signal {
         signal: i32,
         to: SignalTarget,
@@ -72,6 +74,8 @@ pub enum JobChange {
     TasksPerNode(u32),
     CpusPerTask(u32),
     MinCpusPerNode(u32),
+    /// The fewest CPUs in all, which are asked of its nodes evenly.
+    Cpus(u32),
     Memory(MemoryRequest),
     TmpDisk(MiB),
     Sharing(Option<Sharing>),
@@ -111,6 +115,10 @@ pub enum NodeAction {
     /// These hold until the cluster file is next applied.
     Features(Vec<String>),
     Weight(u32),
+    Comment(String),
+    Extra(String),
+    /// Resumes a drained or down node after this many seconds, unless its state is changed first.
+    ResumeAfter(Option<u32>),
     PowerUp,
     PowerDown(Urgency),
 }

@@ -66,6 +66,8 @@ pub struct JobFilter {
     /// `None` admits every state.
     pub states: Option<Vec<JobState>>,
     pub nodes: Vec<NodeName>,
+    /// Whether `nodes` match those that a job has given up, too.
+    pub former_nodes: bool,
     /// A job that named no account is in `DEFAULT_ACCOUNT`.
     pub accounts: Vec<String>,
     /// A job that named none has `DEFAULT_QOS`.
@@ -92,7 +94,11 @@ impl JobFilter {
                 job.run().map_or_else(|| request.partitions.contains(name), |run| run.partition == *name)
             })
             && allows(&self.nodes, |name| {
-                job.run().is_some_and(|run| run.shares.iter().any(|share| share.node == *name))
+                job.run().is_some_and(|run| {
+                    let released =
+                        run.resizes.iter().filter(|_| self.former_nodes).flat_map(|resize| &resize.released);
+                    run.shares.iter().chain(released).any(|share| share.node == *name)
+                })
             })
             && allows(&self.accounts, |name| name == request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
             && allows(&self.qos, |name| name == request.qos.as_deref().unwrap_or(DEFAULT_QOS))

@@ -51,6 +51,21 @@ pub struct Run {
     /// One of its steps ran out of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub out_of_memory: Option<OutOfMemory>,
+    /// Why its script could not be executed, where the exit code is only the number of the error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrunnable: Option<String>,
+    /// How its script exited, if that was after the job had been told to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_exit: Option<Exit>,
+    /// Each time that it gave up nodes, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resizes: Vec<Resize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resize {
+    pub at: Timestamp,
+    pub released: Vec<Share>,
 }
 
 impl Run {
@@ -73,6 +88,14 @@ impl Run {
     /// The node that runs the batch script, or would.
     pub fn head(&self) -> Option<&Share> {
         self.shares.iter().find(|share| self.batch_node.as_ref().is_none_or(|node| share.node == *node))
+    }
+
+    /// Gives up the nodes that `keep` refuses.
+    pub fn shrink(&mut self, at: Timestamp, mut keep: impl FnMut(&NodeName) -> bool) {
+        let released: Vec<_> = self.shares.extract_if(.., |share| !keep(&share.node)).collect();
+        if !released.is_empty() {
+            self.resizes.push(Resize { at, released });
+        }
     }
 
     /// When the time limit runs out, unless the job is suspended.
@@ -131,6 +154,8 @@ pub enum Outcome {
         cause: String,
     },
     Requeued,
+    /// Only in accounting: the part of a run that came before it gave up nodes.
+    Resized,
 }
 
 /// A process was killed for using more memory than it was given.
@@ -160,6 +185,7 @@ impl Outcome {
             Self::OutOfMemory(_) => JobState::OutOfMemory,
             Self::NodeFailed { .. } => JobState::NodeFail,
             Self::Requeued => JobState::Requeued,
+            Self::Resized => JobState::Resizing,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A step: the batch script, or one `srun`, within a run.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -47,6 +49,9 @@ pub struct Step {
     pub launcher: Option<Box<StepLauncher>>,
     pub shares: Vec<StepShare>,
     pub started: Timestamp,
+    /// The length of its job's suspensions that ended while it ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspended_for: Duration,
     /// Why it is being ended, once it has been told to.
     pub stopping: Option<Outcome>,
     /// The highest exit among the tasks that have ended.
@@ -119,6 +124,8 @@ pub enum StepResult {
     Unkillable(String),
     /// Nothing ran, for this reason, which is the job's own fault (such as a closed output folder).
     LaunchFailed(String),
+    /// The batch script could not be executed, and exits with the number of the error.
+    Unrunnable(u8, String),
     /// The node lost track of the step (such as by the death of its supervisor).
     Lost(String),
 }

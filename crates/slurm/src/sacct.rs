@@ -4,6 +4,7 @@ mod fields;
 mod flags;
 mod options;
 pub(crate) mod record;
+mod resizes;
 mod row;
 mod selection;
 pub(crate) mod table;
@@ -51,12 +52,18 @@ pub enum Plan {
     Report(Box<Report>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    Script,
+    Environment,
+}
+
 #[derive(Debug)]
 pub struct Report {
     /// Whole lines for stderr.
     pub notices: String,
-    /// Each job's script is wanted, in place of the table.
-    pub scripts: bool,
+    /// What is wanted of each job, in place of the table.
+    pub stored: Option<Stored>,
     criteria: Criteria,
     window: Window,
     columns: Vec<(&'static Field, Column)>,
@@ -121,12 +128,16 @@ impl Report {
         emit(&out)
     }
 
-    /// One job's part of what `--batch-script` prints.
-    pub fn script(&self, job: &Job, script: Option<&[u8]>) -> Vec<u8> {
+    /// One job's part of what `--batch-script` or `--env-vars` prints.
+    pub fn stored_text(&self, job: &Job, text: Option<&[u8]>) -> Vec<u8> {
         let id = display::job_id_within(job, self.presentation.indexes_length);
-        let heading = format!("Batch Script for {id}\n{}\n", "-".repeat(80));
+        let title = match self.stored {
+            Some(Stored::Environment) => format!("Environment used for {id} (must be batch to display)"),
+            _ => format!("Batch Script for {id}"),
+        };
+        let heading = format!("{title}\n{}\n", "-".repeat(80));
         let heading = if self.presentation.style.header { heading.as_bytes() } else { b"" };
-        [heading, script.unwrap_or(b"NONE\n")].concat()
+        [heading, text.unwrap_or(b"NONE\n")].concat()
     }
 }
 

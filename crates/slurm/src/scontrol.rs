@@ -10,6 +10,7 @@ pub mod show;
 mod update;
 mod update_job;
 mod update_node;
+mod update_step;
 
 pub use command::{COMMANDS, Command, ENTITIES, Entity, JobList, Subject, Verb, WRITABLES, Writable, words};
 pub use failures::{JobVerb, job_failures, refused};
@@ -20,6 +21,7 @@ pub use resize::{Resize, resize};
 pub use update::{Surroundings, UPDATE_TARGETS, UpdateTarget};
 pub use update_job::{JOB_KEYS, JobKey, JobUpdate, Updated, relative_target};
 pub use update_node::{NODE_KEYS, NODE_STATES, NodeKey, NodeUpdate, NodeVerb};
+pub use update_step::{STEP_KEYS, StepKey, StepUpdate};
 
 /// Most of `scontrol`'s errors are a bare line.
 fn failure(line: impl std::fmt::Display) -> crate::Failure {

@@ -135,8 +135,8 @@ impl Sinfo {
         }
         // A line that spans partitions has met a node once for each of them.
         for (_, members) in &mut groups {
-            members.sort_by(|a, b| hostlist::natural_order(a.name(), b.name()));
-            members.dedup_by(|a, b| a.name() == b.name());
+            let mut met = HashSet::new();
+            members.retain(|member| met.insert(member.name()));
         }
         groups
     }

@@ -53,6 +53,7 @@ fn step(job: &Job, number: StepNumber, has_ended: bool) -> Arc<Step> {
         shares: Vec::new(),
         started: job.submitted,
         stopping: None,
+        suspended_for: Default::default(),
         exit: Exit::SUCCESS,
         usage: Usage::default(),
         out_of_memory: None,

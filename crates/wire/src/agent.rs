@@ -61,6 +61,8 @@ pub enum FromAgent {
 pub enum Question {
     Usage,
     Processes,
+    /// Write this line among the step's errors. Only the step's first node is asked.
+    Notify(String),
     /// Dial this address as a node dials `srun`, and share the tasks' streams with it.
     Attach {
         address: String,
@@ -75,6 +77,7 @@ pub enum Answer {
     Usage(Usage),
     /// Each process id, with its rank if it is a task.
     Processes(Vec<(u32, Option<u32>)>),
+    Notified,
     Attached,
     Failed(String),
 }

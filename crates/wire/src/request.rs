@@ -51,6 +51,8 @@ pub enum Request {
     Cluster,
     /// Answered by `Script`.
     Script(JobRef),
+    /// Answered by `Environment`: the variables that a batch job was submitted with.
+    Environment(JobRef),
     /// Answered by `Done`. `file` is what `Reconfigure` will read.
     Apply { config: Box<ClusterConfig>, file: String },
     /// Answered by `Done`.
@@ -109,6 +111,7 @@ pub enum Reply {
     Nodes(Vec<NodeView>),
     Cluster(Box<ClusterView>),
     Script(ByteBuf),
+    Environment(Vec<ByteBuf>),
 }
 
 impl Reply {

@@ -29,9 +29,17 @@ pub enum Note {
         task: usize,
         reason: String,
     },
+    /// The batch script could not be executed: the number of the error, and why.
+    Unrunnable(u8, String),
 }
 
 impl Note {
+    pub fn unrunnable(script: &[u8], code: u8, cause: &str) -> Self {
+        let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let shown: String = String::from_utf8_lossy(first_line).chars().take(MAX_REASON_CHARS / 8).collect();
+        Self::Unrunnable(code, format!("cannot run the script, whose first line is {shown:?}: {cause}"))
+    }
+
     pub fn failed(task: usize, reason: &str) -> Self {
         Self::Failed { task, reason: reason.chars().take(MAX_REASON_CHARS).collect() }
     }

@@ -281,6 +281,9 @@ impl RunningStep {
                 }
                 (Note::File { channel: Channel::Error, .. }, file, _) => self.error_file = file,
                 (Note::File { .. }, ..) => {}
+                (Note::Unrunnable(code, reason), ..) => {
+                    _ = self.failure.get_or_insert(StepResult::Unrunnable(code, reason))
+                }
                 (Note::Failed { task, reason }, _, relay) => {
                     relay.iter_mut().for_each(|relay| relay.launch_failed(task, &reason));
                     self.failure.get_or_insert(StepResult::LaunchFailed(reason));
@@ -317,6 +320,11 @@ impl RunningStep {
                 let rank = |pid| self.tasks.get(&pid).and_then(|&index| self.ranks.get(index)).copied();
                 let members = self.members(Reach::Descendants).into_iter();
                 Answer::Processes(members.map(|pid| (pid.as_raw().unsigned_abs(), rank(pid))).collect())
+            }
+            Question::Notify(message) => {
+                self.read_notes(None);
+                self.tell(&job_env::error_line(message));
+                Answer::Notified
             }
             Question::Attach { .. } => Answer::Failed("attaching is not built".into()),
         }
@@ -363,9 +371,14 @@ impl RunningStep {
         }
         let line =
             job_env::stop_line(self.id, &self.site.node, cause, &Clock::from_environment(drover_wire::now()));
+        self.tell(&line);
+    }
+
+    /// Writes a line among the tasks' errors.
+    fn tell(&mut self, line: &str) {
         match (&self.error_file, &mut self.relay) {
-            (Some(file), _) => _ = write_from_child(file, &line),
-            (None, Some(relay)) => relay.notice(&line),
+            (Some(file), _) => _ = write_from_child(file, line),
+            (None, Some(relay)) => relay.notice(line),
             (None, None) => {}
         }
     }

@@ -134,13 +134,17 @@ impl Task<'_> {
         let name = String::from_utf8_lossy(&command[0]).into_owned();
         let Err(error) = program::execute(command, environment, &self.plan.launch.invocation.limits);
         complain(format_args!("execve(): {name}: {}", describe(&error)));
-        if let (Some(_), Some(code)) = (&self.plan.launch.script, error.raw_os_error()) {
+        if let (Some(script), Some(code)) = (&self.plan.launch.script, error.raw_os_error()) {
             let advice = match code {
-                libc::ENOENT => "the interpreter on the script's first line is not on this node",
-                libc::EACCES => "the job's owner must be able to reach that folder and run the interpreter",
-                _ => return code,
+                libc::ENOENT => Some("the interpreter on the script's first line is not on this node"),
+                libc::EACCES => {
+                    Some("the job's owner must be able to reach that folder and run the interpreter")
+                }
+                _ => None,
             };
-            let _ = io::stderr().write_all(drover_slurm::Failure::hint_line(advice).as_bytes());
+            let _ = io::stderr()
+                .write_all(advice.map(drover_slurm::Failure::hint_line).unwrap_or_default().as_bytes());
+            self.plan.notes.send(&Note::unrunnable(script, code as u8, &describe(&error)), None);
         }
         error.raw_os_error().unwrap_or(libc::EINVAL)
     }

@@ -43,6 +43,8 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
         weight: 1,
         drain: None,
         down: None,
+        resume_at: None,
+        remarks: Default::default(),
         retiring: false,
         boot: None,
     };

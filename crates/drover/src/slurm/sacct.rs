@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use drover_model::{Job, JobRef, Refusal};
 use drover_slurm::display::Clock;
-use drover_slurm::sacct::{self, Plan, Surroundings};
+use drover_slurm::sacct::{self, Plan, Stored, Surroundings};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, Reply, Request};
 
@@ -36,21 +36,28 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         records = history(report.query(&cluster))?;
     }
     let selected = report.select(records, &surroundings.clock);
-    if !report.scripts {
+    let Some(stored) = report.stored else {
         return report.write_table(&selected, &cluster, &surroundings, |text| print(text));
-    }
-    selected.iter().map(|selected| &selected.record.job).try_for_each(|job| {
-        let script = script(&mut client, job)?;
-        print(report.script(job, script.as_deref()))
-    })
+    };
+    selected
+        .iter()
+        .map(|selected| &selected.record.job)
+        .try_for_each(|job| print(report.stored_text(job, fetch(&mut client, job, stored)?.as_deref())))
 }
 
-/// `None` if the job had no script, or it cannot be had.
-fn script(client: &mut Client, job: &Job) -> Result<Option<Vec<u8>>, Failure> {
+/// `None` if it is not a batch job, or the text cannot be had.
+fn fetch(client: &mut Client, job: &Job, stored: Stored) -> Result<Option<Vec<u8>>, Failure> {
     if job.batch.is_none() {
         return Ok(None);
     }
-    let why_not = match client.call(&Request::Script(JobRef::Id(job.id))) {
+    let (what, request) = match stored {
+        Stored::Script => ("script", Request::Script(JobRef::Id(job.id))),
+        Stored::Environment => ("environment", Request::Environment(JobRef::Id(job.id))),
+    };
+    let why_not = match client.call(&request) {
+        Ok(Reply::Environment(entries)) => {
+            return Ok(Some(entries.iter().flat_map(|entry| entry.iter().chain(b"\n")).copied().collect()));
+        }
         Ok(Reply::Script(script)) => return Ok(Some(script.into_vec())),
         Ok(_) => return Err(failure(ClientError::unexpected())),
         Err(ClientError::Refused(Refusal::UnknownJob)) => {
@@ -61,7 +68,7 @@ fn script(client: &mut Client, job: &Job) -> Result<Option<Vec<u8>>, Failure> {
         }
         Err(error) => return Err(failure(error)),
     };
-    warn(&Failure::hint_line(format_args!("the script of job {} is not shown: {why_not}", job.id)));
+    warn(&Failure::hint_line(format_args!("the {what} of job {} is not shown: {why_not}", job.id)));
     Ok(None)
 }
 

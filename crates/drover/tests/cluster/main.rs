@@ -4,9 +4,11 @@ mod harness;
 
 mod confinement;
 mod contract;
+mod control;
 mod crashes;
 mod disk;
 mod elastic;
+mod history;
 mod input;
 mod live_changes;
 mod lost_nodes;

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod backfill;
+mod control;
 mod dependencies;
 mod jobs;
 mod nodes;

@@ -23,6 +23,7 @@ pub fn all() -> Vec<Table> {
         keywords("scontrol write", scontrol::WRITABLES),
         keywords("scontrol update", scontrol::UPDATE_TARGETS),
         keywords("scontrol update: job keys", scontrol::JOB_KEYS),
+        keywords("scontrol update: step keys", scontrol::STEP_KEYS),
         keywords("scontrol update: node keys", scontrol::NODE_KEYS),
         keywords("scontrol update: node states", scontrol::NODE_STATES),
         options("sacct", sacct::OPTIONS, &sacct::VARIABLES),

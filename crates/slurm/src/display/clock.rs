@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use drover_model::{Job, TimeLimit, Timestamp};
+use drover_model::{Job, Step, TimeLimit, Timestamp};
 use jiff::ZonedDateTime;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
@@ -112,6 +112,13 @@ impl Clock {
         let end = job.ending().map_or(self.now, |ending| ending.at);
         let current = run.suspended_since.map_or(Duration::ZERO, |since| whole_seconds(since, end));
         Duration::from_secs(run.suspended_for.as_secs()) + current
+    }
+
+    /// The same for one of the job's steps.
+    pub fn step_suspended(&self, job: &Job, step: &Step) -> Duration {
+        let since = job.run().and_then(|run| run.suspended_since).filter(|_| step.ended.is_none());
+        let current = since.map_or(Duration::ZERO, |since| whole_seconds(since, self.now));
+        Duration::from_secs(step.suspended_for.as_secs()) + current
     }
 
     fn local(&self, at: Timestamp) -> Option<ZonedDateTime> {

@@ -1,6 +1,6 @@
 //! Facts about a job that several commands print alike.
 
-use drover_model::{Component, Exit, Job, JobState, JobView, NodeName, Outcome, Phase, Sharing};
+use drover_model::{Component, Exit, Job, JobState, JobView, NodeName, Outcome, Phase, Sharing, Timestamp};
 
 /// Slurm reports whatever ran out of memory as ended by this signal.
 pub const OUT_OF_MEMORY_EXIT: Exit = Exit::Signal(125);
@@ -9,7 +9,7 @@ pub const OUT_OF_MEMORY_EXIT: Exit = Exit::Signal(125);
 pub fn job_exit(job: &Job) -> Exit {
     job.ending().map_or(Exit::SUCCESS, |ending| match ending.outcome {
         Outcome::OutOfMemory(_) => OUT_OF_MEMORY_EXIT,
-        _ => ending.exit,
+        _ => job.run().and_then(|run| run.stopped_exit).unwrap_or(ending.exit),
     })
 }
 
@@ -53,8 +53,13 @@ pub fn system_comment(job: &Job) -> Option<String> {
         Outcome::OutOfMemory(memory) => {
             Some(format!("out of memory: the limit was {}, and the peak {}", memory.limit, memory.peak))
         }
-        _ => None,
+        _ => job.run()?.unrunnable.clone(),
     }
+}
+
+/// When it last gave up nodes.
+pub fn resized(job: &Job) -> Option<Timestamp> {
+    Some(job.run()?.resizes.last()?.at)
 }
 
 #[cfg(test)]

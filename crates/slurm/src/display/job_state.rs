@@ -18,7 +18,7 @@ pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("OUT_OF_MEMORY", "OOM", Some(JobState::OutOfMemory)),
     ("COMPLETING", "CG", Some(JobState::Completing)),
     ("CONFIGURING", "CF", Some(JobState::Configuring)),
-    ("RESIZING", "RS", None),
+    ("RESIZING", "RS", Some(JobState::Resizing)),
     ("RESV_DEL_HOLD", "RD", None),
     ("REQUEUED", "RQ", Some(JobState::Requeued)),
     ("REQUEUE_FED", "RF", None),

@@ -49,7 +49,7 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
 pub fn ending_reason(job: &Job) -> Cow<'static, str> {
     let Some(ending) = job.ending() else { return "None".into() };
     Cow::Borrowed(match (&ending.outcome, ending.exit) {
-        (Outcome::Failed, Exit::Signal(signal)) => {
+        (Outcome::Failed | Outcome::LaunchFailed(_), Exit::Signal(signal)) => {
             return format!("RaisedSignal:{signal}({})", signal_description(signal)).into();
         }
         (Outcome::Failed, Exit::Code(_)) => "NonZeroExitCode",
@@ -64,7 +64,7 @@ pub fn ending_reason(job: &Job) -> Cow<'static, str> {
             None if job.request.begin.is_some_and(|begin| begin > ending.at) => "BeginTime",
             None => "None",
         },
-        (Outcome::Completed | Outcome::Cancelled(_) | Outcome::Requeued, _) => "None",
+        (Outcome::Completed | Outcome::Cancelled(_) | Outcome::Requeued | Outcome::Resized, _) => "None",
     })
 }
 

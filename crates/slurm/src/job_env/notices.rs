@@ -24,6 +24,7 @@ pub fn stop_line(step: StepId, node: &NodeName, cause: &Outcome, clock: &Clock) 
         Outcome::Cancelled(_)
         | Outcome::Completed
         | Outcome::Failed
+        | Outcome::Resized
         | Outcome::OutOfMemory(_)
         | Outcome::LaunchFailed(_) => "",
     };

@@ -47,6 +47,8 @@ struct Column<V: 'static> {
     /// Longer values are cut. Zero takes whatever the value needs.
     width: usize,
     right: bool,
+    /// Whether its header, and its values, run on past the width rather than being cut.
+    spills: (bool, bool),
     suffix: String,
 }
 
@@ -91,7 +93,13 @@ impl<V> Layout<V> {
             let mut suffix = rest.chars();
             let letter = suffix.next();
             if let Some(field) = letter.and_then(|letter| Field::with_letter(fields, letter)) {
-                self.columns.push(Column { field, width, right, suffix: suffix.collect() });
+                self.columns.push(Column {
+                    field,
+                    width,
+                    right,
+                    spills: (false, false),
+                    suffix: suffix.collect(),
+                });
             } else {
                 self.unknown.push(letter.into_iter().collect());
                 self.add_text(&format!("%{piece}"));
@@ -107,7 +115,13 @@ impl<V> Layout<V> {
                 None => (piece, (false, NAMED_WIDTH, "")),
             };
             if let Some(field) = fields.iter().find(|field| field.name.eq_ignore_ascii_case(name)) {
-                self.columns.push(Column { field, width, right, suffix: suffix.into() });
+                self.columns.push(Column {
+                    field,
+                    width,
+                    right,
+                    spills: (false, false),
+                    suffix: suffix.into(),
+                });
             } else {
                 self.unknown.push(name.into());
                 self.add_text(suffix);
@@ -135,6 +149,13 @@ impl<V> Layout<V> {
         }
     }
 
+    /// Slurm does not cut the headers of some fields, or the values of others, if they are justified right.
+    pub fn spill(&mut self, headers: &[&str], values: &[&str]) {
+        for column in self.columns.iter_mut().filter(|column| column.right) {
+            column.spills = (headers.contains(&column.field.name), values.contains(&column.field.name));
+        }
+    }
+
     pub fn write_table<'a, R: Copy>(
         &self,
         with_header: bool,
@@ -144,10 +165,10 @@ impl<V> Layout<V> {
     ) -> Result<(), Failure> {
         let mut out = String::new();
         if with_header {
-            self.write_line(&mut out, |field| Cell::text(field.header), sink)?;
+            self.write_line(&mut out, true, |field| Cell::text(field.header), sink)?;
         }
         for row in rows {
-            self.write_line(&mut out, |field| cell(&field.value, *row), sink)?;
+            self.write_line(&mut out, false, |field| cell(&field.value, *row), sink)?;
         }
         sink(&out)
     }
@@ -155,6 +176,7 @@ impl<V> Layout<V> {
     fn write_line<'a>(
         &self,
         out: &mut String,
+        is_header: bool,
         cell: impl Fn(&Field<V>) -> Cell<'a>,
         sink: Sink,
     ) -> Result<(), Failure> {
@@ -166,7 +188,7 @@ impl<V> Layout<V> {
             }
             let start = out.len();
             cell(column.field).write(out);
-            column.fit(out, start);
+            column.fit(out, start, is_header);
             out.push_str(&column.suffix);
         }
         out.push('\n');
@@ -176,12 +198,19 @@ impl<V> Layout<V> {
 
 impl<V> Column<V> {
     /// Cuts or pads the value that begins at `start`. Widths count bytes, as Slurm's do.
-    fn fit(&self, out: &mut String, start: usize) {
+    fn fit(&self, out: &mut String, start: usize, is_header: bool) {
         const SPACES: &str = "                                ";
         if self.width == 0 {
             return;
         }
-        let end = start + self.width;
+        let (end, text) = (start + self.width, &out[start..]);
+        let is_word = text.starts_with('(') || matches!(text, "UNLIMITED" | "INVALID");
+        match if is_header { self.spills.0 } else { self.spills.1 && !is_word } {
+            true if out.len() > end => return,
+            // Slurm prints this word whole or not at all, unless it is justified right.
+            _ if out.len() > end && !self.right && text == "(null)" => out.truncate(start),
+            _ => {}
+        }
         out.truncate(out.floor_char_boundary(end));
         let (at, missing) = (if self.right { start } else { out.len() }, end - out.len());
         match SPACES.get(..missing) {

@@ -1,5 +1,6 @@
 //! Every field that `--format` can name.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use drover_model::{DEFAULT_QOS, Exit, Job, TimeLimit};
@@ -226,7 +227,7 @@ const REMOVED: [(&str, &str); 2] = [("AllocGRES", "AllocTRES"), ("ReqGRES", "Req
 
 /// The fields that a value of `--format` names, each with its column.
 pub fn parse(format: &str) -> Result<Vec<(&'static Field, Column)>, Failure> {
-    let mut chosen = Vec::new();
+    let (mut chosen, mut widths) = (Vec::new(), HashMap::new());
     for entry in format.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
         let (name, width) = table::split_width(entry).map_err(|error| Failure::error(1, "sacct", error))?;
         let fields = match FIELDS.iter().find(|field| table::abbreviates(name, field.name)) {
@@ -234,10 +235,13 @@ pub fn parse(format: &str) -> Result<Vec<(&'static Field, Column)>, Failure> {
             Some(field) => std::slice::from_ref(field),
             None => return Err(unknown(name)),
         };
-        let column = |field: &Field| Column { header: field.name, width: width.unwrap_or(field.width) };
-        chosen.extend(fields.iter().map(|field| (field, column(field))));
+        widths.extend(fields.iter().filter_map(|field| Some((field.name, width?))));
+        chosen.extend(fields);
     }
-    Ok(chosen)
+    // A field that is named twice has one width.
+    let column =
+        |field: &Field| Column { header: field.name, width: *widths.get(field.name).unwrap_or(&field.width) };
+    Ok(chosen.into_iter().map(|field| (field, column(field))).collect())
 }
 
 fn unknown(name: &str) -> Failure {

@@ -11,7 +11,7 @@ use super::selection::{Criteria, Part};
 use super::table::{Layout, Style, entries};
 use super::units::Units;
 use super::window::{self, Window};
-use super::{Plan, Report, Surroundings, error, fatal, record};
+use super::{Plan, Report, Stored, Surroundings, error, fatal, record};
 use crate::getopt::{self, Operands};
 use crate::{Failure, VERSION, display, values};
 
@@ -157,6 +157,7 @@ impl Given {
             Action::Allocations
             | Action::BatchScript
             | Action::Brief
+            | Action::Environment
             | Action::Help
             | Action::HelpFormat
             | Action::Long
@@ -188,11 +189,18 @@ impl Given {
         let columns = fields::parse(&self.format(has, surroundings)?)?;
         let Self { mut criteria, mut presentation, time_limits: (shortest, longest), .. } = self;
         let (by_job, by_state) = (!criteria.filter.jobs.is_empty(), criteria.filter.states.is_some());
-        let scripts = has(Action::BatchScript);
-        if scripts && !by_job {
-            return Err(fatal(
-                "When requesting job scripts you must also request specific jobs with the '-j' option.",
-            ));
+        let stored = match (has(Action::BatchScript), has(Action::Environment)) {
+            (true, true) => {
+                return Err(fatal("Options --batch-script and --env-vars are mutually exclusive"));
+            }
+            (true, _) => Some(Stored::Script),
+            (_, environment) => environment.then_some(Stored::Environment),
+        };
+        if let Some(stored) = stored.filter(|_| !by_job) {
+            let what = if stored == Stored::Script { "job scripts" } else { "job environment" };
+            return Err(fatal(format_args!(
+                "When requesting {what} you must also request specific jobs with the '-j' option."
+            )));
         }
         if self.all_users {
             criteria.filter.users.clear();
@@ -202,7 +210,7 @@ impl Given {
         if self.all_clusters {
             criteria.clusters.clear();
         }
-        criteria.with_steps = !scripts && !has(Action::Allocations);
+        criteria.with_steps = stored.is_none() && !has(Action::Allocations);
         criteria.time_limits = shortest.map(|shortest| shortest..=longest.unwrap_or(shortest));
         presentation.units = self.units.unwrap_or(presentation.units);
         presentation.indexes_length =
@@ -219,7 +227,7 @@ impl Given {
             });
             notices += &format!("sacct: Jobs {states} in the time window from {start} to {end}\n");
         }
-        Ok(Report { notices, scripts, criteria, window, columns, presentation })
+        Ok(Report { notices, stored, criteria, window, columns, presentation })
     }
 }
 

@@ -76,7 +76,7 @@ pub fn job_exit(job: &Job) -> Exit {
         (Outcome::NodeFailed { .. } | Outcome::Deadline, _) => Exit::Code(1),
         (Outcome::LaunchFailed(_), _) => LAUNCH_FAILURE,
         (Outcome::OutOfMemory(_), _) => display::OUT_OF_MEMORY_EXIT,
-        (Outcome::Completed | Outcome::Failed | Outcome::Requeued, exit) => exit,
+        (Outcome::Completed | Outcome::Failed | Outcome::Requeued | Outcome::Resized, exit) => exit,
     })
 }
 

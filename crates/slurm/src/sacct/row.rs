@@ -175,13 +175,9 @@ impl Row<'_> {
         self.between(start, end).saturating_sub(self.suspended())
     }
 
-    /// Which steps an earlier suspension fell in is not kept, except that the batch script spans them all.
     pub fn suspended(&self) -> Duration {
-        match self.step.filter(|step| step.id.number != StepNumber::Batch) {
-            Some(step) if step.ended.is_some() => Duration::ZERO,
-            Some(_) => self.between(self.job.run().and_then(|run| run.suspended_since), None),
-            None => self.surroundings.clock.suspended(self.job),
-        }
+        let clock = &self.surroundings.clock;
+        self.step.map_or_else(|| clock.suspended(self.job), |step| clock.step_suspended(self.job, step))
     }
 
     /// How long the job waited while it was eligible.

@@ -8,8 +8,8 @@ use drover_model::{
     Gid, HistoryQuery, HistoryRecord, Job, JobFilter, JobId, JobRef, Step, StepNumber, TimeLimit, Timestamp,
 };
 
-use super::record;
 use super::window::Window;
+use super::{record, resizes};
 
 /// What an entry of `--jobs` names within its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ impl Criteria {
     /// Asks for every attempt, as the one listed is the last that matches, not the last of all.
     pub fn query(&self, window: Window) -> HistoryQuery {
         HistoryQuery {
-            filter: self.filter.clone(),
+            filter: JobFilter { former_nodes: true, ..self.filter.clone() },
             since: Some(window.start),
             until: Some(window.latest()),
             all_attempts: true,
@@ -89,7 +89,8 @@ impl Criteria {
     }
 
     /// The answer to `query`, cut down and put in the order of submission.
-    pub fn select(&self, mut records: Vec<HistoryRecord>, window: Window, now: Timestamp) -> Vec<Selected> {
+    pub fn select(&self, records: Vec<HistoryRecord>, window: Window, now: Timestamp) -> Vec<Selected> {
+        let mut records: Vec<_> = records.into_iter().flat_map(resizes::split).collect();
         records.retain(|record| self.in_window(&record.job, window) && self.admits(&record.job, now));
         records.retain(|record| self.named.is_empty() || !self.parts(&record.job).is_empty());
         if !self.every_attempt {
@@ -121,7 +122,8 @@ impl Criteria {
             range.as_ref().is_none_or(|range| count.is_some_and(|count| range.contains(&count)))
         };
         let constraint = job.request.resources.constraint.as_ref().map_or("", |constraint| &constraint.text);
-        allows(&self.groups, |gid| *gid == job.owner.gid)
+        self.filter.admits(job)
+            && allows(&self.groups, |gid| *gid == job.owner.gid)
             && allows(&self.associations, |id| *id == record::association(job))
             && allows(&self.flags, |flag| record::flags(job).contains(flag))
             && allows(&self.reasons, |reason| *reason == record::reason(job, now))

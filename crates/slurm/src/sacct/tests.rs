@@ -172,7 +172,6 @@ fn variables_give_way_to_options() {
     let variables = [("SACCT_FORMAT", "jobid,user"), ("SLURM_BITSTR_LEN", "0")];
     assert_eq!(on_one_line(run(Uid::ROOT, &variables, &["-nPj2"])), "2|alice");
     assert_eq!(on_one_line(run(Uid::ROOT, &variables, &["-nPj2", "-ostate"])), "RUNNING");
-    assert!(run(Uid::ROOT, &[("SACCT_FEDERATION", "1")], &[]).unwrap_err().stderr.contains("--federation"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use drover_model::{Hold, JobAction, JobFilter, JobId, JobRef, JobState};
 
 use super::keyword::{Keyword, find};
-use super::{Inquiry, JobUpdate, Mode, NodeUpdate, Surroundings, failure, update, update_node};
+use super::{Inquiry, JobUpdate, Mode, NodeUpdate, StepUpdate, Surroundings, failure, update, update_node};
 use crate::{Failure, values};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,11 @@ pub enum Command {
     Inquire(Inquiry, Option<String>),
     UpdateJobs(JobUpdate),
     UpdateNodes(NodeUpdate),
+    UpdateSteps(StepUpdate),
+    /// There is no job if its id made no sense.
+    Notify(Option<JobId>, String),
+    /// The addresses of the nodes in a host list.
+    Addresses(String),
     /// There is no job if its id made no sense.
     WriteScript {
         job: Option<JobRef>,
@@ -46,6 +51,7 @@ pub struct JobList {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
+    Addresses,
     Cluster,
     Completing,
     Help,
@@ -54,6 +60,7 @@ pub enum Verb {
     ListPids,
     ListSteps,
     Mode(Mode),
+    Notify,
     PidInfo,
     Ping,
     Power,
@@ -84,6 +91,7 @@ pub enum Entity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
+    Aliases,
     Config,
     Jobs,
     Licenses,
@@ -112,14 +120,14 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("details", Verb::Mode(Mode::Details), "the same as --details, for the commands that follow").or(&["d"]),
     Keyword::refused("errnumstr", "errors have no numbers"),
     Keyword::refused("fsdampeningfactor", "there is no fair-share scheduling yet"),
-    Keyword::refused("getaddrs", "`scontrol show node` gives each node's address"),
+    Keyword::works("getaddrs", Verb::Addresses, "NODES: the address of each"),
     Keyword::works("help", Verb::Help, "print this help"),
     Keyword::works("hide", Verb::Mode(Mode::Hide), "the same as --hide, for the commands that follow"),
     Keyword::works("hold", Verb::Hold, "JOBS: keep jobs from starting; JOBS is a list of ids, or name=NAME"),
     Keyword::works("listjobs", Verb::ListJobs, "[NODE]: the jobs that run on this node, or that one"),
     Keyword::works("listpids", Verb::ListPids, "[ID[.STEP]|*] [NODE]: the processes of jobs on this node, or that one"),
     Keyword::works("liststeps", Verb::ListSteps, "[NODE]: the steps that run on this node, or that one"),
-    Keyword::refused("notify", "nothing can write to a job's output from outside; signal it with `scancel --signal`"),
+    Keyword::works("notify", Verb::Notify, "ID MESSAGE: write a line among a running job's errors"),
     Keyword::works("oneliner", Verb::Mode(Mode::OneLiner), "the same as --oneliner, for the commands that follow"),
     Keyword::works("pidinfo", Verb::PidInfo, "PID: the job of a process on this node, and when it must end"),
     Keyword::works("ping", Verb::Ping, "say whether the controller answers"),
@@ -151,7 +159,7 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
 
 #[rustfmt::skip]
 pub static ENTITIES: &[Keyword<Entity>] = &[
-    Keyword::refused("aliases", "`scontrol show node` gives each node's host name"),
+    Keyword::works("aliases", Entity::Cluster(Subject::Aliases), "[HOST]: the nodes on that host, or on this one"),
     Keyword::refused("assoc_mgr", "accounts and limits are not built yet").or(&["cache"]),
     Keyword::refused("burstbuffer", "there are no burst buffers").or(&["bbstat", "dwstat"]),
     Keyword::works("config", Entity::Cluster(Subject::Config), "the settings").or(&["c"]),
@@ -199,7 +207,9 @@ impl Command {
             (Verb::Reconfigure, []) => Self::Reconfigure,
             (Verb::Version, []) => Self::Version,
             (Verb::Update, []) => return Err(failure(format_args!("too few arguments for {tag} keyword"))),
-            (_, []) | (Verb::Power, [_]) => return too("few"),
+            (_, []) | (Verb::Power | Verb::Notify, [_]) => return too("few"),
+            (Verb::Addresses, [nodes]) => Self::Addresses(nodes.clone()),
+            (Verb::Notify, [id, message @ ..]) => Self::Notify(values::job_id(id), message.join(" ")),
             (Verb::Hold, _) => act(JobAction::Hold { as_user: false }),
             (Verb::UserHold, _) => act(JobAction::Hold { as_user: true }),
             (Verb::Release, _) => act(JobAction::Release),
@@ -250,7 +260,9 @@ fn requeue(words: &[String], mut hold: Option<Hold>) -> Command {
     let mut list = JobList::default();
     for word in words {
         match word.to_ascii_lowercase().as_str() {
-            "incomplete" => list.states = Some(vec![JobState::Configuring, JobState::Running]),
+            "incomplete" => {
+                list.states = Some(vec![JobState::Configuring, JobState::Running, JobState::Suspended])
+            }
             "state=specialexit" | "state=se" if hold.is_some() => hold = Some(Hold::SpecialExit),
             _ => list.add_ids(word),
         }

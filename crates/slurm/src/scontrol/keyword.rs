@@ -95,6 +95,7 @@ mod tests {
         check(WRITABLES);
         check(UPDATE_TARGETS);
         check(JOB_KEYS);
+        check(STEP_KEYS);
         check(NODE_KEYS);
         check(NODE_STATES);
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::{COMMANDS, ENTITIES, JOB_KEYS, NODE_KEYS, NODE_STATES, error, keyword};
+use super::{COMMANDS, ENTITIES, JOB_KEYS, NODE_KEYS, NODE_STATES, STEP_KEYS, error, keyword};
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
@@ -137,6 +137,7 @@ pub fn help() -> String {
         ("Commands", keyword::help(COMMANDS)),
         ("For show", keyword::help(ENTITIES)),
         ("For update, of jobs", keyword::help(JOB_KEYS)),
+        ("For update, of steps", keyword::help(STEP_KEYS)),
         ("For update, of nodes", keyword::help(NODE_KEYS)),
         ("For a node's State", keyword::help(NODE_STATES)),
     ];

@@ -4,7 +4,7 @@ use drover_model::Uid;
 
 use super::command::EDIT_THE_FILE;
 use super::keyword::{Keyword, find};
-use super::{Command, error, failure, update_job, update_node};
+use super::{Command, error, failure, update_job, update_node, update_step};
 use crate::Failure;
 use crate::display::Clock;
 
@@ -18,13 +18,14 @@ pub struct Surroundings<'a> {
 pub enum UpdateTarget {
     Jobs,
     Nodes,
+    Steps,
 }
 
 /// The keys that say what is updated. Of several, the one that is first here decides.
 pub static UPDATE_TARGETS: &[Keyword<UpdateTarget>] = &[
     Keyword::works("JobId", UpdateTarget::Jobs, "jobs by id").or(&["Job"]),
     Keyword::works("JobName", UpdateTarget::Jobs, "jobs by name"),
-    Keyword::refused("StepId", "a step's time limit cannot be changed"),
+    Keyword::works("StepId", UpdateTarget::Steps, "one step, or all those of a job"),
     Keyword::refused("ReservationName", "there are no reservations"),
     Keyword::refused("PartitionName", EDIT_THE_FILE),
     Keyword::works("NodeName", UpdateTarget::Nodes, "nodes by name"),
@@ -101,5 +102,6 @@ pub(super) fn parse(words: &[String], surroundings: &Surroundings) -> Result<Com
     match target.action("update of ")? {
         UpdateTarget::Jobs => update_job::parse(&assignments, surroundings).map(Command::UpdateJobs),
         UpdateTarget::Nodes => update_node::parse(&assignments).map(Command::UpdateNodes),
+        UpdateTarget::Steps => update_step::parse(&assignments).map(Command::UpdateSteps),
     }
 }

@@ -72,6 +72,7 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::works("MinTmpDiskNode", Value(|value| values::memory(value).map(Change::TmpDisk)), "temporary disk on each node"),
         Keyword::works("Nice", JobKey::Nice, "how far to lower the priority; 100 with no value"),
         Keyword::works("NodeList", Checked(|value| nodes(value).map(Change::RequiredNodes), unknown_node), "the nodes that a running job keeps"),
+        Keyword::works("NumCPUs", Value(cpus), "the fewest CPUs in all, asked of the nodes evenly"),
         Keyword::works("NumNodes", JobKey::Nodes, "a waiting job's node count or MIN-MAX; how many nodes a running job keeps").or(&["ReqNodes"]),
         Keyword::works("NumTasks", Value(|value| values::number(value).map(Change::Tasks)), "the number of tasks").or(&["ReqProcs"]),
         Keyword::works("OverSubscribe", Value(sharing), "no asks for whole nodes; yes undoes that").or(&["Shared"]),
@@ -101,7 +102,6 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::refused("Extra", "jobs have no extra data"),
         Keyword::refused("MailType", NO_MAIL),
         Keyword::refused("MailUser", NO_MAIL),
-        Keyword::refused("NumCPUs", "set NumTasks and CPUsPerTask"),
         Keyword::refused("Reboot", "nodes are not rebooted"),
         Keyword::refused("ReservationName", "there are no reservations"),
         Keyword::refused("ResetAccrueTime", "priority does not grow with age"),
@@ -136,6 +136,13 @@ fn set_aside(value: &str, unit: fn(u32) -> SetAside) -> Option<JobChange> {
     Some(JobChange::SetAside((count > 0).then(|| unit(count))))
 }
 
+/// A job is given the fewest CPUs that will do, so it never reaches the top of a range.
+fn cpus(value: &str) -> Option<JobChange> {
+    let (min, max) = value.split_once('-').unwrap_or((value, value));
+    let (min, max): (u32, u32) = (values::number(min)?, values::number(max)?);
+    (1..=max).contains(&min).then_some(JobChange::Cpus(min))
+}
+
 fn throttle(value: &str) -> Option<JobChange> {
     values::number(value).map(|tasks| JobChange::ArrayThrottle((tasks > 0).then_some(tasks)))
 }
@@ -163,7 +170,7 @@ fn gres(value: &str) -> Option<JobChange> {
 }
 
 /// `TimeLimit=T`, `TimeLimit+=T` or `TimeLimit=+T`, and the same with `-`.
-fn time_limit(assignment: &Assignment) -> Option<JobChange> {
+pub(super) fn time_limit(assignment: &Assignment) -> Option<JobChange> {
     let value = assignment.value?;
     let (sign, amount) = match (assignment.sign, value.strip_prefix(['+', '-'])) {
         (Some(sign), _) => (sign, value),

@@ -28,9 +28,12 @@ pub struct NodeUpdate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeKey {
     ActiveFeatures,
+    Comment,
+    Extra,
     Features,
     Name,
     Reason,
+    ResumeAfter,
     State,
     Weight,
 }
@@ -56,15 +59,15 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("ActiveFeatures", NodeKey::ActiveFeatures, "must equal AvailableFeatures, as every feature is active"),
     Keyword::works("AvailableFeatures", NodeKey::Features, "the features, until the cluster file is next applied").or(&["Features"]),
     Keyword::works("Weight", NodeKey::Weight, "the weight, until the cluster file is next applied"),
-    Keyword::refused("Comment", "nodes have no comment"),
+    Keyword::works("Comment", NodeKey::Comment, "a comment"),
+    Keyword::works("Extra", NodeKey::Extra, "any text, to be shown with the node"),
+    Keyword::works("ResumeAfter", NodeKey::ResumeAfter, "with DRAIN or DOWN, the seconds until it resumes; -1 for never"),
     Keyword::refused("CpuBind", "nodes have no default binding"),
-    Keyword::refused("Extra", "nodes have no extra data"),
     Keyword::refused("Gres", EDIT_THE_FILE),
     Keyword::refused("InstanceId", REPORTED),
     Keyword::refused("InstanceType", REPORTED),
     Keyword::refused("NodeAddr", REPORTED),
     Keyword::refused("NodeHostname", REPORTED),
-    Keyword::refused("ResumeAfter", "a resume cannot be scheduled"),
 ];
 
 #[rustfmt::skip]
@@ -151,18 +154,23 @@ impl NodeUpdate {
 
 pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
     let (mut nodes, mut verb, mut reason) = ("", None, None);
-    let (mut features, mut active, mut weight) = (None, None, None);
+    let (mut features, mut active, mut resume, mut settings) = (None, None, None, Vec::new());
     for assignment in assignments {
-        let (_, key) = assignment.look_up(NODE_KEYS)?;
+        let (name, key) = assignment.look_up(NODE_KEYS)?;
         let value = assignment.plain_value()?;
+        let number = || {
+            values::number(value)
+                .ok_or_else(|| error(format_args!("Invalid value {} for {name}", assignment.word)))
+        };
         match key {
             NodeKey::Name => nodes = value,
             NodeKey::Features => features = Some(value),
             NodeKey::ActiveFeatures => active = Some(value),
-            NodeKey::Weight => {
-                let invalid = || error(format_args!("Invalid value {} for Weight", assignment.word));
-                weight = Some(values::number(value).ok_or_else(invalid)?);
-            }
+            NodeKey::Comment => settings.push(NodeAction::Comment(value.into())),
+            NodeKey::Extra => settings.push(NodeAction::Extra(value.into())),
+            NodeKey::Weight => settings.push(NodeAction::Weight(number()?)),
+            NodeKey::ResumeAfter if value == "-1" => resume = Some(None),
+            NodeKey::ResumeAfter => resume = Some(Some(number()?)),
             NodeKey::Reason => reason = Some(value.trim_matches('"')).filter(|reason| !reason.is_empty()),
             NodeKey::State => {
                 let state = find(NODE_STATES, value).ok_or_else(|| {
@@ -181,9 +189,15 @@ pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
         )
         .hint("set AvailableFeatures"));
     }
-    let features = features.map(|names| NodeAction::Features(list(names).map(String::from).collect()));
-    let settings = features.into_iter().chain(weight.map(NodeAction::Weight)).collect();
-    NodeUpdate::new(nodes, verb, reason, settings, "slurm_update error: ")
+    if resume.is_some() && !matches!(verb, Some(NodeVerb::Down | NodeVerb::Drain)) {
+        return Err(failure(
+            "You can only specify a resume time when DOWNING or DRAINING a node. Request denied",
+        ));
+    }
+    settings.extend(features.map(|names| NodeAction::Features(list(names).map(String::from).collect())));
+    let mut update = NodeUpdate::new(nodes, verb, reason, settings, "slurm_update error: ")?;
+    update.actions.extend(resume.map(NodeAction::ResumeAfter));
+    Ok(update)
 }
 
 pub(super) fn power(direction: &str, how: Option<&str>, nodes: &str) -> Result<NodeUpdate, Failure> {

@@ -47,7 +47,6 @@ const fn named(name: &'static str, header: &'static str, splits: Splits, cell: G
 }
 
 const ALL: Getter = |_| Cell::text("all");
-const NULL: Getter = |_| Cell::text("(null)");
 const NOT_KNOWN: Getter = |_| Cell::text("N/A");
 const FEATURES: Getter = |row| row.listed(|view| view.node.features.join(","));
 const TIER: Getter = |row| Cell::number(row.partition.priority_tier);
@@ -84,14 +83,14 @@ pub static FIELDS: &[Field<Value>] = &[
     both("AllocNodes", 'S', "ALLOCNODES", Never, ALL),
     both("Available", 'a', "AVAIL", Always, availability),
     both("Cluster", 'V', "CLUSTER", Never, NOT_KNOWN),
-    named("Comment", "COMMENT", Never, NULL),
+    named("Comment", "COMMENT", Always, |row| row.listed(|view| view.node.remarks.comment.clone())),
     both("Cores", 'Y', "CORES", IfExact, |row| row.least(|node| node.hardware.topology.cores_per_socket.into())),
     both("CPUs", 'c', "CPUS", IfExact, |row| row.least(|node| node.hardware.cpus().into())),
     both("CPUsLoad", 'O', "CPU_LOAD", Never, NOT_KNOWN),
     both("CPUsState", 'C', "CPUS(A/I/O/T)", Never, |row| counts(&row.cpu_counts())),
     both("DefaultTime", 'L', "DEFAULTTIME", Always, |row| row.partition.default_time.map_or(Cell::text("n/a"), limit)),
     both("Disk", 'd', "TMP_DISK", IfExact, |row| row.least(|node| node.hardware.tmp_disk.0)),
-    named("Extra", "EXTRA", Never, NULL),
+    named("Extra", "EXTRA", Always, |row| row.listed(|view| view.node.remarks.extra.clone())),
     both("Features", 'f', "AVAIL_FEATURES", Always, FEATURES),
     both("features_act", 'b', "ACTIVE_FEATURES", Always, FEATURES),
     both("FreeMem", 'e', "FREE_MEM", Never, NOT_KNOWN),

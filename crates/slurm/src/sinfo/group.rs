@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use drover_model::{ClusterView, Hardware, Node, NodeName, NodeView, Note, Partition, Uid};
+use drover_model::{ClusterView, Hardware, Node, NodeName, NodeView, Note, Partition, Uid, hostlist};
 
 use super::Viewer;
 use crate::display::{self, BaseState, Clock, NodeFlag, NodeState};
@@ -57,7 +57,7 @@ pub(super) struct Group<'a> {
     pub context: &'a Context<'a>,
     /// If no column tells partitions apart, the first that had such a node.
     pub partition: &'a Partition,
-    /// In the order of their names. Empty for a partition that has no node to show.
+    /// Partition by partition, in the order of their names. Empty for a partition that has no node to show.
     pub members: &'a [Member<'a>],
 }
 
@@ -91,7 +91,9 @@ impl<'a> Group<'a> {
     }
 
     pub fn names(self) -> Cell<'a> {
-        Cell::Hosts(display::node_list(self.members.iter().map(|member| &member.view.node.name)))
+        let mut names: Vec<_> = self.members.iter().map(Member::name).collect();
+        names.sort_by(|a, b| hostlist::natural_order(a, b));
+        Cell::Hosts(hostlist::compress(&names))
     }
 
     pub fn host_name(self) -> &'a str {

@@ -137,14 +137,19 @@ impl Sinfo {
             hostlist::expand(hosts)
                 .map_err(|cause| error(format_args!("'{hosts}' invalid entry for --nodes")).hint(cause))
         });
-        let sort = settings.value(Sort).unwrap_or(if settings.has(ByNode) { "N" } else { "#P,-t" });
+        let layout = layout(settings, &mut frame)?;
+        let sort = settings.value(Sort).unwrap_or(match settings.has(ByNode) {
+            true => "N",
+            false if layout.shows_any(&["StateCompact", "StateComplete", "StateLong"]) => "#P,-t",
+            false => "#P",
+        });
         for (letter, _) in sort_keys(sort).filter(|(letter, _)| Field::with_letter(FIELDS, *letter).is_none())
         {
             frame.complaints +=
                 &Failure::hint_line(format_args!("'{letter}' is not a field to sort by, and is ignored"));
         }
         Ok(Self {
-            layout: layout(settings, &mut frame)?,
+            layout,
             fits_names: settings.last_of(&[Letters, NamedFields]).is_none(),
             sort: sort_keys(sort).collect(),
             partitions: settings.has(Partitions).then(|| settings.list(Partitions).map(Into::into).collect()),
@@ -188,7 +193,8 @@ fn layout(settings: &Settings<Action>, frame: &mut Frame) -> Result<Layout<field
         Some((_, letters)) => Format::Letters(letters.into()),
         None => Format::Letters(built_in_format(settings).into()),
     };
-    let layout = Layout::new(FIELDS, &format).map_err(error)?;
+    let mut layout = Layout::new(FIELDS, &format).map_err(error)?;
+    layout.spill(&["NodeAddr", "NodeHost", "NodeList"], &[]);
     for name in &layout.unknown {
         match format {
             Format::Letters(_) => frame.complaints += &format!("Invalid node format specification: {name}\n"),

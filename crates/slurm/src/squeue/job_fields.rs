@@ -6,6 +6,7 @@ use super::job_row::{JobRow, limit, span};
 use crate::display::{self, TresField};
 use crate::job_env::Stream;
 use crate::listing::{Cell, Field};
+use crate::sacct::record::association;
 
 pub type Value = for<'a> fn(JobRow<'a>) -> Cell<'a>;
 
@@ -60,7 +61,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("AllocSID", "ALLOC_SID", |row| Cell::number(row.request().submit_session)),
     both("ArrayJobID", 'F', "ARRAY_JOB_ID", |row| Cell::number(row.job.array.as_ref().map_or(row.job.id, |array| array.id).0)),
     both("ArrayTaskID", 'K', "ARRAY_TASK_ID", |row| row.task_id()),
-    named("AssocID", "ASSOC_ID", ZERO),
+    named("AssocID", "ASSOC_ID", |row| Cell::number(association(row.job))),
     named("BatchFlag", "BATCH_FLAG", |row| Cell::number(row.job.batch.is_some())),
     both("BatchHost", 'B', "EXEC_HOST", |row| Cell::text(row.batch_host())),
     named("BoardsPerNode", "BOARDS_PER_NODE", ZERO),
@@ -133,7 +134,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("ReqSwitch", "REQ_SWITCH", ZERO),
     named("Requeue", "REQUEUE", |row| Cell::number(row.may_requeue())),
     both("Reservation", 'v', "RESERVATION", NULL),
-    named("ResizeTime", "RESIZE_TIME", NOT_APPLICABLE),
+    named("ResizeTime", "RESIZE_TIME", |row| row.instant(display::resized(row.job))),
     named("RestartCnt", "RESTART_COUNT", |row| Cell::number(row.job.attempt.0)),
     both("SchedNodes", 'Y', "SCHEDNODES", |row| row.planned_nodes()),
     both("SCT", 'z', "S:C:T", |row| Cell::text(row.sockets_cores_threads())),

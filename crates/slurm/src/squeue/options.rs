@@ -290,9 +290,25 @@ fn columns(settings: &Settings<Action>, frame: &mut Frame) -> Result<Columns, Fa
         }
     };
     let columns = if of_steps {
-        Columns::Steps(Layout::new(STEP_FIELDS, &format).map_err(error)?)
+        let mut layout = Layout::new(STEP_FIELDS, &format).map_err(error)?;
+        layout.spill(&["Nodes"], &["Nodes", "TimeLimit", "TimeUsed"]);
+        Columns::Steps(layout)
     } else {
-        Columns::Jobs(Layout::new(JOB_FIELDS, &format).map_err(error)?)
+        let mut layout = Layout::new(JOB_FIELDS, &format).map_err(error)?;
+        layout.spill(
+            &["NodeList", "ReasonList", "SchedNodes"],
+            &[
+                "NodeList",
+                "ReasonList",
+                "SchedNodes",
+                "ReqNodes",
+                "ExcNodes",
+                "TimeLeft",
+                "TimeLimit",
+                "TimeUsed",
+            ],
+        );
+        Columns::Jobs(layout)
     };
     let (subject, unknown) = match &columns {
         Columns::Jobs(layout) => ("job", &layout.unknown),

@@ -27,11 +27,9 @@ impl<'a> StepRow<'a> {
 
     /// Its clock stands still while its job is suspended.
     fn time_used(self) -> std::time::Duration {
-        if self.request().is_none() {
-            return self.context.clock.elapsed(self.job);
-        }
-        let stopped = self.job.run().and_then(|run| run.suspended_since);
-        display::whole_seconds(self.step.started, stopped.unwrap_or(self.context.clock.now))
+        let clock = self.context.clock;
+        display::whole_seconds(self.step.started, clock.now)
+            .saturating_sub(clock.step_suspended(self.job, self.step))
     }
 
     /// Numbered steps come before their job's batch step.
@@ -75,7 +73,9 @@ pub static STEP_FIELDS: &[Field<Value>] = &[
     named("NumCPUs", "NUM_CPUS", |row| Cell::number(row.request().map_or(0, |_| display::Tres::of_step(row.step).cpus))),
     both("NumTasks", 'A', "TASKS", |row| Cell::number(row.step.tasks())),
     both("Partition", 'P', "PARTITION", |row| Cell::text(row.job.run().map_or("", |run| run.partition.as_str()))),
+    // The manual page has the first spelling, and the command takes the second.
     named("ResvPort", "RESERVED_PORTS", NULL),
+    named("ResvPorts", "RESERVED_PORTS", NULL),
     both("StartTime", 'S', "START_TIME", |row| instant(row.context.clock, Some(row.step.started))),
     both("StepID", 'i', "STEPID", |row| Cell::ranked(row.rank(), display::step_id(row.job, row.step.id.number))),
     both("StepName", 'j', "NAME", |row| Cell::text(row.step.name())),

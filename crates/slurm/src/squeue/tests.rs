@@ -67,6 +67,12 @@ fn queue() -> Vec<JobView> {
 }
 
 #[test]
+fn narrow_columns_cut_what_slurm_cuts() {
+    let table = run("-o %.2N|%2N|%.2l|%2l|%5k|%6k", &[view(running(7, &["n1", "n2"]))]);
+    assert_eq!(table, "NODELIST|NO|TI|TI|COMME|COMMEN\nn[1-2]|n[|1:00:00|1:|     |(null)\n");
+}
+
+#[test]
 fn the_default_table_has_waiting_jobs_first_and_no_ended_ones() {
     let expected = [
         "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)",

@@ -151,6 +151,9 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
     let at = clock.timestamp(ending.at);
     match (&ending.outcome, ending.exit) {
         (Outcome::Completed, _) => format!("completed at {at}"),
+        (Outcome::Failed, _) if let Some(reason) = job.run().and_then(|run| run.unrunnable.as_ref()) => {
+            format!("could not be started at {at}: {reason}")
+        }
         (Outcome::Failed, Exit::Code(code)) => format!("failed at {at} with exit code {code}"),
         (Outcome::Failed, Exit::Signal(signal)) => {
             format!("was killed at {at} by signal {signal} ({})", display::signal_description(signal))
@@ -181,12 +184,16 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
             format!("was ended at {at}, when it could no longer finish by its deadline")
         }
         (Outcome::NodeFailed { node, cause }, _) => format!("lost node {node} at {at}: {cause}"),
+        (Outcome::Resized, _) => format!("gave up nodes at {at}"),
         (Outcome::Requeued, _) => format!("was requeued at {at}"),
     }
 }
 
 fn remedy(job: &Job, ending: &Ending) -> Option<String> {
     match ending.outcome {
+        Outcome::Failed if job.run().is_some_and(|run| run.unrunnable.is_some()) => {
+            Some("The interpreter on that line must be on the node, where the job's owner can run it.".into())
+        }
         Outcome::Failed if job.batch.is_some() => {
             Some(format!("Its errors went to {}.", file_name(job, Stream::Error, None)))
         }

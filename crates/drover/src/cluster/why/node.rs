@@ -43,6 +43,9 @@ pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String 
         lines.push(format!("Its jobs: {}.", display::comma_list(view.jobs.iter().map(ToString::to_string))));
     }
     match node.down.as_ref().or(node.drain.as_ref()) {
+        Some(_) if let Some(at) = node.resume_at => {
+            lines.push(format!("It returns to service at {}.", clock.timestamp(at)))
+        }
         Some(note)
             if note.by.is_some() || (node.pool.is_none() && !cluster.config.settings.return_to_service) =>
         {

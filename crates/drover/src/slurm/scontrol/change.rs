@@ -5,8 +5,8 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use drover_model::{JobAction, JobChange, JobFilter, JobId, JobRef, JobState, QueueQuery, Refusal};
 use drover_slurm::Failure;
-use drover_slurm::scontrol::{self, JobList, JobUpdate, JobVerb, NodeUpdate, Updated, Verbosity};
-use drover_wire::{ClientError, Reply, Request};
+use drover_slurm::scontrol::{self, JobList, JobUpdate, JobVerb, NodeUpdate, StepUpdate, Updated, Verbosity};
+use drover_wire::{Answer, ClientError, Question, Reply, Request};
 
 use super::{Session, failed, only, print, warn};
 
@@ -59,6 +59,43 @@ impl Session {
                 }
                 self.act(&[], vec![filter], &action)
             }
+        }
+    }
+
+    pub(super) fn update_steps(&mut self, update: &StepUpdate) -> Result<(), Failure> {
+        let query = QueueQuery { with_steps: true, ..only(&update.job) };
+        let action = update.action(|| self.find(query.clone()))?;
+        let failed = |error| failed("slurm_update error: ", &error);
+        match self.client.call(&Request::Act { filter: query.filter, action }).map_err(failed)? {
+            Reply::Failures(failures) => failures
+                .into_iter()
+                .next()
+                .map_or(Ok(()), |first| Err(failed(ClientError::Refused(first.refusal)))),
+            _ => Err(failed(ClientError::unexpected())),
+        }
+    }
+
+    /// The message goes with the batch script's errors, or else with those of the job's first step.
+    pub(super) fn notify(&mut self, job: Option<JobId>, message: String) -> Result<(), Failure> {
+        let failed = |error| failed("job notify failure: ", &error);
+        let refused = |refusal| failed(ClientError::Refused(refusal));
+        let id = job.ok_or_else(|| refused(Refusal::UnknownJob))?;
+        let views = self.find(QueueQuery { with_steps: true, ..only(&JobRef::Id(id)) })?;
+        let view = views.iter().find(|view| view.job.id == id).ok_or_else(|| refused(Refusal::UnknownJob))?;
+        let Some(step) = view.steps.first().filter(|_| view.job.ending().is_none()) else {
+            return Err(Failure::new(1, "job notify failure: Requested operation is presently disabled")
+                .hint("the job has no script or step running to take the message"));
+        };
+        let request = Request::AskNodes { step: step.id, question: Question::Notify(message) };
+        match self.client.call(&request).map_err(failed)? {
+            Reply::Answers(answers) => match answers.first() {
+                Some((_, Answer::Notified)) => Ok(()),
+                Some((node, Answer::Failed(cause))) => {
+                    Err(Failure::new(1, format_args!("job notify failure: {node}: {cause}")))
+                }
+                _ => Err(refused(Refusal::JobFinished)),
+            },
+            _ => Err(failed(ClientError::unexpected())),
         }
     }
 

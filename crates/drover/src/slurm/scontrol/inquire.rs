@@ -17,7 +17,7 @@ impl Session {
     pub(super) fn inquire(&mut self, inquiry: Inquiry, node: Option<String>) -> Result<(), Failure> {
         let (name, nodes) = match node.or_else(|| std::env::var("SLURMD_NODENAME").ok()) {
             Some(name) => (name.clone(), vec![name.into()]),
-            None => self.nodes_of_this_host()?,
+            None => self.nodes_of_host(None)?,
         };
         let filter = JobFilter { nodes: nodes.clone(), ..JobFilter::default() };
         let query = QueueQuery { filter, with_steps: true, ..QueueQuery::default() };
@@ -37,10 +37,15 @@ impl Session {
         print(inquiry.answer(&residents, &name, &self.clock)?)
     }
 
-    /// This host's name, and its nodes: there are several where they are emulated.
-    fn nodes_of_this_host(&mut self) -> Result<(String, Vec<NodeName>), Failure> {
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        let host = short(&host.to_string_lossy()).to_owned();
+    pub(super) fn show_aliases(&mut self, host: Option<&str>) -> Result<(), Failure> {
+        let names: Vec<_> = self.nodes_of_host(host)?.1.iter().map(NodeName::to_string).collect();
+        if names.is_empty() { Ok(()) } else { print(names.join(" ") + "\n") }
+    }
+
+    /// A host's name, by default this one's, and its nodes: there are several where they are emulated.
+    fn nodes_of_host(&mut self, host: Option<&str>) -> Result<(String, Vec<NodeName>), Failure> {
+        let own = nix::unistd::gethostname().unwrap_or_default();
+        let host = short(host.unwrap_or(&own.to_string_lossy())).to_owned();
         let views = self.client.nodes().map_err(|error| failed(PREFIX, &error))?;
         let here = views.iter().map(|view| &view.node).filter(|node| {
             node.name.as_str() == host

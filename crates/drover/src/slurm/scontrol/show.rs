@@ -61,6 +61,7 @@ impl Session {
         warn(&self.clock.complaint("scontrol").unwrap_or_default());
         let id = id.as_deref().filter(|id| !id.is_empty());
         match subject {
+            Subject::Aliases => self.show_aliases(id),
             Subject::Config => self.show_config(),
             Subject::Jobs => self.show_jobs(id),
             Subject::Licenses => self.show_licenses(id),
@@ -181,6 +182,24 @@ impl Session {
             result = result.and(self.print_found(found.unwrap_or_default(), "Node", Some(name), "nodes"));
         }
         result
+    }
+
+    /// No node listens on a port, so that is shown as 0.
+    pub(super) fn show_addresses(&mut self, list: &str) -> Result<(), Failure> {
+        let invalid = || Failure::error(1, "scontrol", "Invalid node name specified");
+        let names = hostlist::expand(list).map_err(|cause| invalid().hint(cause))?;
+        let nodes = self.nodes()?;
+        let boots: HashMap<_, _> =
+            nodes.iter().map(|view| (view.node.name.as_str(), &view.node.boot)).collect();
+        let line = |name: &String| match boots.get(name.as_str()).ok_or_else(invalid)? {
+            Some(boot) => Ok(format!("{name}: {}:0\n", boot.address)),
+            None => Err(Failure::error(
+                1,
+                "scontrol",
+                format_args!("{name} has no address until it has registered"),
+            )),
+        };
+        print(names.iter().map(line).collect::<Result<String, _>>()?)
     }
 
     fn show_partitions(&mut self, name: Option<&str>) -> Result<(), Failure> {

@@ -108,6 +108,7 @@ mod tests {
             }],
             started: Timestamp(0),
             stopping: None,
+            suspended_for: Default::default(),
             exit: Default::default(),
             usage: Default::default(),
             ended: None,

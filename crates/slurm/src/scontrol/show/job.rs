@@ -114,6 +114,7 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     let eligible = time(job.eligible.or(request.begin.filter(|begin| *begin > clock.now)));
     record.line(format!("SubmitTime={} EligibleTime={eligible}", clock.timestamp(job.submitted)));
     record.line(format!("AccrueTime={eligible}"));
+    record.line_if_set("ResizeTime", &clock.timestamp_or(display::resized(job), ""));
     let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");
     record.line(format!("StartTime={} EndTime={} Deadline={deadline}", time(start), time(end)));
@@ -162,10 +163,20 @@ fn size(record: &mut Record, view: &JobView) {
     let estimate = job.estimate;
     let nodes = match (job.run(), &asked.nodes, &view.wait) {
         (Some(_), ..) => display::busy_nodes(view).len().to_string(),
+        (None, Some(count), None) if count.min == count.max => count.min.to_string(),
+        (None, None, _) if job.previous.is_some() => estimate.nodes.to_string(),
         (None, Some(count), _) => format!("{}-{}", count.min, count.max),
-        (None, None, None | Some(Wait::BeginTime(_) | Wait::Dependency | Wait::DependencyNeverSatisfied)) => {
-            estimate.nodes.to_string()
-        }
+        (
+            None,
+            None,
+            None
+            | Some(
+                Wait::ArrayThrottle(_)
+                | Wait::BeginTime(_)
+                | Wait::Dependency
+                | Wait::DependencyNeverSatisfied,
+            ),
+        ) => estimate.nodes.to_string(),
         (None, None, Some(_)) => format!("{0}-{0}", estimate.nodes),
     };
     let tasks = match job.run() {

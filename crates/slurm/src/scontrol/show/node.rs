@@ -52,7 +52,11 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         clock.timestamp_or(boot.map(|boot| boot.agent_started), "None"),
     ));
     let last_busy = if view.jobs.is_empty() { view.idle_since } else { Some(clock.now) };
-    record.line(format!("LastBusyTime={} ResumeAfterTime=None", clock.timestamp_or(last_busy, "Unknown")));
+    record.line(format!(
+        "LastBusyTime={} ResumeAfterTime={}",
+        clock.timestamp_or(last_busy, "Unknown"),
+        clock.timestamp_or(node.resume_at, "None")
+    ));
     record.line(format!("CfgTRES={}", Tres::offered(view)));
     record.line(format!("AllocTRES={}", Tres::in_use(view)));
     record.line("CurrentWatts=0 AveWatts=0");
@@ -62,6 +66,8 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
             (note.at.0 != 0).then(|| format!(" [{}@{}]", author(note.by), clock.timestamp(note.at)));
         record.line(format!("Reason={}{}", note.reason, signature.unwrap_or_default()));
     }
+    record.line_if_set("Comment", &node.remarks.comment);
+    record.line_if_set("Extra", &node.remarks.extra);
     if let Some(instance) = node.power.instance() {
         let id = instance.id.as_ref().map(|id| format!("InstanceId={id} ")).unwrap_or_default();
         record.line(format!("{id}InstanceType={}", instance.machine));
