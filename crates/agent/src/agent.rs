@@ -1,6 +1,7 @@
 //! The agent: it keeps a connection to the controller, and passes its orders to supervisors.
 
 mod link;
+mod machine;
 mod pool;
 mod steps;
 
@@ -17,10 +18,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use self::link::Link;
+use self::machine::Machine;
 use self::steps::Steps;
+use crate::AgentOptions;
+use crate::gpu::Survey;
 use crate::protocol::{FromSupervisor, Site};
 use crate::spool::{Lock, Spool};
-use crate::{AgentOptions, measure_hardware};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a supervisor that does not answer may delay registration, or the agent's exit.
@@ -40,6 +43,7 @@ enum Event {
     Supervisor(pool::Id, Option<FromSupervisor>),
     /// The last process of a step that lost its supervisor has been killed.
     Swept(drover_model::StepId),
+    Surveyed(Survey),
 }
 
 /// Serves as the node's agent until it is dismissed or told to end.
@@ -52,7 +56,8 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
     };
     let lock = spool.lock(LOCK_PATIENCE).map_err(in_spool)?;
     let kernel_boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-    let boot = describe_boot(&options, spool.prepare(kernel_boot.trim()).map_err(in_spool)?)?;
+    let machine = if options.instance.is_some() { Machine::default() } else { Machine::measure() };
+    let boot = describe_boot(&options, &machine, spool.prepare(kernel_boot.trim()).map_err(in_spool)?)?;
     let lease = crate::confine::establish(&options.node, spool.path());
     let site = Site {
         node: options.node.clone(),
@@ -61,27 +66,37 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
         boot_id: boot.id.clone(),
         ends_with_agent: options.instance.is_some(),
         cgroups: lease.as_ref().map(|lease| lease.cgroups().clone()),
-        cpus: crate::HostCpus::measure(),
-        gpus: crate::HostGpus::default(),
+        cpus: machine.cpus.clone(),
+        gpus: machine.gpus().clone(),
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (events, inbox) = mpsc::channel(EVENT_BACKLOG);
         let steps = Steps::recover(site, events.clone())?;
         let boot_time = options.instance.as_ref().map_or(Duration::ZERO, |instance| instance.boot_time);
         let contact = Contact::Absent { dial_at: after(boot_time) };
-        let agent =
-            Agent { options, boot, lock, steps, events, inbox, contact, pause: FIRST_PAUSE, ends_at: None };
+        let agent = Agent {
+            options,
+            machine,
+            boot,
+            lock,
+            steps,
+            events,
+            inbox,
+            contact,
+            pause: FIRST_PAUSE,
+            ends_at: None,
+        };
         agent.serve().await
     })
 }
 
-fn describe_boot(options: &AgentOptions, id: String) -> io::Result<Boot> {
+fn describe_boot(options: &AgentOptions, machine: &Machine, id: String) -> io::Result<Boot> {
     let system = nix::sys::utsname::uname()?;
     let text = |name: &std::ffi::OsStr| name.to_string_lossy().into_owned();
     let now = drover_wire::now();
     let (measured, booted): (_, Timestamp) = match &options.instance {
         Some(instance) => (instance.hardware.clone(), now),
-        None => (measure_hardware(), now - clock_gettime(ClockId::CLOCK_BOOTTIME)?.into()),
+        None => (machine.hardware(), now - clock_gettime(ClockId::CLOCK_BOOTTIME)?.into()),
     };
     Ok(Boot {
         id,
@@ -99,6 +114,7 @@ fn describe_boot(options: &AgentOptions, id: String) -> io::Result<Boot> {
 
 struct Agent {
     options: AgentOptions,
+    machine: Machine,
     boot: Boot,
     lock: Lock,
     steps: Steps,
@@ -123,7 +139,10 @@ impl Agent {
         self.hear_supervisors_until(Steps::all_have_answered).await;
         loop {
             let next =
-                [self.contact_due(), self.steps.next_retirement(), self.ends_at].into_iter().flatten().min();
+                [self.contact_due(), self.steps.next_retirement(), self.ends_at, self.machine.check_at]
+                    .into_iter()
+                    .flatten()
+                    .min();
             tokio::select! {
                 Some(event) = self.inbox.recv() => match event {
                     Event::Controller(Some(ToAgent::Dismiss { reason })) => return self.leave(&reason).await,
@@ -142,6 +161,9 @@ impl Agent {
                         return self.leave("the spool is gone").await;
                     }
                     self.steps.retire_idle(now);
+                    if self.machine.check_at.is_some_and(|due| due <= now) {
+                        self.machine.check(&self.events);
+                    }
                     if self.contact_due().is_some_and(|due| due <= now) {
                         self.keep_contact();
                     }
@@ -164,9 +186,21 @@ impl Agent {
             }
             Event::Supervisor(id, message) => self.steps.hear(id, message),
             Event::Swept(step) => self.steps.report_lost(step, "its supervisor died"),
+            Event::Surveyed(survey) => self.adopt(survey),
         }
         for report in self.steps.take_news() {
             self.tell(&FromAgent::Report(report));
+        }
+    }
+
+    /// The controller learns of new hardware as it does of everything else: from a registration.
+    fn adopt(&mut self, survey: Survey) {
+        if self.machine.adopt(survey) {
+            self.boot.measured = self.machine.hardware();
+            self.steps.set_gpus(self.machine.gpus().clone());
+            if let Contact::Registering(link) | Contact::Welcomed { link, .. } = &self.contact {
+                link.hang_up();
+            }
         }
     }
 

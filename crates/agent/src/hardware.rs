@@ -5,21 +5,29 @@ mod cpus;
 use std::fs;
 use std::path::Path;
 
-use drover_model::{Hardware, MiB};
+use drover_model::{GpuSetup, Hardware, IndexSet, MiB};
+use drover_slurm::values;
 use nix::sys::statvfs::statvfs;
 
 pub use self::cpus::HostCpus;
+use crate::gpu::HostGpus;
 
-pub fn measure_hardware() -> Hardware {
+pub fn describe(cpus: &HostCpus, gpus: &HostGpus) -> Hardware {
     let read = |path: &Path| fs::read_to_string(path).ok();
     let tmp_bytes = statvfs("/tmp").map_or(0, |disk| disk.blocks().saturating_mul(disk.fragment_size()));
     Hardware {
-        topology: HostCpus::measure().topology,
+        topology: cpus.topology,
         memory: memory(read),
         tmp_disk: MiB(tmp_bytes >> 20),
-        gres: Vec::new(),
-        gpu_sockets: Vec::new(),
+        gres: gpus.gres(),
+        gpu_sockets: gpus.sockets(cpus),
+        gpu_setup: GpuSetup { ids: gpus.ids(), runtimes: None },
     }
+}
+
+/// A list of the kernel's, such as `0-3,8`. Empty if there is none.
+pub fn read_list(path: &Path) -> IndexSet {
+    fs::read_to_string(path).ok().and_then(|text| values::indexes(text.trim())).unwrap_or_default()
 }
 
 /// The machine's memory, or the lowest limit on this process's cgroup and those above it.

@@ -5,6 +5,7 @@
 //! anything starts, ensures that no step runs twice and keeps its result until it is acknowledged.
 
 mod agent;
+mod binding;
 mod confine;
 mod gpu;
 mod hardware;
@@ -19,7 +20,7 @@ mod supervisor;
 
 pub use agent::run;
 pub use gpu::{DeviceAccess, DeviceNode, HostGpus, granted};
-pub use hardware::{HostCpus, measure_hardware};
+pub use hardware::HostCpus;
 pub use options::*;
 pub use pmix::serve_pmix;
 pub use supervisor::{create_output, describe, find_program, supervise};

@@ -60,6 +60,7 @@ pub struct Site {
     pub ends_with_agent: bool,
     #[serde(default)]
     pub cpus: HostCpus,
+    /// Numbered as the launch's shares number them. There are none on an emulated node.
     #[serde(default)]
     pub gpus: HostGpus,
     /// The node's cgroup, if it has one.

@@ -15,8 +15,7 @@ use drover_slurm::conf::{self, Parsed, Source};
 pub use problems::Problems;
 
 /// Files that Slurm would read from the folder of its `slurm.conf`.
-const UNREAD_COMPANIONS: [&str; 5] =
-    ["cgroup.conf", "gres.conf", "oci.conf", "plugstack.conf", "topology.conf"];
+const UNREAD_COMPANIONS: [&str; 4] = ["cgroup.conf", "oci.conf", "plugstack.conf", "topology.conf"];
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -74,10 +73,10 @@ mod tests {
         }
         assert!(load(&path("site.yaml")).unwrap_err().to_string().contains("a name ending in .conf"));
         fs::write(path("slurm.conf"), "Include site.conf\nNodeName=n1\nPartitionName=p Default=YES").unwrap();
-        fs::write(path("gres.conf"), "").unwrap();
+        fs::write(path("oci.conf"), "").unwrap();
         let loaded = load(&path("slurm.conf")).unwrap();
         assert_eq!(loaded.config.name, "lab");
-        assert_eq!(loaded.notes, ["these files beside it are not read: gres.conf"]);
+        assert_eq!(loaded.notes, ["these files beside it are not read: oci.conf"]);
     }
 
     #[test]

@@ -22,7 +22,6 @@ use tree::{Field, Record};
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_BOOT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const MAX_GPUS: u32 = 1024;
 
 pub fn parse(source: &Arc<Source>) -> Parsed {
     let mut findings = Findings::default();
@@ -129,7 +128,7 @@ fn machine(record: &mut Record) -> LocalMachine {
             format!("`cpus` counts threads, so make it a multiple of {threads_per_core}"),
         );
     }
-    let count = record.get("gpus", number(0, MAX_GPUS)).unwrap_or(0).into();
+    let count = record.get("gpus", number(0, drover_model::limits::MAX_GPUS_PER_NODE)).unwrap_or(0).into();
     let kind = record.get("gpu_type", name).map(str::to_owned);
     if kind.is_some() && record.field("gpus").is_none() {
         record.problem("gpu_type", "`gpu_type` needs a count, as in `gpus: 1`");
@@ -140,6 +139,7 @@ fn machine(record: &mut Record) -> LocalMachine {
         tmp_disk: record.get("tmp_disk", size).unwrap_or_default(),
         gres: (count > 0).then(|| Gres { name: GPU.into(), kind, count }).into_iter().collect(),
         gpu_sockets: Vec::new(),
+        gpu_setup: Default::default(),
     };
     let mut actual = advertised.clone();
     record.set("measured_memory", &mut actual.memory, size);

@@ -26,7 +26,7 @@ impl Engine {
         let expected = power
             .instance()
             .map_or(Some(&hardware), |instance| self.state.config().advertised(&instance.machine));
-        let (found, expected) = (boot.measured.gpus(), expected.map_or(0, |hardware| hardware.gpus()));
+        let (found, expected) = expected.map_or((0, 0), |it| (it.gpus_found_in(&boot.measured), it.gpus()));
         let is_real = power != Power::Static || !self.state.setup.emulate;
         let shortage =
             (is_real && found < expected).then(|| format!("found {found} GPUs, expected {expected}"));

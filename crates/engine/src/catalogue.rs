@@ -39,6 +39,7 @@ pub(crate) fn offered(declared: &DeclaredHardware, measured: Option<&Hardware>, 
         tmp_disk: MiB::ZERO,
         gres: Vec::new(),
         gpu_sockets: Vec::new(),
+        gpu_setup: Default::default(),
     };
     match measured {
         Some(measured) if !emulate => declared.capping(measured),

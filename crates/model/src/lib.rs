@@ -3,6 +3,7 @@
 //! These types are stored and sent by field and variant name. A released name never changes, and
 //! a new field is an `Option` or has `#[serde(default)]`.
 
+mod binding;
 mod config;
 mod dependency;
 mod hardware;
@@ -26,6 +27,7 @@ mod units;
 mod usage;
 mod wait;
 
+pub use binding::*;
 pub use config::*;
 pub use dependency::*;
 pub use hardware::*;

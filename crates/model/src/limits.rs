@@ -34,6 +34,10 @@ pub const MAX_MPI_OPEN_BARRIERS: usize = 4096;
 pub const MAX_MPI_NAMES: usize = 4096;
 /// CPUs on one node.
 pub const MAX_CPUS_PER_NODE: u32 = 65_535;
+/// GPUs on one node.
+pub const MAX_GPUS_PER_NODE: u32 = 1024;
+/// A list of CPUs, NUMA nodes or GPUs to bind tasks to, with its repeats written out, in bytes.
+pub const MAX_BINDING_BYTES: usize = 64 << 10;
 /// Nesting in a `--constraint` expression.
 pub const MAX_CONSTRAINT_DEPTH: usize = 8;
 /// One message on any connection, in bytes.

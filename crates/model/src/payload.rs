@@ -17,6 +17,8 @@ pub struct Invocation {
     pub limits: Vec<SoftLimit>,
     /// The user chose which limits follow the job, so the site's setting does not filter them.
     pub limits_chosen: bool,
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub binding: crate::Binding,
     /// Present for a step.
     pub tasks: Option<TaskSetup>,
 }

@@ -57,6 +57,8 @@ pub struct Resources {
     pub gpus: Option<Box<Gres>>,
     pub cpus_per_gpu: Option<u32>,
     pub tasks_per_gpu: Option<u32>,
+    /// How tasks are to be bound to GPUs, in the user's words. Steps' invocations carry its meaning.
+    pub tres_bind: Option<String>,
     /// Only CPUs on the sockets of the job's GPUs will do.
     #[serde(skip_serializing_if = "is_default")]
     pub cpus_near_gpus: bool,

@@ -1,5 +1,6 @@
 //! `slurm.conf`: reading one into a `ClusterConfig`, and showing a cluster's settings in its words.
 
+mod gres;
 mod keys;
 mod nodes;
 mod partitions;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use drover_model::limits::MAX_MESSAGE_BYTES;
 use drover_model::{ClusterConfig, hostlist};
+pub use gres::GPU_FLAGS;
 pub use keys::{Row, Status, keys};
 pub use partitions::STATES as PARTITION_STATES;
 pub use problem::{Findings, MAX_PROBLEMS, Parsed, Place, Problem, Source, did_you_mean};
@@ -37,7 +39,8 @@ pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
     lines("DownNodes").for_each(|line| nodes.set_down(line, &mut reading));
     lines("NodeSet").for_each(|line| nodes.add_set(line, &mut reading));
     let partitions = partitions::read(lines("PartitionName"), &nodes, &mut reading);
-    let config = ClusterConfig { nodes: nodes.into_list(), partitions, ..cluster };
+    let mut config = ClusterConfig { nodes: nodes.into_list(), partitions, ..cluster };
+    gres::read(source, read, &mut config.nodes, &mut reading);
 
     let Reading { mut findings, ignored, .. } = reading;
     for (key, example) in [("ClusterName", "lab"), ("NodeName", "n[1-4]")] {

@@ -169,6 +169,7 @@ pub fn node(name: &str) -> NodeView {
         tmp_disk: MiB::ZERO,
         gres: Vec::new(),
         gpu_sockets: Vec::new(),
+        gpu_setup: Default::default(),
     };
     let boot = Boot {
         id: "boot".into(),

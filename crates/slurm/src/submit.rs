@@ -3,6 +3,7 @@
 //! A command scans its arguments into a [`Line`], adds directives and input variables to get
 //! [`Options`], and builds its requests from those.
 
+mod binding;
 mod caller;
 mod components;
 mod environment;

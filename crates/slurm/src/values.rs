@@ -2,12 +2,14 @@
 //! of them say only whether the text was valid.
 
 mod amounts;
+mod binding;
 mod constraints;
 mod dates;
 mod jobs;
 mod signals;
 
 pub use amounts::*;
+pub use binding::*;
 pub use constraints::*;
 pub use dates::*;
 pub use jobs::*;

@@ -72,6 +72,11 @@ impl Link {
         }
     }
 
+    /// The end arrives as an event, as any other would.
+    pub fn hang_up(&self) {
+        self.reader.abort();
+    }
+
     pub fn is_flushed(&self) -> bool {
         self.outbox.capacity() == self.outbox.max_capacity()
     }

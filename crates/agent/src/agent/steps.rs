@@ -13,6 +13,7 @@ use tracing::warn;
 
 use super::Event;
 use super::pool::{Id, Pool, State};
+use crate::gpu::HostGpus;
 use crate::processes;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
@@ -50,6 +51,10 @@ impl Steps {
         Ok(recovered)
     }
 
+    pub fn set_gpus(&mut self, gpus: HostGpus) {
+        self.site.gpus = gpus;
+    }
+
     pub fn known(&self) -> Vec<StepId> {
         self.steps.keys().copied().collect()
     }
@@ -71,7 +76,10 @@ impl Steps {
             return;
         }
         self.steps.insert(step, Progress::Running);
-        if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, self.site.clone())) {
+        let mut site = self.site.clone();
+        site.gpus =
+            if launch.emulated { HostGpus::default() } else { site.gpus.numbered_as(&launch.hardware) };
+        if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, site)) {
             self.report_lost(step, &format!("cannot start a supervisor: {error}"));
         }
     }

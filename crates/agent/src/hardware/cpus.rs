@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::Path;
 
 use drover_model::{IndexSet, Topology};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
+
+use super::read_list;
 
 /// The CPUs that the agent may use.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,11 +17,14 @@ pub struct HostCpus {
     pub topology: Topology,
     /// The kernel's number for each, socket by socket and core by core.
     ids: Vec<u32>,
+    /// The kernel's number for each NUMA node, and for its CPUs.
+    #[serde(default)]
+    pub domains: Vec<(u32, IndexSet)>,
 }
 
 impl Default for HostCpus {
     fn default() -> Self {
-        Self { topology: Topology::flat(0), ids: Vec::new() }
+        Self { topology: Topology::flat(0), ids: Vec::new(), domains: Vec::new() }
     }
 }
 
@@ -29,14 +35,17 @@ impl HostCpus {
             return Self::arrange((0..count).map(|id| (0, id, id)));
         };
         let ids = (0..CpuSet::count()).filter(|&id| allowed.is_set(id).unwrap_or(false));
-        Self::arrange(ids.map(|id| {
+        let cpus = Self::arrange(ids.map(|id| {
             let first_number = |name| {
                 let text = fs::read_to_string(format!("/sys/devices/system/cpu/cpu{id}/topology/{name}"));
                 text.ok()?.trim().split([',', '-']).next()?.parse().ok()
             };
             let core = first_number("thread_siblings_list").unwrap_or(id as u32);
             (first_number("physical_package_id").unwrap_or(0), core, id as u32)
-        }))
+        }));
+        let nodes = Path::new("/sys/devices/system/node");
+        let domain = |number| (number, read_list(&nodes.join(format!("node{number}/cpulist"))));
+        Self { domains: read_list(&nodes.join("online")).iter().map(domain).collect(), ..cpus }
     }
 
     /// From each CPU's socket, core and number. A machine whose parts differ is flat, so that no CPU
@@ -56,7 +65,16 @@ impl HostCpus {
             }
             _ => Topology::flat(ids.len() as u32),
         };
-        Self { topology, ids }
+        Self { topology, ids, domains: Vec::new() }
+    }
+
+    /// A made-up machine, whose kernel numbers CPUs as the scheduler does.
+    pub fn pretend(topology: Topology) -> Self {
+        Self { topology, ids: (0..topology.cpus()).collect(), domains: Vec::new() }
+    }
+
+    pub fn highest(&self) -> u32 {
+        self.ids.iter().copied().max().unwrap_or(0)
     }
 
     /// The kernel's numbers for `cpus`, which are numbered by `offered`: the node as the scheduler
@@ -65,7 +83,14 @@ impl HostCpus {
         cpus.iter().map_while(|cpu| self.id(offered, cpu)).collect()
     }
 
-    fn id(&self, offered: Topology, cpu: u32) -> Option<u32> {
+    /// The one socket that has those of the kernel's `cpus` that the agent may use.
+    pub fn socket_of(&self, cpus: &IndexSet) -> Option<u32> {
+        let sockets = self.ids.chunks((self.topology.cpus() / self.topology.sockets.max(1)).max(1) as usize);
+        let mut near = sockets.zip(0..).filter(|(ids, _)| ids.iter().any(|&id| cpus.contains(id)));
+        near.next().filter(|_| near.next().is_none()).map(|(_, socket)| socket)
+    }
+
+    pub fn id(&self, offered: Topology, cpu: u32) -> Option<u32> {
         let host = self.topology;
         let mut position = cpu;
         // Where each offered core can be a real one it is, so that fewer threads still use every core.

@@ -22,6 +22,7 @@ use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
 use super::warden::Warden;
 use super::{describe, files, program};
+use crate::binding::Placement;
 use crate::processes::{self, Leader};
 use crate::protocol::Site;
 use crate::record::Record;
@@ -230,6 +231,7 @@ impl Task<'_> {
         environment.set(processes::MARK_VARIABLE, processes::mark(&site.boot_id, launch.step.id));
         environment.set("SLURM_OOM_KILL_STEP", u8::from(launch.oom_kills_step));
         environment.set(SUPERVISOR_VARIABLE, Pid::parent());
+        Placement { launch, site, share, index: self.index, rank: self.rank }.apply(&mut environment)?;
         Ok(environment)
     }
 

@@ -8,7 +8,7 @@ use drover_model::{
     DeclaredHardware, Hardware, LocalMachine, MemoryRequest, MiB, Partition, Pool, Settings, StaticNode,
     TimeLimit, Topology, Withheld,
 };
-use drover_slurm::conf::{LIMIT_NAMES, NEVER, PARTITION_STATES};
+use drover_slurm::conf::{GPU_FLAGS, LIMIT_NAMES, NEVER, PARTITION_STATES};
 use drover_slurm::display;
 
 use crate::yaml::{ENFORCEMENT, UNITS};
@@ -83,7 +83,7 @@ pub fn settings(settings: &Settings) -> Values {
 }
 
 pub fn machine(LocalMachine { advertised, actual, boot_time }: &LocalMachine) -> Values {
-    let Hardware { topology, memory, tmp_disk, gres, gpu_sockets: _ } = advertised;
+    let Hardware { topology, memory, tmp_disk, gres, gpu_sockets: _, gpu_setup: _ } = advertised;
     vec![
         ("cpus", cpus(*topology)),
         ("memory", memory.to_string()),
@@ -111,7 +111,9 @@ pub fn pool(pool: &Pool) -> Values {
 }
 
 pub fn node(StaticNode { name: _, host_name, hardware, features, weight, withheld }: &StaticNode) -> Values {
-    let DeclaredHardware { topology, memory, tmp_disk, gres } = hardware;
+    let DeclaredHardware { topology, memory, tmp_disk, gres, gpu_sockets, gpu_setup, only_declared_gpus } =
+        hardware;
+    let runtimes = gpu_setup.runtimes.as_ref().map(|all| list(all.iter().map(|it| word(GPU_FLAGS, it))));
     let measured = || "as measured".to_owned();
     let state = match withheld {
         Some(Withheld::Down(reason)) => format!("down ({reason})"),
@@ -124,6 +126,10 @@ pub fn node(StaticNode { name: _, host_name, hardware, features, weight, withhel
         ("memory", memory.map_or_else(measured, |size| size.to_string())),
         ("tmp_disk", tmp_disk.map_or_else(measured, |size| size.to_string())),
         ("gres", or_none(display::gres(gres))),
+        ("gpu_files", list(&gpu_setup.ids)),
+        ("gpu_sockets", list(gpu_sockets.iter().map(u32::to_string))),
+        ("gpu_flags", runtimes.unwrap_or_else(|| "by make".into())),
+        ("only_declared_gpus", only_declared_gpus.to_string()),
         ("features", list(features)),
         ("weight", weight.to_string()),
         ("state", state),

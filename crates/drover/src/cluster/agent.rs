@@ -64,6 +64,7 @@ pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
             tmp_disk: MiB(instance.tmp_disk),
             gres: instance.gres,
             gpu_sockets: Vec::new(),
+            gpu_setup: Default::default(),
         },
         boot_time: Duration::from_millis(instance.boot_ms),
     });

@@ -1,12 +1,14 @@
 //! Every key of `slurm.conf`, and what Drover does with it.
 
 mod cluster;
+mod gres;
 mod options;
 mod records;
 
 use std::collections::BTreeSet;
 
 pub(super) use cluster::CLUSTER;
+pub(super) use gres::GRES;
 pub(super) use records::{DOWN_NODES, NODE, NODE_SET, PARTITION};
 
 use super::problem::{Findings, did_you_mean};
@@ -42,6 +44,7 @@ pub fn keys() -> Vec<Row> {
     add_rows(&mut rows, "DownNodes", None, DOWN_NODES);
     add_rows(&mut rows, "NodeSet", None, NODE_SET);
     add_rows(&mut rows, "PartitionName", None, PARTITION);
+    add_rows(&mut rows, "gres.conf", None, GRES);
     rows
 }
 

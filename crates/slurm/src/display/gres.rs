@@ -87,10 +87,7 @@ impl TresField {
                 Some(MemoryRequest::PerGpu(amount)) => format!("gres/gpu:{}", amount.0),
                 _ => String::new(),
             },
-            Self::Bind => {
-                let gpus = asked.gres_per_task.iter().find(|gres| gres.name == GPU);
-                comma_list(gpus.map(|gpus| format!("gres/gpu:per_task:{}", gpus.count)))
-            }
+            Self::Bind => asked.tres_bind.clone().unwrap_or_default(),
             Self::PerJob => requested_gres(asked.gpus.as_deref().map_or(&[], std::slice::from_ref)),
             Self::PerNode => requested_gres(&asked.gres_per_node),
             Self::PerSocket => requested_gres(&asked.gres_per_socket),
@@ -129,6 +126,7 @@ mod tests {
     fn each_gpu_option_has_its_field() {
         let asked = Resources {
             gpus: Some(Box::new(gpus(2))),
+            tres_bind: Some("gres/gpu:per_task:1".into()),
             gres_per_task: vec![Gres { kind: None, ..gpus(1) }],
             cpus_per_task: Some(2),
             cpus_per_gpu: Some(3),

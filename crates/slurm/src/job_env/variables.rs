@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use drover_model::{GPU, GresGrant, IndexSet, Job, Resources, Run, Step, StepNumber, StepShare, hostlist};
+use drover_model::{Job, Resources, Run, Step, StepNumber, StepShare, hostlist};
 
 use super::allocation;
 use crate::display::{self, repeated_counts};
@@ -13,8 +13,6 @@ use crate::display::{self, repeated_counts};
 const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 /// Slurm dates the end of a job that has no limit a year after its start.
 const UNLIMITED_SECONDS: i64 = 365 * 24 * 60 * 60;
-const DEVICE_VARIABLES: [&str; 4] =
-    ["CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
 /// A job submitted from within a step inherits these, which do not describe it.
 const STEP_PREFIXES: &[&str] = &[
     "SLURM_STEP_",
@@ -150,17 +148,8 @@ impl Environment {
         self.set("SLURM_TASK_PID", task.pid);
         self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
         self.set("SLURM_OOM_KILL_STEP", 0);
-
-        // A choice of devices that the user made, rather than another job, stands.
-        let gpus = gpus(&share.gres);
-        if gpus.is_some() || self.get("SLURM_GPUS_ON_NODE").is_some() {
-            for name in DEVICE_VARIABLES {
-                self.set_or_remove(name, gpus.as_ref().map(|gpus| commas(gpus.iter())));
-            }
-        }
-        self.set_or_remove("SLURM_GPUS_ON_NODE", gpus.as_ref().map(IndexSet::len));
         let own = if task.step.launcher.is_some() { "SLURM_STEP_GPUS" } else { "SLURM_JOB_GPUS" };
-        self.set_or_remove(own, gpus.map(|gpus| commas(gpus.iter())));
+        self.describe_gpus(&share.gres, own);
     }
 
     /// Lets `mpirun` start its daemons on the whole allocation, unless the user chose another way.
@@ -218,19 +207,13 @@ impl Environment {
     }
 }
 
-fn gpus(grants: &[GresGrant]) -> Option<IndexSet> {
-    let mut devices = IndexSet::default();
-    grants.iter().filter(|grant| grant.gres.name == GPU).for_each(|grant| devices.insert_all(&grant.devices));
-    Some(devices).filter(|devices| !devices.is_empty())
-}
-
 fn commas(items: impl Iterator<Item = impl Display>) -> String {
     items.map(|item| item.to_string()).collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{Phase, RequestKey, StepLauncher, StepRequest};
+    use drover_model::{GresGrant, Phase, RequestKey, StepLauncher, StepRequest};
 
     use super::*;
     use crate::fixtures;
@@ -320,7 +303,7 @@ mod tests {
         step.launcher = Some(Box::new(StepLauncher { key: RequestKey([0; 16]), request, invocation }));
         step.shares[1].gres = vec![GresGrant { gres: fixtures::gpus(1), devices: [1].into_iter().collect() }];
         let expected = "SLURM_STEP_ID=3 SLURM_PROCID=3 SLURM_LOCALID=1 SLURM_NODEID=1 SLURM_GTIDS=1,3 SLURM_NTASKS=5 \
-            SLURM_STEP_TASKS_PER_NODE=3,2 SLURM_TRES_PER_TASK=cpu=1 SLURM_MEM_PER_NODE=9 CUDA_VISIBLE_DEVICES=1 \
+            SLURM_STEP_TASKS_PER_NODE=3,2 SLURM_TRES_PER_TASK=cpu=1 SLURM_MEM_PER_NODE=9 SLURM_GPUS_ON_NODE=1 \
             SLURM_STEP_GPUS=1 SLURM_JOB_GPUS=0,1";
         check(&job, &step, "SLURM_TRES_PER_TASK=cpu=2 SLURM_MEM_PER_NODE=9 SLURM_JOB_GPUS=0,1", expected);
     }

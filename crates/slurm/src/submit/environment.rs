@@ -53,6 +53,7 @@ impl Options {
             umask: Some(umask.unwrap_or(caller.umask) & 0o777),
             limits: caller.limits.iter().filter(|limit| is_chosen(&limit.resource)).copied().collect(),
             limits_chosen: self.propagate.is_some(),
+            binding: self.binding.clone(),
             tasks: None,
         };
         self.command.within_limit(
@@ -107,6 +108,7 @@ impl Options {
             ("SLURM_DIST_PLANESIZE", plane),
         ];
         inherited.extend(self.hint.map(|_| ("SLURM_HINT", text("hint"))));
+        inherited.extend(self.binding_inheritance());
         inherited
     }
 

@@ -65,6 +65,7 @@ pub struct Options {
     /// The CPUs that `--tres-per-task` asks for.
     pub(super) tres_cpus: Option<u32>,
     pub(super) hint: Option<Hint>,
+    pub(super) binding: drover_model::Binding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,6 +16,7 @@ impl Options {
         if self.verbose {
             self.list_given();
         }
+        self.read_binding(caller)?;
         self.settle_identity(script, caller)?;
         self.settle_memory()?;
         self.settle_cpus()?;
@@ -23,6 +24,7 @@ impl Options {
         self.settle_counts()?;
         self.check_relative(caller)?;
         self.settle_lists()?;
+        self.settle_binding()?;
         if self.wants_mail && !self.quiet {
             self.warnings +=
                 &Failure::hint_line("--mail-type and --mail-user have no effect: Drover sends no mail yet");

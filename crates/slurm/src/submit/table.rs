@@ -1,5 +1,6 @@
 //! Every option of `sbatch`, `srun` and `salloc`, in groups.
 
+mod binding;
 mod job;
 mod launch;
 mod oversight;
@@ -21,6 +22,7 @@ pub static OPTIONS: &[&[Row]] = &[
     resources::ROWS,
     launch::ROWS,
     oversight::ROWS,
+    binding::ROWS,
     session::ROWS,
     unsupported::NO_EFFECT,
     unsupported::REFUSED,

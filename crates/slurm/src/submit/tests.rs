@@ -31,7 +31,7 @@ fn caller(variables: &str) -> Caller {
     }
 }
 
-fn read(command: Command, directives: &str, variables: &str, flags: &str) -> Result<Options, Failure> {
+pub fn read(command: Command, directives: &str, variables: &str, flags: &str) -> Result<Options, Failure> {
     let caller = caller(variables);
     let arguments: Vec<OsString> =
         flags.split_whitespace().chain(["dir/job", "arg"]).map(Into::into).collect();

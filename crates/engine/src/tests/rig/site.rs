@@ -45,6 +45,7 @@ pub fn hardware(cpus: u32, memory: u64) -> Hardware {
         tmp_disk: MiB::ZERO,
         gres: Vec::new(),
         gpu_sockets: Vec::new(),
+        gpu_setup: Default::default(),
     }
 }
 

@@ -6,9 +6,6 @@ use crate::{Failure, values};
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    works("cpu-bind", Value("none"), "Leave tasks unbound; other kinds of binding are refused",
-        unbound)
-        .srun(&["SLURM_CPU_BIND"]),
     works("disable-status", Nothing, "Pass each Ctrl-C to the tasks, and do not report on them",
         |o, _| set(&mut o.disable_status, true))
         .short('X').srun(&["SLURM_DISABLE_STATUS"]),
@@ -33,9 +30,6 @@ pub const ROWS: &[Row] = &[
     works("label", Nothing, "Start each line of output with its task's rank",
         |o, _| set(&mut o.label, true))
         .short('l').srun(&["SLURM_LABELIO"]),
-    works("mem-bind", Value("none"), "Leave memory unbound; other kinds of binding are refused",
-        unbound)
-        .sbatch(&["SBATCH_MEM_BIND"]).srun(&["SLURM_MEM_BIND"]).salloc(&["SALLOC_MEM_BIND"]),
     works("mpi", Value("TYPE"), "Let MPI ranks find each other through pmi2 or pmix, or none; list names the types",
         mpi)
         .srun(&["SLURM_MPI_TYPE"]),
@@ -58,14 +52,6 @@ pub const ROWS: &[Row] = &[
         |o, _| set(&mut o.exact, false))
         .srun(&[]),
 ];
-
-fn unbound(_: &mut Options, given: &Given) -> Result<(), Failure> {
-    let binds = |word: &str| !["none", "no", "quiet", "q"].contains(&word.to_ascii_lowercase().as_str());
-    if given.text().split_terminator(',').any(binds) {
-        return Err(given.unsupported("tasks are not bound one by one"));
-    }
-    Ok(())
-}
 
 fn mpi(options: &mut Options, given: &Given) -> Result<(), Failure> {
     match given.text() {

@@ -41,7 +41,6 @@ const PER_NODE_GPUS: &str = "ask for GPUs with --gpus-per-node or --gres";
 
 #[rustfmt::skip]
 pub const REFUSED: &[Row] = &[
-    refused("accel-bind", Value("KIND"), NO_BINDING).srun(&[]),
     refused("batch", Value("FEATURES"), "the script runs on the job's first node").sbatch(&["SBATCH_BATCH"]),
     refused("bb", Value("SPEC"), NO_BURST_BUFFERS).sbatch(&[]).srun(&["SLURM_BURST_BUFFER"])
         .salloc(&["SALLOC_BURST_BUFFER"]),
@@ -61,8 +60,6 @@ pub const REFUSED: &[Row] = &[
     refused("epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_EPILOG"]),
     refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
     refused("gid", Value("GROUP"), OWN_JOBS_ONLY).sbatch(&[]),
-    refused("gpu-bind", Value("KIND"), NO_BINDING).sbatch(&["SBATCH_GPU_BIND"]).srun(&["SLURM_GPU_BIND"])
-        .salloc(&["SALLOC_GPU_BIND"]),
     refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"])
         .salloc(&["SALLOC_GPU_FREQ"]),
     refused("gpus", Value("[TYPE:]N"), PER_NODE_GPUS).short('G').sbatch(&["SBATCH_GPUS"]).srun(&["SLURM_GPUS"])
@@ -95,8 +92,6 @@ pub const REFUSED: &[Row] = &[
     refused("task-prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_PROLOG"]),
     refused("thread-spec", Value("N"), NO_SPECIAL_CORES).sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"])
         .salloc(&["SALLOC_THREAD_SPEC"]),
-    refused("tres-bind", Value("LIST"), NO_BINDING).sbatch(&["SBATCH_TRES_BIND"]).srun(&["SLURM_TRES_BIND"])
-        .salloc(&["SALLOC_TRES_BIND"]),
     refused("uid", Value("USER"), OWN_JOBS_ONLY).sbatch(&[]),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
