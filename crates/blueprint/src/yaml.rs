@@ -10,18 +10,20 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_HOSTS};
+use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_GPUS_PER_NODE, MAX_HOSTS};
 use drover_model::{
-    Cloud, ClusterConfig, GPU, Gres, Hardware, LocalMachine, MachineName, Partition, Pool, Topology,
+    Cloud, ClusterConfig, GPU, Gres, Hardware, LocalMachine, MachineName, Partition, Pool, SHARD, Topology,
 };
 use drover_slurm::conf::value::{label, name, one_of};
 use drover_slurm::conf::{Findings, PARTITION_STATES, Parsed, Source, did_you_mean};
+use drover_slurm::values::scaled_count;
 use scalar::{boolean, duration, duration_or_never, number, size, time_limit, timeout};
 pub(crate) use settings::{ENFORCEMENT, UNITS};
 use tree::{Field, Record};
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 const DEFAULT_BOOT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const MAX_SHARDS_PER_GPU: u32 = 1 << 20;
 
 pub fn parse(source: &Arc<Source>) -> Parsed {
     let mut findings = Findings::default();
@@ -128,22 +130,52 @@ fn machine(record: &mut Record) -> LocalMachine {
             format!("`cpus` counts threads, so make it a multiple of {threads_per_core}"),
         );
     }
-    let count = record.get("gpus", number(0, drover_model::limits::MAX_GPUS_PER_NODE)).unwrap_or(0).into();
-    let kind = record.get("gpu_type", name).map(str::to_owned);
-    if kind.is_some() && record.field("gpus").is_none() {
-        record.problem("gpu_type", "`gpu_type` needs a count, as in `gpus: 1`");
+    let sockets = record.get("sockets", number(1, MAX_CPUS_PER_NODE)).unwrap_or(1);
+    let cores = cpus / threads_per_core;
+    if !cores.is_multiple_of(sockets) {
+        record.problem("sockets", format!("{cores} cores cannot be divided among {sockets} sockets"));
     }
+    let gres = gres(record);
     let advertised = Hardware {
-        topology: Topology { sockets: 1, cores_per_socket: cpus / threads_per_core, threads_per_core },
+        topology: Topology { sockets, cores_per_socket: cores / sockets, threads_per_core },
         memory: memory.unwrap_or_default(),
         tmp_disk: record.get("tmp_disk", size).unwrap_or_default(),
-        gres: (count > 0).then(|| Gres { name: GPU.into(), kind, count }).into_iter().collect(),
+        gres,
         gpu_sockets: Vec::new(),
         gpu_setup: Default::default(),
     };
     let mut actual = advertised.clone();
     record.set("measured_memory", &mut actual.memory, size);
     LocalMachine { advertised, actual, boot_time: record.get("boot_time", duration).unwrap_or_default() }
+}
+
+/// A machine's GPUs, their shards, and whatever else it counts.
+fn gres(record: &mut Record) -> Vec<Gres> {
+    let gpus: u64 = record.get("gpus", number(0, MAX_GPUS_PER_NODE)).unwrap_or(0).into();
+    let kind = record.get("gpu_type", name).map(str::to_owned);
+    let shards: u64 = record.get("shards_per_gpu", number(1, MAX_SHARDS_PER_GPU)).unwrap_or(0).into();
+    for (key, is_set) in [("gpu_type", kind.is_some()), ("shards_per_gpu", shards > 0)] {
+        if is_set && record.field("gpus").is_none() {
+            record.problem(key, format!("`{key}` needs a count, as in `gpus: 1`"));
+        }
+    }
+    let mut all = vec![
+        Gres { name: GPU.into(), kind, count: gpus },
+        Gres { name: SHARD.into(), kind: None, count: gpus * shards },
+    ];
+    for field in record.field("gres").and_then(|field| field.entries(record.findings)).unwrap_or_default() {
+        let count =
+            |text: &str| scaled_count(text).ok_or_else(|| "expected a count, such as 4 or 10G".to_owned());
+        if [GPU, SHARD].contains(&field.key) {
+            record.findings.problem(field.place, "write GPUs as `gpus`, and shards as `shards_per_gpu`");
+        } else if let Some(name) = record.findings.check(field.place, name(field.key))
+            && let Some(count) = field.read(count, record.findings)
+        {
+            all.push(Gres { name: name.to_owned(), kind: None, count });
+        }
+    }
+    all.retain(|gres| gres.count > 0);
+    all
 }
 
 fn pools(field: Field, machines: Option<&BTreeSet<&str>>, findings: &mut Findings) -> Option<Vec<Pool>> {
@@ -229,6 +261,7 @@ fn partition(name: &str, is_default: bool, pools: Option<&BTreeSet<&str>>, recor
     record.set("min_nodes", &mut partition.min_nodes, number(0, MAX_HOSTS as u32));
     partition.max_nodes = record.get("max_nodes", number(1, MAX_HOSTS as u32));
     (partition.default_memory, partition.max_memory) = settings::memory_policy(record);
+    partition.gpu_defaults = settings::gpu_defaults(record);
     record.set("exclusive", &mut partition.exclusive, boolean);
     record.set("exclusive_user", &mut partition.exclusive_user, boolean);
     record.set("priority_tier", &mut partition.priority_tier, number(0, 65_533));

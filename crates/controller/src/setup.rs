@@ -39,8 +39,15 @@ fn this_machine() -> ClusterConfig {
     let partition =
         Partition { nodes: vec![name.clone()], is_default: true, ..Partition::new("main".into()) };
     let hardware = DeclaredHardware::default();
-    let node =
-        StaticNode { name, host_name: None, hardware, features: Vec::new(), weight: 1, withheld: None };
+    let node = StaticNode {
+        name,
+        host_name: None,
+        hardware,
+        system: Default::default(),
+        features: Vec::new(),
+        weight: 1,
+        withheld: None,
+    };
     ClusterConfig {
         name: "drover".into(),
         nodes: vec![node],

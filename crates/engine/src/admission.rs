@@ -365,6 +365,7 @@ pub(crate) fn check_sizes(request: &JobRequest) -> Result<(), Refusal> {
         ("administrator's comment", request.admin_comment.as_ref()),
         ("account", request.account.as_ref()),
         ("QOS", request.qos.as_ref()),
+        ("security label", request.resources.label.as_ref()),
         ("WCKey", request.wckey.as_ref()),
         ("input file name", request.files.input.as_ref()),
         ("output file name", request.files.output.as_ref()),

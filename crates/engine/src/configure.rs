@@ -171,6 +171,7 @@ impl Engine {
             down,
             resume_at: known.and_then(|node| node.resume_at),
             remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
+            system: declared.system,
             retiring: false,
             boot,
         }
@@ -189,6 +190,7 @@ fn pool_node(name: &NodeName, pool: &Pool, shapes: &[Shape], known: Option<&Arc<
         down: known.and_then(|node| node.down.clone()),
         resume_at: known.and_then(|node| node.resume_at),
         remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
+        system: Default::default(),
         retiring: false,
         boot: None,
     };

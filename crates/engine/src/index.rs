@@ -119,11 +119,11 @@ impl Engine {
     /// Makes the nodes and licences that the job holds those of its new phase.
     pub(crate) fn move_tenancy(&mut self, old: Option<&Job>, job: &Job) {
         let (before, after) = (old.and_then(holds_resources), holds_resources(job));
-        if let Some(old) = old.filter(|_| before.is_some()) {
-            self.state.cluster.return_licenses(&old.request.resources.licenses);
-        }
-        if after.is_some() {
-            self.state.cluster.take_licenses(&job.request.resources.licenses);
+        match after {
+            Some(run) => {
+                self.state.cluster.take_licenses(job.id, &job.request.resources.licenses, run.expires())
+            }
+            None => self.state.cluster.return_licenses(job.id),
         }
         let mut held = std::collections::BTreeSet::new();
         for (run, share) in after.iter().flat_map(|run| run.shares.iter().map(move |share| (run, share))) {
@@ -154,6 +154,8 @@ impl Engine {
             exclusive: run.exclusive,
             exclusive_user: job.request.resources.sharing == Some(Sharing::ExclusiveUser)
                 || partition.is_some_and(|partition| partition.exclusive_user),
+            label: job.request.resources.label.clone(),
+            exclusive_label: job.request.resources.keeps_to_label(self.settings()),
             expires: run.expires(),
         };
         let host = self.state.cluster.host_mut(index);

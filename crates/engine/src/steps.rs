@@ -144,7 +144,7 @@ impl Engine {
             return Err(Refusal::TooManySteps { limit });
         }
         let others: Vec<&Step> = self.state.steps_of(job.run_id()).map(Arc::as_ref).collect();
-        let shares = lay_out_step(&self.state.cluster, &run.shares, &others, &request)?;
+        let shares = lay_out_step(&self.state.cluster, &job.request.resources, run, &others, &request)?;
         let is_errand = request.purpose == Purpose::Errand;
         let number =
             if is_errand { StepNumber::Errand(run.next_errand) } else { StepNumber::Numbered(run.next_step) };

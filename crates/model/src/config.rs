@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, Mpi,
-    NodeName, PartitionName, PoolName, TimeLimit,
+    DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, MiB, Mpi,
+    NodeName, PartitionName, PoolName, SystemShare, TimeLimit, is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,7 @@ pub struct Settings {
     /// What a job gets if it names no memory. `None` gives its CPUs' share of each node.
     pub default_memory: Option<MemoryRequest>,
     pub max_memory: Option<MemoryRequest>,
+    pub gpu_defaults: GpuDefaults,
     /// Whether jobs on a node may together ask for no more memory than it has.
     pub track_memory: bool,
     pub allocation_unit: AllocationUnit,
@@ -63,6 +64,16 @@ pub struct Settings {
     pub oom_kills_step: bool,
     /// A job's shards on a node may be parts of several GPUs.
     pub shards_span_gpus: bool,
+    /// Unless a job says otherwise, only CPUs on the sockets of its GPUs will do.
+    pub cpus_near_gpus: bool,
+    /// Unless a job says otherwise, each of its tasks gets a core of its own.
+    pub one_task_per_core: bool,
+    /// Unless a step says otherwise, it fills each node before the next.
+    pub pack_tasks: bool,
+    /// A job may choose how many cores of its nodes are left to the system.
+    pub allow_core_spec: bool,
+    /// Every job that has a label shares nodes only with jobs of that label.
+    pub separate_labels: bool,
     /// How far past its limit a job may run.
     pub over_time_limit: TimeLimit,
     /// How long an ended job stays in `squeue`.
@@ -95,6 +106,7 @@ impl Default for Settings {
         Self {
             default_memory: None,
             max_memory: None,
+            gpu_defaults: GpuDefaults::default(),
             track_memory: true,
             allocation_unit: AllocationUnit::Core,
             backfill: true,
@@ -105,6 +117,11 @@ impl Default for Settings {
             usage_interval: Duration::from_secs(30),
             oom_kills_step: false,
             shards_span_gpus: false,
+            cpus_near_gpus: false,
+            one_task_per_core: false,
+            pack_tasks: false,
+            allow_core_spec: true,
+            separate_labels: false,
             over_time_limit: TimeLimit::Minutes(0),
             min_job_age: Duration::from_secs(300),
             node_timeout: Duration::from_secs(30),
@@ -124,6 +141,13 @@ impl Default for Settings {
             gres_types: Vec::new(),
         }
     }
+}
+
+/// What a job gets for each of its GPUs, if it names no CPUs or no memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuDefaults {
+    pub cpus: Option<u32>,
+    pub memory: Option<MiB>,
 }
 
 /// The smallest piece of a node that a job is given.
@@ -148,6 +172,8 @@ pub struct StaticNode {
     /// `NodeHostname`, if it differs from the name.
     pub host_name: Option<String>,
     pub hardware: DeclaredHardware,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub system: SystemShare,
     pub features: Vec<String>,
     pub weight: u32,
     /// The node starts out of service.
@@ -211,6 +237,8 @@ pub struct Partition {
     /// In place of the cluster's settings.
     pub default_memory: Option<MemoryRequest>,
     pub max_memory: Option<MemoryRequest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gpu_defaults: GpuDefaults,
     /// Every job gets whole nodes.
     pub exclusive: bool,
     /// Nodes are shared among one user's jobs only.
@@ -236,6 +264,7 @@ impl Partition {
             max_nodes: None,
             default_memory: None,
             max_memory: None,
+            gpu_defaults: GpuDefaults::default(),
             exclusive: false,
             exclusive_user: false,
             priority_tier: 1,

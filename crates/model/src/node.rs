@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hardware, InstanceId, LaunchKey, MachineName, NodeName, PoolName, StepId, Timestamp, Uid};
+use crate::{
+    Hardware, InstanceId, LaunchKey, MachineName, MiB, NodeName, PoolName, StepId, Timestamp, Uid, is_default,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
@@ -12,6 +14,8 @@ pub struct Node {
     pub power: Power,
     /// Measured if the node has registered, else planned.
     pub hardware: Hardware,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub system: SystemShare,
     pub features: Vec<String>,
     /// Lighter nodes are used first.
     pub weight: u32,
@@ -36,6 +40,21 @@ pub struct Node {
 pub struct Remarks {
     pub comment: String,
     pub extra: String,
+}
+
+/// The part of a node that jobs do not get.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SystemShare {
+    pub cores: u32,
+    pub memory: MiB,
+}
+
+impl Node {
+    /// The CPUs that are not kept for the system.
+    pub fn effective_cpus(&self) -> u32 {
+        let kept = self.system.cores.saturating_mul(self.hardware.topology.threads_per_core);
+        self.hardware.cpus().saturating_sub(kept)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

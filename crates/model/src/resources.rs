@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use crate::{Gres, MiB, NodeName, is_default};
+use crate::{Gres, MiB, NodeName, Settings, is_default};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Resources {
     pub memory: Option<MemoryRequest>,
     pub tmp_disk: Option<MiB>,
     pub sharing: Option<Sharing>,
+    /// A security label: `Sharing::ExclusiveLabel` keeps jobs with different ones apart.
+    pub label: Option<String>,
     pub distribution: Option<Distribution>,
     /// One task's CPUs on each node serve all the tasks there.
     #[serde(skip_serializing_if = "is_default")]
@@ -59,18 +61,20 @@ pub struct Resources {
     pub tasks_per_gpu: Option<u32>,
     /// How tasks are to be bound to GPUs, in the user's words. Steps' invocations carry its meaning.
     pub tres_bind: Option<String>,
-    /// Only CPUs on the sockets of the job's GPUs will do.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cpus_near_gpus: bool,
+    /// Only CPUs on the sockets of the job's GPUs will do. `None` follows the site's setting.
+    pub cpus_near_gpus: Option<bool>,
     /// The job takes whole nodes, and leaves this much of each to the system.
     pub set_aside: Option<SetAside>,
     /// For `Distribution::Arbitrary`, the node of each task. `required_nodes` holds each of them once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub task_nodes: Vec<NodeName>,
-    /// What the node that runs the batch script must have.
+    /// The batch script runs on the first of the job's nodes that meets this, if any does.
     pub batch_constraint: Option<Box<Constraint>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub licenses: Vec<License>,
+    /// For display: `licenses` already counts these for every task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub licenses_per_task: Vec<License>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -108,6 +112,8 @@ pub enum Sharing {
     Exclusive,
     /// Nodes are shared with the same user's jobs alone.
     ExclusiveUser,
+    /// Nodes are shared with jobs of the same label alone.
+    ExclusiveLabel,
     /// The job would share CPUs, if its partition allowed it.
     Oversubscribe,
 }
@@ -163,6 +169,11 @@ impl Constraint {
 }
 
 impl Resources {
+    /// Whether the job shares nodes only with jobs of its own label.
+    pub fn keeps_to_label(&self, settings: &Settings) -> bool {
+        self.label.is_some() && (settings.separate_labels || self.sharing == Some(Sharing::ExclusiveLabel))
+    }
+
     /// Every generic resource that is asked for, in whatever way.
     pub fn all_gres(&self) -> impl Iterator<Item = &Gres> {
         let lists = [&self.gres_per_node, &self.gres_per_socket, &self.gres_per_task];

@@ -110,9 +110,18 @@ pub struct Share {
     pub node: NodeName,
     pub tasks: u32,
     pub cpus: IndexSet,
+    /// How many of those are threads that the job holds, and asked not to use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_cpus: u32,
     pub memory: MiB,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gres: Vec<GresGrant>,
+}
+
+impl Share {
+    pub fn usable_cpus(&self) -> u32 {
+        self.cpus.len().saturating_sub(self.idle_cpus)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

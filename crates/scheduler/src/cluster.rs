@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ClusterConfig, Hardware, JobId, License, MachineName, Node, NodeName, PartitionName, Power, Share,
-    Timestamp, Uid,
+    ClusterConfig, Hardware, JobId, MachineName, Node, NodeName, PartitionName, Power, Share, Timestamp, Uid,
 };
 
-use crate::Demand;
+use crate::licenses::Ledger;
 use crate::load::Load;
 
 /// A node's position in the cluster's order. It holds until the cluster is rebuilt.
@@ -42,6 +41,8 @@ pub struct Tenant {
     pub share: Share,
     pub exclusive: bool,
     pub exclusive_user: bool,
+    pub label: Option<String>,
+    pub exclusive_label: bool,
     /// `None` if it has no time limit.
     pub expires: Option<Timestamp>,
 }
@@ -102,7 +103,7 @@ pub struct Cluster {
     pub config: Arc<ClusterConfig>,
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
-    licenses_in_use: imbl::OrdMap<String, u32>,
+    pub(crate) ledger: Ledger,
 }
 
 #[derive(Debug, Default)]
@@ -126,7 +127,7 @@ impl Cluster {
         });
         let layout = Arc::new(Layout { members: members.collect(), by_name });
         let hosts = hosts.into_iter().map(Arc::new).collect();
-        Self { config, hosts, layout, licenses_in_use: imbl::OrdMap::new() }
+        Self { config, hosts, layout, ledger: Ledger::default() }
     }
 
     /// Drops some hosts, which moves the rest.
@@ -153,32 +154,5 @@ impl Cluster {
 
     pub fn members(&self, partition: &PartitionName) -> &[HostIndex] {
         self.layout.members.get(partition).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn licenses_in_use(&self) -> impl Iterator<Item = License> {
-        self.licenses_in_use.iter().map(|(name, &count)| License { name: name.clone(), count })
-    }
-
-    pub fn take_licenses(&mut self, licenses: &[License]) {
-        for license in licenses {
-            *self.licenses_in_use.entry(license.name.clone()).or_default() += license.count;
-        }
-    }
-
-    pub fn return_licenses(&mut self, licenses: &[License]) {
-        for license in licenses {
-            *self.licenses_in_use.entry(license.name.clone()).or_default() -= license.count;
-        }
-    }
-
-    /// The first licence of which too few are free.
-    pub(crate) fn lacking_license<'a>(&self, demand: &'a Demand) -> Option<&'a License> {
-        let all = || demand.parts().flat_map(|part| &part.resources.licenses);
-        all().find(|wanted| {
-            let owned = self.config.settings.licenses.iter().find(|license| license.name == wanted.name);
-            let in_use = self.licenses_in_use.get(&wanted.name).copied().unwrap_or(0);
-            let needed = all().filter(|license| license.name == wanted.name).map(|license| license.count);
-            owned.map_or(0, |license| license.count) < needed.fold(in_use, u32::saturating_add)
-        })
     }
 }

@@ -1,8 +1,8 @@
 //! A job's request under one partition's rules.
 
 use drover_model::{
-    AllocationUnit, ClusterConfig, Distribution, Hardware, JobRequest, MemoryRequest, MiB, NodeMix,
-    Partition, PartitionLimit, PartitionName, Resources, Sharing, TimeLimit, Uid,
+    AllocationUnit, ClusterConfig, Distribution, GpuDefaults, Hardware, JobRequest, MemoryRequest, MiB,
+    NodeMix, Partition, PartitionLimit, PartitionName, Resources, Settings, Sharing, TimeLimit, Uid,
 };
 
 use crate::fit::Portion;
@@ -21,6 +21,7 @@ pub struct Demand {
     pub gpus: u32,
     pub exclusive: bool,
     pub exclusive_user: bool,
+    pub exclusive_label: bool,
     /// With the partition's default memory filled in, and node lists sorted.
     pub resources: Resources,
     /// The other components of a heterogeneous job, which start with this one or not at all.
@@ -40,7 +41,7 @@ impl Demand {
             resources.tasks = Some(resources.task_nodes.len() as u32);
         }
         let gpus = u32::try_from(gres::derive_counts(&mut resources)).unwrap_or(u32::MAX);
-        resources.memory = resources.memory.or(partition.default_memory).or(settings.default_memory);
+        fill_in_defaults(&mut resources, settings, partition);
         if let Some(MemoryRequest::PerCpu(limit)) = partition.max_memory.or(settings.max_memory) {
             pay_for_memory_in_cpus(&mut resources, limit);
         }
@@ -60,6 +61,7 @@ impl Demand {
                 || settings.allocation_unit == AllocationUnit::Node
                 || resources.sharing == Some(Sharing::Exclusive),
             exclusive_user: partition.exclusive_user || resources.sharing == Some(Sharing::ExclusiveUser),
+            exclusive_label: resources.keeps_to_label(settings),
             resources,
             companions: Vec::new(),
         }
@@ -105,6 +107,26 @@ impl Demand {
         let share = MiB(hardware.memory.0 / u64::from(hardware.cpus().max(1)));
         self.resources.memory.unwrap_or(MemoryRequest::PerCpu(share))
     }
+}
+
+fn fill_in_defaults(resources: &mut Resources, settings: &Settings, partition: &Partition) {
+    let has_gpus = gres::gpus_in(resources.all_gres()) > 0 || resources.tasks_per_gpu.is_some();
+    let for_each_gpu = |defaults: GpuDefaults| if has_gpus { defaults } else { GpuDefaults::default() };
+    let (own, general) = (for_each_gpu(partition.gpu_defaults), for_each_gpu(settings.gpu_defaults));
+    if resources.cpus_per_task.is_none() {
+        resources.cpus_per_gpu = resources.cpus_per_gpu.or(own.cpus).or(general.cpus);
+    }
+    let default_memory = own
+        .memory
+        .or(general.memory)
+        .map(MemoryRequest::PerGpu)
+        .or(partition.default_memory)
+        .or(settings.default_memory);
+    resources.memory = resources.memory.or(default_memory);
+    if settings.one_task_per_core {
+        resources.tasks_per_core.get_or_insert(1);
+    }
+    resources.set_aside.take_if(|_| !settings.allow_core_spec);
 }
 
 /// A site that caps memory for each CPU grants more memory by granting more CPUs.

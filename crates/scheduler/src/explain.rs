@@ -5,8 +5,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use drover_model::{
-    Estimate, Hardware, JobId, JobRequest, MemoryRequest, MiB, Misfit, NodeName, Offer, PartitionName, SHARD,
-    Shortfall, Uid, Wait,
+    Estimate, Hardware, JobId, JobRequest, License, MemoryRequest, MiB, Misfit, NodeName, Offer,
+    PartitionName, SHARD, Shortfall, Uid, Wait,
 };
 
 use crate::fit::{Fit, Portion};
@@ -90,7 +90,8 @@ fn shortfall_of_one_node(cluster: &Cluster, demand: &Demand) -> Option<Shortfall
             .map(|(hardware, on)| (*hardware, on.clone()))
     };
     let (least, load) = (demand.least_portion(), &Load::default());
-    let need = |hardware| Fit { demand, settings, hardware, load }.least_need(least);
+    let need =
+        |hardware| Fit { demand, settings, hardware, system: Default::default(), load }.least_need(least);
 
     let (hardware, on) = largest(|hardware| hardware.cpus().into())?;
     if need(hardware).0 > hardware.cpus() {
@@ -172,6 +173,16 @@ pub fn estimate(
     })
 }
 
+/// A licence that is free now, but is kept for a job further ahead.
+fn awaited_license<'a>(cluster: &Cluster, queue: &'a Queue, demand: &Arc<Demand>) -> Option<&'a License> {
+    demand.licenses().next().filter(|_| cluster.config.settings.backfill)?;
+    let heads = queue.heads(Bound::Unbounded).take(cluster.config.settings.backfill_depth as usize);
+    let ahead = heads.map(|(_, other)| other).take_while(|other| !Arc::ptr_eq(other, demand));
+    ahead
+        .filter_map(|other| cluster.lacking_license(other))
+        .find(|awaited| demand.licenses().any(|wanted| wanted.name == awaited.name))
+}
+
 /// Explains the waits of queued jobs, working each answer out once for all jobs of a demand.
 pub struct Explainer<'a> {
     cluster: &'a Cluster,
@@ -211,10 +222,11 @@ impl<'a> Explainer<'a> {
 
     /// What, other than busy nodes, stands in the way.
     fn obstacle(&mut self, demand: &'a Arc<Demand>) -> &mut Option<Obstacle> {
-        let cluster = self.cluster;
+        let (cluster, queue) = (self.cluster, self.queue);
         self.obstacles.entry(Arc::as_ptr(demand)).or_insert_with(|| {
             if place(cluster, demand, &Emptied).is_some() {
-                let license = cluster.lacking_license(demand)?;
+                let license =
+                    cluster.lacking_license(demand).or_else(|| awaited_license(cluster, queue, demand))?;
                 return Some(Obstacle::Other(Wait::Licenses(license.name.clone())));
             }
             let Some(seats) = place(cluster, demand, &Ideal) else { return Some(Obstacle::Misfit(None)) };

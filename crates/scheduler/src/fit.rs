@@ -3,10 +3,10 @@
 use drover_model::limits::MAX_TASKS;
 use drover_model::{
     AllocationUnit, GPU, GresGrant, Hardware, IndexSet, MemoryRequest, MiB, SHARD, SetAside, Settings,
-    Topology,
+    SystemShare, Topology,
 };
 
-use crate::load::{Load, Users};
+use crate::load::{Among, Load};
 use crate::{Demand, gres};
 
 /// A part of a job: some of its tasks, and some of the GPUs that it asked for in total.
@@ -31,6 +31,7 @@ pub(crate) struct Fit<'a> {
     pub demand: &'a Demand,
     pub settings: &'a Settings,
     pub hardware: &'a Hardware,
+    pub system: SystemShare,
     pub load: &'a Load,
 }
 
@@ -38,7 +39,7 @@ impl Fit<'_> {
     /// The most that the node can take, if it can take the least.
     pub fn capacity(self) -> Option<Portion> {
         let (demand, asked) = (self.demand, &self.demand.resources);
-        let least = demand.least_portion();
+        let least = self.least_portion();
         let by_socket = asked
             .tasks_per_socket
             .map_or(MAX_TASKS, |each| each.saturating_mul(self.hardware.topology.sockets));
@@ -49,17 +50,38 @@ impl Fit<'_> {
         };
         if self.load.cpus >= self.hardware.cpus()
             || most.min(by_socket) < least.tasks
-            || !self.load.welcomes(demand.user, demand.exclusive, demand.exclusive_user)
+            || !self.load.welcomes(demand)
             || !self.suits()
-            || self.take(least).is_none()
+            || !self.holds(least)
         {
             return None;
         }
-        let tasks = greatest(least.tasks, most.min(by_socket), |tasks| {
-            self.take(Portion { tasks, ..least }).is_some()
-        });
-        let gpus = greatest(least.gpus, demand.gpus, |gpus| self.take(Portion { tasks, gpus }).is_some());
+        let tasks =
+            greatest(least.tasks, most.min(by_socket), |tasks| self.holds(Portion { tasks, ..least }));
+        let gpus = greatest(least.gpus, demand.gpus, |gpus| self.holds(Portion { tasks, gpus }));
         Some(Portion { tasks: tasks - tasks % demand.task_unit(), gpus })
+    }
+
+    /// Where CPUs come only with GPUs, more GPUs make more room, so the node is weighed with all
+    /// that it could be given.
+    fn least_portion(self) -> Portion {
+        let (demand, least) = (self.demand, self.demand.least_portion());
+        if !self.binds_cpus() {
+            return least;
+        }
+        let most =
+            demand.gpus.saturating_sub(demand.min_nodes - 1).min(self.hardware.gpu_sockets.len() as u32);
+        let mut portions = (1..=most).rev().map(|gpus| Portion { gpus, ..least });
+        portions.find(|&portion| self.holds(portion)).unwrap_or(least)
+    }
+
+    pub fn binds_cpus(self) -> bool {
+        self.demand.resources.cpus_near_gpus.unwrap_or(self.settings.cpus_near_gpus)
+            && !self.hardware.gpu_sockets.is_empty()
+    }
+
+    pub fn holds(self, portion: Portion) -> bool {
+        self.take(portion).is_some()
     }
 
     /// Whether the hardware is of the right build, however busy it is.
@@ -75,7 +97,7 @@ impl Fit<'_> {
     fn take(self, portion: Portion) -> Option<Vec<GresGrant>> {
         let (cpus, memory) = self.least_need(portion);
         if cpus > self.usable_cpus().saturating_sub(self.load.cpus)
-            || (self.settings.track_memory && self.load.memory + memory > self.hardware.memory)
+            || (self.settings.track_memory && self.load.memory + memory > self.usable_memory())
         {
             return None;
         }
@@ -87,7 +109,7 @@ impl Fit<'_> {
         let pick =
             |order: &dyn Fn(u32) -> u64| gres::pick(&free, &wanted, self.settings.shards_span_gpus, order);
         let sockets = &self.hardware.gpu_sockets;
-        if !self.demand.resources.cpus_near_gpus || sockets.is_empty() {
+        if !self.binds_cpus() {
             return pick(&u64::from);
         }
         // Together on the emptiest socket if that has the CPUs, else spread over the sockets.
@@ -139,15 +161,17 @@ impl Fit<'_> {
             gres.retain(|grant| grant.gres.name != unused);
             cpus = self.usable_cpus();
             let gpus = gres::gpus_in(gres.iter().map(|grant| &grant.gres));
-            memory = self.memory_for(cpus, gpus).min(self.hardware.memory).max(memory);
+            memory = self.memory_for(cpus, gpus).min(self.usable_memory()).max(memory);
         }
-        let Demand { user, exclusive, exclusive_user, .. } = *self.demand;
+        let Demand { user, exclusive, exclusive_user, exclusive_label, .. } = *self.demand;
         Load {
             cpus,
             cpu_ids: self.pick_cpus(cpus, &gres),
             memory,
             gres,
-            users: Users::One(user),
+            users: Among::One(user),
+            labels: Among::One(self.demand.resources.label.clone()),
+            exclusive_label,
             exclusive,
             exclusive_user,
         }
@@ -184,17 +208,35 @@ impl Fit<'_> {
     fn free_cpus_on(self, socket: u32) -> IndexSet {
         let size = Topology { sockets: 1, ..self.hardware.topology }.cpus();
         let first = socket.saturating_mul(size);
-        let mut free: IndexSet = [first..=first.saturating_add(size).saturating_sub(1)].into_iter().collect();
+        let end = first.saturating_add(size.saturating_sub(self.kept_on(socket)));
+        let mut free: IndexSet = (first < end).then(|| first..=end - 1).into_iter().collect();
         free.remove_all(&self.load.cpu_ids);
         free
     }
 
     fn usable_cpus(self) -> u32 {
-        self.hardware.cpus().saturating_sub(match self.demand.resources.set_aside {
-            Some(SetAside::Cores(cores)) => cores.saturating_mul(self.hardware.topology.threads_per_core),
-            Some(SetAside::Threads(threads)) => threads,
-            None => 0,
-        })
+        self.hardware.cpus().saturating_sub(self.kept_cpus())
+    }
+
+    fn usable_memory(self) -> MiB {
+        self.hardware.memory - self.system.memory
+    }
+
+    /// The CPUs that are left to the system: as the job asks, or else as the node is set up.
+    fn kept_cpus(self) -> u32 {
+        match self.demand.resources.set_aside.unwrap_or(SetAside::Cores(self.system.cores)) {
+            SetAside::Cores(cores) => cores.saturating_mul(self.hardware.topology.threads_per_core),
+            SetAside::Threads(threads) => threads,
+        }
+    }
+
+    /// Those are the last cores of each socket, taken in turn from the last socket back.
+    fn kept_on(self, socket: u32) -> u32 {
+        let Topology { sockets, threads_per_core, .. } = self.hardware.topology;
+        let (kept, round) = (self.kept_cpus(), sockets.saturating_mul(threads_per_core).max(1));
+        let for_later_sockets = (sockets - 1 - socket).saturating_mul(threads_per_core);
+        kept / round * threads_per_core
+            + (kept % round).saturating_sub(for_later_sockets).min(threads_per_core)
     }
 
     fn memory_for(self, cpus: u32, gpus: u64) -> MiB {
@@ -202,7 +244,7 @@ impl Fit<'_> {
         match self.demand.memory_request(self.hardware) {
             MemoryRequest::PerNode(MiB::ZERO)
             | MemoryRequest::PerCpu(MiB::ZERO)
-            | MemoryRequest::PerGpu(MiB::ZERO) => self.hardware.memory,
+            | MemoryRequest::PerGpu(MiB::ZERO) => self.usable_memory(),
             MemoryRequest::PerNode(memory) => memory,
             MemoryRequest::PerCpu(memory) => {
                 memory.times(u64::from(cpus) * u64::from(self.usable_threads()) / threads)

@@ -21,6 +21,9 @@ pub(crate) fn grants(cluster: &Cluster, demand: &Demand, seats: &[Seat]) -> Vec<
     let parts: Vec<&Demand> = demand.parts().collect();
     let grants = seats.iter().zip(needs(cluster, demand, seats, &Present)).map(|(seat, need)| {
         let (host, tasks) = (cluster.host(seat.host), seat.portion.tasks);
+        let threads = seat.hardware(cluster).topology.threads_per_core.max(1);
+        let idle_threads =
+            threads.saturating_sub(parts[seat.part].resources.threads_per_core.unwrap_or(threads));
         Grant {
             part: seat.part,
             host: seat.host,
@@ -28,6 +31,7 @@ pub(crate) fn grants(cluster: &Cluster, demand: &Demand, seats: &[Seat]) -> Vec<
             share: Share {
                 node: host.node.name.clone(),
                 tasks,
+                idle_cpus: need.cpu_ids.len() / threads * idle_threads,
                 cpus: need.cpu_ids,
                 memory: need.memory,
                 gres: need.gres,

@@ -11,6 +11,7 @@ mod explain;
 mod fit;
 mod grant;
 mod gres;
+mod licenses;
 mod load;
 mod pass;
 mod place;

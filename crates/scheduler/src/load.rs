@@ -2,7 +2,7 @@
 
 use drover_model::{GPU, GresGrant, IndexSet, MiB, SHARD, Uid};
 
-use crate::Tenant;
+use crate::{Demand, Tenant};
 
 /// The counts decide what fits. Particular CPUs and GPUs are known only for jobs that have started.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -12,26 +12,33 @@ pub(crate) struct Load {
     pub memory: MiB,
     /// By the node's own names and kinds. Shards have an entry for each GPU that they are parts of.
     pub gres: Vec<GresGrant>,
-    pub users: Users,
+    pub users: Among<Uid>,
+    pub labels: Among<Option<String>>,
     pub exclusive: bool,
     pub exclusive_user: bool,
+    pub exclusive_label: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Users {
+/// Whether the jobs on a node are alike in something.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Among<T> {
     #[default]
     Nobody,
-    One(Uid),
+    One(T),
     Several,
 }
 
-impl Users {
-    fn with(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Nobody, users) | (users, Self::Nobody) => users,
-            (a, b) if a == b => a,
-            _ => Self::Several,
+impl<T: Clone + PartialEq> Among<T> {
+    fn join(&mut self, other: &Self) {
+        match (&*self, other) {
+            (Self::Nobody, _) => *self = other.clone(),
+            (own, other) if own == other || *other == Self::Nobody => {}
+            _ => *self = Self::Several,
         }
+    }
+
+    fn all_are(&self, value: &T) -> bool {
+        matches!(self, Self::One(only) if only == value)
     }
 }
 
@@ -55,7 +62,9 @@ impl Load {
             cpu_ids: IndexSet::default(),
             memory: share.memory,
             gres: share.gres.clone(),
-            users: Users::One(tenant.user),
+            users: Among::One(tenant.user),
+            labels: Among::One(tenant.label.clone()),
+            exclusive_label: tenant.exclusive_label,
             exclusive: tenant.exclusive,
             exclusive_user: tenant.exclusive_user,
         });
@@ -85,18 +94,20 @@ impl Load {
         self.cpu_ids.insert_all(&other.cpu_ids);
         self.memory = MiB(join(self.memory.0, other.memory.0));
         other.gres.iter().for_each(|theirs| join_grant(&mut self.gres, theirs, join));
-        self.users = self.users.with(other.users);
+        self.users.join(&other.users);
+        self.labels.join(&other.labels);
+        self.exclusive_label |= other.exclusive_label;
         self.exclusive |= other.exclusive;
         self.exclusive_user |= other.exclusive_user;
     }
 
-    /// Whether a job of `user` may join the jobs that are here.
-    pub fn welcomes(&self, user: Uid, exclusive: bool, exclusive_user: bool) -> bool {
-        match self.users {
-            Users::Nobody => true,
-            _ if self.exclusive || exclusive => false,
-            users => users == Users::One(user) || !(self.exclusive_user || exclusive_user),
-        }
+    /// Whether a job may join the jobs that are here.
+    pub fn welcomes(&self, demand: &Demand) -> bool {
+        self.users == Among::Nobody
+            || !(self.exclusive || demand.exclusive)
+                && (!(self.exclusive_user || demand.exclusive_user) || self.users.all_are(&demand.user))
+                && (!(self.exclusive_label || demand.exclusive_label)
+                    || self.labels.all_are(&demand.resources.label))
     }
 }
 

@@ -89,7 +89,7 @@ impl Pass {
             *limit < demand.time_limit && demand.time_min.is_some_and(|least| *limit >= least)
         };
         let mut limits = std::iter::once(demand.time_limit).chain(self.plan.gaps().filter(acceptable));
-        limits.find_map(|limit| Some((place(cluster, demand, &self.plan.window(self.now, limit))?, limit)))
+        limits.find_map(|limit| Some((self.plan.window(self.now, limit).place(cluster, demand)?, limit)))
     }
 }
 

@@ -68,8 +68,9 @@ impl<O: Outlook> Outlook for Beside<'_, O> {
 
 impl<O: Outlook> Beside<'_, O> {
     fn seat(&mut self, cluster: &Cluster, demand: &Demand, seat: &Seat) -> Load {
-        let (load, settings) = (&self.load(seat.host, cluster.host(seat.host)), &cluster.config.settings);
-        let need = Fit { demand, settings, hardware: seat.hardware(cluster), load }.need(seat.portion);
+        let (host, settings) = (cluster.host(seat.host), &cluster.config.settings);
+        let (hardware, load) = (seat.hardware(cluster), &self.load(seat.host, host));
+        let need = Fit { demand, settings, hardware, system: host.node.system, load }.need(seat.portion);
         let taken = self.taken.entry(seat.host).or_default();
         taken.add(&need);
         // The next component might want the node to be another machine.
@@ -124,11 +125,8 @@ pub(crate) fn needs(cluster: &Cluster, demand: &Demand, seats: &[Seat], outlook:
 
 fn place_part(cluster: &Cluster, demand: &Demand, outlook: &impl Outlook) -> Option<Vec<Seat>> {
     let resources = &demand.resources;
-    let finish = |mut seats: Vec<Seat>| {
+    let finish = |seats: Vec<Seat>| {
         (seats.iter().filter(|seat| seat.required).count() >= required_count(demand)).then_some(())?;
-        if let Some(constraint) = &resources.batch_constraint {
-            require(cluster, &mut seats, &[(constraint.rule.clone(), 1)])?;
-        }
         choose(demand, seats)
     };
     let with = |constraint: Option<&Constraint>| {
@@ -153,7 +151,14 @@ fn place_part(cluster: &Cluster, demand: &Demand, outlook: &impl Outlook) -> Opt
     let mut chosen = preferred.or_else(|| with(resources.constraint.as_deref()))?;
     deal_portions(demand, &mut chosen);
     chosen.sort_by_key(|seat| seat.host);
-    Some(chosen)
+    let keeps_binding = |seat: &Seat| {
+        let (host, settings) = (cluster.host(seat.host), &cluster.config.settings);
+        let (hardware, load) = (seat.hardware(cluster), &outlook.load(seat.host, host));
+        let fit = Fit { demand, settings, hardware, system: host.node.system, load };
+        !fit.binds_cpus() || fit.holds(seat.portion)
+    };
+    // A node that is dealt fewer GPUs than it could take may have too few CPUs near them.
+    (demand.gpus == 0 || chosen.iter().all(keeps_binding)).then_some(chosen)
 }
 
 /// Whether the job may use this node at all.
@@ -189,7 +194,6 @@ pub(crate) fn seats<O: Outlook>(
     let has_required = required_count(demand) > 0;
     let any_will_do = !has_required
         && !resources.contiguous
-        && resources.batch_constraint.is_none()
         && constraint.is_none_or(|constraint| constraint.mix.is_none());
     let (mut seats, mut ample) = (Vec::new(), 0);
     for &index in cluster.members(&demand.partition) {
@@ -199,7 +203,7 @@ pub(crate) fn seats<O: Outlook>(
         }
         let load = &outlook.load(index, host);
         let options = host.options(O::AT_BEST).filter_map(|(hardware, shape)| {
-            Some((Fit { demand, settings, hardware, load }.capacity()?, shape))
+            Some((Fit { demand, settings, hardware, system: host.node.system, load }.capacity()?, shape))
         });
         // The first machine that holds an even share, else the one that holds most.
         let best = options.min_by_key(|(capacity, _)| {

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use drover_model::{Forecast, JobId, PartitionName, TimeLimit, Timestamp};
 
+use crate::licenses::{self, Lease};
 use crate::load::Load;
 use crate::place::{Emptied, Outlook, Present, Seat, needs, place};
 use crate::replace::after_replacement;
-use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank, Readiness, Tenant};
+use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank, Readiness};
 
 /// A job with no time limit is expected to end this far ahead, so that those behind it still get
 /// a place in the plan.
@@ -31,6 +32,7 @@ struct Booking {
 pub(crate) struct Plan {
     now: Timestamp,
     bookings: BTreeMap<HostIndex, Vec<Booking>>,
+    leases: Vec<Lease>,
     /// The last start promised to each demand, or `None` if no start can be.
     latest: BTreeMap<Arc<Demand>, Option<Timestamp>>,
     considered: Bound<Rank>,
@@ -55,7 +57,7 @@ impl Outlook for Window<'_> {
             if moment <= self.plan.now {
                 return Present.load(index, host);
             }
-            let staying = host.tenants().iter().filter(|tenant| self.plan.end_of(tenant) > moment);
+            let staying = host.tenants().iter().filter(|tenant| self.plan.end_at(tenant.expires) > moment);
             Cow::Owned(Load::of(staying.map(Arc::as_ref)))
         };
         let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
@@ -73,14 +75,37 @@ impl Outlook for Window<'_> {
     }
 }
 
+impl Window<'_> {
+    /// The demand's nodes, if it can have them and its licences throughout.
+    pub fn place(&self, cluster: &Cluster, demand: &Demand) -> Option<Vec<Seat>> {
+        self.has_licenses(cluster, demand).then(|| place(cluster, demand, self))?
+    }
+
+    fn has_licenses(&self, cluster: &Cluster, demand: &Demand) -> bool {
+        let plan = self.plan;
+        let rises =
+            plan.leases.iter().map(|lease| lease.from).filter(|&at| self.from < at && at < self.until);
+        demand.licenses().next().is_none()
+            || rises.chain([self.from]).all(|moment| {
+                let taken = |name: &str| {
+                    let leases = cluster.leases().chain(&plan.leases);
+                    let current =
+                        leases.filter(|lease| lease.from <= moment && moment < plan.end_at(lease.until));
+                    licenses::count(current.flat_map(|lease| &lease.licenses), name)
+                };
+                cluster.lacking_beside(demand, taken).is_none()
+            })
+    }
+}
+
 impl Plan {
     pub fn new(now: Timestamp) -> Self {
-        let (bookings, latest, followers, promised, served) = Default::default();
-        Self { now, bookings, latest, considered: Bound::Unbounded, followers, promised, served }
+        let (bookings, leases, latest, followers, promised, served) = Default::default();
+        Self { now, bookings, leases, latest, considered: Bound::Unbounded, followers, promised, served }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bookings.is_empty()
+        self.bookings.is_empty() && self.leases.is_empty()
     }
 
     pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
@@ -134,10 +159,40 @@ impl Plan {
         }
     }
 
+    /// Keeps licences for a job that waits for them. It holds up no node meanwhile, and so is
+    /// promised no start.
+    fn lease_ahead(&mut self, cluster: &Cluster, demand: &Demand) {
+        let depth = cluster.config.settings.backfill_depth as usize;
+        if self.leases.len() >= depth || place(cluster, demand, &Emptied).is_none() {
+            return;
+        }
+        let mut ends = self.lease_ends(cluster);
+        ends.sort_unstable();
+        ends.dedup();
+        let tries = ends.iter().take(EXACT_TRIES).chain(ends.last());
+        let start =
+            tries.copied().find(|&at| self.window(at, demand.time_limit).has_licenses(cluster, demand));
+        start.into_iter().for_each(|start| self.lease(demand, start));
+    }
+
+    fn lease(&mut self, demand: &Demand, from: Timestamp) {
+        let licenses: Vec<_> = demand.licenses().cloned().collect();
+        let until = Some(self.window(from, demand.time_limit).until);
+        self.leases.extend((!licenses.is_empty()).then_some(Lease { from, until, licenses }));
+    }
+
+    fn lease_ends(&self, cluster: &Cluster) -> Vec<Timestamp> {
+        let ends = cluster.leases().chain(&self.leases).map(|lease| self.end_at(lease.until));
+        ends.filter(|&end| end < Timestamp::MAX).collect()
+    }
+
     fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
-            None if cluster.lacking_license(demand).is_some() => None,
+            None if cluster.lacking_license(demand).is_some() => {
+                self.lease_ahead(cluster, demand);
+                None
+            }
             None if place(cluster, demand, &Emptied).is_some() => Some(self.now),
             None => {
                 self.set_aside(cluster, demand);
@@ -157,6 +212,7 @@ impl Plan {
                 load: load.unpinned(),
             });
         }
+        self.lease(demand, start);
         let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
         Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus })
     }
@@ -172,16 +228,19 @@ impl Plan {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
-                moments.extend(host.tenants().iter().map(|tenant| self.end_of(tenant)));
+                moments.extend(host.tenants().iter().map(|tenant| self.end_at(tenant.expires)));
                 moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
             }
+        }
+        if demand.licenses().next().is_some() {
+            moments.extend(self.lease_ends(cluster));
         }
         moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
         moments.sort_unstable();
         moments.dedup();
         let fits = |position: usize| {
             let start = moments[position];
-            place(cluster, demand, &self.window(start, demand.time_limit)).map(|seats| (start, seats))
+            self.window(start, demand.time_limit).place(cluster, demand).map(|seats| (start, seats))
         };
         let (mut failed, mut position, mut stride) = (0, 0, 1);
         let mut found = loop {
@@ -205,8 +264,8 @@ impl Plan {
     }
 
     /// A job that is overdue or completing is about to end, but has not.
-    fn end_of(&self, tenant: &Tenant) -> Timestamp {
-        tenant.expires.unwrap_or(self.now + HORIZON).max(self.now + MOMENT)
+    fn end_at(&self, expires: Option<Timestamp>) -> Timestamp {
+        expires.unwrap_or(self.now + HORIZON).max(self.now + MOMENT)
     }
 }
 

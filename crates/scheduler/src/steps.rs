@@ -1,11 +1,12 @@
 //! Places a step within its job's allocation.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::limits::MAX_TASKS;
 use drover_model::{
-    Distribution, GresGrant, IndexSet, MemoryRequest, MiB, NodeName, Purpose, Refusal, Resources, Share,
+    Distribution, GresGrant, IndexSet, MemoryRequest, MiB, NodeName, Purpose, Refusal, Resources, Run, Share,
     Step, StepExcess, StepRequest, StepShare,
 };
 
@@ -15,11 +16,20 @@ use crate::{Cluster, deal, gres};
 /// The step's part of each node that it uses. `Busy` means that it would fit once `others` end.
 pub fn lay_out_step(
     cluster: &Cluster,
-    shares: &[Share],
+    job: &Resources,
+    run: &Run,
     others: &[&Step],
     request: &StepRequest,
 ) -> Result<Vec<StepShare>, Refusal> {
-    let wish = Wish::new(request);
+    let mut wish = Wish::new(request);
+    if cluster.config.settings.pack_tasks {
+        wish.asked.distribution.get_or_insert(Distribution::Packed);
+    }
+    let shares =
+        match run.exclusive && request.purpose == Purpose::Tasks && !asks_for_gres(&request.resources) {
+            true => Cow::Owned(run.shares.iter().map(|share| as_asked(share, job)).collect()),
+            false => Cow::Borrowed(&run.shares),
+        };
     let nodes = |others: &[&Step]| {
         let mut held: BTreeMap<&NodeName, Vec<(&StepRequest, &StepShare)>> = BTreeMap::new();
         for step in others {
@@ -59,6 +69,14 @@ pub fn lay_out_step(
         return Ok(alone);
     }
     wish.lay_out(nodes(others)).map_err(|_| Refusal::Busy)
+}
+
+/// A whole node, less the generic resources that came with it unasked.
+fn as_asked(share: &Share, job: &Resources) -> Share {
+    let held = gres::gpus_in(share.gres.iter().map(|grant| &grant.gres));
+    let wanted = gres::wanted(job, share.tasks, gres::gpus_in(job.gpus.as_deref()).min(held));
+    let gres = gres::pick(&share.gres, &wanted, true, u64::from).unwrap_or_else(|| share.gres.clone());
+    Share { gres, ..share.clone() }
 }
 
 fn overlaps(request: &StepRequest) -> bool {
@@ -216,6 +234,10 @@ impl Wish {
         if asked.nodes.is_none() && (1..=count).contains(&required.len()) && enough(&usable[..required.len()])
         {
             count = required.len();
+        }
+        if asked.distribution == Some(Distribution::Packed) && asked.tasks.is_some() {
+            let fewest = if is_menu { min } else { min.max(required.len()) };
+            count = (fewest..count).find(|&count| enough(&usable[..count])).unwrap_or(count);
         }
         if !enough(&usable[..count]) {
             usable.sort_by_key(|node| Reverse((named(node), node.capacity.gpus, node.capacity.tasks)));

@@ -1,14 +1,23 @@
 //! The compatibility page, generated from the option and setting tables.
 
+mod manual;
 mod tables;
 
 use std::fmt::Write;
 
 use crate::VERSION;
-use crate::conf::Status;
 
-const STATUSES: [(Status, &str, &str); 3] = [
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Works,
+    Planned,
+    NoEffect,
+    Refused,
+}
+
+const STATUSES: [(Status, &str, &str); 4] = [
     (Status::Works, "Works", "What it does"),
+    (Status::Planned, "Planned", "Until then"),
     (Status::NoEffect, "No effect", "Why that is harmless"),
     (Status::Refused, "Refused", "Why, or what to use"),
 ];
@@ -20,10 +29,12 @@ struct Table {
 }
 
 struct Entry {
+    /// The option's long name, or the word or setting.
+    key: &'static str,
     /// As Markdown.
     name: String,
     status: Status,
-    text: &'static str,
+    text: String,
 }
 
 /// Output fields that are alike in where their values come from.
@@ -38,9 +49,11 @@ pub fn page() -> String {
     let mut page = format!(
         "# Compatibility with Slurm
 
-Drover follows Slurm {VERSION}. Each option and setting below is in one of three states:
+Drover follows Slurm {VERSION}. Each option and setting below is in one of four states:
 
 - **Works**, as far as its description says.
+- **Planned**: it needs a feature that is not built yet, such as reservations, mail or JSON output. Until
+  then it is refused, unless its row says that it is accepted.
 - **No effect**: it is accepted, and ignoring it is harmless.
 - **Refused**: it stops the command with an error that names it. A refused `slurm.conf` key is accepted while it
   has its default value or is turned off.
@@ -50,10 +63,13 @@ A command that is not on this page is not built. The input variables that set an
 This page is generated from the tables that the commands parse with. To rewrite it, run
 `UPDATE_DOCS=1 cargo test -p drover-slurm compatibility`.
 
-| Table | Works | No effect | Refused |
-|---|--:|--:|--:|
+These are the options in Slurm's manual pages:
+
 "
     );
+    manual::write(&tables, &mut page);
+    page += "\nThe tables below also hold spellings that the manual leaves out.\n\n\
+        | Table | Works | Planned | No effect | Refused |\n|---|--:|--:|--:|--:|\n";
     for table in &tables {
         let counts = STATUSES.map(|(status, ..)| table.with(status).count().to_string());
         let _ = writeln!(page, "| [{}](#{}) | {} |", table.title, anchor(&table.title), counts.join(" | "));
@@ -80,7 +96,7 @@ impl Table {
             for entry in self.with(status) {
                 match rows.iter_mut().find(|(_, text)| *text == entry.text) {
                     Some((names, _)) => _ = write!(names, "; {}", entry.name),
-                    None => rows.push((entry.name.clone(), entry.text)),
+                    None => rows.push((entry.name.clone(), &entry.text)),
                 }
             }
             if !rows.is_empty() {

@@ -60,6 +60,7 @@ pub fn pending(id: u32) -> Job {
 pub fn running(id: u32, nodes: &[&str]) -> Job {
     let job = pending(id);
     let share = |node: &&str| Share {
+        idle_cpus: 0,
         node: (*node).into(),
         tasks: 1,
         cpus: [0].into_iter().collect(),
@@ -194,6 +195,7 @@ pub fn node(name: &str) -> NodeView {
             down: None,
             resume_at: None,
             remarks: Default::default(),
+            system: Default::default(),
             retiring: false,
             boot: Some(boot),
         }),

@@ -9,6 +9,7 @@ mod components;
 mod environment;
 mod foreign;
 mod given;
+mod gres;
 mod hosts;
 mod line;
 mod options;

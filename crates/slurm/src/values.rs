@@ -7,6 +7,7 @@ mod constraints;
 mod dates;
 mod jobs;
 mod signals;
+mod tres;
 
 pub use amounts::*;
 pub use binding::*;
@@ -14,6 +15,7 @@ pub use constraints::*;
 pub use dates::*;
 pub use jobs::*;
 pub use signals::*;
+pub use tres::*;
 
 /// A number written in digits alone: no sign and no space.
 pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {

@@ -21,6 +21,7 @@ pub fn settings(settings: &Settings) -> Values {
     let Settings {
         default_memory,
         max_memory,
+        gpu_defaults,
         track_memory,
         allocation_unit,
         backfill,
@@ -31,6 +32,11 @@ pub fn settings(settings: &Settings) -> Values {
         usage_interval,
         oom_kills_step,
         shards_span_gpus,
+        cpus_near_gpus,
+        one_task_per_core,
+        pack_tasks,
+        allow_core_spec,
+        separate_labels,
         over_time_limit,
         min_job_age,
         node_timeout,
@@ -52,6 +58,8 @@ pub fn settings(settings: &Settings) -> Values {
     vec![
         ("default_memory", optional(default_memory, memory)),
         ("max_memory", optional(max_memory, memory)),
+        ("default_cpus_per_gpu", optional(&gpu_defaults.cpus, |count| count.to_string())),
+        ("default_memory_per_gpu", optional(&gpu_defaults.memory, |size| size.to_string())),
         ("track_memory", track_memory.to_string()),
         ("allocation_unit", word(UNITS, allocation_unit)),
         ("backfill", backfill.to_string()),
@@ -62,6 +70,11 @@ pub fn settings(settings: &Settings) -> Values {
         ("usage_interval", duration(*usage_interval)),
         ("oom_kills_step", oom_kills_step.to_string()),
         ("shards_span_gpus", shards_span_gpus.to_string()),
+        ("cpus_near_gpus", cpus_near_gpus.to_string()),
+        ("one_task_per_core", one_task_per_core.to_string()),
+        ("pack_tasks", pack_tasks.to_string()),
+        ("allow_core_spec", allow_core_spec.to_string()),
+        ("separate_labels", separate_labels.to_string()),
         ("over_time_limit", time_limit(*over_time_limit)),
         ("min_job_age", duration(*min_job_age)),
         ("node_timeout", duration(*node_timeout)),
@@ -110,7 +123,9 @@ pub fn pool(pool: &Pool) -> Values {
     ]
 }
 
-pub fn node(StaticNode { name: _, host_name, hardware, features, weight, withheld }: &StaticNode) -> Values {
+pub fn node(
+    StaticNode { name: _, host_name, hardware, system, features, weight, withheld }: &StaticNode,
+) -> Values {
     let DeclaredHardware { topology, memory, tmp_disk, gres, gpu_sockets, gpu_setup, only_declared_gpus } =
         hardware;
     let runtimes = gpu_setup.runtimes.as_ref().map(|all| list(all.iter().map(|it| word(GPU_FLAGS, it))));
@@ -130,6 +145,11 @@ pub fn node(StaticNode { name: _, host_name, hardware, features, weight, withhel
         ("gpu_sockets", list(gpu_sockets.iter().map(u32::to_string))),
         ("gpu_flags", runtimes.unwrap_or_else(|| "by make".into())),
         ("only_declared_gpus", only_declared_gpus.to_string()),
+        ("system_cores", optional(&Some(system.cores).filter(|cores| *cores > 0), |cores| cores.to_string())),
+        (
+            "system_memory",
+            optional(&Some(system.memory).filter(|size| *size > MiB::ZERO), |size| size.to_string()),
+        ),
         ("features", list(features)),
         ("weight", weight.to_string()),
         ("state", state),
@@ -149,6 +169,7 @@ pub fn partition(partition: &Partition) -> Values {
         max_nodes,
         default_memory,
         max_memory,
+        gpu_defaults,
         exclusive,
         exclusive_user,
         priority_tier,
@@ -166,6 +187,8 @@ pub fn partition(partition: &Partition) -> Values {
         ("max_nodes", optional(max_nodes, |count| count.to_string())),
         ("default_memory", optional(default_memory, memory)),
         ("max_memory", optional(max_memory, memory)),
+        ("default_cpus_per_gpu", optional(&gpu_defaults.cpus, |count| count.to_string())),
+        ("default_memory_per_gpu", optional(&gpu_defaults.memory, |size| size.to_string())),
         ("exclusive", exclusive.to_string()),
         ("exclusive_user", exclusive_user.to_string()),
         ("priority_tier", priority_tier.to_string()),

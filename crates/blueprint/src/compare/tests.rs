@@ -45,6 +45,7 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
         down: None,
         resume_at: None,
         remarks: Default::default(),
+        system: Default::default(),
         retiring: false,
         boot: None,
     };

@@ -1,7 +1,7 @@
 //! The `settings` of a blueprint.
 
-use drover_model::limits::MAX_ARRAY_SIZE;
-use drover_model::{AllocationUnit, License, MemoryRequest, MiB, Quantifier, Settings};
+use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE};
+use drover_model::{AllocationUnit, GpuDefaults, License, MemoryRequest, MiB, Quantifier, Settings};
 use drover_slurm::conf::value::{label, one_of};
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID};
 
@@ -21,6 +21,7 @@ pub const ENFORCEMENT: &[(&str, Option<Quantifier>)] =
 pub fn read(record: &mut Record) -> Settings {
     let mut settings = Settings::default();
     (settings.default_memory, settings.max_memory) = memory_policy(record);
+    settings.gpu_defaults = gpu_defaults(record);
     record.set("track_memory", &mut settings.track_memory, boolean);
     record.set("allocation_unit", &mut settings.allocation_unit, |text| one_of(text, UNITS));
     record.set("backfill", &mut settings.backfill, boolean);
@@ -32,6 +33,12 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("unkillable_timeout", &mut settings.unkillable_timeout, duration);
     record.set("usage_interval", &mut settings.usage_interval, duration);
     record.set("oom_kills_step", &mut settings.oom_kills_step, boolean);
+    record.set("shards_span_gpus", &mut settings.shards_span_gpus, boolean);
+    record.set("cpus_near_gpus", &mut settings.cpus_near_gpus, boolean);
+    record.set("one_task_per_core", &mut settings.one_task_per_core, boolean);
+    record.set("pack_tasks", &mut settings.pack_tasks, boolean);
+    record.set("allow_core_spec", &mut settings.allow_core_spec, boolean);
+    record.set("separate_labels", &mut settings.separate_labels, boolean);
     record.set("over_time_limit", &mut settings.over_time_limit, minutes);
     record.set("min_job_age", &mut settings.min_job_age, duration_or_never);
     record.set("node_timeout", &mut settings.node_timeout, timeout);
@@ -61,6 +68,11 @@ pub fn read(record: &mut Record) -> Settings {
         }
     }
     settings
+}
+
+pub fn gpu_defaults(record: &mut Record) -> GpuDefaults {
+    let cpus = record.get("default_cpus_per_gpu", number(1, MAX_CPUS_PER_NODE));
+    GpuDefaults { cpus, memory: record.get("default_memory_per_gpu", size) }
 }
 
 /// The default and the most memory for a job, as the cluster and each partition may set them.

@@ -80,6 +80,26 @@ fn optional_keys_reach_the_cluster() {
 }
 
 #[test]
+fn a_machine_may_have_sockets_shards_and_counted_resources() {
+    let config = good(
+        &BLUEPRINT.replace("16GiB", "16GiB, sockets: 2, gpus: 2, shards_per_gpu: 4, gres: { scratch: 1k }"),
+    );
+    let machine = config.advertised(&"small".into()).unwrap();
+    assert_eq!(drover_slurm::display::gres(&machine.gres), "gpu:2,shard:8,scratch:1K");
+    assert_eq!((machine.topology.sockets, machine.cpus()), (2, 4));
+    for (keys, problem) in [
+        ("sockets: 3", "4 cores cannot be divided among 3 sockets"),
+        ("shards_per_gpu: 2", "`shards_per_gpu` needs a count"),
+        ("gres: { gpu: 1 }", "write GPUs as `gpus`"),
+    ] {
+        assert!(
+            problems(&BLUEPRINT.replace("16GiB", &format!("16GiB, {keys}")))[0].contains(problem),
+            "{keys}"
+        );
+    }
+}
+
+#[test]
 fn anchors_merges_and_other_editors_change_nothing() {
     let merged = BLUEPRINT
         .replace("zeta: {", "zeta: &p {")

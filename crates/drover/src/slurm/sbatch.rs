@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use drover_model::limits::MAX_SCRIPT_BYTES;
-use drover_model::{Exit, JobId};
+use drover_model::{Exit, Gid, JobId, Submission, Uid};
 use drover_slurm::Failure;
 use drover_slurm::submit::{Caller, Command, Line, Options, Script};
 use drover_wire::{Batch, Client, ClientError, Reply, Request};
 
-use super::{call_failure, print, submission, warn};
+use super::{call_failure, print, submission, users, warn};
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     run(arguments).map_err(submission::with_chosen_exit_code)
@@ -24,7 +24,7 @@ fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let script = load_script(&line.flags, &caller)?;
     let options = line.options(Some(&script), &caller)?;
     warn(&options.warnings);
-    let job = options.submission(drover_wire::new_request_key())?;
+    let job = Submission { run_as: run_as(&options)?, ..options.submission(drover_wire::new_request_key())? };
     let batch = Batch { script: script.text.into(), invocation: options.invocation(&caller)? };
 
     let mut client = Client::from_environment();
@@ -35,6 +35,23 @@ fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let accepted = submission::submit(&mut client, &options, job, Some(batch))?;
     print(options.acceptance(accepted.job, cluster.as_deref()))?;
     if options.wait { wait(&mut client, accepted.job) } else { Ok(()) }
+}
+
+/// The owner that `--uid` and `--gid` choose.
+fn run_as(options: &Options) -> Result<Option<(Uid, Gid)>, Failure> {
+    let Some(option) = options.user.as_ref().map(|_| "uid").or(options.group.as_ref().map(|_| "gid")) else {
+        return Ok(None);
+    };
+    if users::current_uid() != Uid::ROOT {
+        return Err(Failure::error(255, "sbatch", format_args!("--{option} only permitted by root user")));
+    }
+    let invalid = |option| Failure::error(255, "sbatch", format_args!("Invalid --{option} specification"));
+    let uid = options.user.as_deref().map_or(Some(Uid::ROOT), users::uid).ok_or_else(|| invalid("uid"))?;
+    let gid = match &options.group {
+        Some(group) => users::gid(group).ok_or_else(|| invalid("gid"))?,
+        None => users::primary_gid(uid).ok_or_else(|| invalid("uid"))?,
+    };
+    Ok(Some((uid, gid)))
 }
 
 fn load_script(flags: &Options, caller: &Caller) -> Result<Script, Failure> {

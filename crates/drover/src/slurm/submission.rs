@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use drover_model::{Accepted, LimitedResource, SoftLimit, Submission};
+use drover_model::{Accepted, LimitedResource, SetAside, SoftLimit, Submission};
 use drover_slurm::display::Clock;
 use drover_slurm::submit::{Caller, Command, Options};
 use drover_slurm::{Failure, messages};
@@ -68,6 +68,7 @@ pub fn named_cluster(client: &mut Client, options: &Options) -> Result<Option<St
     let Some(wanted) = &options.clusters else { return Ok(None) };
     let name = client.cluster().map_err(|error| failure(options, &error))?.config.name.clone();
     messages::check_cluster(options.command.name(), wanted, &name)?;
+    warn(&messages::other_clusters(options.command.name(), wanted, &name));
     Ok(Some(name))
 }
 
@@ -75,9 +76,10 @@ pub fn named_cluster(client: &mut Client, options: &Options) -> Result<Option<St
 pub fn submit(
     client: &mut Client,
     options: &Options,
-    submission: Submission,
+    mut submission: Submission,
     batch: Option<Batch>,
 ) -> Result<Accepted, Failure> {
+    drop_forbidden_core_spec(client, options, &mut submission)?;
     let accepted = match client.call(&Request::Submit { submission: Box::new(submission), batch }) {
         Ok(Reply::Accepted(accepted)) => accepted,
         other => return Err(failure(options, &other.err().unwrap_or_else(ClientError::unexpected))),
@@ -88,6 +90,28 @@ pub fn submit(
         warn(&advice.lines().map(Failure::hint_line).collect::<String>());
     }
     Ok(accepted)
+}
+
+fn drop_forbidden_core_spec(
+    client: &mut Client,
+    options: &Options,
+    submission: &mut Submission,
+) -> Result<(), Failure> {
+    let requests = std::iter::once(&mut submission.request).chain(&mut submission.components);
+    for asked in requests.map(|request| &mut request.resources).filter(|asked| asked.set_aside.is_some()) {
+        if !client.cluster().map_err(|error| failure(options, &error))?.config.settings.allow_core_spec {
+            let option = if matches!(asked.set_aside.take(), Some(SetAside::Threads(_))) {
+                "--thread-spec"
+            } else {
+                "-S"
+            };
+            let message = format!(
+                "Ignoring {option} since it's not allowed by configuration (AllowSpecResourcesUsage = No)"
+            );
+            warn(&Failure::error(1, options.command.name(), message).stderr);
+        }
+    }
+    Ok(())
 }
 
 /// Answers `--test-only`.

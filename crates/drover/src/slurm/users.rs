@@ -18,6 +18,10 @@ pub fn gid(name: &str) -> Option<Gid> {
     group.map(|group| group.gid.as_raw()).or_else(|| name.parse().ok()).map(Gid)
 }
 
+pub fn primary_gid(uid: Uid) -> Option<Gid> {
+    User::from_uid(uid.0.into()).ok().flatten().map(|user| Gid(user.gid.as_raw()))
+}
+
 /// The user's name, or the number if this host knows none.
 pub fn user_name(uid: Uid) -> String {
     User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)

@@ -14,4 +14,5 @@ mod live_changes;
 mod lost_nodes;
 mod memory;
 mod mpi;
+mod requests;
 mod users;

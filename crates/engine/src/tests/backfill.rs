@@ -66,10 +66,10 @@ fn a_job_that_cannot_run_holds_nobody_up() {
 
 #[test]
 fn a_job_that_loses_its_licence_to_another_gives_up_its_nodes() {
-    let mut rig = Rig::new(site(""));
+    let mut rig = Rig::new(site("PartitionName=urgent Nodes=g1 PriorityTier=2"));
     rig.sbatch("-n8 -t10; -n12 -Lmatlab; -t60");
     assert_eq!(rig.states(), "R PD PD");
-    rig.sbatch("-pgpu -Lmatlab:2");
+    rig.sbatch("-purgent -Lmatlab:2");
     assert_eq!(rig.states(), "R PD R R");
 }
 

@@ -3,8 +3,11 @@
 mod arrays;
 mod backfill;
 mod control;
+mod cpus;
 mod dependencies;
+mod gres;
 mod jobs;
+mod licenses;
 mod nodes;
 mod placement;
 mod pools;

@@ -86,3 +86,73 @@ fn partitions_that_overlap_divide_a_nodes_cores() {
     assert_eq!(rig.states(), "R R PD");
     assert_eq!(["1", "2"].map(|job| rig.job(job).run().unwrap().shares[0].cpus.to_string()), ["0-1", "2-3"]);
 }
+
+const FEATURES: &str = "NodeName=f1 CPUs=4 RealMemory=8000 Features=intel,ib
+NodeName=f2 CPUs=4 RealMemory=8000 Features=intel,ssd
+NodeName=f3 CPUs=4 RealMemory=8000 Features=amd,ib
+PartitionName=f Nodes=f[1-3]";
+
+#[test]
+fn a_constraint_may_speak_of_the_nodes_as_a_set() {
+    for (flags, layout) in [
+        ("-C [amd|intel] -N2", Some("f1:1 f2:1")),
+        ("-C [amd|ssd] -N2", None),
+        ("-C ib&[ssd|amd]", Some("f3:1")),
+        ("-C ib*2", Some("f1:1 f3:1")),
+        ("-C amd*1 -N2", Some("f1:1 f3:1")),
+        ("-C [ssd*1&amd*1]", Some("f2:1 f3:1")),
+        ("-C [ssd*1&amd*1] -N3", None),
+        ("-C [(intel&ib)*1&ib*1]", Some("f1:1 f3:1")),
+        ("-C intel --prefer=amd", Some("f3:1")),
+        ("-C intel --prefer=amd -N2", Some("f1:1 f2:1")),
+    ] {
+        let mut rig = Rig::new(site(FEATURES));
+        let found = rig.try_sbatch(&format!("-p f {flags}")).ok().map(|_| rig.layout("1"));
+        assert_eq!(found.as_deref(), layout, "{flags}");
+    }
+}
+
+#[test]
+fn the_script_runs_on_a_node_with_the_batch_features_if_the_job_has_one() {
+    for (nodes, head) in [(3, "f3"), (1, "f1")] {
+        let mut rig = Rig::new(site(FEATURES));
+        rig.sbatch(&format!("-p f -N{nodes} -C intel|amd --batch=amd"));
+        assert_eq!(rig.job("1").run().unwrap().head().unwrap().node.as_str(), head);
+    }
+}
+
+#[test]
+fn a_step_lays_out_its_ranks_as_its_distribution_says() {
+    for (flags, expected) in [
+        ("-n6", "n1:0-1 n2:2-3 n3:4-5"),
+        ("-n6 -m block,Pack", "n1:0-3 n2:4-5"),
+        ("-n6 -N3 -m *,Pack", "n1:0-3 n2:4 n3:5"),
+        ("-n7 -m plane=2", "n1:0-1,6 n2:2-3 n3:4-5"),
+        ("-m arbitrary -w n3,n1,n3", "n1:1 n3:0,2"),
+    ] {
+        let mut rig = Rig::new(site(""));
+        rig.sbatch("-n12");
+        let step = rig.srun(1, flags).unwrap();
+        let ranks: Vec<_> =
+            step.shares.iter().map(|share| format!("{}:{}", share.node, share.ranks)).collect();
+        assert_eq!(ranks.join(" "), expected, "{flags}");
+    }
+}
+
+/// SCH-6
+#[test]
+fn an_arbitrary_layout_must_agree_with_the_node_count() {
+    let mut rig = Rig::new(site(""));
+    let mut submission = rig.submission("-m arbitrary -w n2,n1,n2");
+    submission.request.resources.nodes = Some(NodeCount::exactly(3));
+    assert_eq!(rig.submit(ANN, submission, Some("true")), Err(Refusal::BadNodeCount));
+    rig.sbatch("-m arbitrary -w n2,n1,n2");
+    assert_eq!(rig.layout("1"), "n1:1 n2:2");
+}
+
+#[test]
+fn a_node_held_for_one_label_takes_no_other() {
+    let mut rig = Rig::new(site(""));
+    rig.sbatch("--mcs-label=a --exclusive=mcs; --mcs-label=a; -n1; --mcs-label=b --exclusive=mcs");
+    assert_eq!(["1", "2", "3", "4"].map(|job| rig.layout(job)), ["n1:1", "n1:1", "n2:1", "n3:1"]);
+}

@@ -1,7 +1,7 @@
 //! Brings each command's own tables into one form.
 
-use super::{Entry, FieldList, Table};
-use crate::conf::{self, Status};
+use super::{Entry, FieldList, Status, Table};
+use crate::conf;
 use crate::getopt::{Flag, Support};
 use crate::listing::Field;
 use crate::sacct::Basis;
@@ -65,14 +65,33 @@ fn code(name: impl std::fmt::Display) -> String {
 }
 
 /// `also` holds the input variables or the other spellings.
-fn entry<'a, A>(name: &str, also: impl Iterator<Item = &'a str>, support: &Support<A>) -> Entry {
+fn entry<'a, A>(
+    key: &'static str,
+    name: &str,
+    also: impl Iterator<Item = &'a str>,
+    support: &Support<A>,
+) -> Entry {
     let also = also.map(code).collect::<Vec<_>>().join(", ");
     let (status, text) = match *support {
         Support::Works(_, text) => (Status::Works, text),
         Support::NoEffect(text) => (Status::NoEffect, text),
         Support::Refused(text) => (Status::Refused, text),
     };
-    Entry { name: if also.is_empty() { code(name) } else { format!("`{name}` ({also})") }, status, text }
+    let name = if also.is_empty() { code(name) } else { format!("`{name}` ({also})") };
+    Entry { key, name, status, text: text.into() }
+}
+
+fn option<'a, A>(flag: &Flag<A>, variables: impl Iterator<Item = &'a str>) -> Entry {
+    let entry = entry(flag.long, &flag.usage(), variables, &flag.support);
+    match entry.status {
+        Status::Refused if flag.planned => Entry { status: Status::Planned, ..entry },
+        Status::NoEffect if flag.planned => Entry {
+            status: Status::Planned,
+            text: format!("accepted, with no effect: {}", entry.text),
+            ..entry
+        },
+        _ => entry,
+    }
 }
 
 fn submission_options(command: Command) -> Table {
@@ -80,7 +99,7 @@ fn submission_options(command: Command) -> Table {
     rows.sort_by_key(|row| row.flag.long);
     let entries = rows.into_iter().map(|row| {
         let variables = row.variables(command).unwrap_or_default();
-        entry(&row.flag.usage(), variables.iter().copied(), &row.flag.support)
+        option(&row.flag, variables.iter().copied())
     });
     Table { title: command.name().into(), entries: entries.collect() }
 }
@@ -89,18 +108,19 @@ fn submission_options(command: Command) -> Table {
 fn options<A>(command: &str, flags: &[Flag<A>], variables: &[(&str, &str)]) -> Table {
     let entries = flags.iter().map(|flag| {
         let own = variables.iter().filter(|(_, option)| *option == flag.long);
-        entry(&flag.usage(), own.map(|(name, _)| *name), &flag.support)
+        option(flag, own.map(|(name, _)| *name))
     });
     Table { title: command.into(), entries: entries.collect() }
 }
 
 fn keywords<A>(title: &str, keywords: &[Keyword<A>]) -> Table {
-    let entries = keywords.iter().map(|word| entry(word.name, word.aliases.iter().copied(), &word.support));
+    let entries =
+        keywords.iter().map(|word| entry(word.name, word.name, word.aliases.iter().copied(), &word.support));
     Table { title: title.into(), entries: entries.collect() }
 }
 
 fn words<A>(title: &str, words: &[sacctmgr::Word<A>]) -> Table {
-    let entries = words.iter().map(|word| entry(word.name, std::iter::empty(), &word.support));
+    let entries = words.iter().map(|word| entry(word.name, word.name, std::iter::empty(), &word.support));
     Table { title: title.into(), entries: entries.collect() }
 }
 
@@ -108,7 +128,12 @@ fn words<A>(title: &str, words: &[sacctmgr::Word<A>]) -> Table {
 fn settings(rows: &[conf::Row]) -> Table {
     let entries = rows.iter().map(|row| {
         let name = row.option.map_or_else(|| code(row.key), |option| format!("`{}={option}`", row.key));
-        Entry { name, status: row.status, text: row.text }
+        let status = match row.status {
+            conf::Status::Works => Status::Works,
+            conf::Status::NoEffect => Status::NoEffect,
+            conf::Status::Refused => Status::Refused,
+        };
+        Entry { key: row.key, name, status, text: row.text.into() }
     });
     let title = match rows.first().map(|row| row.section) {
         None | Some("Cluster") => "slurm.conf".into(),

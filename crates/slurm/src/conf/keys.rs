@@ -253,9 +253,8 @@ pub(super) mod why {
     pub const POWER: &str = "power saving is not built yet; a blueprint's pools start and stop nodes";
     pub const FAILOVER: &str = "a backup controller is not built yet";
     pub const ACCESS: &str = "limiting who may use or see things is not built yet";
-    pub const BINDING: &str = "site-wide CPU binding, frequency and reserved cores are not built yet";
+    pub const BINDING: &str = "site-wide CPU binding and frequency are not built yet";
     pub const PLACEMENT: &str = "this placement policy is not built yet";
-    pub const GPU_DEFAULTS: &str = "defaults for each GPU are not built yet";
     pub const PROFILING: &str = "energy, network and file system profiling is not built yet";
     pub const LATER: &str = "it is not built yet";
 }

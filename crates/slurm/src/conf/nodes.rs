@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_HOSTS};
-use drover_model::{DeclaredHardware, MiB, NodeName, StaticNode, Topology, Withheld, hostlist};
+use drover_model::{DeclaredHardware, MiB, NodeName, StaticNode, SystemShare, Topology, Withheld, hostlist};
 
 use super::problem::did_you_mean;
 use super::syntax::Statement;
@@ -22,6 +22,7 @@ pub struct NodeDraft {
     pub cores_per_socket: Option<u32>,
     pub threads_per_core: Option<u32>,
     pub hardware: DeclaredHardware,
+    pub system: SystemShare,
     pub features: Vec<String>,
     pub weight: Option<u32>,
     withhold: Option<fn(String) -> Withheld>,
@@ -151,6 +152,12 @@ impl Nodes {
             ),
             _ => {}
         }
+        if topology.is_some_and(|layout| draft.system.cores >= layout.cores()) {
+            reading.findings.problem(place, "CoreSpecCount leaves no core for jobs");
+        }
+        if draft.hardware.memory.is_some_and(|memory| draft.system.memory >= memory) {
+            reading.findings.problem(place, "MemSpecLimit must be less than RealMemory");
+        }
         let host_names = draft.host_names.as_ref().map(|list| reading.expand(list)).transpose()?;
         if host_names.as_ref().is_some_and(|hosts| hosts.len() != 1 && hosts.len() < names.len()) {
             reading.findings.problem(place, "NodeHostname must name one host, or one for each node");
@@ -169,6 +176,7 @@ impl Nodes {
                 name: name.into(),
                 host_name,
                 hardware: DeclaredHardware { topology, ..draft.hardware.clone() },
+                system: draft.system,
                 features: draft.features.clone(),
                 weight: draft.weight.unwrap_or(1),
                 withheld: draft.withheld(),

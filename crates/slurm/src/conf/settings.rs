@@ -88,6 +88,7 @@ impl Draft {
                 node_timeout: Duration::from_secs(300),
                 return_to_service: false,
                 max_array_size: 1001,
+                allow_core_spec: false,
                 ..Settings::default()
             },
             default_memory: MemoryDraft::default(),

@@ -42,7 +42,9 @@ pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
         match key.name {
             "BcastParameters" => line("BOOT_TIME", &clock.timestamp(view.controller_started)),
             "GroupUpdateTime" => line("HASH_VAL", "Match"),
-            "JobContainerType" => line("JobDefaults", NULL),
+            "JobContainerType" => {
+                line("JobDefaults", or_null(&display::gpu_defaults(config.settings.gpu_defaults)))
+            }
             "MpiParams" => line("NEXT_JOB_ID", &view.next_job.to_string()),
             "SlurmctldPidFile" => {
                 line("SLURM_CONF", view.config_file.as_deref().unwrap_or(NULL));
@@ -80,6 +82,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
     let flag = |on: bool| u8::from(on).to_string();
     let choose = |on: bool, yes: &str, no: &str| if on { yes } else { no }.to_owned();
     Some(match key {
+        "AllowSpecResourcesUsage" => choose(settings.allow_core_spec, "yes", "no"),
         "ClusterName" => config.name.clone(),
         "DependencyParameters" => choose(settings.kill_invalid_dependents, "kill_invalid_depend", ""),
         "EnforcePartLimits" => match settings.enforce_partition_limits {
@@ -100,6 +103,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             return (!config.inert.contains_key(key)).then(|| (config.nodes.len() + pooled).to_string());
         }
         "MaxStepCount" => settings.max_step_count.to_string(),
+        "MCSParameters" => choose(settings.separate_labels, "select", ""),
         "MinJobAge" => seconds(settings.min_job_age),
         "MpiDefault" => crate::mpi::shown(settings.default_mpi).into(),
         "OverTimeLimit" => match settings.over_time_limit {
@@ -126,7 +130,15 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 AllocationUnit::Socket => "CR_SOCKET",
                 AllocationUnit::Node => return Some(choose(settings.track_memory, "CR_MEMORY", "")),
             };
-            choose(settings.track_memory, &format!("{unit}_MEMORY"), unit)
+            let unit = choose(settings.track_memory, &format!("{unit}_MEMORY"), unit);
+            let options = [
+                (true, unit.as_str()),
+                (settings.one_task_per_core, "CR_ONE_TASK_PER_CORE"),
+                (settings.pack_tasks, "CR_PACK_NODES"),
+                (settings.shards_span_gpus, "MULTIPLE_SHARING_GRES_PJ"),
+                (settings.cpus_near_gpus, "ENFORCE_BINDING_GRES"),
+            ];
+            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
         "SlurmdTimeout" => seconds(settings.node_timeout),
         _ => return None,

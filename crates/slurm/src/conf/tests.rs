@@ -160,6 +160,9 @@ fn settings_are_shown_with_the_values_in_force() {
         ("SchedulerParameters=bf_interval=-1", "SchedulerType           = sched/builtin"),
         ("SchedulerParameters=defer,bf_max_job_test=9", "SchedulerParameters     = bf_max_job_test=9,defer"),
         ("SchedulerParameters=kill_invalid_depend", "DependencyParameters    = kill_invalid_depend"),
+        ("DefCpuPerGPU=2\nDefMemPerGPU=9", "JobDefaults             = DefCpuPerGPU=2,DefMemPerGPU=9"),
+        ("SelectTypeParameters=CR_Core,CR_Pack_Nodes", "SelectTypeParameters    = CR_CORE,CR_PACK_NODES"),
+        ("UnkillableStepTimeout=5", "UnkillableStepTimeout   = 5 sec"),
         ("MessageTimeout=60", "MessageTimeout          = 60 sec"),
     ] {
         assert!(shown(good(text).config).lines().any(|shown| shown == line), "{text}: {line}");

@@ -95,6 +95,16 @@ pub fn memory_limit(text: &str) -> Result<MiB, String> {
     if is_unlimited(text) { Ok(MiB::ZERO) } else { megabytes(text) }
 }
 
+/// A default, which zero turns off.
+pub fn default_cpus(text: &str) -> Result<Option<u32>, String> {
+    limit(text).map(|count| count.filter(|count| *count > 0))
+}
+
+/// A default, which zero turns off.
+pub fn default_megabytes(text: &str) -> Result<Option<MiB>, String> {
+    memory_limit(text).map(|amount| Some(amount).filter(|amount| *amount > MiB::ZERO))
+}
+
 pub fn yes_or_no(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
         "yes" | "true" | "up" | "1" => Ok(true),
@@ -141,7 +151,7 @@ pub fn gres(text: &str) -> Result<Vec<Gres>, String> {
         parts.truncate(parts.len() - usize::from(count.is_some()));
         let (name, kind) = match parts[..] {
             [.., "no_consume"] => return Err("`no_consume` is not built yet; use a feature".into()),
-            ["shard" | "mps", ..] => return Err("sharing a GPU among jobs is not built yet".into()),
+            ["mps", ..] => return Err("MPS is not built yet; share a GPU with `shard`".into()),
             [name] => (label(name)?, None),
             [name, kind] => (label(name)?, Some(label(kind)?.to_owned())),
             _ => return Err(format!("expected NAME[:TYPE]:COUNT, not `{item}`")),

@@ -111,7 +111,7 @@ impl Tres {
     /// A node's `CfgTRES`.
     pub fn offered(view: &NodeView) -> Self {
         let hardware = &view.node.hardware;
-        let cpus = hardware.cpus().into();
+        let cpus = view.node.effective_cpus().into();
         Self { cpus, memory: hardware.memory, nodes: 0, billing: cpus, gpus: count_gpus(&hardware.gres) }
     }
 

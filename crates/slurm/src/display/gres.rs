@@ -1,6 +1,8 @@
 //! Generic resources: those that a node offers, those in use, and those asked for.
 
-use drover_model::{GPU, Gres, GresGrant, IndexSet, Job, MemoryRequest, NodeView, Resources, SHARD, Step};
+use drover_model::{
+    GPU, GpuDefaults, Gres, GresGrant, IndexSet, Job, MemoryRequest, NodeView, Resources, SHARD, Step,
+};
 
 use super::{comma_list, scaled};
 
@@ -23,6 +25,12 @@ pub fn gres(offered: &[Gres]) -> String {
 /// What a job asks of each node: `gres/gpu:a100:2`; empty if nothing.
 pub fn requested_gres(requested: &[Gres]) -> String {
     comma_list(requested.iter().map(|gres| format!("gres/{}", one_gres(gres, gres.count, &[]))))
+}
+
+/// Such as `DefCpuPerGPU=2,DefMemPerGPU=1000`; empty if there are none.
+pub fn gpu_defaults(GpuDefaults { cpus, memory }: GpuDefaults) -> String {
+    let cpus = cpus.map(|cpus| format!("DefCpuPerGPU={cpus}"));
+    comma_list(cpus.into_iter().chain(memory.map(|memory| format!("DefMemPerGPU={}", memory.0))))
 }
 
 fn total<'a>(grants: impl Iterator<Item = &'a GresGrant>) -> u64 {
@@ -95,7 +103,18 @@ impl TresField {
                 let gres = asked.gres_per_task.iter().map(|gres| {
                     format!("gres/{}={}", kind_and_name(&gres.name, gres.kind.as_deref()), gres.count)
                 });
-                comma_list(asked.cpus_per_task.map(|cpus| format!("cpu={cpus}")).into_iter().chain(gres))
+                let licenses = asked
+                    .licenses_per_task
+                    .iter()
+                    .map(|each| format!("license/{}={}", each.name, each.count));
+                comma_list(
+                    asked
+                        .cpus_per_task
+                        .map(|cpus| format!("cpu={cpus}"))
+                        .into_iter()
+                        .chain(gres)
+                        .chain(licenses),
+                )
             }
         }
     }

@@ -36,6 +36,7 @@ pub fn sharing(job: &Job) -> &'static str {
         _ if asked.set_aside.is_some() || job.run().is_some_and(|run| run.exclusive) => "NO",
         Some(Sharing::Exclusive) => "NO",
         Some(Sharing::ExclusiveUser) => "USER",
+        Some(Sharing::ExclusiveLabel) => "MCS",
         Some(Sharing::Oversubscribe) => "YES",
         None => "OK",
     }

@@ -60,7 +60,7 @@ impl NodeState {
         let base = if node.down.is_some() {
             BaseState::Down
         } else if view.used_cpus > 0 && !only_completing {
-            if view.used_cpus < node.hardware.cpus() { BaseState::Mixed } else { BaseState::Allocated }
+            if view.used_cpus < node.effective_cpus() { BaseState::Mixed } else { BaseState::Allocated }
         } else if node.power == Power::Static && node.boot.is_none() && !view.responding {
             BaseState::Unknown
         } else {

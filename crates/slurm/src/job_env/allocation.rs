@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use drover_model::{DEFAULT_ACCOUNT, DEFAULT_QOS, Gres, Job, MemoryRequest, Resources, Run, hostlist};
+use drover_model::{
+    DEFAULT_ACCOUNT, DEFAULT_QOS, Gres, Job, MemoryRequest, Resources, Run, Share, Uid, hostlist,
+};
 
 use super::Environment;
-use crate::display::repeated_counts;
+use crate::display::{TresField, repeated_counts};
 
 /// A variable that has no value is removed.
 pub(super) type Setting = (&'static str, Option<String>);
@@ -71,11 +73,14 @@ pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 10] {
         ("SLURM_JOB_NAME", some(&request.name)),
         ("SLURM_JOB_PARTITION", some(&run.partition)),
         ("SLURM_JOB_QOS", some(request.qos.as_deref().unwrap_or(DEFAULT_QOS))),
-        ("SLURM_JOB_ACCOUNT", some(request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))),
+        (
+            "SLURM_JOB_ACCOUNT",
+            request.account.clone().or((job.owner.uid == Uid::ROOT).then(|| DEFAULT_ACCOUNT.into())),
+        ),
         ("SLURM_JOB_NODELIST", some(&nodes)),
         ("SLURM_NODELIST", Some(nodes)),
         ("SLURM_JOB_NUM_NODES", some(run.shares.len())),
-        ("SLURM_JOB_CPUS_PER_NODE", Some(repeated_counts(run.shares.iter().map(|share| share.cpus.len())))),
+        ("SLURM_JOB_CPUS_PER_NODE", Some(repeated_counts(run.shares.iter().map(Share::usable_cpus)))),
     ]
 }
 
@@ -83,9 +88,12 @@ pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 10] {
 pub(super) fn request(job: &Job, run: &Run) -> impl Iterator<Item = Setting> {
     let asked = &job.request.resources;
     let tasks = asked.tasks.or(asked.tasks_per_node.or(asked.tasks_per_gpu).map(|_| run.tasks()));
+    // With no count of tasks, launchers are told how many there is room for.
+    let room = |share: &Share| (share.usable_cpus() / asked.cpus_per_task.unwrap_or(1).max(1)).max(1);
+    let tasks_on = |share: &Share| tasks.map_or_else(|| room(share), |_| share.tasks);
     let counts = [
         ("SLURM_NNODES", some(run.shares.len())),
-        ("SLURM_TASKS_PER_NODE", Some(repeated_counts(run.shares.iter().map(|share| share.tasks)))),
+        ("SLURM_TASKS_PER_NODE", Some(repeated_counts(run.shares.iter().map(tasks_on)))),
         ("SLURM_NTASKS", tasks.and_then(some)),
         ("SLURM_NPROCS", tasks.and_then(some)),
     ];
@@ -97,7 +105,7 @@ pub(super) fn shape(asked: &Resources) -> [Setting; 10] {
     let kind = |gres: &Gres| gres.kind.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default();
     [
         ("SLURM_CPUS_PER_TASK", asked.cpus_per_task.and_then(some)),
-        ("SLURM_TRES_PER_TASK", per_task(asked)),
+        ("SLURM_TRES_PER_TASK", Some(TresField::PerTask.of(asked)).filter(|list| !list.is_empty())),
         ("SLURM_NTASKS_PER_NODE", asked.tasks_per_node.and_then(some)),
         ("SLURM_NTASKS_PER_SOCKET", asked.tasks_per_socket.and_then(some)),
         ("SLURM_NTASKS_PER_CORE", asked.tasks_per_core.and_then(some)),
@@ -107,16 +115,6 @@ pub(super) fn shape(asked: &Resources) -> [Setting; 10] {
         ("SLURM_CPUS_PER_GPU", asked.cpus_per_gpu.and_then(some)),
         ("SLURM_GPUS", asked.gpus.as_ref().map(|gpus| format!("{}{}", kind(gpus), gpus.count))),
     ]
-}
-
-fn per_task(asked: &Resources) -> Option<String> {
-    let gres = asked.gres_per_task.iter().map(|Gres { name, kind, count }| match kind {
-        Some(kind) => format!("gres/{name}:{kind}={count}"),
-        None => format!("gres/{name}={count}"),
-    });
-    let entries: Vec<_> =
-        asked.cpus_per_task.map(|cpus| format!("cpu={cpus}")).into_iter().chain(gres).collect();
-    (!entries.is_empty()).then(|| entries.join(","))
 }
 
 pub(super) fn memory(request: Option<MemoryRequest>) -> [Setting; 3] {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use drover_model::{Job, Resources, Run, Step, StepNumber, StepShare, hostlist};
+use drover_model::{Job, Resources, Run, Share, Step, StepNumber, StepShare, hostlist};
 
 use super::allocation;
 use crate::display::{self, repeated_counts};
@@ -175,6 +175,7 @@ impl Environment {
     fn describe_batch(&mut self, &Task { job, run, share, .. }: &Task) {
         self.forget_step();
         self.set("ENVIRONMENT", "BATCH");
+        self.set_or_remove("SLURM_CPUS_ON_NODE", run.head().map(Share::usable_cpus));
         self.set("HOSTNAME", &share.node);
         self.apply(allocation::request(job, run));
         self.apply(allocation::memory(Some(run.memory)));
@@ -201,8 +202,17 @@ impl Environment {
             self.set("SLURM_JOB_GROUP", &job.owner.group);
         }
         self.apply(allocation::shape(asked).into_iter().filter(|(_, value)| value.is_some()));
-        if asked.memory.is_some() {
-            self.apply(allocation::memory(asked.memory));
+        self.set_or_remove("SLURM_NTASKS_PER_TRES", asked.tasks_per_gpu);
+        if self.get("SLURM_DISTRIBUTION").is_none() {
+            self.set(
+                "SLURM_DISTRIBUTION",
+                if step.tasks() as usize <= step.shares.len() { "cyclic" } else { "block" },
+            );
+        }
+        // A step that is its job's whole purpose leaves the request for memory to the job.
+        let memory = asked.memory.or(job.request.resources.memory.filter(|_| job.batch.is_none()));
+        if memory.is_some() {
+            self.apply(allocation::memory(memory));
         }
     }
 }

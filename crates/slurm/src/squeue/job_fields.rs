@@ -99,7 +99,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     both("Licenses", 'W', "LICENSES", |row| Cell::text_or(display::licenses(&row.resources().licenses), "(null)")),
     named("MaxCPUs", "MAX_CPUS", |row| Cell::number(row.cpus())),
     named("MaxNodes", "MAX_NODES", |row| Cell::number(row.max_nodes())),
-    named("MCSLabel", "MCSLABEL", NULL),
+    named("MCSLabel", "MCSLABEL", |row| Cell::text(row.resources().label.as_deref().unwrap_or("(null)"))),
     named("mem-per-tres", "MEM_PER_TRES", |row| tres(row, TresField::MemPerTres)),
     both("MinCpus", 'c', "MIN_CPUS", |row| Cell::number(row.min_cpus_per_node())),
     both("MinMemory", 'm', "MIN_MEMORY", |row| row.memory()),

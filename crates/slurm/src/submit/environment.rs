@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use drover_model::limits::MAX_ENVIRONMENT_BYTES;
-use drover_model::{Distribution, Invocation};
+use drover_model::{Distribution, Invocation, hostlist};
 
 use super::{Caller, Command, Options};
 use crate::{Failure, job_env, values};
@@ -96,16 +96,19 @@ impl Options {
     /// The options that a job's steps take over, where the job's record does not tell the node.
     fn inheritance(&self) -> Vec<(&'static str, Option<String>)> {
         let text = |option| self.text(option).map(String::from);
-        let plane = match self.request.resources.distribution {
-            Some(Distribution::Plane(size)) => Some(size.to_string()),
-            _ => None,
+        let asked = &self.request.resources;
+        let (distribution, plane) = match asked.distribution {
+            Some(Distribution::Plane(size)) => (Some("plane".into()), Some(size.to_string())),
+            Some(Distribution::Arbitrary) => (Some("arbitrary".into()), None),
+            _ => (self.text("distribution").map(spell_out), None),
         };
-        let distribution =
-            text("distribution").map(|text| if plane.is_some() { "plane".into() } else { text });
+        let task_nodes = (!asked.task_nodes.is_empty()).then(|| hostlist::compress(&asked.task_nodes));
         let mut inherited = vec![
             ("SLURM_GPUS_PER_NODE", text("gpus-per-node")),
+            ("SLURM_GPUS_PER_SOCKET", text("gpus-per-socket")),
             ("SLURM_DISTRIBUTION", distribution),
             ("SLURM_DIST_PLANESIZE", plane),
+            ("SLURM_ARBITRARY_NODELIST", task_nodes),
         ];
         inherited.extend(self.hint.map(|_| ("SLURM_HINT", text("hint"))));
         inherited.extend(self.binding_inheritance());
@@ -125,6 +128,14 @@ impl Options {
             Some((entry[..equals].to_vec(), entry[equals + 1..].to_vec()))
         });
         Ok(entries.collect())
+    }
+}
+
+/// A `--distribution` in lower case, with the default for nodes by its name.
+fn spell_out(distribution: &str) -> String {
+    match distribution.to_ascii_lowercase() {
+        text if ["pack", "nopack"].contains(&text.as_str()) => format!("block,{text}"),
+        text => text.strip_prefix('*').map_or(text.clone(), |rest| format!("block{rest}")),
     }
 }
 

@@ -122,23 +122,22 @@ impl Given<'_> {
         }
     }
 
-    /// How ranks are dealt to nodes. The later levels order the CPUs that tasks are bound to, and
-    /// tasks are not bound one by one, so those are only checked.
+    /// How ranks are dealt to nodes. The later levels, which order a node's CPUs, are only checked here.
     pub fn distribution(&self) -> Result<Option<Distribution>, Failure> {
         let text = self.text().to_ascii_lowercase();
-        let (levels, packing) = text.split_once(',').unwrap_or((&text, "nopack"));
-        let levels: Vec<_> = levels.split(':').collect();
+        let (packing, methods): (Vec<_>, Vec<_>) =
+            text.split(',').partition(|word| ["pack", "nopack"].contains(word));
+        let levels: Vec<_> = methods.first().unwrap_or(&"*").split(':').collect();
         let is_cpu_level = |level: &&str| ["*", "block", "cyclic", "fcyclic"].contains(level);
-        if packing == "pack" || levels == ["pack"] {
-            return Err(self.unsupported("tasks cannot be packed on the first nodes; leave out Pack"));
-        } else if packing != "nopack" || levels.len() > 3 || !levels.iter().skip(1).all(is_cpu_level) {
+        if methods.len() > 1 || levels.len() > 3 || !levels.iter().skip(1).all(is_cpu_level) {
             return Err(self.invalid());
         }
         let size = match levels[..] {
-            ["*", ..] | ["nopack"] => return Ok(None),
-            ["block", ..] => return Ok(Some(Distribution::Block)),
+            ["*" | "block", ..] if packing.contains(&"pack") => return Ok(Some(Distribution::Packed)),
+            ["*", ..] if packing.is_empty() => return Ok(None),
+            ["*" | "block", ..] => return Ok(Some(Distribution::Block)),
             ["cyclic", ..] => return Ok(Some(Distribution::Cyclic)),
-            ["arbitrary", ..] => return Err(self.unsupported("use block, cyclic or plane")),
+            ["arbitrary" | "hostfile"] => return Ok(Some(Distribution::Arbitrary)),
             ["plane"] => self.caller.variable("SLURM_DIST_PLANESIZE"),
             [level] => Some(level.strip_prefix("plane=").ok_or_else(|| self.invalid())?),
             _ => return Err(self.invalid()),

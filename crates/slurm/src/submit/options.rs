@@ -29,6 +29,9 @@ pub struct Options {
     pub parsable: bool,
     pub wait: bool,
     pub wrap: Option<String>,
+    /// What `--uid` and `--gid` name.
+    pub user: Option<String>,
+    pub group: Option<String>,
 
     /// The job that `srun` starts its step in, unless it makes its own.
     pub job: Option<JobId>,
@@ -62,8 +65,7 @@ pub struct Options {
     pub(super) propagate: Option<Vec<LimitedResource>>,
     pub(super) memory_per_node: Option<MiB>,
     pub(super) memory_per_cpu: Option<MiB>,
-    /// The CPUs that `--tres-per-task` asks for.
-    pub(super) tres_cpus: Option<u32>,
+    pub(super) memory_per_gpu: Option<MiB>,
     pub(super) hint: Option<Hint>,
     pub(super) binding: drover_model::Binding,
 }

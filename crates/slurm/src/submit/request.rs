@@ -55,19 +55,33 @@ impl Options {
     /// The step that `srun` starts: within `self.job`, or else over the whole of its own new job.
     pub fn step_request(&self) -> StepRequest {
         let asked = &self.request.resources;
-        let mut resources = Resources {
-            tasks: asked.tasks,
-            tasks_per_node: asked.tasks_per_node,
-            cpus_per_task: asked.cpus_per_task,
-            threads_per_core: asked.threads_per_core,
-            distribution: asked.distribution,
-            overcommit: asked.overcommit,
-            ..Resources::default()
-        };
         let in_job = self.job.is_some();
-        if in_job {
-            resources = Resources { sharing: None, licenses: Vec::new(), preference: None, ..asked.clone() };
-        }
+        let resources = if in_job {
+            Resources { sharing: None, licenses: Vec::new(), preference: None, ..asked.clone() }
+        } else {
+            // The job has chosen the nodes and the memory. What is left is how tasks divide them.
+            Resources {
+                tasks: asked.tasks,
+                tasks_per_node: asked.tasks_per_node,
+                tasks_per_gpu: asked.tasks_per_gpu,
+                cpus_per_task: asked.cpus_per_task,
+                cpus_per_gpu: asked.cpus_per_gpu,
+                threads_per_core: asked.threads_per_core,
+                distribution: asked.distribution,
+                overcommit: asked.overcommit,
+                gres_per_node: asked.gres_per_node.clone(),
+                gres_per_task: asked.gres_per_task.clone(),
+                gpus: asked.gpus.clone(),
+                task_nodes: asked.task_nodes.clone(),
+                required_nodes: asked
+                    .required_nodes
+                    .iter()
+                    .filter(|_| !asked.task_nodes.is_empty())
+                    .cloned()
+                    .collect(),
+                ..Resources::default()
+            }
+        };
         let implies_exact =
             asked.cpus_per_task.is_some() || in_job && asked.sharing == Some(Sharing::Exclusive);
         StepRequest {

@@ -7,8 +7,7 @@ use drover_model::{Constraint, Distribution, MemoryRequest, MiB, NodeCount, Refu
 
 use super::options::Hint;
 use super::{Caller, Command, Options, Script};
-use crate::values::{self, ConstraintError};
-use crate::{Failure, job_env, messages};
+use crate::{Failure, job_env, messages, values};
 
 impl Options {
     pub(super) fn settle(&mut self, script: Option<&Script>, caller: &Caller) -> Result<(), Failure> {
@@ -19,11 +18,17 @@ impl Options {
         self.read_binding(caller)?;
         self.settle_identity(script, caller)?;
         self.settle_memory()?;
-        self.settle_cpus()?;
+        let per_task = self.per_task()?;
+        self.request.resources.licenses_per_task = per_task.licenses;
+        self.settle_cpus(per_task.cpus)?;
+        self.settle_hint();
+        self.settle_gres(per_task.gres)?;
         self.settle_hosts(caller)?;
         self.settle_counts()?;
+        self.settle_gpu_counts()?;
         self.check_relative(caller)?;
-        self.settle_lists()?;
+        self.settle_licenses()?;
+        self.settle_features()?;
         self.settle_binding()?;
         if self.wants_mail && !self.quiet {
             self.warnings +=
@@ -51,6 +56,11 @@ impl Options {
             Err(command.fatal("--exclusive and --oversubscribe options are mutually exclusive"))
         } else if self.has_written("exclusive") && self.has_written("overlap") {
             Err(command.error("--exclusive and --overlap are mutually exclusive"))
+        } else if self.has("core-spec")
+            && self.has("thread-spec")
+            && self.has_written("core-spec") == self.has_written("thread-spec")
+        {
+            Err(command.fatal("-S/--core-spec and --thread-spec options are mutually exclusive"))
         } else if self.relative.is_some() && self.job.is_none() {
             Err(command.fatal("--relative option invalid for job allocation request"))
         } else if self.relative.is_some() && (self.has("nodelist") || self.has("exclude")) {
@@ -101,58 +111,81 @@ impl Options {
     }
 
     fn settle_memory(&mut self) -> Result<(), Failure> {
-        let (per_node, per_cpu) = match (self.has_written("mem"), self.has_written("mem-per-cpu")) {
-            (true, true) => {
-                return Err(self
-                    .command
-                    .fatal("--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."));
-            }
-            (true, false) => (self.memory_per_node, None),
-            (false, true) => (None, self.memory_per_cpu),
-            (false, false) => (self.memory_per_node, self.memory_per_cpu),
-        };
-        self.request.resources.memory = match (per_node, per_cpu) {
-            // One of them is left over from a job that submitted this one, and the job knows which.
-            (Some(_), Some(_)) if self.job.is_some() => None,
-            (Some(_), Some(_)) => {
-                let names = "SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE";
-                return Err(self.command.fatal(format_args!("{names} are mutually exclusive.")));
-            }
-            (Some(amount), None) | (None, Some(amount @ MiB::ZERO)) => Some(MemoryRequest::PerNode(amount)),
-            (None, amount) => amount.map(MemoryRequest::PerCpu),
-        };
+        let kinds = [
+            ("mem", self.memory_per_node.map(MemoryRequest::PerNode)),
+            ("mem-per-cpu", self.memory_per_cpu.map(MemoryRequest::PerCpu)),
+            ("mem-per-gpu", self.memory_per_gpu.map(MemoryRequest::PerGpu)),
+        ];
+        let any_is_written = kinds.iter().any(|(option, _)| self.has_written(option));
+        let counted = kinds.iter().filter(|(option, _)| self.has_written(option) == any_is_written);
+        self.request.resources.memory =
+            match counted.filter_map(|(_, request)| *request).collect::<Vec<_>>()[..] {
+                [] | [MemoryRequest::PerGpu(MiB::ZERO)] => None,
+                [MemoryRequest::PerCpu(MiB::ZERO)] => Some(MemoryRequest::PerNode(MiB::ZERO)),
+                [request] => Some(request),
+                _ if any_is_written => {
+                    return Err(self
+                        .command
+                        .fatal("--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive."));
+                }
+                // One of them is left over from a job that submitted this one, and the job knows which.
+                _ if self.job.is_some() => None,
+                _ => {
+                    let names = "SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE";
+                    return Err(self.command.fatal(format_args!("{names} are mutually exclusive.")));
+                }
+            };
         Ok(())
     }
 
-    fn settle_cpus(&mut self) -> Result<(), Failure> {
-        let tres_is_written = self.has_written("tres-per-task") && self.tres_cpus.is_some();
+    /// `tres_cpus` is what `--tres-per-task` asks for.
+    fn settle_cpus(&mut self, tres_cpus: Option<u32>) -> Result<(), Failure> {
+        let tres_is_written = self.has_written("tres-per-task") && tres_cpus.is_some();
         if tres_is_written && self.has_written("cpus-per-task") {
             let message =
                 "You can not have --tres-per-task=cpu= and --cpus-per-task please use one or the other";
             return Err(self.command.fatal(message));
         }
-        let rivals = ["threads-per-core", "ntasks-per-core", "extra-node-info"];
-        let hint_yields = rivals
-            .iter()
-            .any(|rival| self.has_written(rival) || self.has(rival) && !self.has_written("hint"));
+        let written =
+            (tres_is_written || self.has_written("cpus-per-task"), self.has_written("cpus-per-gpu"));
         let resources = &mut self.request.resources;
         if tres_is_written || resources.cpus_per_task.is_none() {
-            resources.cpus_per_task = self.tres_cpus;
+            resources.cpus_per_task = tres_cpus;
         }
-        self.hint.take_if(|_| hint_yields);
-        if let Some(hint) = self.hint {
-            resources.threads_per_core = (hint != Hint::AllThreads).then_some(1);
-            if hint == Hint::OneCorePerSocket {
-                resources.cores_per_socket = Some(1);
+        match written {
+            _ if resources.cpus_per_task.is_none() || resources.cpus_per_gpu.is_none() => {}
+            (true, false) => resources.cpus_per_gpu = None,
+            (false, true) => resources.cpus_per_task = None,
+            _ => {
+                let options = "--cpus-per-task, --tres-per-task=cpu:#, and --cpus-per-gpu";
+                return Err(self.command.fatal(format_args!("{options} are mutually exclusive")));
             }
         }
         Ok(())
     }
 
+    fn settle_hint(&mut self) {
+        let rivals = ["threads-per-core", "ntasks-per-core", "extra-node-info"];
+        let hint_yields = rivals
+            .iter()
+            .any(|rival| self.has_written(rival) || self.has(rival) && !self.has_written("hint"));
+        self.hint.take_if(|_| hint_yields);
+        if let Some(hint) = self.hint {
+            let resources = &mut self.request.resources;
+            resources.threads_per_core = (hint != Hint::AllThreads).then_some(1);
+            if hint == Hint::OneCorePerSocket {
+                resources.cores_per_socket = Some(1);
+            }
+        }
+    }
+
     fn settle_counts(&mut self) -> Result<(), Failure> {
         let recounts_tasks = self.has_written("nodes") && !self.has_written("ntasks");
         let shape_is_whole = self.has("extra-node-info");
+        let packs =
+            self.request.resources.distribution == Some(Distribution::Packed) && !self.has_written("nodes");
         let resources = &mut self.request.resources;
+        resources.nodes.take_if(|_| packs && resources.tasks.is_some());
         if recounts_tasks && resources.tasks_per_node.is_some() {
             resources.tasks = None;
         }
@@ -220,46 +253,32 @@ impl Options {
         Ok(())
     }
 
-    fn settle_lists(&mut self) -> Result<(), Failure> {
-        let gpus = self.list("gpus-per-node")?.split_terminator(',').map(|entry| format!("gpu:{entry},"));
-        let gres = values::gres(self.list("gres")?).zip(values::gres(&gpus.collect::<String>()));
-        let (mut gres, gpus) = gres.ok_or_else(|| {
-            self.command
-                .error("Invalid Trackable RESource (TRES) specification")
-                .hint("write NAME[:TYPE][:COUNT], as in gpu:a100:2")
-        })?;
-        // GPUs that the job around a step asked for do not overrule the step's own --gres.
-        let overruled =
-            self.job.is_some() && self.has_written("gres") || gres.iter().any(|gres| gres.name == "gpu");
-        if !gpus.is_empty() && (self.has_written("gpus-per-node") || !overruled) {
-            gres.retain(|gres| gres.name != "gpu");
-            gres.extend(gpus);
-        }
-        gres.retain(|gres| gres.count > 0);
-        let licenses = values::licenses(self.list("licenses")?).ok_or_else(|| {
-            self.refusal(&Refusal::BadLicense(String::new()), "write NAME[:COUNT], as in matlab:2")
-        })?;
-        let (constraint, preference) = (self.features("constraint")?, self.features("prefer")?);
-        let resources = &mut self.request.resources;
-        (resources.gres_per_node, resources.licenses) = (gres, licenses);
-        (resources.constraint, resources.preference) = (constraint, preference);
-        Ok(())
-    }
-
-    fn list(&self, option: &str) -> Result<&str, Failure> {
-        let text = self.text(option).unwrap_or_default();
-        self.command.within_limit(&format!("the value of --{option}"), text.len(), MAX_TEXT_BYTES)?;
-        Ok(text)
-    }
-
-    fn features(&self, option: &str) -> Result<Option<Box<Constraint>>, Failure> {
-        let parse = |text| match values::constraint(text) {
-            Ok(constraint) => Ok(Box::new(constraint)),
-            Err(error @ (ConstraintError::Brackets | ConstraintError::Count)) => {
-                Err(self.command.misuse(format_args!("--{option}: {error}")))
-            }
-            Err(error) => Err(self.refusal(&Refusal::UnknownFeature(String::new()), error)),
+    fn settle_features(&mut self) -> Result<(), Failure> {
+        let read = |option, refusal: fn(String) -> Refusal| {
+            let parse =
+                |text| values::constraint(text).map_err(|error| self.refusal(&refusal(String::new()), error));
+            Ok::<_, Failure>(
+                self.text(option).filter(|text| !text.is_empty()).map(parse).transpose()?.map(Box::new),
+            )
         };
-        self.text(option).filter(|text| !text.is_empty()).map(parse).transpose()
+        let (constraint, preference) =
+            (read("constraint", Refusal::UnknownFeature)?, read("prefer", Refusal::UnknownPreference)?);
+        let is_subset = |batch: &Constraint| {
+            let known = constraint.as_deref().map(Constraint::features).unwrap_or_default();
+            batch.mix.is_none() && batch.features().iter().all(|feature| known.contains(feature))
+        };
+        let batch = self.text("batch").filter(|text| !text.is_empty()).map(|text| {
+            values::constraint(text).ok().filter(is_subset).map(Box::new).ok_or_else(|| {
+                Failure::new(
+                    1,
+                    self.refusal_prefix() + "Job --batch option is invalid or not a subset of --constraint",
+                )
+            })
+        });
+        let batch = batch.transpose()?;
+        let resources = &mut self.request.resources;
+        (resources.constraint, resources.preference, resources.batch_constraint) =
+            (constraint, preference, batch);
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Every option of `sbatch`, `srun` and `salloc`, in groups.
 
 mod binding;
+mod gres;
 mod job;
 mod launch;
 mod oversight;
@@ -20,6 +21,7 @@ use crate::getopt::{Flag, Support, Takes};
 pub static OPTIONS: &[&[Row]] = &[
     job::ROWS,
     resources::ROWS,
+    gres::ROWS,
     launch::ROWS,
     oversight::ROWS,
     binding::ROWS,

@@ -9,6 +9,8 @@ use proptest::test_runner::RngSeed;
 use super::Command::{Salloc, Sbatch, Srun};
 use super::*;
 
+mod resources;
+
 const KEY: RequestKey = RequestKey([0; 16]);
 
 fn caller(variables: &str) -> Caller {
@@ -121,7 +123,7 @@ fn faults_get_slurms_words_and_exit_code() {
         ("", "-a 3-1", 1, "error: Batch job submission failed: Invalid job array specification"),
         ("", "-d afterok", 1, "error: Batch job submission failed: Job dependency problem"),
         ("", "-m plane=2 -N2 -n2", 1, "error: Too few processes for the requested"),
-        ("", "--uid=ann", 255, "error: --uid is not supported by Drover"),
+        ("", "--bb=x", 255, "error: --bb is not supported by Drover"),
         ("hetjob -L matlab", "", 1, "error: 1: license request allowed only on leader job"),
     ] {
         let failure =

@@ -50,7 +50,12 @@ impl Rig {
             let gpus = hardware.gres.iter().filter(|gres| gres.name == GPU).map(|gres| gres.count).sum();
             let grants = shares.iter().flat_map(|share| &share.gres);
             assert!(are_apart(shares.iter().map(|share| &share.cpus), hardware.cpus().into()), "{shares:?}");
-            assert!(are_apart(grants.map(|grant| &grant.devices), gpus), "{shares:?}");
+            let (shards, whole): (Vec<_>, Vec<_>) = grants.partition(|grant| grant.gres.name == SHARD);
+            let sharded: IndexSet = shards.iter().flat_map(|grant| grant.devices.iter()).collect();
+            assert!(
+                are_apart(whole.iter().map(|grant| &grant.devices).chain([&sharded]), gpus),
+                "{shares:?}"
+            );
             let memory: MiB = shares.iter().map(|share| share.memory).sum();
             assert!(memory <= hardware.memory || !settings.track_memory, "{shares:?}");
         }

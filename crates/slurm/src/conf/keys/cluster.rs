@@ -7,7 +7,10 @@ use drover_model::limits::MAX_ARRAY_SIZE;
 use super::why::*;
 use super::{Key, inert, listing, options, refused, set, works};
 use crate::conf::settings::{Draft, MAX_FIRST_JOB_ID, limits, seconds, seconds_or_never};
-use crate::conf::value::{exit_codes, labels, licenses, number_within, one_of, usage_interval, yes_or_no};
+use crate::conf::value::{
+    default_cpus, default_megabytes, exit_codes, labels, licenses, number_within, one_of, usage_interval,
+    yes_or_no,
+};
 
 #[rustfmt::skip]
 pub static CLUSTER: &[Key<Draft>] = &[
@@ -28,7 +31,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("AcctGatherInterconnectType", PROFILING),
     inert("AcctGatherNodeFreq", DEPENDENT).or("0 sec"),
     refused("AcctGatherProfileType", PROFILING),
-    inert("AllowSpecResourcesUsage", DEPENDENT).or("no"),
+    works("AllowSpecResourcesUsage", "jobs may use --core-spec and --thread-spec",
+        |d, v| set(&mut d.settings.allow_core_spec, yes_or_no(v))),
     inert("AuthAltTypes", AUTH),
     inert("AuthAltParameters", AUTH),
     inert("AuthInfo", AUTH),
@@ -48,10 +52,12 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("CredType", AUTH),
     inert("DataParserParameters", DEPENDENT),
     inert("DebugFlags", LOGGING),
-    refused("DefCpuPerGPU", GPU_DEFAULTS).unlisted(),
+    works("DefCpuPerGPU", "CPUs for each GPU of a job that names no CPUs",
+        |d: &mut Draft, v| set(&mut d.settings.gpu_defaults.cpus, default_cpus(v))).unlisted(),
     works("DefMemPerCPU", "megabytes for each CPU of a job that names no memory",
         |d, v| d.default_memory.per_cpu(v)),
-    refused("DefMemPerGPU", GPU_DEFAULTS).unlisted(),
+    works("DefMemPerGPU", "megabytes for each GPU of a job that names no memory",
+        |d: &mut Draft, v| set(&mut d.settings.gpu_defaults.memory, default_megabytes(v))).unlisted(),
     works("DefMemPerNode", "megabytes on each node for a job that names no memory",
         |d, v| d.default_memory.per_node(v)),
     listing("DependencyParameters", options::DEPENDENCY),
@@ -119,8 +125,9 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("MaxStepCount", "steps that one job may start",
         |d, v| set(&mut d.settings.max_step_count, number_within(v, 1, u32::MAX))),
     refused("MaxTasksPerNode", LATER).or("512"),
-    refused("MCSPlugin", ACCESS),
-    inert("MCSParameters", DEPENDENT),
+    works("MCSPlugin", "mcs/label, which is how labels always work; the other plugins are refused",
+        |_, v| one_of(v, &[("mcs/label", ()), ("mcs/none", ())])),
+    listing("MCSParameters", options::LABELS),
     inert("MessageTimeout", NETWORK).or("10 sec"),
     works("MinJobAge", "seconds that an ended job stays in squeue; 0 is for ever",
         |d, v| set(&mut d.settings.min_job_age, seconds_or_never(v))),

@@ -34,7 +34,6 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("bf_busy_nodes", BACKFILL),
     inert("bf_continue", BACKFILL),
     inert("bf_job_part_count_reserve", BACKFILL),
-    inert("bf_licenses", BACKFILL),
     inert("bf_max_job_array_resv", BACKFILL),
     inert("bf_max_job_assoc", BACKFILL),
     inert("bf_max_job_part", BACKFILL),
@@ -72,9 +71,10 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("max_switch_wait", DEPENDENT),
     inert("no_backup_scheduling", DEPENDENT),
     inert("nohold_on_prolog_fail", DEPENDENT),
-    inert("spec_cores_first", DEPENDENT),
     inert("whole_hetjob", DEPENDENT),
     inert("Ignore_NUMA", MEASURED),
+    inert("bf_licenses", "backfill always keeps licences for the jobs ahead"),
+    inert("spec_cores_first", "it only changes which cores of a node are left to the system"),
     inert("salloc_wait_nodes", "a job starts once all its nodes are up"),
     inert("sbatch_wait_nodes", "a job starts once all its nodes are up"),
     refused("allow_zero_lic", LATER),
@@ -100,13 +100,32 @@ pub static SELECT: &[Key<Draft>] = &[
     }),
     works("CR_Memory", "with select/linear, memory is counted", |d, _| d.consume(Node, true)),
     inert("CR_CORE_DEFAULT_DIST_BLOCK", "it only changes which cores of a node a job gets"),
+    works("CR_ONE_TASK_PER_CORE", "--ntasks-per-core is 1 by default", |d, _| {
+        set(&mut d.settings.one_task_per_core, Ok(true))
+    }),
+    works("CR_Pack_Nodes", "a step fills each node before the next, unless it has -m", |d, _| {
+        set(&mut d.settings.pack_tasks, Ok(true))
+    }),
+    works("ENFORCE_BINDING_GRES", "--gres-flags=enforce-binding is the default", |d, _| {
+        set(&mut d.settings.cpus_near_gpus, Ok(true))
+    }),
+    works("MULTIPLE_SHARING_GRES_PJ", "a job's shards on a node may come from several GPUs", |d, _| {
+        set(&mut d.settings.shards_span_gpus, Ok(true))
+    }),
     refused("CR_LLN", PLACEMENT),
-    refused("CR_ONE_TASK_PER_CORE", PLACEMENT),
-    refused("CR_Pack_Nodes", PLACEMENT),
-    refused("ENFORCE_BINDING_GRES", PLACEMENT),
-    inert("LL_SHARED_GRES", DEPENDENT),
-    inert("MULTIPLE_SHARING_GRES_PJ", DEPENDENT),
-    inert("ONE_TASK_PER_SHARING_GRES", DEPENDENT),
+    refused("LL_SHARED_GRES", PLACEMENT),
+    refused("ONE_TASK_PER_SHARING_GRES", PLACEMENT),
+];
+
+pub static LABELS: &[Key<Draft>] = &[
+    works("select", "every job with a label is --exclusive=mcs", |d, _| {
+        set(&mut d.settings.separate_labels, Ok(true))
+    }),
+    inert("ondemand", "a job has a label only if it asks for one"),
+    inert("ondemandselect", "it is the default"),
+    refused("enforced", LATER),
+    refused("noselect", LATER),
+    refused("privatedata", ACCESS),
 ];
 
 pub static DEPENDENCY: &[Key<Draft>] = &[

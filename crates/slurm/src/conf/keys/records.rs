@@ -4,7 +4,10 @@ use super::why::*;
 use super::{Key, inert, refused, set, works};
 use crate::conf::nodes::{NodeDraft, NodeSetDraft, count};
 use crate::conf::partitions::{PartitionDraft, STATES, time_limit};
-use crate::conf::value::{gres, label, labels, limit, megabytes, number, number_within, one_of, yes_or_no};
+use crate::conf::value::{
+    default_cpus, default_megabytes, gres, label, labels, limit, megabytes, number, number_within, one_of,
+    yes_or_no,
+};
 
 #[rustfmt::skip]
 pub static NODE: &[Key<NodeDraft>] = &[
@@ -24,17 +27,17 @@ pub static NODE: &[Key<NodeDraft>] = &[
     works("RealMemory", "the most megabytes to offer; measured if left out", NodeDraft::memory),
     works("TmpDisk", "megabytes of scratch space; measured if left out",
         |d, v| set(&mut d.hardware.tmp_disk, megabytes(v).map(Some))),
-    works("Gres", "generic resources, as NAME[:TYPE]:COUNT", |d, v| set(&mut d.hardware.gres, gres(v))),
+    works("Gres", "generic resources, as NAME[:TYPE]:COUNT; shards are dealt evenly among the GPUs", |d, v| set(&mut d.hardware.gres, gres(v))),
     works("Features", "what --constraint may ask for", |d, v| set(&mut d.features, labels(v))),
     works("Feature", "another name for Features", |d, v| set(&mut d.features, labels(v))),
     works("Weight", "lighter nodes are used first",
         |d, v| set(&mut d.weight, limit(v).map(|weight| Some(weight.unwrap_or(u32::MAX - 1))))),
+    works("CoreSpecCount", "cores that jobs do not get", |d, v| set(&mut d.system.cores, number(v))),
+    works("MemSpecLimit", "megabytes that jobs do not get", |d, v| set(&mut d.system.memory, megabytes(v))),
     works("State", STATE, NodeDraft::state),
     works("Reason", REASON, NodeDraft::reason),
-    refused("CoreSpecCount", BINDING).or("0"),
     refused("CpuBind", BINDING),
-    refused("CpuSpecList", BINDING),
-    refused("MemSpecLimit", "it is not built yet; lower RealMemory instead").or("0"),
+    refused("CpuSpecList", "it is not built yet; use CoreSpecCount"),
     refused("RestrictedCoresPerGPU", BINDING).or("0"),
 ];
 
@@ -61,6 +64,8 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     works("DefaultTime", "the time limit of a job that names none", PartitionDraft::default_time),
     works("MinNodes", "the fewest nodes in a job", |d, v| set(&mut d.partition.min_nodes, number(v))),
     works("MaxNodes", "the most nodes in a job", |d, v| set(&mut d.partition.max_nodes, limit(v))),
+    works("DefCpuPerGPU", IN_PLACE, |d, v| set(&mut d.partition.gpu_defaults.cpus, default_cpus(v))),
+    works("DefMemPerGPU", IN_PLACE, |d, v| set(&mut d.partition.gpu_defaults.memory, default_megabytes(v))),
     works("DefMemPerCPU", IN_PLACE, |d, v| d.default_memory.per_cpu(v)),
     works("DefMemPerNode", IN_PLACE, |d, v| d.default_memory.per_node(v)),
     works("MaxMemPerCPU", IN_PLACE, |d, v| d.max_memory.per_cpu(v)),
@@ -86,8 +91,6 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     refused("AllowQos", ACCOUNTS).or("ALL"),
     refused("Alternate", LATER),
     refused("CpuBind", BINDING),
-    refused("DefCpuPerGPU", GPU_DEFAULTS),
-    refused("DefMemPerGPU", GPU_DEFAULTS),
     refused("DenyAccounts", ACCOUNTS),
     refused("DenyQos", ACCOUNTS),
     refused("DisableRootJobs", ACCESS).or("no"),

@@ -66,7 +66,7 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         "State={state} TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE",
         total.cpus, total.nodes
     ));
-    record.line("JobDefaults=(null)");
+    record.line(format!("JobDefaults={}", or_null(&display::gpu_defaults(partition.gpu_defaults))));
     record.line(format!(
         "DefMem{} MaxMem{}",
         memory_setting(partition.default_memory),

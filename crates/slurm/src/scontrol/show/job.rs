@@ -56,8 +56,12 @@ fn heading(job: &Job, indexes_length: usize) -> String {
 fn standing(record: &mut Record, view: &JobView, site: &Settings) {
     let (job, owner, request) = (&view.job, &view.job.owner, &view.job.request);
     record.line(format!(
-        "UserId={}({}) GroupId={}({}) MCS_label=N/A",
-        owner.user, owner.uid, owner.group, owner.gid
+        "UserId={}({}) GroupId={}({}) MCS_label={}",
+        owner.user,
+        owner.uid,
+        owner.group,
+        owner.gid,
+        request.resources.label.as_deref().unwrap_or("N/A")
     ));
     record.line(format!(
         "Priority={} Nice={} Account={} QOS={}",

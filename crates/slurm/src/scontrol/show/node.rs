@@ -15,7 +15,12 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         style,
         format!("NodeName={name} {architecture}CoresPerSocket={} ", topology.cores_per_socket),
     );
-    record.line(format!("CPUAlloc={} CPUEfctv={1} CPUTot={1} CPULoad=N/A", view.used_cpus, hardware.cpus()));
+    record.line(format!(
+        "CPUAlloc={} CPUEfctv={} CPUTot={} CPULoad=N/A",
+        view.used_cpus,
+        node.effective_cpus(),
+        hardware.cpus()
+    ));
     let features = node.features.join(",");
     record.line(format!("AvailableFeatures={}", or_null(&features)));
     record.line(format!("ActiveFeatures={}", or_null(&features)));
@@ -36,6 +41,15 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         "RealMemory={} AllocMem={} FreeMem=N/A Sockets={} Boards=1",
         hardware.memory.0, view.used_memory.0, topology.sockets,
     ));
+    let kept = [("CoreSpecCount", node.system.cores.into()), ("MemSpecLimit", node.system.memory.0)];
+    let kept: Vec<_> = kept
+        .iter()
+        .filter(|(_, amount)| *amount > 0)
+        .map(|(key, amount)| format!("{key}={amount}"))
+        .collect();
+    if !kept.is_empty() {
+        record.line(kept.join(" "));
+    }
     record.line(format!(
         "State={} ThreadsPerCore={} TmpDisk={} Weight={} Owner=N/A MCS_label=N/A",
         NodeState::of(view).complete(),

@@ -46,6 +46,9 @@ pub const ROWS: &[Row] = &[
     works("get-user-env", OptionalValue("MODE"), "Start from the login environment; a timeout or mode has no effect",
         login_environment)
         .sbatch(&["SBATCH_GET_USER_ENV"]),
+    works("gid", Value("GROUP"), "As root, run the job with this group",
+        |o, v| set(&mut o.group, v.name()?))
+        .sbatch(&[]),
     works("help", Nothing, "Print this list of options",
         |o, v| set(&mut o.answer, Some(help(v.command))))
         .short('h').all(),
@@ -112,6 +115,9 @@ pub const ROWS: &[Row] = &[
     works("time-min", Value("TIME"), "Accept a limit as low as this in order to start sooner",
         |o, v| set(&mut o.request.time_min, v.time_limit()?))
         .all(),
+    works("uid", Value("USER"), "As root, submit the job as this user",
+        |o, v| set(&mut o.user, v.name()?))
+        .sbatch(&[]),
     works("usage", Nothing, "Print the form of the command",
         |o, v| set(&mut o.answer, Some(usage(v.command))))
         .all(),

@@ -1,6 +1,6 @@
-//! Options for the nodes, CPUs, memory and devices that a job or step asks for.
+//! Options for the nodes, CPUs and memory that a job or step asks for.
 
-use drover_model::Sharing;
+use drover_model::{SetAside, Sharing};
 
 use super::{Given, Options, Row, read_later, set, works};
 use crate::Failure;
@@ -9,38 +9,41 @@ use crate::submit::options::Hint;
 
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
-    read_later("constraint", Value("FEATURES"), "Use nodes with these features, joined by & and |")
+    read_later("batch", Value("FEATURES"), "Run the script on a node with these features")
+        .sbatch(&["SBATCH_BATCH"]),
+    read_later("constraint", Value("FEATURES"), "Use nodes with these features, as in a&(b|c), [a|b] or [a*2&b*4]")
         .short('C').sbatch(&["SBATCH_CONSTRAINT"]).srun(&["SLURM_CONSTRAINT"]).salloc(&["SALLOC_CONSTRAINT"]),
     works("contiguous", Nothing, "Use nodes that are neighbours",
         |o, _| set(&mut o.request.resources.contiguous, true))
         .all(),
+    works("core-spec", Value("N"), "Take whole nodes, and leave N cores of each to the system",
+        |o, v| set(&mut o.request.resources.set_aside, Some(SetAside::Cores(v.number(v.text(), 0)?))))
+        .short('S').sbatch(&["SBATCH_CORE_SPEC"]).srun(&["SLURM_CORE_SPEC"]).salloc(&["SALLOC_CORE_SPEC"]),
     works("cores-per-socket", Value("N"), "Use nodes with at least N cores in a socket",
         |o, v| set(&mut o.request.resources.cores_per_socket, v.count()?))
         .all(),
     works("cpus-per-task", Value("N"), "Give each task N CPUs",
         |o, v| set(&mut o.request.resources.cpus_per_task, v.count()?))
         .short('c').sbatch(&[]).srun(&["SLURM_CPUS_PER_TASK"]).salloc(&[]),
-    works("distribution", Value("METHOD"), "Deal tasks to nodes by block, cyclic or plane=N; later levels have no effect",
+    works("distribution", Value("METHOD"), "Deal tasks to nodes by block, cyclic, plane=N or arbitrary, and Pack or NoPack",
         |o, v| set(&mut o.request.resources.distribution, v.distribution()?))
         .short('m').sbatch(&["SBATCH_DISTRIBUTION"]).srun(&["SLURM_DISTRIBUTION"]).salloc(&[]),
     read_later("exclude", Value("HOSTS"), "Stay off these nodes")
         .short('x').all(),
-    works("exclusive", OptionalValue("user"), "Take whole nodes, or share them only with your own jobs",
+    works("exclusive", OptionalValue("user|mcs"), "Take whole nodes, or share them only with your own jobs or label",
         exclusive)
         .sbatch(&["SBATCH_EXCLUSIVE"]).srun(&["SLURM_EXCLUSIVE"]).salloc(&["SALLOC_EXCLUSIVE"]),
     works("extra-node-info", Value("S[:C[:T]]"), "Use nodes with at least these sockets, cores and threads",
         node_shape)
         .short('B').all(),
-    read_later("gpus-per-node", Value("[TYPE:]N"), "Take N GPUs on each node")
-        .sbatch(&["SBATCH_GPUS_PER_NODE"]).srun(&["SLURM_GPUS_PER_NODE"]).salloc(&["SALLOC_GPUS_PER_NODE"]),
-    works("gres", Value("LIST"), "Take these devices on each node, as in gpu:a100:2",
-        |o, v| if v.text() == "help" { set(&mut o.answer, Some(GRES_HELP.into())) } else { Ok(()) })
-        .sbatch(&["SBATCH_GRES"]).srun(&["SLURM_GRES", "SLURM_STEP_GRES"]).salloc(&["SALLOC_GRES"]),
     works("hint", Value("KIND"), "Choose threads for compute_bound, memory_bound or [no]multithread work",
         hint)
         .sbatch(&["SLURM_HINT", "SBATCH_HINT"]).srun(&["SLURM_HINT"]).salloc(&["SLURM_HINT", "SALLOC_HINT"]),
     read_later("licenses", Value("LIST"), "Take these licences, as in matlab:2")
         .short('L').all(),
+    works("mcs-label", Value("LABEL"), "Label the job, for --exclusive=mcs",
+        |o, v| set(&mut o.request.resources.label, v.name()?))
+        .all(),
     works("mem", Value("SIZE"), "Take this much memory on each node; 0 takes all of it",
         |o, v| set(&mut o.memory_per_node, v.memory()?))
         .sbatch(&["SBATCH_MEM_PER_NODE"]).srun(&["SLURM_MEM_PER_NODE"]).salloc(&["SALLOC_MEM_PER_NODE"]),
@@ -86,6 +89,9 @@ pub const ROWS: &[Row] = &[
     works("tasks-per-node", Value("N"), "The same as --ntasks-per-node",
         |o, v| set(&mut o.request.resources.tasks_per_node, v.count()?))
         .all(),
+    works("thread-spec", Value("N"), "Take whole nodes, and leave N threads of each to the system",
+        |o, v| set(&mut o.request.resources.set_aside, v.count()?.map(SetAside::Threads)))
+        .sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"]).salloc(&["SALLOC_THREAD_SPEC"]),
     works("threads-per-core", Value("N"), "Use N threads of each core",
         |o, v| set(&mut o.request.resources.threads_per_core, v.count()?))
         .sbatch(&["SBATCH_THREADS_PER_CORE"]).srun(&["SLURM_THREADS_PER_CORE"])
@@ -93,16 +99,10 @@ pub const ROWS: &[Row] = &[
     works("tmp", Value("SIZE"), "Use nodes with at least this much temporary disk",
         |o, v| set(&mut o.request.resources.tmp_disk, v.memory()?))
         .all(),
-    works("tres-per-task", Value("cpu=N"), "Give each task N CPUs; other resources are refused",
-        tres_per_task)
-        .sbatch(&["SBATCH_TRES_PER_TASK"]).srun(&["SLURM_TRES_PER_TASK"]).salloc(&["SALLOC_TRES_PER_TASK"]),
     works("use-min-nodes", Nothing, "Prefer the smallest of a range of node counts",
         |o, _| set(&mut o.request.resources.use_min_nodes, true))
         .sbatch(&["SBATCH_USE_MIN_NODES"]).srun(&["SLURM_USE_MIN_NODES"]).salloc(&["SALLOC_USE_MIN_NODES"]),
 ];
-
-const GRES_HELP: &str =
-    "Valid gres options are:\nNAME[[:type]:count], for each name that `sinfo -o %G` lists\n";
 
 const HINT_HELP: &str = "\
 --hint takes one of:
@@ -113,13 +113,14 @@ const HINT_HELP: &str = "\
 ";
 
 fn exclusive(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    if ["mcs", "topo"].iter().any(|word| given.text().eq_ignore_ascii_case(word)) {
-        return Err(given.unsupported("there are no security labels and no network topology"));
+    if given.text().eq_ignore_ascii_case("topo") {
+        return Err(given.unsupported("there is no network topology"));
     }
     let sharing = given.one_of(&[
         ("", Sharing::Exclusive),
         ("exclusive", Sharing::Exclusive),
         ("user", Sharing::ExclusiveUser),
+        ("mcs", Sharing::ExclusiveLabel),
         ("oversubscribe", Sharing::Oversubscribe),
     ])?;
     set(&mut options.request.resources.sharing, Some(sharing))
@@ -149,20 +150,6 @@ fn hint(options: &mut Options, given: &Given) -> Result<(), Failure> {
                     .error(format_args!("unrecognized --hint argument \"{word}\", see --hint=help")));
             }
         });
-    }
-    Ok(())
-}
-
-fn tres_per_task(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    for entry in given.text().split_terminator(',') {
-        match entry.split_once(['=', ':']) {
-            Some(("cpu", count)) => options.tres_cpus = Some(given.number(count, 1)?),
-            _ => {
-                return Err(
-                    given.unsupported("only cpu=N can be asked for each task; use --gres or --licenses")
-                );
-            }
-        }
     }
     Ok(())
 }

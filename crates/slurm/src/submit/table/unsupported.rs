@@ -9,6 +9,7 @@ const NO_TREE: &str = "messages go straight to each node";
 
 #[rustfmt::skip]
 pub const NO_EFFECT: &[Row] = &[
+    no_effect("cluster-constraint", Value("FEATURES"), "it only chooses among the clusters of a federation").all(),
     no_effect("cpu-freq", Value("SPEED"), "it is only a request, and Drover leaves CPU speeds alone")
         .sbatch(&[]).srun(&["SLURM_CPU_FREQ_REQ"]).salloc(&[]),
     no_effect("delay-boot", Value("MINUTES"), "nodes are never rebooted to change their features")
@@ -16,6 +17,8 @@ pub const NO_EFFECT: &[Row] = &[
     no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).all().planned(),
     no_effect("mail-user", Value("ADDRESS"), NO_MAIL).all().planned(),
     no_effect("msg-timeout", Value("SECONDS"), "Drover retries a lost connection by itself").srun(&[]),
+    no_effect("network", Value("KIND"), "it only tunes Cray and Slingshot fabrics, which Drover does not manage")
+        .sbatch(&["SBATCH_NETWORK"]).srun(&["SLURM_NETWORK"]).salloc(&["SALLOC_NETWORK"]),
     no_effect("profile", Value("KINDS"), "no profile is gathered").sbatch(&["SBATCH_PROFILE"]).srun(&["SLURM_PROFILE"])
         .salloc(&["SALLOC_PROFILE"]),
     no_effect("slurmd-debug", Value("LEVEL"), "a node logs to its own file").srun(&["SLURMD_DEBUG"]),
@@ -30,54 +33,29 @@ pub const NO_EFFECT: &[Row] = &[
         .salloc(&["SALLOC_WAIT_ALL_NODES"]),
 ];
 
-const NO_BINDING: &str = "tasks are not bound one by one";
 const NO_BROADCAST: &str = "files are not copied to nodes; use a shared folder";
 const NO_BURST_BUFFERS: &str = "there are no burst buffers";
 const NO_CONTAINERS: &str = "start the container from the job itself";
 const NO_HOOKS: &str = "run the program from the job itself";
-const NO_SPECIAL_CORES: &str = "cores cannot be set aside for the system";
-const OWN_JOBS_ONLY: &str = "a job runs as the user who submits it; use sudo or runuser";
-const PER_NODE_GPUS: &str = "ask for GPUs with --gpus-per-node or --gres";
 
 #[rustfmt::skip]
 pub const REFUSED: &[Row] = &[
-    refused("batch", Value("FEATURES"), "the script runs on the job's first node").sbatch(&["SBATCH_BATCH"]),
     refused("bb", Value("SPEC"), NO_BURST_BUFFERS).sbatch(&[]).srun(&["SLURM_BURST_BUFFER"])
         .salloc(&["SALLOC_BURST_BUFFER"]),
     refused("bbf", Value("FILE"), NO_BURST_BUFFERS).all(),
     refused("bcast", OptionalValue("PATH"), NO_BROADCAST).srun(&["SLURM_BCAST"]),
     refused("bcast-exclude", Value("PATHS"), NO_BROADCAST).srun(&["SLURM_BCAST_EXCLUDE"]),
-    refused("cluster-constraint", Value("FEATURES"), "there is no federation").all(),
     refused("compress", OptionalValue("KIND"), NO_BROADCAST).srun(&["SLURM_COMPRESS"]),
     refused("container", Value("BUNDLE"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER"]).srun(&["SRUN_CONTAINER"])
         .salloc(&["SALLOC_CONTAINER"]),
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
         .salloc(&["SALLOC_CONTAINER_ID"]),
-    refused("core-spec", Value("N"), NO_SPECIAL_CORES).short('S').sbatch(&["SBATCH_CORE_SPEC"]).srun(&["SLURM_CORE_SPEC"])
-        .salloc(&["SALLOC_CORE_SPEC"]),
-    refused("cpus-per-gpu", Value("N"), "use --cpus-per-task").sbatch(&["SBATCH_CPUS_PER_GPU"]).srun(&["SLURM_CPUS_PER_GPU"])
-        .salloc(&["SALLOC_CPUS_PER_GPU"]),
     refused("epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_EPILOG"]),
     refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
-    refused("gid", Value("GROUP"), OWN_JOBS_ONLY).sbatch(&[]),
     refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"])
         .salloc(&["SALLOC_GPU_FREQ"]),
-    refused("gpus", Value("[TYPE:]N"), PER_NODE_GPUS).short('G').sbatch(&["SBATCH_GPUS"]).srun(&["SLURM_GPUS"])
-        .salloc(&["SALLOC_GPUS"]),
-    refused("gpus-per-socket", Value("[TYPE:]N"), PER_NODE_GPUS).all(),
-    refused("gpus-per-task", Value("[TYPE:]N"), PER_NODE_GPUS).sbatch(&["SBATCH_GPUS_PER_TASK"]).srun(&["SLURM_GPUS_PER_TASK"])
-        .salloc(&["SALLOC_GPUS_PER_TASK"]),
-    refused("gres-flags", Value("FLAGS"), NO_BINDING).sbatch(&["SBATCH_GRES_FLAGS"]).srun(&["SLURM_GRES_FLAGS"])
-        .salloc(&["SALLOC_GRES_FLAGS"]),
-    refused("mcs-label", Value("LABEL"), "there are no security labels").all(),
-    refused("mem-per-gpu", Value("SIZE"), "use --mem or --mem-per-cpu").sbatch(&["SBATCH_MEM_PER_GPU"]).srun(&["SLURM_MEM_PER_GPU"])
-        .salloc(&["SALLOC_MEM_PER_GPU"]),
     refused("multi-prog", Nothing, "choose the program in a script, by SLURM_PROCID").srun(&[]),
-    refused("network", Value("KIND"), "Drover manages no network fabric").sbatch(&["SBATCH_NETWORK"]).srun(&["SLURM_NETWORK"])
-        .salloc(&["SALLOC_NETWORK"]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
-    refused("ntasks-per-gpu", Value("N"), "use --ntasks-per-node").sbatch(&[]).srun(&["SLURM_NTASKS_PER_GPU"])
-        .salloc(&[]),
     refused("preserve-env", Nothing, "tasks always see the step's own counts").short('E').srun(&[]),
     refused("prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_PROLOG"]),
     refused("pty", OptionalValue("FD"), "tasks cannot have a terminal yet").srun(&[]),
@@ -90,9 +68,6 @@ pub const REFUSED: &[Row] = &[
     refused("send-libs", OptionalValue("yes|no"), NO_BROADCAST).srun(&["SLURM_SEND_LIBS"]),
     refused("task-epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_EPILOG"]),
     refused("task-prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_PROLOG"]),
-    refused("thread-spec", Value("N"), NO_SPECIAL_CORES).sbatch(&["SBATCH_THREAD_SPEC"]).srun(&["SLURM_THREAD_SPEC"])
-        .salloc(&["SALLOC_THREAD_SPEC"]),
-    refused("uid", Value("USER"), OWN_JOBS_ONLY).sbatch(&[]),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
 
