@@ -4,6 +4,7 @@
 
 mod account;
 mod files;
+mod hooks;
 mod mpi;
 mod notes;
 mod output;

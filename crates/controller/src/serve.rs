@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_engine::{Answer, BatchBlobs, Blob, Caller, Command, Event, Recollection};
+use drover_engine::{Answer, BatchBlobs, Blob, Caller, Command, Event, Recollection, StepOrder};
 use drover_model::limits::{
     MAX_DEPENDENCIES, MAX_ENVIRONMENT_BYTES, MAX_FILTER_ITEMS, MAX_SCRIPT_BYTES, check_size,
 };
@@ -12,7 +12,7 @@ use drover_model::{
     Refusal, Submission, Uid,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
-use drover_wire::{Batch, Reply, Request, now};
+use drover_wire::{Batch, Reply, Request, StepPart, now};
 use sha2::{Digest as _, Sha256};
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::net::{UnixListener, UnixStream};
@@ -130,17 +130,7 @@ impl Session {
                 questions::ask(hub, caller, step, question).await.map(Reply::Answers)
             }
             Request::Complete { job, exit } => self.command(Command::Complete { job, exit }).await,
-            Request::StartStep { job, key, request, invocation, wait } => {
-                let command =
-                    Command::StartStep { job, key, request, invocation: invocation_blob(&invocation)? };
-                let mut watch = hub.watch_job(job);
-                loop {
-                    match self.command(command.clone()).await {
-                        Err(Refusal::Busy) if wait => watch.changed().await,
-                        outcome => return outcome,
-                    }
-                }
-            }
+            Request::StartStep { parts, wait } => self.start_step(parts, wait).await,
             Request::Act { filter, action } => {
                 check_filter(&filter)?;
                 let changes = if let JobAction::Update(changes) = &action { &changes[..] } else { &[] };
@@ -184,9 +174,23 @@ impl Session {
         Ok(match self.hub.command(self.caller, command).await? {
             Answer::Done => Reply::Done,
             Answer::Accepted(accepted) => Reply::Accepted(accepted),
-            Answer::Step(step) => Reply::Step(step),
+            Answer::Steps(steps) => Reply::Steps(steps),
             Answer::Failures(failures) => Reply::Failures(failures),
         })
+    }
+
+    async fn start_step(&self, parts: Vec<StepPart>, wait: bool) -> Result<Reply, Refusal> {
+        let order = |StepPart { job, key, request, invocation }| {
+            Ok(StepOrder { job, key, request, invocation: invocation_blob(&invocation)? })
+        };
+        let parts = parts.into_iter().map(order).collect::<Result<Vec<_>, Refusal>>()?;
+        let mut watches: Vec<_> = parts.iter().map(|part| self.hub.watch_job(part.job)).collect();
+        loop {
+            match self.command(Command::StartStep(parts.clone())).await {
+                Err(Refusal::Busy) if wait => waits::any_change(&mut watches).await,
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn submit(&mut self, submission: Box<Submission>, batch: Option<Batch>) -> Result<Reply, Refusal> {

@@ -1,10 +1,20 @@
 //! Requests whose answer waits for something to happen to a job.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use drover_model::{Exit, Job, JobId, Phase, Recalled, Refusal, Step, StepId};
 
-use crate::hub::Hub;
+use crate::hub::{Hub, JobWatch};
+
+pub async fn any_change(watches: &mut [JobWatch<'_>]) {
+    let mut changes: Vec<_> = watches.iter_mut().map(|watch| Box::pin(watch.changed())).collect();
+    std::future::poll_fn(|context| {
+        let any = changes.iter_mut().any(|change| change.as_mut().poll(context).is_ready());
+        if any { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await
+}
 
 pub async fn start(hub: &Arc<Hub>, id: JobId) -> Result<Arc<Job>, Refusal> {
     let mut watch = hub.watch_job(id);

@@ -112,9 +112,7 @@ impl Engine {
             Command::Complete { job, exit } => {
                 self.complete_allocation(caller, job, exit).map(|()| Answer::Done)
             }
-            Command::StartStep { job, key, request, invocation } => {
-                self.start_step(caller, job, key, *request, invocation).map(Answer::Step)
-            }
+            Command::StartStep(parts) => self.start_step(caller, parts).map(Answer::Steps),
             Command::Act { filter, action, recalled } => {
                 Ok(Answer::Failures(self.act(caller, &filter, &action, &recalled)))
             }

@@ -43,12 +43,8 @@ pub enum Command {
         job: JobId,
         exit: Exit,
     },
-    StartStep {
-        job: JobId,
-        key: RequestKey,
-        request: Box<StepRequest>,
-        invocation: Blob,
-    },
+    /// All the parts of a heterogeneous step, or none.
+    StartStep(Vec<StepOrder>),
     Act {
         filter: Box<JobFilter>,
         action: JobAction,
@@ -66,6 +62,14 @@ pub enum Command {
 }
 
 #[derive(Clone, Debug)]
+pub struct StepOrder {
+    pub job: JobId,
+    pub key: RequestKey,
+    pub request: StepRequest,
+    pub invocation: Blob,
+}
+
+#[derive(Clone, Debug)]
 pub struct BatchBlobs {
     pub script: Blob,
     pub invocation: Blob,
@@ -75,7 +79,7 @@ pub struct BatchBlobs {
 pub enum Answer {
     Done,
     Accepted(Accepted),
-    Step(Arc<Step>),
+    Steps(Vec<Arc<Step>>),
     Failures(Vec<JobFailure>),
 }
 

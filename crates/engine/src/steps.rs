@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::limits::{MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
+use drover_model::limits::{MAX_COMPONENTS, MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
 use drover_model::{
-    Ending, Exit, Hold, Job, JobId, JobState, NodeName, Note, Outcome, Phase, Power, Purpose, Reach, Refusal,
-    RequestKey, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport,
-    StepRequest, StepResult, StepShare, Timestamp, Uid, Usage,
+    Ending, Ensemble, Exit, Hold, IndexSet, Job, JobId, JobState, NodeName, Note, Outcome, Phase, Power,
+    Purpose, Reach, Refusal, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher,
+    StepNumber, StepReport, StepRequest, StepResult, StepShare, Timestamp, Uid, Usage,
 };
 use drover_scheduler::lay_out_step;
 
 use crate::admission::check_counts;
 use crate::timers::Timer;
-use crate::{AgentOrder, Blob, Caller, Effect, Engine, RESEND_WINDOW};
+use crate::{AgentOrder, Caller, Effect, Engine, RESEND_WINDOW, StepOrder};
 
 /// A job whose script is lost on a later attempt than this is held: it may be killing its own supervisor.
 const MAX_LOST_ATTEMPTS: u32 = 5;
@@ -23,6 +23,18 @@ const LAUNCH_FAILURE: Exit = Exit::Signal(53);
 
 fn live_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
     step.shares.iter().filter(|share| !share.done).map(|share| &share.node)
+}
+
+/// Numbers each part's tasks after those of the parts before it, and returns every node's ranks.
+fn run_ranks_on(layouts: &mut [Vec<StepShare>]) -> Vec<(NodeName, IndexSet)> {
+    let mut earlier = 0;
+    for shares in layouts.iter_mut() {
+        for share in shares.iter_mut() {
+            share.ranks = share.ranks.iter().map(|rank| rank + earlier).collect();
+        }
+        earlier += shares.iter().map(|share| share.ranks.len()).sum::<u32>();
+    }
+    layouts.iter().flatten().map(|share| (share.node.clone(), share.ranks.clone())).collect()
 }
 
 impl Engine {
@@ -117,18 +129,58 @@ impl Engine {
     pub(crate) fn start_step(
         &mut self,
         caller: Caller,
-        id: JobId,
-        key: RequestKey,
-        request: StepRequest,
-        invocation: Blob,
-    ) -> Result<Arc<Step>, Refusal> {
-        let job = self.state.jobs.get(&id).ok_or(Refusal::UnknownJob)?.clone();
-        if !caller.may_touch(&job) {
-            return Err(Refusal::AccessDenied);
+        parts: Vec<StepOrder>,
+    ) -> Result<Vec<Arc<Step>>, Refusal> {
+        check_size("list of a step's components", parts.len(), MAX_COMPONENTS)?;
+        let job = |part: &StepOrder| {
+            let job = self.state.jobs.get(&part.job).ok_or(Refusal::UnknownJob)?;
+            caller.may_touch(job).then(|| job.clone()).ok_or(Refusal::AccessDenied)
+        };
+        let jobs = parts.iter().map(job).collect::<Result<Vec<_>, _>>()?;
+        let repeat = |part: &StepOrder| {
+            self.step_starts.get(&part.key).filter(|step| step.id.run.job == part.job).cloned()
+        };
+        if let Some(steps) = parts.iter().map(repeat).collect() {
+            return Ok(steps);
         }
-        if let Some(step) = self.step_starts.get(&key).filter(|step| step.id.run.job == id) {
-            return Ok(step.clone());
+        let mut layouts: Vec<Vec<StepShare>> = Vec::new();
+        for (part, job) in parts.iter().zip(&jobs) {
+            // Parts in one job keep to nodes of their own, so that they cannot wait for each other.
+            let mut request = part.request.clone();
+            let siblings = parts.iter().zip(&layouts).filter(|(other, _)| other.job == part.job);
+            let taken = siblings.flat_map(|(_, shares)| shares).map(|share| share.node.clone());
+            request.resources.excluded_nodes.extend(taken);
+            layouts.push(self.plan_step(job, &request)?);
         }
+        let all_nodes = (parts.len() > 1).then(|| run_ranks_on(&mut layouts));
+        // The components of a heterogeneous job number their steps together.
+        let family = jobs.first().and_then(|job| job.component).into_iter().flat_map(|part| part.ids());
+        let shared_number =
+            family.filter_map(|id| Some(self.state.jobs.get(&id)?.run()?.next_step)).max().unwrap_or(0);
+        let (mut steps, mut first_node) = (Vec::new(), 0);
+        for (StepOrder { job: id, key, request, invocation }, shares) in parts.into_iter().zip(layouts) {
+            let job = self.state.jobs[&id].clone();
+            let Some(run) = job.run() else { continue };
+            let is_errand = request.purpose == Purpose::Errand;
+            let (number, next) = match is_errand {
+                true => (StepNumber::Errand(run.next_errand), run.next_errand + 1),
+                false => (
+                    StepNumber::Numbered(run.next_step.max(shared_number)),
+                    run.next_step.max(shared_number) + 1,
+                ),
+            };
+            self.edit_run(id, |run| {
+                *if is_errand { &mut run.next_errand } else { &mut run.next_step } = next
+            });
+            let ensemble = all_nodes.clone().map(|nodes| Ensemble { nodes, first_node });
+            first_node += shares.len() as u32;
+            let launcher = StepLauncher { key, request, invocation: self.store_blob(invocation), ensemble };
+            steps.push(self.launch(&job, number, Some(launcher), shares));
+        }
+        Ok(steps)
+    }
+
+    fn plan_step(&self, job: &Job, request: &StepRequest) -> Result<Vec<StepShare>, Refusal> {
         let run = match &job.phase {
             Phase::Running(run) if run.suspended_since.is_some() => return Err(Refusal::Busy),
             Phase::Running(run) => run,
@@ -144,13 +196,7 @@ impl Engine {
             return Err(Refusal::TooManySteps { limit });
         }
         let others: Vec<&Step> = self.state.steps_of(job.run_id()).map(Arc::as_ref).collect();
-        let shares = lay_out_step(&self.state.cluster, &job.request.resources, run, &others, &request)?;
-        let is_errand = request.purpose == Purpose::Errand;
-        let number =
-            if is_errand { StepNumber::Errand(run.next_errand) } else { StepNumber::Numbered(run.next_step) };
-        self.edit_run(id, |run| *if is_errand { &mut run.next_errand } else { &mut run.next_step } += 1);
-        let launcher = StepLauncher { key, request, invocation: self.store_blob(invocation) };
-        Ok(self.launch(&job, number, Some(launcher), shares))
+        lay_out_step(&self.state.cluster, &job.request.resources, run, &others, request)
     }
 
     fn put_step(&mut self, step: Step) {

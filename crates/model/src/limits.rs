@@ -32,6 +32,12 @@ pub const MAX_MPI_WORLD_BYTES: usize = 256 << 20;
 pub const MAX_MPI_OPEN_BARRIERS: usize = 4096;
 /// Names that one step's tasks may publish.
 pub const MAX_MPI_NAMES: usize = 4096;
+/// A `--multi-prog` file, in bytes.
+pub const MAX_MULTI_PROG_BYTES: usize = 1 << 20;
+/// `sattach` commands that one step serves at once.
+pub const MAX_ATTACHED: usize = 16;
+/// The recent output that a node keeps of a step, to show to `sattach`, in bytes.
+pub const MAX_REPLAY_BYTES: usize = 128 << 10;
 /// CPUs on one node.
 pub const MAX_CPUS_PER_NODE: u32 = 65_535;
 /// GPUs on one node.

@@ -49,6 +49,27 @@ pub struct TaskSetup {
     pub label: bool,
     /// Pass output on without waiting for the end of its line.
     pub unbuffered: bool,
+    /// Task 0 gets a terminal of this size, and the others no streams.
+    pub terminal: Option<WindowSize>,
+    /// No task starts until `srun` has welcomed its node.
+    pub held: bool,
+    /// The text of a `--multi-prog` file, which takes the place of the first argument.
+    pub programs: Option<ByteBuf>,
+    /// Where `--bcast` puts the program. A folder ends in `/`.
+    pub copied_to: Option<String>,
+    /// The program's libraries are copied with it.
+    pub copies_libraries: bool,
+    /// Programs that run before and after each task.
+    pub prolog: Option<String>,
+    pub epilog: Option<String>,
+    /// The tasks see the counts of nodes and tasks that `srun` saw.
+    pub preserves_counts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowSize {
+    pub rows: u16,
+    pub columns: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

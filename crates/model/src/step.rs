@@ -69,6 +69,18 @@ pub struct StepLauncher {
     pub key: RequestKey,
     pub request: StepRequest,
     pub invocation: Digest,
+    /// Present if it is one part of a heterogeneous step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ensemble: Option<Ensemble>,
+}
+
+/// The whole of a heterogeneous step. Ranks run on across its parts, in each part's shares too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ensemble {
+    /// The nodes of every part in turn, with their ranks. Parts may have a node in common.
+    pub nodes: Vec<(NodeName, IndexSet)>,
+    /// Where this part's shares start among them.
+    pub first_node: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +109,16 @@ impl Step {
 
     pub fn tasks(&self) -> u32 {
         self.shares.iter().map(|share| share.ranks.len()).sum()
+    }
+
+    pub fn ensemble(&self) -> Option<&Ensemble> {
+        self.launcher.as_ref()?.ensemble.as_ref()
+    }
+
+    /// The tasks of every part, if the step is heterogeneous.
+    pub fn all_tasks(&self) -> u32 {
+        self.ensemble()
+            .map_or_else(|| self.tasks(), |all| all.nodes.iter().map(|(_, ranks)| ranks.len()).sum())
     }
 
     pub fn node_names(&self) -> Vec<&NodeName> {

@@ -133,7 +133,8 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
         done: false,
     });
     let request = StepRequest { name: "hostname".into(), ..StepRequest::default() };
-    let launcher = StepLauncher { key: RequestKey([0; 16]), request, invocation: Digest([0; 32]) };
+    let launcher =
+        StepLauncher { key: RequestKey([0; 16]), request, invocation: Digest([0; 32]), ensemble: None };
     Step {
         id: StepId { run: job.run_id(), number },
         launcher: (!is_batch).then(|| Box::new(launcher)),

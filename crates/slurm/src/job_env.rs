@@ -2,6 +2,7 @@
 
 mod allocation;
 mod binding;
+mod ensemble;
 mod files;
 mod notices;
 mod variables;

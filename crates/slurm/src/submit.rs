@@ -24,7 +24,7 @@ pub use caller::Caller;
 pub use line::Line;
 pub use options::Options;
 pub use script::Script;
-pub use table::{Action, OPTIONS, Row, Session, rows};
+pub use table::{Action, OPTIONS, Row, Session, Tasks, rows};
 
 use std::fmt::Display;
 

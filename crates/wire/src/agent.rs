@@ -67,6 +67,8 @@ pub enum Question {
     Attach {
         address: String,
         secret: ByteBuf,
+        /// The one task that gets its input, if not all do.
+        input_rank: Option<u32>,
     },
 }
 

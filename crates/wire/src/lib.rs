@@ -4,6 +4,7 @@ mod agent;
 mod client;
 mod clock;
 mod dir;
+pub mod file_copy;
 pub mod frame;
 pub mod mpi;
 mod request;

@@ -31,8 +31,9 @@ pub enum Request {
     AwaitEnd(JobId),
     /// Answered by `Done`: the allocation's client has finished with it.
     Complete { job: JobId, exit: Exit },
-    /// Answered by `Step` once it is launched. If `wait`, busy resources delay the answer.
-    StartStep { job: JobId, key: RequestKey, request: Box<StepRequest>, invocation: Invocation, wait: bool },
+    /// Answered by `Steps` once it is launched: all the parts of a heterogeneous step, or none.
+    /// If `wait`, busy resources delay the answer.
+    StartStep { parts: Vec<StepPart>, wait: bool },
     /// Answered by `Step` once no process of it is left.
     AwaitStep(StepId),
     /// Answered by `Answers`, one for each node where the step still runs.
@@ -66,6 +67,14 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
     pub script: ByteBuf,
+    pub invocation: Invocation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepPart {
+    pub job: JobId,
+    pub key: RequestKey,
+    pub request: StepRequest,
     pub invocation: Invocation,
 }
 
@@ -104,6 +113,7 @@ pub enum Reply {
     /// The highest exit among the tasks; a job that did not complete counts as at least 1.
     Finished(Exit),
     Step(Arc<Step>),
+    Steps(Vec<Arc<Step>>),
     Answers(Vec<(NodeName, Answer)>),
     Failures(Vec<JobFailure>),
     Jobs(Vec<JobView>),

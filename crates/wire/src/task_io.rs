@@ -2,10 +2,11 @@
 //!
 //! A node reads its tasks' output only as fast as `srun` takes it, and `srun` sends one chunk of
 //! input at a time. So no buffer grows, and a signal never waits behind input.
+//! `sattach` speaks the same way, but its signals, window and end of input are not heeded.
 
 use std::time::Duration;
 
-use drover_model::{Exit, Reach, StepId};
+use drover_model::{Exit, Reach, StepId, WindowSize};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -29,7 +30,7 @@ pub enum FromTasks {
         node: u32,
         proof: ByteBuf,
     },
-    /// Already labelled, if that was asked for.
+    /// Whole lines, unless one is very long or the step is unbuffered.
     Output {
         rank: u32,
         channel: Channel,
@@ -53,6 +54,10 @@ pub enum FromTasks {
     Stopping {
         grace: Duration,
     },
+    /// `sattach` took nothing for a while, and so missed this much output.
+    Skipped {
+        bytes: u64,
+    },
     /// The last message. `srun` answers it by closing the connection.
     Finished,
 }
@@ -71,6 +76,19 @@ pub enum ToTasks {
         signal: i32,
         reach: Reach,
     },
+    Resize(WindowSize),
+}
+
+/// Starts each line with the rank, padded to the width of the highest. Part of a line becomes a line.
+pub fn labelled(rank: u32, tasks: u32, bytes: &[u8]) -> Vec<u8> {
+    let label = format!("{rank:width$}: ", width = tasks.saturating_sub(1).to_string().len());
+    let mut text = Vec::with_capacity(bytes.len() + label.len());
+    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        text.extend_from_slice(label.as_bytes());
+        text.extend_from_slice(line.strip_suffix(b"\n").unwrap_or(line));
+        text.push(b'\n');
+    }
+    text
 }
 
 /// The halves of `TaskSetup::io_secret`. Each side shows one, so a stranger that has taken over the

@@ -5,11 +5,40 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use drover_model::{LimitedResource, SoftLimit};
+use drover_model::{LimitedResource, SoftLimit, TaskSetup};
 use drover_slurm::job_env::Environment;
+use drover_slurm::multi_prog::Programs;
+use drover_slurm::sbcast;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, execve};
+
+use super::task::Task;
+
+/// Puts in place of `srun`'s program what `--multi-prog` or `--bcast` makes of it.
+pub fn choose(
+    command: &mut Vec<Vec<u8>>,
+    environment: &mut Environment,
+    setup: &TaskSetup,
+    task: &Task,
+) -> Result<(), String> {
+    let step = &task.plan.launch.step;
+    let named = ..command.len().min(1);
+    if let Some(text) = &setup.programs {
+        let words = Programs::parse(text).ok().and_then(|programs| programs.command(task.rank));
+        command.splice(named, words.ok_or("No executable program specified for this task")?);
+    } else if let Some(destination) = &setup.copied_to {
+        let copy = sbcast::program_copy(destination, step.id, task.plan.share.node.as_str());
+        if setup.copies_libraries {
+            let others = environment.get("LD_LIBRARY_PATH").filter(|others| !others.is_empty());
+            let folder = sbcast::library_folder(&copy);
+            let folders: Vec<_> = [folder.as_bytes()].into_iter().chain(others).collect();
+            environment.set_bytes("LD_LIBRARY_PATH", folders.join(&b':'));
+        }
+        command.splice(named, [copy.into_bytes()]);
+    }
+    Ok(())
+}
 
 /// A step's program: a bare name is looked for in `PATH`, and then in the work folder.
 pub fn find(name: &[u8], environment: &Environment, work_dir: &Path) -> PathBuf {

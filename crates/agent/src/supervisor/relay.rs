@@ -1,20 +1,26 @@
 //! Carries a step's input, output and exits between its tasks' pipes and `srun`.
 
+mod guests;
+mod streams;
+
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use drover_model::{Exit, Mpi, Owner, Reach, Step, TaskSetup};
+use drover_model::limits::MAX_ATTACHED;
+use drover_model::{Exit, Mpi, Owner, Reach, Step, StepId, TaskSetup};
+use drover_wire::Answer;
 use drover_wire::mpi::{FromNode, ToNode};
-use drover_wire::task_io::{CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, proves};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use drover_wire::task_io::{CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, labelled, proves};
 use nix::poll::PollFlags;
 
-use super::output::{self, Lines};
+use self::guests::Guests;
+use self::streams::Streams;
 use super::peer::Peer;
-use super::{Ready, Watch, account};
+use super::{Ready, Watch, describe};
 
 const DIAL_PATIENCE: Duration = Duration::from_secs(10);
 /// Tasks that exit within this time of each other are reported together.
@@ -25,13 +31,18 @@ const LARGEST_PIPE: usize = 1 << 20;
 pub struct Relay {
     /// `None` once the connection has closed.
     srun: Option<Peer<TcpStream>>,
+    guests: Guests,
+    /// Who this is, to those that it dials.
+    identity: (StepId, u32),
+    /// Held tasks wait for the end of this pipe.
+    hold: (Option<PipeReader>, Option<PipeWriter>),
     setup: TaskSetup,
     step_tasks: u32,
     welcomed: bool,
     finished: bool,
     tasks: Vec<Streams>,
-    /// The chunk of input that is being handed to the tasks.
-    input: Option<Vec<u8>>,
+    /// Input, of which the first chunk is being handed to the tasks.
+    inputs: VecDeque<Chunk>,
     running: usize,
     /// Exits that are yet to be announced, and by when.
     exits: Vec<(usize, Exit)>,
@@ -44,42 +55,44 @@ pub struct Relay {
     turn: usize,
 }
 
-struct Streams {
-    rank: u32,
-    input: Option<PipeWriter>,
-    /// How much of the current chunk it has been given.
-    given: usize,
-    outlets: [Outlet; 2],
+struct Chunk {
+    bytes: Vec<u8>,
+    /// `None` if it is from `srun`.
+    guest: Option<u64>,
+    only: Option<u32>,
 }
 
-struct Outlet {
-    channel: Channel,
-    pipe: Option<PipeReader>,
-    lines: Lines,
-    /// Where labelled output goes if not to `srun`.
-    file: Option<File>,
+impl Chunk {
+    fn is_due_to(&self, task: &Streams) -> bool {
+        task.input.is_some()
+            && task.given < self.bytes.len()
+            && self.only.is_none_or(|only| only == task.rank)
+    }
+}
+
+fn greet(address: &str, (step, node): (StepId, u32), secret: &[u8]) -> io::Result<Peer<TcpStream>> {
+    let address: SocketAddr = address.parse().map_err(io::Error::other)?;
+    let stream = TcpStream::connect_timeout(&address, DIAL_PATIENCE)?;
+    stream.set_nodelay(true)?;
+    stream.set_nonblocking(true)?;
+    let mut peer = Peer::new(stream);
+    peer.send(&FromTasks::Hello { step, node, proof: Proofs::of(secret).node.to_vec().into() });
+    Ok(peer)
 }
 
 impl Relay {
     pub fn dial(step: &Step, node: u32, setup: &TaskSetup) -> io::Result<Self> {
-        let address: SocketAddr = setup.io_address.parse().map_err(io::Error::other)?;
-        let stream = TcpStream::connect_timeout(&address, DIAL_PATIENCE)?;
-        stream.set_nodelay(true)?;
-        stream.set_nonblocking(true)?;
-        let mut srun = Peer::new(stream);
-        srun.send(&FromTasks::Hello {
-            step: step.id,
-            node,
-            proof: Proofs::of(&setup.io_secret).node.to_vec().into(),
-        });
         Ok(Self {
-            srun: Some(srun),
+            srun: Some(greet(&setup.io_address, (step.id, node), &setup.io_secret)?),
+            guests: Guests::default(),
+            identity: (step.id, node),
+            hold: setup.held.then(io::pipe).transpose()?.unzip(),
             setup: setup.clone(),
-            step_tasks: step.tasks(),
+            step_tasks: step.all_tasks(),
             welcomed: false,
             finished: false,
             tasks: Vec::new(),
-            input: None,
+            inputs: VecDeque::new(),
             running: 0,
             exits: Vec::new(),
             exits_due: None,
@@ -89,8 +102,25 @@ impl Relay {
         })
     }
 
-    pub fn socket(&self) -> Option<RawFd> {
-        self.srun.as_ref().map(|srun| srun.as_fd().as_raw_fd())
+    pub fn attach(&mut self, address: &str, secret: Vec<u8>, input_rank: Option<u32>) -> Answer {
+        if self.guests.is_crowded() {
+            return Answer::Failed(format!("{MAX_ATTACHED} commands are attached already"));
+        }
+        match greet(address, self.identity, &secret) {
+            Ok(peer) => self.guests.add(peer, secret, input_rank),
+            Err(error) => return Answer::Failed(format!("cannot reach sattach: {}", describe(&error))),
+        }
+        Answer::Attached
+    }
+
+    /// What a task must not keep open.
+    pub fn private_descriptors(&self) -> impl Iterator<Item = RawFd> {
+        let socket = self.srun.as_ref().map(|srun| srun.as_fd().as_raw_fd());
+        socket.into_iter().chain(self.hold.1.as_ref().map(AsRawFd::as_raw_fd))
+    }
+
+    pub fn take_hold(&mut self) -> Option<PipeReader> {
+        self.hold.0.take()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -103,23 +133,10 @@ impl Relay {
 
     /// Returns the task's ends of its input, output and error.
     pub fn add_task(&mut self, rank: u32, owner: &Owner) -> io::Result<[OwnedFd; 3]> {
-        let ((its_input, input), (output, its_output), (error, its_error)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        for ours in [input.as_fd(), output.as_fd(), error.as_fd()] {
-            fcntl(ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-            // Otherwise the task could not open it again, as /dev/stderr.
-            account::hand_over(ours, owner)?;
-        }
-        let setup = &self.setup;
-        let outlets = [(Channel::Output, output), (Channel::Error, error)].map(|(channel, pipe)| {
-            let lines =
-                Lines::new(setup.label.then(|| output::label(rank, self.step_tasks)), setup.unbuffered);
-            Outlet { channel, pipe: Some(pipe), lines, file: None }
-        });
-        let gets_input = setup.files.input.is_none() && setup.input_rank.is_none_or(|only| only == rank);
-        self.tasks.push(Streams { rank, input: gets_input.then_some(input), given: 0, outlets });
+        let (ours, theirs) = Streams::open(rank, &self.setup, owner)?;
+        self.tasks.push(ours);
         self.running += 1;
-        Ok([its_input.into(), its_output.into(), its_error.into()])
+        Ok(theirs)
     }
 
     pub fn divert(&mut self, task: usize, channel: Channel, file: File) {
@@ -149,42 +166,55 @@ impl Relay {
 
     /// Adds a line to the first task's errors.
     pub fn notice(&mut self, line: &str) {
-        if let Some(task) = self.tasks.first() {
-            self.deliver(0, 1, task.outlets[1].lines.labelled(line.into()));
+        if !self.tasks.is_empty() {
+            self.deliver(0, 1, line.into());
         }
     }
 
     fn send(&mut self, message: FromTasks) {
         match &mut self.srun {
-            Some(srun) if self.welcomed => srun.send(&message),
+            Some(srun) if self.welcomed => {
+                srun.send(&message);
+                self.guests.share(message);
+            }
             Some(_) => self.early.push(message),
-            None => {}
+            None => self.guests.share(message),
         }
     }
 
     fn has_room(&self) -> bool {
-        self.welcomed && self.srun.as_ref().is_some_and(|srun| srun.backlog() < CHUNK_BYTES)
+        self.welcomed
+            && self.srun.as_ref().is_some_and(|srun| srun.backlog() < CHUNK_BYTES)
+            && self.guests.has_room()
     }
 
     /// Returns when to advance even if nothing is ready.
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) -> Option<Instant> {
         self.srun.iter().for_each(|srun| srun.watch(watch));
+        let guests_due = self.guests.watch(watch);
+        let has_room = self.has_room();
         for task in &self.tasks {
-            if let (Some(pipe), Some(chunk)) = (&task.input, &self.input)
-                && task.given < chunk.len()
+            if let (Some(pipe), Some(chunk)) = (&task.input, self.inputs.front())
+                && chunk.is_due_to(task)
             {
                 watch.add(pipe.as_fd(), PollFlags::POLLOUT);
             }
-            for pipe in task.outlets.iter().flat_map(|outlet| &outlet.pipe).filter(|_| self.has_room()) {
+            for pipe in task.outlets.iter().flat_map(|outlet| &outlet.pipe).filter(|_| has_room) {
                 watch.add(pipe.as_fd(), PollFlags::POLLIN);
             }
         }
-        self.exits_due.filter(|_| self.welcomed)
+        self.exits_due.filter(|_| self.welcomed).into_iter().chain(guests_due).min()
     }
 
     /// Moves what can be moved. Returns the signals that `srun` asks for.
     pub fn advance(&mut self, ready: &Ready, exits: &[(usize, Exit)]) -> Vec<(i32, Reach)> {
         let signals = self.hear_srun(ready);
+        self.guests.advance(ready, &mut self.inputs);
+        // Only the first chunk has been begun. Guests that come and go leave no others behind.
+        let mut is_first = true;
+        self.inputs.retain(|chunk| {
+            std::mem::take(&mut is_first) || chunk.guest.is_none_or(|id| self.guests.has(id))
+        });
         for &(index, exit) in exits {
             self.tasks[index].input = None;
             self.exits.push((index, exit));
@@ -216,12 +246,16 @@ impl Relay {
         for message in messages {
             match message {
                 ToTasks::Welcome { proof } if proves(&proof, Proofs::of(&self.setup.io_secret).launcher) => {
-                    self.welcomed = true;
+                    (self.welcomed, self.hold) = (true, (None, None));
                     std::mem::take(&mut self.early).into_iter().for_each(|message| self.send(message));
                 }
-                ToTasks::Input(chunk) if self.welcomed => {
-                    self.input = Some(chunk.into_vec());
-                    self.tasks.iter_mut().for_each(|task| task.given = 0);
+                ToTasks::Input(bytes)
+                    if self.welcomed && self.inputs.iter().all(|chunk| chunk.guest.is_some()) =>
+                {
+                    self.inputs.push_back(Chunk { bytes: bytes.into_vec(), guest: None, only: None });
+                }
+                ToTasks::Resize(size) if self.welcomed => {
+                    self.tasks.iter().take(1).for_each(|task| task.resize(size))
                 }
                 ToTasks::EndOfInput if self.welcomed => {
                     self.tasks.iter_mut().for_each(|task| task.input = None)
@@ -245,19 +279,24 @@ impl Relay {
     }
 
     fn feed_input(&mut self) {
-        let Some(chunk) = &self.input else { return };
-        for task in self.tasks.iter_mut().filter(|task| task.given < chunk.len()) {
-            match task.input.as_mut().map(|pipe| pipe.write(&chunk[task.given..])) {
-                Some(Ok(count)) => task.given += count,
-                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
-                Some(Err(_)) | None => task.input = None,
+        while let Some(chunk) = self.inputs.front() {
+            for task in self.tasks.iter_mut().filter(|task| chunk.is_due_to(task)) {
+                match task.input.as_mut().map(|pipe| pipe.write(&chunk.bytes[task.given..])) {
+                    Some(Ok(count)) => task.given += count,
+                    Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
+                    Some(Err(_)) | None => task.input = None,
+                }
             }
-        }
-        let readers = || self.tasks.iter().filter(|task| task.input.is_some());
-        if readers().all(|task| task.given == chunk.len()) {
-            let wants_more = readers().next().is_some();
-            self.input = None;
-            self.send(FromTasks::InputTaken { wants_more });
+            if self.tasks.iter().any(|task| chunk.is_due_to(task)) {
+                return;
+            }
+            self.tasks.iter_mut().for_each(|task| task.given = 0);
+            let taken =
+                FromTasks::InputTaken { wants_more: self.tasks.iter().any(|task| task.input.is_some()) };
+            match self.inputs.pop_front().and_then(|chunk| chunk.guest) {
+                Some(guest) => self.guests.tell(guest, &taken),
+                None => self.send(taken),
+            }
         }
     }
 
@@ -282,7 +321,11 @@ impl Relay {
         let (rank, outlet) = (*rank, &mut outlets[index]);
         match &mut outlet.file {
             // The task learns of a file that takes no more as it would of a closed pipe.
-            Some(file) => _ = file.write_all(&bytes).inspect_err(|_| outlet.pipe = None),
+            Some(file) => {
+                _ = file
+                    .write_all(&labelled(rank, self.step_tasks, &bytes))
+                    .inspect_err(|_| outlet.pipe = None)
+            }
             None if bytes.is_empty() => {}
             None => {
                 let channel = outlet.channel;
@@ -316,7 +359,7 @@ impl Relay {
         }
     }
 
-    /// For when no process is left. Returns whether `srun` has had everything, or has gone.
+    /// For when no process is left. Returns whether all who listen have had everything, or have gone.
     pub fn finish(&mut self) -> bool {
         if self.welcomed && !self.finished {
             self.finished = true;
@@ -324,6 +367,6 @@ impl Relay {
             (0..self.tasks.len()).for_each(|task| self.drain(task));
             self.send(FromTasks::Finished);
         }
-        self.is_closed()
+        self.is_closed() && (self.guests.is_empty() || !self.finished)
     }
 }

@@ -128,7 +128,7 @@ impl RunningStep {
                 let relay = Relay::dial(&launch.step, node_index, setup).map_err(|error| {
                     StepResult::LaunchFailed(format!("cannot reach srun: {}", describe(&error)))
                 })?;
-                private.extend(self.relay.insert(relay).socket());
+                private.extend(self.relay.insert(relay).private_descriptors());
             }
             (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
         }
@@ -137,10 +137,11 @@ impl RunningStep {
         let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
         private.push(notes.as_fd().as_raw_fd());
         let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(lost("make a pipe"))?;
+        let hold = self.relay.as_mut().and_then(Relay::take_hold);
         let (site, record, private) = (&self.site, &self.record, &private[..]);
         let warden = &self.warden;
         let plan =
-            Plan { launch, site, run, node_index, share, record, notes, warden, groups, private, gate };
+            Plan { launch, site, run, node_index, share, record, notes, warden, groups, private, gate, hold };
         for (index, rank) in ranks.into_iter().enumerate() {
             let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank, &self.owner)).transpose();
             let pipes = pipes.map_err(lost("make a pipe"))?;
@@ -326,7 +327,10 @@ impl RunningStep {
                 self.tell(&job_env::error_line(message));
                 Answer::Notified
             }
-            Question::Attach { .. } => Answer::Failed("attaching is not built".into()),
+            Question::Attach { address, secret, input_rank } => match &mut self.relay {
+                Some(relay) => relay.attach(&address, secret.into_vec(), input_rank),
+                None => Answer::Failed("a batch script's streams are files".into()),
+            },
         }
     }
 

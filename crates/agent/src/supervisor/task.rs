@@ -21,7 +21,7 @@ use super::account::{self, GroupCache};
 use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
 use super::warden::Warden;
-use super::{describe, files, program};
+use super::{describe, files, hooks, program};
 use crate::binding::Placement;
 use crate::processes::{self, Leader};
 use crate::protocol::Site;
@@ -29,6 +29,8 @@ use crate::record::Record;
 use crate::spool::Spool;
 
 const DEFAULT_UMASK: u32 = 0o022;
+/// What `--preserve-env` keeps.
+const COUNTS: [&str; 4] = ["SLURM_NNODES", "SLURM_NPROCS", "SLURM_NTASKS", "SLURM_TASKS_PER_NODE"];
 const FALLBACK_FOLDER: &str = "/tmp";
 
 /// What a node's tasks of one step have in common.
@@ -46,6 +48,8 @@ pub struct Plan<'a> {
     pub private: &'a [RawFd],
     /// Tasks may share a file, so the first truncates it and then opens this gate, by closing it.
     pub gate: Option<(io::PipeReader, io::PipeWriter)>,
+    /// Its end lets the tasks start, if `srun` has something to do first.
+    pub hold: Option<io::PipeReader>,
 }
 
 pub struct Task<'a> {
@@ -106,6 +110,12 @@ impl Task<'_> {
         let Plan { launch, groups, notes, .. } = self.plan;
         self.plan.warden.enter(self.index).map_err(|error| format!("cannot confine the task: {error}"))?;
         detach(streams).map_err(|error| format!("cannot set up the task: {}", describe(&error)))?;
+        let setup = launch.invocation.tasks.as_ref();
+        if self.rank == 0 && setup.is_some_and(|setup| setup.terminal.is_some()) {
+            // SAFETY: the request takes a number, not a pointer.
+            unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) };
+        }
+        self.plan.hold.iter().for_each(|mut hold| _ = hold.read(&mut [0]));
         account::become_owner(&launch.job.owner, groups, notes)?;
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
         self.open_files()?;
@@ -113,8 +123,14 @@ impl Task<'_> {
         self.mpi.iter().try_for_each(|mpi| mpi.join(&mut environment))?;
         let work_dir = self.enter_work_dir();
         settle_tmpdir(&mut environment);
+        if let Some(setup) = setup {
+            hooks::surround(setup, &mut environment, work_dir)?;
+        }
 
         let mut command: Vec<_> = launch.invocation.arguments.iter().map(|word| word.to_vec()).collect();
+        if let Some(setup) = setup {
+            program::choose(&mut command, &mut environment, setup, self)?;
+        }
         match (&launch.script, command.first_mut()) {
             (Some(script), _) => {
                 let path = Spool::new(&self.plan.site.spool).script(launch.step.id.run);
@@ -213,6 +229,10 @@ impl Task<'_> {
             false => Environment::default(),
         };
         environment.extend(launch.invocation.environment.iter().map(|entry| entry.as_slice()));
+        let preserves = launch.invocation.tasks.as_ref().is_some_and(|setup| setup.preserves_counts);
+        let preserved =
+            COUNTS.iter().filter(|_| preserves).map(|name| (name, environment.get(name).map(Vec::from)));
+        let preserved: Vec<_> = preserved.filter_map(|(name, value)| Some((name, value?))).collect();
         environment.describe(&job_env::Task {
             cluster: &launch.cluster,
             job: &launch.job,
@@ -225,6 +245,7 @@ impl Task<'_> {
             local_index: self.index as u32,
             pid: std::process::id(),
         });
+        preserved.into_iter().for_each(|(name, value)| environment.set_bytes(name, value));
         let dir = ClusterDir::new(&site.cluster_dir);
         environment.set_bytes(DIR_VARIABLE, dir.path().as_os_str().as_bytes());
         environment.add_to_path(dir.bin().as_os_str().as_bytes());
@@ -274,6 +295,6 @@ fn settle_tmpdir(environment: &mut Environment) {
     environment.set("TMPDIR", FALLBACK_FOLDER);
 }
 
-fn complain(message: impl std::fmt::Display) {
+pub fn complain(message: impl std::fmt::Display) {
     let _ = io::stderr().write_all(job_env::error_line(message).as_bytes());
 }

@@ -3,7 +3,9 @@
 mod sacct;
 mod sacctmgr;
 mod salloc;
+mod sattach;
 mod sbatch;
+mod sbcast;
 mod scancel;
 mod scontrol;
 mod sinfo;
@@ -30,7 +32,9 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "sacct", main: sacct::main },
     Command { name: "sacctmgr", main: sacctmgr::main },
     Command { name: "salloc", main: salloc::main },
+    Command { name: "sattach", main: sattach::main },
     Command { name: "sbatch", main: sbatch::main },
+    Command { name: "sbcast", main: sbcast::main },
     Command { name: "scancel", main: scancel::main },
     Command { name: "scontrol", main: scontrol::main },
     Command { name: "sinfo", main: sinfo::main },
@@ -66,7 +70,7 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
 
 /// Writes whole lines to stderr, where a failure has nowhere to be reported.
 pub fn warn(lines: &str) {
-    let _ = std::io::stderr().write_all(lines.as_bytes());
+    let _ = std::io::stderr().write_all(&srun::terminal::with_line_ends(lines.as_bytes()));
 }
 
 /// A failed call as Slurm words it, after `prefix`, with Drover's advice. Tools match these words

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_agent::{describe, find_program};
-use drover_model::{Exit, Invocation, Job, JobId, Outcome};
+use drover_model::{Exit, Invocation, Job, JobId, Outcome, hostlist};
 use drover_slurm::job_env::Environment;
 use drover_slurm::submit::{Command, Line, Options};
 use drover_slurm::{Failure, display};
@@ -56,6 +56,9 @@ fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let (events, jobs) = allocation::obtain(client, &options)?;
     let id = jobs[0].id;
     inform(&options, format_args!("Granted job allocation {id}"));
+    for run in jobs.iter().filter_map(|job| job.run()) {
+        inform(&options, format_args!("Nodes {} are ready for job", hostlist::compress(&run.node_names())));
+    }
     if options.session.bell.unwrap_or(asked_at.elapsed() > BELL_DELAY) && io::stdout().is_terminal() {
         print("\x07")?;
     }
@@ -91,7 +94,7 @@ fn start(
     command
         .envs(environment.pairs().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))));
     command.spawn().map_err(|cause| match cause.kind() {
-        io::ErrorKind::NotFound => {
+        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
             error(format_args!("_fork_command: Unable to find command \"{}\"", name.display()))
         }
         _ => error(format_args!("_fork_command: Unable to exec command \"{}\"", name.display()))
@@ -125,7 +128,10 @@ impl Session<'_> {
                     send(&child, libc::SIGHUP);
                     return None;
                 }
-                Event::Signal(Signal::SIGTERM) => Some(libc::SIGTERM),
+                Event::Signal(Signal::SIGTERM) => {
+                    self.give_back(Exit::Signal(libc::SIGTERM as u8));
+                    Some(libc::SIGTERM)
+                }
                 Event::Answer(_) => self.revoked(),
                 // The command gets the terminal's signals by itself.
                 _ => None,
@@ -155,14 +161,17 @@ impl Session<'_> {
         session.kill_command.then(|| session.kill_signal.unwrap_or(usual))
     }
 
+    /// Should this fail, the controller ends the job once this process has gone.
+    fn give_back(&self, exit: Exit) {
+        let _ = Client::from_environment().call(&Request::Complete { job: self.id, exit });
+    }
+
     /// Gives the allocation back, and returns the code that `salloc` exits with.
-    fn close(self, exit: Option<Exit>) -> u8 {
-        drop(self.terminal);
+    fn close(mut self, exit: Option<Exit>) -> u8 {
+        self.terminal = None;
         if !self.is_revoked {
             inform(self.options, format_args!("Relinquishing job allocation {}", self.id));
-            let exit = exit.unwrap_or(Exit::Signal(libc::SIGHUP as u8));
-            // Should this fail, the controller ends the job once this process has gone.
-            let _ = Client::from_environment().call(&Request::Complete { job: self.id, exit });
+            self.give_back(exit.unwrap_or_default());
         }
         match exit {
             Some(Exit::Code(code)) => code,

@@ -5,26 +5,28 @@
 pub(super) mod allocation;
 pub(super) mod events;
 mod exchange;
-mod nodes;
+mod hooks;
+pub(super) mod links;
+pub(super) mod nodes;
+mod part;
 mod progress;
-mod streams;
+pub(super) mod streams;
 pub(super) mod terminal;
 mod watch;
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 
-use drover_model::{Exit, Invocation, Job, Resources, StepNumber, StepRequest, TaskSetup};
+use drover_agent::describe;
+use drover_model::{Exit, Invocation, Job};
 use drover_slurm::Failure;
 use drover_slurm::submit::{Caller, Command, Line, Options};
-use drover_wire::task_io::SECRET_BYTES;
 use drover_wire::{Client, Request};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::socket::{Backlog, listen};
 
 use self::events::Events;
-use self::streams::Routes;
+use self::nodes::Listener;
+use self::part::Part;
+use self::terminal::Terminal;
 use super::{print, submission, warn};
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
@@ -42,7 +44,24 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     }
     let options = line.options(None, &caller)?;
     warn(&options.warnings);
-    let invocation = options.invocation(&caller)?;
+    let invocations = options.parts().map(|part| part.invocation(&caller)).collect::<Result<_, _>>()?;
+    if options.components.iter().any(|part| part.request.files.input != options.request.files.input) {
+        return Err(error("The components of a step share one input; give --input in the first"));
+    }
+    if !options.components.is_empty() && options.parts().any(|part| part.tasks.programs.is_some()) {
+        return Err(Failure::new(
+            1,
+            "srun: fatal: --multi-prog option not supported with multiple het groups",
+        ));
+    }
+    let terminal = options.tasks.terminal.and_then(|descriptor| {
+        let complain = |cause: &std::io::Error| {
+            warn(&error(format_args!("ioctl(TIOCGWINSZ): {}", describe(cause))).stderr);
+            warn(&error("Not using a pseudo-terminal, disregarding --pty option").stderr);
+        };
+        Terminal::open(descriptor).inspect_err(complain).ok()
+    });
+    let launch = Launch { options: &options, caller: &caller, invocations, terminal };
     let mut client = Client::from_environment();
     submission::named_cluster(&mut client, &options)?;
     if options.test_only {
@@ -50,94 +69,82 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
         return submission::test_only(&mut client, &options, job).map(|()| Exit::SUCCESS);
     }
     if let Some(id) = options.job {
-        let job = allocation::confirm(&mut client, id, &options)?;
-        let mut events = Events::start(client, id)?;
-        return run_step(&mut events, &job, &options, &caller, invocation);
+        let confirm = |part: &Options| allocation::confirm(&mut client, part.job.unwrap_or(id), part);
+        let jobs: Vec<_> = options.parts().map(confirm).collect::<Result<_, _>>()?;
+        let leader = jobs[0].component.map_or(id, |part| part.leader);
+        return launch.run(&Events::start(client, "srun", Some(leader))?, &jobs);
     }
 
-    let (mut events, jobs) = allocation::obtain(client, &options)?;
-    let (job, id) = (&jobs[0], jobs[0].id);
-    let exit = run_step(&mut events, job, &options, &caller, invocation);
+    let (events, jobs) = allocation::obtain(client, &options)?;
+    let exit = launch.run(&events, &jobs);
     // Should this fail, the controller ends the job once this process has gone.
-    let _ = events.call_now(&Request::Complete { job: id, exit: *exit.as_ref().unwrap_or(&Exit::Code(1)) });
+    let _ = events
+        .call_now(&Request::Complete { job: jobs[0].id, exit: *exit.as_ref().unwrap_or(&Exit::Code(1)) });
     exit
 }
 
-fn run_step(
-    events: &mut Events,
-    job: &Job,
-    options: &Options,
-    caller: &Caller,
-    mut invocation: Invocation,
-) -> Result<Exit, Failure> {
-    let request = step_request(options);
-    let routes = Routes::new(&options.request, expected_tasks(&request.resources, job));
-    // A file that cannot be opened should stop the tasks from starting, if its name is known yet.
-    let opened =
-        (!routes.need_step_number()).then(|| routes.open(job, StepNumber::Numbered(0))).transpose()?;
-    let (listener, address) =
-        listen_for_nodes().map_err(|cause| system_error("listen for the tasks", &cause))?;
-    let secret = drover_wire::random_bytes::<SECRET_BYTES>();
-
-    let variables = [
-        format!("SLURM_LAUNCH_NODE_IPADDR={}", address.ip()),
-        format!("SLURM_SRUN_COMM_HOST={}", address.ip()),
-        format!("SLURM_SRUN_COMM_PORT={}", address.port()),
-        format!("SLURM_STEP_LAUNCHER_PORT={}", address.port()),
-        format!("SLURM_UMASK={:04o}", invocation.umask.unwrap_or(caller.umask)),
-    ];
-    let flags = [(options.label, "SLURM_LABELIO=1"), (options.unbuffered, "SLURM_UNBUFFEREDIO=1")];
-    let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, entry)| entry.to_owned());
-    invocation.environment.extend(variables.into_iter().chain(flags).map(|entry| entry.into_bytes().into()));
-    invocation.tasks = Some(TaskSetup {
-        work_dir: options.request.work_dir.clone(),
-        mpi: options.mpi,
-        io_address: address.to_string(),
-        io_secret: secret.to_vec().into(),
-        files: routes.node_files(),
-        input_rank: routes.input_rank(),
-        label: options.label,
-        unbuffered: options.unbuffered,
-    });
-
-    let step = allocation::start_step(events, job.id, request, invocation, options)?;
-    let streams = opened.map_or_else(|| routes.open(job, step.id.number), Ok)?;
-    nodes::serve(listener, step.clone(), secret, Arc::new(streams.sinks), events.sender())?;
-    watch::watch(events, &step, options, streams.input)
+/// All that is known of a step before it has a job.
+struct Launch<'a> {
+    options: &'a Options,
+    caller: &'a Caller,
+    /// One for each component.
+    invocations: Vec<Invocation>,
+    terminal: Option<Terminal>,
 }
 
-fn step_request(options: &Options) -> StepRequest {
-    let request = options.step_request();
-    if !options.external_launcher {
-        return request;
+impl Launch<'_> {
+    /// `jobs` has the job that each component runs in.
+    fn run(self, events: &Events, jobs: &[Arc<Job>]) -> Result<Exit, Failure> {
+        let Self { options, caller, invocations, terminal } = self;
+        let parts = options.parts().zip(jobs).map(|(part, job)| Part::new(part, job.clone(), caller));
+        let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let listener = Listener::open("srun")?;
+        let (size, held) =
+            (terminal.as_ref().and_then(|it| it.size().ok()), parts.iter().any(Part::needs_hold));
+        let orders = parts
+            .iter()
+            .zip(invocations)
+            .map(|(part, invocation)| part.order(invocation, &listener, size, held));
+        let steps = allocation::start_step(events, orders.collect(), options)?;
+
+        let streams = parts.iter_mut().zip(&steps).map(|(part, step)| part.prepare(step, events));
+        let mut streams =
+            streams.collect::<Result<Vec<_>, _>>().inspect_err(|_| allocation::cancel_step(&steps))?;
+        if let Some(terminal) = terminal.as_ref().filter(|terminal| terminal.is_named) {
+            streams[0].use_terminal(terminal).map_err(|cause| error(describe(&cause)))?;
+        }
+        let run_epilog = || {
+            if let Some(code) =
+                hooks::run(options.tasks.epilog.as_deref(), "epilog", options, &jobs[0], &steps[0])
+            {
+                warn(&error(format_args!("srun epilog failed status={code}")).stderr);
+            }
+        };
+        if let Some(code) =
+            hooks::run(options.tasks.prolog.as_deref(), "prolog", options, &jobs[0], &steps[0])
+        {
+            warn(&error(format_args!("srun prolog failed rc = {code}. Aborting step.")).stderr);
+            allocation::cancel_step(&steps);
+            run_epilog();
+            return Ok(Exit::Code(1));
+        }
+
+        let (input, raw) = (streams[0].input.take(), terminal.as_ref().and_then(Terminal::make_raw));
+        listener
+            .serve(steps.iter().cloned().zip(streams.into_iter().map(|it| it.sinks)).collect(), events)?;
+        let exit = watch::watch(events, &steps, options, input, terminal.as_ref());
+        drop(raw);
+        run_epilog();
+        exit
     }
-    let Resources { nodes, required_nodes, excluded_nodes, .. } = request.resources;
-    let resources = Resources { nodes, required_nodes, excluded_nodes, ..Resources::default() };
-    StepRequest { resources, exact: false, overlap: true, ..request }
-}
-
-fn expected_tasks(asked: &Resources, job: &Job) -> u32 {
-    let nodes = asked.nodes.as_ref().map(|nodes| nodes.min);
-    let nodes = nodes.or(job.run().map(|run| run.shares.len() as u32)).unwrap_or(1);
-    asked.tasks.unwrap_or(nodes.saturating_mul(asked.tasks_per_node.unwrap_or(1)))
-}
-
-/// Every node may dial at once, and each takes a descriptor.
-fn listen_for_nodes() -> std::io::Result<(TcpListener, std::net::SocketAddr)> {
-    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    listen(&listener, Backlog::MAXALLOWABLE)?;
-    let address = listener.local_addr()?;
-    Ok((listener, address))
 }
 
 fn error(message: impl std::fmt::Display) -> Failure {
     Failure::error(1, "srun", message)
 }
 
-fn system_error(doing: &str, cause: &std::io::Error) -> Failure {
-    error(format_args!("Unable to {doing}: {}", drover_agent::describe(cause)))
+fn system_error(command: &str, doing: &str, cause: &std::io::Error) -> Failure {
+    Failure::error(1, command, format_args!("Unable to {doing}: {}", describe(cause)))
 }
 
 /// A line that `--quiet` silences.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use drover_model::{Accepted, LimitedResource, SetAside, SoftLimit, Submission};
+use drover_model::{Accepted, LimitedResource, Refusal, SetAside, SoftLimit, Submission};
 use drover_slurm::display::Clock;
 use drover_slurm::submit::{Caller, Command, Options};
 use drover_slurm::{Failure, messages};
@@ -127,9 +127,16 @@ pub fn test_only(client: &mut Client, options: &Options, submission: Submission)
 
 fn failure(options: &Options, error: &ClientError) -> Failure {
     match error {
+        ClientError::Refused(Refusal::Busy) => with_busy_exit_code(options.refused(&Refusal::Busy)),
         ClientError::Refused(refusal) => options.refused(refusal),
         _ => call_failure(&options.refusal_prefix(), error),
     }
+}
+
+/// `SLURM_EXIT_IMMEDIATE` lets a script tell that `--immediate` found the resources busy.
+pub fn with_busy_exit_code(failure: Failure) -> Failure {
+    let chosen = std::env::var("SLURM_EXIT_IMMEDIATE").ok().and_then(|code| code.parse().ok());
+    Failure { code: chosen.filter(|code| *code > 0).unwrap_or(failure.code), ..failure }
 }
 
 /// `SLURM_EXIT_ERROR` lets a script tell the command's own errors from its job's exit code.

@@ -10,6 +10,7 @@ mod disk;
 mod elastic;
 mod history;
 mod input;
+mod launch;
 mod live_changes;
 mod lost_nodes;
 mod memory;

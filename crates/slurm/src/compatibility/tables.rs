@@ -7,13 +7,15 @@ use crate::listing::Field;
 use crate::sacct::Basis;
 use crate::scontrol::Keyword;
 use crate::submit::{self, Command};
-use crate::{sacct, sacctmgr, scancel, scontrol, sinfo, squeue, sstat};
+use crate::{sacct, sacctmgr, sattach, sbcast, scancel, scontrol, sinfo, squeue, sstat};
 
 pub fn all() -> Vec<Table> {
     let mut tables = vec![
         submission_options(Command::Sbatch),
         submission_options(Command::Srun),
         submission_options(Command::Salloc),
+        options("sattach", sattach::OPTIONS, &[]),
+        options("sbcast", sbcast::OPTIONS, sbcast::VARIABLES),
         options("squeue", squeue::OPTIONS, squeue::VARIABLES),
         options("sinfo", sinfo::OPTIONS, sinfo::VARIABLES),
         options("scancel", scancel::OPTIONS, scancel::VARIABLES),

@@ -111,6 +111,7 @@ impl Environment {
             Some(launcher) => self.describe_step(task, &launcher.request.resources),
         }
         self.describe_components(task.components, |_, run| Some(run.memory));
+        self.describe_ensemble(task);
     }
 
     fn describe_job(&mut self, &Task { cluster, job, run, .. }: &Task) {
@@ -310,7 +311,8 @@ mod tests {
         let resources = Resources { cpus_per_task: Some(1), ..Resources::default() };
         let request = StepRequest { resources, ..StepRequest::default() };
         let invocation = drover_model::Digest([0; 32]);
-        step.launcher = Some(Box::new(StepLauncher { key: RequestKey([0; 16]), request, invocation }));
+        step.launcher =
+            Some(Box::new(StepLauncher { key: RequestKey([0; 16]), request, invocation, ensemble: None }));
         step.shares[1].gres = vec![GresGrant { gres: fixtures::gpus(1), devices: [1].into_iter().collect() }];
         let expected = "SLURM_STEP_ID=3 SLURM_PROCID=3 SLURM_LOCALID=1 SLURM_NODEID=1 SLURM_GTIDS=1,3 SLURM_NTASKS=5 \
             SLURM_STEP_TASKS_PER_NODE=3,2 SLURM_TRES_PER_TASK=cpu=1 SLURM_MEM_PER_NODE=9 SLURM_GPUS_ON_NODE=1 \

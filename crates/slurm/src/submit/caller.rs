@@ -34,7 +34,12 @@ impl Caller {
         let prefix = format!("{name}_HET_GROUP_");
         let is_per_group =
             self.environment.iter().any(|(known, _)| known.as_encoded_bytes().starts_with(prefix.as_bytes()));
-        if is_per_group { self.raw_variable(format!("{prefix}{group}")) } else { self.raw_variable(name) }
+        // `salloc` sets these to the sum over all the components.
+        if is_per_group || ["SLURM_NTASKS", "SLURM_NPROCS"].contains(&name) {
+            self.raw_variable(format!("{prefix}{group}"))
+        } else {
+            self.raw_variable(name)
+        }
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

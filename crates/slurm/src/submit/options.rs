@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use drover_model::{IndexSet, JobId, JobRequest, LimitedResource, MiB, Mpi};
 
 use super::given::Source;
-use super::{Command, Session};
+use super::{Command, Session, Tasks};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -25,6 +25,7 @@ pub struct Options {
     /// The further components of a heterogeneous job or step. See `parts`.
     pub components: Vec<Options>,
     pub session: Session,
+    pub tasks: Tasks,
 
     pub parsable: bool,
     pub wait: bool,

@@ -24,6 +24,7 @@ impl Options {
         self.settle_hint();
         self.settle_gres(per_task.gres)?;
         self.settle_hosts(caller)?;
+        self.settle_programs(caller)?;
         self.settle_counts()?;
         self.settle_gpu_counts()?;
         self.check_relative(caller)?;

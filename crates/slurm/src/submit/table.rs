@@ -7,10 +7,12 @@ mod launch;
 mod oversight;
 mod resources;
 mod session;
+mod tasks;
 mod unsupported;
 
 pub(super) use job::IGNORE_PBS_VARIABLE;
 pub use session::Session;
+pub use tasks::Tasks;
 
 use super::given::Given;
 use super::{Command, Options};
@@ -26,6 +28,7 @@ pub static OPTIONS: &[&[Row]] = &[
     oversight::ROWS,
     binding::ROWS,
     session::ROWS,
+    tasks::ROWS,
     unsupported::NO_EFFECT,
     unsupported::REFUSED,
 ];

@@ -3,13 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{
-    Invocation, Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step,
-    StepRequest,
-};
+use drover_model::{Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step};
 use drover_slurm::submit::{Command, Options};
 use drover_slurm::{Failure, messages};
-use drover_wire::{Client, ClientError, Reply, Request};
+use drover_wire::{Client, ClientError, Reply, Request, StepPart};
 
 use super::events::{Event, Events, interrupts};
 use super::{error, inform, progress};
@@ -85,7 +82,7 @@ pub fn obtain(mut client: Client, options: &Options) -> Result<(Events, Vec<Arc<
     let request = options.submission(drover_wire::new_request_key())?;
     let id = submission::submit(&mut client, options, request, None)?.job;
     client.keep_alive(id);
-    let events = Events::start(client, id)?;
+    let events = Events::start(client, options.command.name(), Some(id))?;
     let jobs = await_start(&events, id, options).and_then(|leader| match leader.component {
         None => Ok(vec![leader]),
         Some(_) => components(&mut Client::from_environment(), id)
@@ -101,8 +98,12 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
     let mut was_queued = false;
     if matches!(waited, Waited::TimedOut) {
         let job = look_up(&mut Client::from_environment().impatient(), id);
+        let is_held = job.as_ref().is_ok_and(|job| job.hold.is_some());
         was_queued = job.is_ok_and(|job| matches!(job.phase, Phase::Pending | Phase::Configuring(_)));
         if was_queued {
+            if is_held {
+                inform(options, "Job is in held state, pending scheduler release");
+            }
             if options.command == Command::Salloc {
                 inform(options, format_args!("Pending job allocation {id}"));
             }
@@ -119,6 +120,9 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
             None => Ok(job),
             Some(outcome) => {
                 if matches!(outcome, Outcome::Cancelled(_)) {
+                    if options.command == Command::Salloc {
+                        inform(options, format_args!("Job allocation {id} has been revoked."));
+                    }
                     inform(options, "Job has been cancelled");
                 }
                 Err(options.refused(&Refusal::JobFinished))
@@ -136,29 +140,27 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
                 _ => format!("srun: Job allocation {id} has been revoked"),
             },
         )),
-        Waited::TimedOut => Err(options.refused(&Refusal::Busy)),
+        Waited::TimedOut => Err(submission::with_busy_exit_code(options.refused(&Refusal::Busy))),
     }
 }
 
 pub fn start_step(
-    events: &mut Events,
-    job: JobId,
-    request: StepRequest,
-    invocation: Invocation,
+    events: &Events,
+    parts: Vec<StepPart>,
     options: &Options,
-) -> Result<Arc<Step>, Failure> {
+) -> Result<Vec<Arc<Step>>, Failure> {
+    let job = parts[0].job;
     let prefix = format!("srun: error: Unable to create step for job {job}: ");
-    let (key, deadline) = (drover_wire::new_request_key(), patience(options));
+    let deadline = patience(options);
     let mut has_waited = false;
     loop {
-        let (request, invocation) = (Box::new(request.clone()), invocation.clone());
-        events.call(Request::StartStep { job, key, request, invocation, wait: has_waited })?;
+        events.call(Request::StartStep { parts: parts.clone(), wait: has_waited })?;
         let cause = match wait(events, deadline) {
-            Waited::Answered(Ok(Reply::Step(step))) => {
+            Waited::Answered(Ok(Reply::Steps(steps))) if steps.len() == parts.len() => {
                 if has_waited {
-                    inform(options, format_args!("Step created for {}", progress::step_name(step.id)));
+                    inform(options, format_args!("Step created for {}", progress::step_name(steps[0].id)));
                 }
-                return Ok(step);
+                return Ok(steps);
             }
             Waited::Answered(Err(ClientError::Refused(Refusal::Busy)))
                 if !has_waited && options.immediate != Some(1) =>
@@ -170,8 +172,14 @@ pub fn start_step(
             Waited::Interrupted => return Err(Failure::new(1, "srun: Cancelled pending job step")),
             Waited::TimedOut => ClientError::Refused(Refusal::Busy),
         };
-        return Err(call_failure(&prefix, &cause));
+        let failure = call_failure(&prefix, &cause);
+        let is_busy = matches!(cause, ClientError::Refused(Refusal::Busy));
+        return Err(if is_busy { submission::with_busy_exit_code(failure) } else { failure });
     }
+}
+
+pub fn cancel_step(parts: &[Arc<Step>]) {
+    parts.iter().for_each(|part| act(part.id.run.job, JobAction::CancelStep(part.id.number)));
 }
 
 /// It serves the record and haste alone: what `srun` leaves behind is ended in any case.

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use drover_model::JobId;
+use drover_model::{JobId, Step, StepId};
 use drover_slurm::Failure;
 use drover_wire::task_io::{FromTasks, SUPERVISOR_VARIABLE};
 use drover_wire::{Client, ClientError, Reply, Request};
@@ -36,17 +36,22 @@ pub enum Event {
     Signal(Signal),
     /// The controller's answer to `Events::call`.
     Answer(Result<Reply, ClientError>),
+    /// The answer to `Events::await_steps`.
+    Ended(Result<Vec<Arc<Step>>, ClientError>),
     /// A node, by its index in the step, has proved itself.
     Joined(usize, Arc<TcpStream>),
     /// Any message but output. `None` is the end of the connection.
     Node(usize, Option<FromTasks>),
     /// Empty at the end of the input.
     Input(Vec<u8>),
+    /// Whatever read the output has closed its end.
+    ReaderLeft,
     /// Input or output was lost, for this reason.
     StreamFailed(String),
 }
 
 pub struct Events {
+    command: &'static str,
     sender: Sender,
     receiver: mpsc::Receiver<Event>,
     /// Its connection keeps an allocation alive. A call holds the lock until it is answered.
@@ -55,12 +60,13 @@ pub struct Events {
 
 impl Events {
     /// From here on, signals are events. Call it before any other thread starts.
-    pub fn start(client: Client, job: JobId) -> Result<Self, Failure> {
+    pub fn start(client: Client, command: &'static str, job: Option<JobId>) -> Result<Self, Failure> {
         let (sender, receiver) = mpsc::sync_channel(BACKLOG);
-        let signals = catch_signals().map_err(|cause| system_error("catch signals", &cause.into()))?;
+        let signals =
+            catch_signals().map_err(|cause| system_error(command, "catch signals", &cause.into()))?;
         // What the node sends to all of a job, the tasks get as well. Acting on it would deliver
         // it twice, or cut short the time that they have to save their work.
-        let is_within_job = std::env::var("SLURM_JOB_ID") == Ok(job.to_string());
+        let is_within_job = job.is_none_or(|job| std::env::var("SLURM_JOB_ID") == Ok(job.to_string()));
         let supervisor = std::env::var(SUPERVISOR_VARIABLE).ok().filter(|_| is_within_job);
         let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
         let events = sender.clone();
@@ -72,8 +78,9 @@ impl Events {
                     let _ = events.send(Event::Signal(signal));
                 }
             }
-        })?;
-        Ok(Self { sender, receiver, client: Arc::new(client.into()) })
+        })
+        .map_err(|cause| system_error(command, "start a thread", &cause))?;
+        Ok(Self { command, sender, receiver, client: Arc::new(client.into()) })
     }
 
     pub fn sender(&self) -> Sender {
@@ -93,10 +100,26 @@ impl Events {
     /// Makes a call that may take as long as a job does. Its answer is an event.
     pub fn call(&self, request: Request) -> Result<(), Failure> {
         let (client, events) = (self.client.clone(), self.sender());
-        spawn(move || {
+        self.spawn(move || {
             let answer = client.lock().map(|mut client| client.call(&request));
             let _ = events.send(Event::Answer(answer.unwrap_or_else(|_| Err(ClientError::unexpected()))));
         })
+    }
+
+    /// Waits until no process of these steps is left.
+    pub fn await_steps(&self, steps: Vec<StepId>) -> Result<(), Failure> {
+        let (client, events) = (self.client.clone(), self.sender());
+        let await_step =
+            move |step| match client.lock().map(|mut client| client.call(&Request::AwaitStep(step))) {
+                Ok(Ok(Reply::Step(step))) => Ok(step),
+                Ok(Err(cause)) => Err(cause),
+                _ => Err(ClientError::unexpected()),
+            };
+        self.spawn(move || _ = events.send(Event::Ended(steps.into_iter().map(await_step).collect())))
+    }
+
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
+        spawn(work).map_err(|cause| system_error(self.command, "start a thread", &cause))
     }
 
     /// Makes a short call. If a long one has been abandoned, it does not wait for the controller.
@@ -115,6 +138,9 @@ fn catch_signals() -> nix::Result<SignalFd> {
     // SAFETY: neither action is a handler, and a process starts with no other.
     if matches!(unsafe { signal(Signal::SIGHUP, SigHandler::SigIgn) }?, SigHandler::SigIgn) {
         heeded.remove(Signal::SIGHUP);
+    } else {
+        // SAFETY: as above. Children must not inherit the probe.
+        unsafe { signal(Signal::SIGHUP, SigHandler::SigDfl) }?;
     }
     // SAFETY: as above. Were it ignored, the exits of children would be lost.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
@@ -136,6 +162,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
-    std::thread::Builder::new().spawn(work).map(drop).map_err(|cause| system_error("start a thread", &cause))
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().spawn(work).map(drop)
 }

@@ -2,17 +2,20 @@
 //! so a slow reader holds back the tasks and fills no buffer.
 
 use std::io::{BufReader, Read};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::Step;
+use drover_model::{Step, TaskSetup};
 use drover_slurm::Failure;
 use drover_wire::frame;
 use drover_wire::task_io::{FromTasks, Proofs, SECRET_BYTES, ToTasks, proves};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{Backlog, listen};
 
-use super::events::{Event, Sender, spawn};
+use super::events::{Event, Events, Sender, spawn};
 use super::streams::Sinks;
+use super::system_error;
 
 /// What a stranger can cost. A node also always takes a message within this time, unless it hangs.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -20,47 +23,74 @@ const HELLO_BYTES: u64 = 1024;
 /// The pause after running out of descriptors or threads.
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
-pub fn serve(
-    listener: TcpListener,
-    step: Arc<Step>,
-    secret: [u8; SECRET_BYTES],
-    sinks: Arc<Sinks>,
-    events: Sender,
-) -> Result<(), Failure> {
-    spawn(move || {
-        for stream in listener.incoming() {
-            let (step, sinks, events) = (step.clone(), sinks.clone(), events.clone());
-            let served = stream.ok().and_then(|stream| {
-                let listen = move || {
-                    if let Some(node) = admit(&stream, &step, &secret) {
-                        relay(node, Arc::new(stream), &sinks, &events);
-                    }
-                };
-                spawn(listen).ok()
-            });
-            if served.is_none() {
-                std::thread::sleep(SHORTAGE_PAUSE);
-            }
-        }
-    })
+/// The nodes that dial wait until it serves them.
+pub struct Listener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+    pub secret: [u8; SECRET_BYTES],
 }
 
-/// The node's index in the step, if the connection is from one.
-fn admit(mut stream: &TcpStream, step: &Step, secret: &[u8]) -> Option<usize> {
+impl Listener {
+    pub fn open(command: &str) -> Result<Self, Failure> {
+        let open = || {
+            // Every node may dial at once, and each takes a descriptor.
+            let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+            setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            listen(&socket, Backlog::MAXALLOWABLE)?;
+            Ok(Self { address: socket.local_addr()?, socket, secret: drover_wire::random_bytes() })
+        };
+        open().map_err(|cause| system_error(command, "listen for the tasks", &cause))
+    }
+
+    /// What the nodes need in order to dial it.
+    pub fn setup(&self) -> TaskSetup {
+        TaskSetup {
+            io_address: self.address.to_string(),
+            io_secret: self.secret.to_vec().into(),
+            ..TaskSetup::default()
+        }
+    }
+
+    /// `parts` has each part of the step, with where its output goes.
+    pub fn serve(self, parts: Vec<(Arc<Step>, Sinks)>, events: &Events) -> Result<(), Failure> {
+        let (shared, sender, secret) =
+            (Arc::<(Vec<_>, Vec<_>)>::new(parts.into_iter().unzip()), events.sender(), self.secret);
+        events.spawn(move || {
+            for stream in self.socket.incoming() {
+                let (shared, events) = (shared.clone(), sender.clone());
+                let served = stream.and_then(|stream| {
+                    spawn(move || {
+                        let (steps, sinks) = &*shared;
+                        if let Some((part, node)) = admit(&stream, steps, &secret) {
+                            relay(node, Arc::new(stream), &sinks[part], &events);
+                        }
+                    })
+                });
+                if served.is_err() {
+                    std::thread::sleep(SHORTAGE_PAUSE);
+                }
+            }
+        })
+    }
+}
+
+/// If the connection is from a node of the step: its part, and its index among all the nodes.
+fn admit(mut stream: &TcpStream, steps: &[Arc<Step>], secret: &[u8]) -> Option<(usize, usize)> {
     let proofs = Proofs::of(secret);
     stream.set_read_timeout(Some(PATIENCE)).ok()?;
     let FromTasks::Hello { step: id, node, proof } = frame::read(&mut stream.take(HELLO_BYTES)).ok()? else {
         return None;
     };
-    let node = node as usize;
-    if !proves(&proof, proofs.node) || id != step.id || node >= step.shares.len() {
+    let (part, node) = (steps.iter().position(|step| step.id == id)?, node as usize);
+    if !proves(&proof, proofs.node) || node >= steps[part].shares.len() {
         return None;
     }
     stream.set_read_timeout(None).ok()?;
     stream.set_write_timeout(Some(PATIENCE)).ok()?;
     stream.set_nodelay(true).ok()?;
     frame::write(&mut stream, &ToTasks::Welcome { proof: proofs.launcher.to_vec().into() }).ok()?;
-    Some(node)
+    Some((part, steps[..part].iter().map(|step| step.shares.len()).sum::<usize>() + node))
 }
 
 fn relay(node: usize, stream: Arc<TcpStream>, sinks: &Sinks, events: &Sender) {
@@ -70,7 +100,7 @@ fn relay(node: usize, stream: Arc<TcpStream>, sinks: &Sinks, events: &Sender) {
         let event = match message {
             FromTasks::Output { rank, channel, bytes } => match sinks.write(rank, channel, &bytes) {
                 Ok(()) => continue,
-                Err(reason) => Event::StreamFailed(reason),
+                Err(event) => event,
             },
             other => Event::Node(node, Some(other)),
         };
@@ -124,7 +154,7 @@ mod tests {
         };
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         for (said, expected) in [
-            (hello(7, 0, b"ab"), Some(0)),
+            (hello(7, 0, b"ab"), Some((0, 0))),
             (hello(7, 0, b"cd"), None),
             (hello(7, 0, b""), None),
             (hello(8, 0, b"ab"), None),
@@ -133,7 +163,7 @@ mod tests {
         ] {
             let mut caller = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
             caller.write_all(&said).unwrap();
-            assert_eq!(admit(&listener.accept().unwrap().0, &step, b"abcd"), expected);
+            assert_eq!(admit(&listener.accept().unwrap().0, &[Arc::new(step.clone())], b"abcd"), expected);
             let welcome = expected.map(|_| ToTasks::Welcome { proof: b"cd".to_vec().into() });
             assert_eq!(frame::read(&mut caller).ok(), welcome);
         }

@@ -1,6 +1,6 @@
 //! Which tasks have ended and how, and Slurm's words for that.
 
-use drover_model::{Exit, IndexSet, NodeName, Step, StepId};
+use drover_model::{Exit, IndexSet, NodeName, StepId, StepShare};
 use drover_slurm::display;
 
 pub struct Progress {
@@ -11,9 +11,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(step: &Step) -> Self {
+    pub fn new(shares: &[&StepShare]) -> Self {
         let mut running = IndexSet::default();
-        step.shares.iter().for_each(|share| running.insert_all(&share.ranks));
+        shares.iter().for_each(|share| running.insert_all(&share.ranks));
         Self { running, succeeded: IndexSet::default(), failed: IndexSet::default(), worst: Exit::SUCCESS }
     }
 

@@ -1,5 +1,6 @@
 //! Where `--input`, `--output` and `--error` lead, and this end of those that pass through `srun`.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -10,11 +11,13 @@ use drover_agent::{create_output, describe};
 use drover_model::{Job, JobFiles, JobRequest, StepNumber};
 use drover_slurm::Failure;
 use drover_slurm::job_env::{self, Place, Symbols};
-use drover_wire::task_io::{CHUNK_BYTES, Channel};
+use drover_wire::task_io::{CHUNK_BYTES, Channel, labelled};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::error;
-use super::events::{Event, Sender, spawn};
+use super::events::{Event, Events};
+use super::links::Links;
+use super::terminal::{self, Terminal};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Route {
@@ -63,9 +66,12 @@ pub struct Streams {
 pub struct Sinks {
     output: Sink,
     error: Sink,
-    /// The two may be one pipe, where only small writes stay whole by themselves.
-    turn: Mutex<()>,
+    /// With labels, the number of tasks that they are padded for.
+    pub label: Option<u32>,
 }
+
+/// Sinks may be one pipe, where only small writes stay whole by themselves.
+static TURN: Mutex<()> = Mutex::new(());
 
 struct Sink {
     /// `None` once writing has failed.
@@ -119,40 +125,70 @@ impl Routes {
             Route::File(_) if self.error == self.output => output.clone(),
             route => Arc::new(open(route, "stderr", io::stderr().as_fd(), &create)?),
         };
-        let sink = |file, route: &Route| Sink { file: Mutex::new(Some(file)), only: route.rank() };
+        let sink = |file, route: &Route| Sink::new(file, route.rank());
         Ok(Streams {
             input: self.input.on_nodes().is_none().then_some(input),
             sinks: Sinks {
                 output: sink(output, &self.output),
                 error: sink(errors, &self.error),
-                turn: Mutex::new(()),
+                label: None,
             },
         })
     }
 }
 
+impl Streams {
+    pub fn use_terminal(&mut self, terminal: &Terminal) -> io::Result<()> {
+        self.input = Some(terminal.file()?);
+        self.sinks.output = Sink::new(Arc::new(terminal.file()?), None);
+        Ok(())
+    }
+}
+
+impl Sink {
+    fn new(file: Arc<File>, only: Option<u32>) -> Self {
+        Self { file: Mutex::new(Some(file)), only }
+    }
+}
+
 impl Sinks {
-    /// After a failure, the rest of that stream is dropped. A reader that has left is no error.
-    pub fn write(&self, rank: u32, channel: Channel, mut bytes: &[u8]) -> Result<(), String> {
+    /// This process's own output and error, each for all the tasks or for one.
+    pub fn standard([output, error]: [Option<u32>; 2], label: Option<u32>) -> io::Result<Self> {
+        let sink = |own: BorrowedFd, only| {
+            own.try_clone_to_owned().map(|file| Sink::new(Arc::new(file.into()), only))
+        };
+        Ok(Self {
+            output: sink(io::stdout().as_fd(), output)?,
+            error: sink(io::stderr().as_fd(), error)?,
+            label,
+        })
+    }
+
+    /// After a failure, which is an event, the rest of that stream is dropped.
+    pub fn write(&self, rank: u32, channel: Channel, bytes: &[u8]) -> Result<(), Event> {
         let (sink, what) = match channel {
             Channel::Output => (&self.output, "stdout"),
             Channel::Error => (&self.error, "stderr"),
         };
-        let (_turn, Ok(mut slot)) = (self.turn.lock(), sink.file.lock()) else { return Ok(()) };
+        let (_turn, Ok(mut slot)) = (TURN.lock(), sink.file.lock()) else { return Ok(()) };
         let Some(mut file) = slot.as_deref().filter(|_| sink.only.is_none_or(|only| only == rank)) else {
             return Ok(());
         };
+        let text: Cow<[u8]> = match (self.label, channel) {
+            (Some(tasks), _) => labelled(rank, tasks, bytes).into(),
+            (None, Channel::Error) => terminal::with_line_ends(bytes),
+            (None, Channel::Output) => bytes.into(),
+        };
+        let mut bytes = &text[..];
         while !bytes.is_empty() {
             match patiently(file, PollFlags::POLLOUT, || file.write(bytes)) {
                 Ok(count) => bytes = &bytes[count..],
                 Err(cause) => {
                     *slot = None;
-                    let has_left = cause.kind() == ErrorKind::BrokenPipe;
-                    return if has_left {
-                        Ok(())
-                    } else {
-                        Err(format!("Unable to write {what}: {}", describe(&cause)))
-                    };
+                    return Err(match cause.kind() {
+                        ErrorKind::BrokenPipe => Event::ReaderLeft,
+                        _ => Event::StreamFailed(format!("Unable to write {what}: {}", describe(&cause))),
+                    });
                 }
             }
         }
@@ -160,19 +196,37 @@ impl Sinks {
     }
 }
 
-/// Starts a thread that reads one chunk each time it is asked to.
-pub fn read_on_demand(file: File, events: Sender) -> Result<mpsc::Sender<()>, Failure> {
-    let (ask, demands) = mpsc::channel();
-    spawn(move || {
-        for () in demands {
-            let mut chunk = vec![0; CHUNK_BYTES];
-            // Input that cannot be read, as from the background or under `nohup`, is at its end.
-            let count = patiently(&file, PollFlags::POLLIN, || (&file).read(&mut chunk)).unwrap_or(0);
-            chunk.truncate(count);
-            let _ = events.send(Event::Input(chunk));
+/// A thread that reads one chunk each time the nodes are ready for one.
+pub struct Input {
+    demands: mpsc::Sender<()>,
+    is_reading: bool,
+}
+
+impl Input {
+    pub fn start(file: File, events: &Events) -> Result<Self, Failure> {
+        let ((demands, asked), sender) = (mpsc::channel(), events.sender());
+        events.spawn(move || {
+            for () in asked {
+                let mut chunk = vec![0; CHUNK_BYTES];
+                // Input that cannot be read, as from the background or under `nohup`, is at its end.
+                let count = patiently(&file, PollFlags::POLLIN, || (&file).read(&mut chunk)).unwrap_or(0);
+                chunk.truncate(count);
+                let _ = sender.send(Event::Input(chunk));
+            }
+        })?;
+        Ok(Self { demands, is_reading: false })
+    }
+
+    pub fn ask(&mut self, links: &Links) {
+        if !self.is_reading && links.wants_input() {
+            self.is_reading = self.demands.send(()).is_ok();
         }
-    })?;
-    Ok(ask)
+    }
+
+    pub fn hand_out(&mut self, chunk: Vec<u8>, links: &mut Links) {
+        self.is_reading = false;
+        links.hand_out(chunk);
+    }
 }
 
 /// Another program may have made a shared stream non-blocking.

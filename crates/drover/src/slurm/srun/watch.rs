@@ -1,22 +1,24 @@
 //! Follows a running step to its end: hands out input, passes on signals, and reports exits.
 
 use std::fs::File;
-use std::net::{Shutdown, TcpStream};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{Exit, IndexSet, JobAction, Outcome, Reach, Step};
+use drover_model::{Exit, IndexSet, JobAction, Outcome, Reach, Step, StepShare};
 use drover_slurm::Failure;
 use drover_slurm::submit::Options;
+use drover_wire::ClientError;
 use drover_wire::mpi::{FromNode, ToNode};
 use drover_wire::task_io::{FromTasks, ToTasks};
-use drover_wire::{ClientError, Reply, Request, frame};
 use nix::sys::signal::Signal;
 
 use super::events::{Event, Events};
 use super::exchange::{self, Action, Exchange};
+use super::links::Links;
 use super::progress::{self, Progress};
-use super::{allocation, error, inform, streams};
+use super::streams::Input;
+use super::terminal::Terminal;
+use super::{allocation, error, inform};
 use crate::slurm::{call_failure, warn};
 
 /// A second Ctrl-C within this time ends the step.
@@ -27,32 +29,28 @@ const LINGER: Duration = Duration::from_secs(5);
 /// Slurm promises to wait this much longer than the tasks' grace.
 const GRACE_MARGIN: Duration = Duration::from_secs(2);
 
-enum Node {
-    Expected,
-    Connected { stream: Arc<TcpStream>, input: Appetite },
-    Finished,
-    Lost,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Appetite {
-    Hungry,
-    Eating,
-    Done,
+enum Cancel {
+    Job,
+    Step,
 }
 
 struct Watcher<'a> {
-    step: &'a Step,
+    /// The parts of the step. Messages name it by the first.
+    steps: &'a [Arc<Step>],
+    /// Those of every part in turn.
+    shares: Vec<&'a StepShare>,
     options: &'a Options,
-    nodes: Vec<Node>,
+    terminal: Option<&'a Terminal>,
+    links: Links,
     progress: Progress,
     /// Made when the first node asks for it.
     mpi: Option<Exchange>,
     /// The exit that an MPI abort gives, whatever becomes of the tasks.
     verdict: Option<Exit>,
-    /// Asks for the next chunk of input, until the input ends.
-    input: Option<mpsc::Sender<()>>,
-    is_reading: bool,
+    input: Option<Input>,
+    /// A node was lost, and the others' tasks were ended for it.
+    lost_node: bool,
     /// The last signal that is to end the tasks, which a node that joins late gets too.
     ending_with: Option<Signal>,
     /// Ranks whose exits say nothing, since they never ran.
@@ -60,6 +58,8 @@ struct Watcher<'a> {
     /// Something went wrong that no task's exit may show.
     troubled: bool,
     said_aborted: bool,
+    /// One task's failure is ending the others.
+    is_terminating: bool,
     interrupted_at: Option<Instant>,
     /// When `--wait` runs out.
     stragglers_due: Option<Instant>,
@@ -70,21 +70,31 @@ struct Watcher<'a> {
 }
 
 /// Returns the exit that `srun` takes as its own.
-pub fn watch(events: &Events, step: &Step, options: &Options, input: Option<File>) -> Result<Exit, Failure> {
-    events.call(Request::AwaitStep(step.id))?;
+pub fn watch(
+    events: &Events,
+    steps: &[Arc<Step>],
+    options: &Options,
+    input: Option<File>,
+    terminal: Option<&Terminal>,
+) -> Result<Exit, Failure> {
+    events.await_steps(steps.iter().map(|step| step.id).collect())?;
+    let shares: Vec<_> = steps.iter().flat_map(|step| &step.shares).collect();
     let mut watcher = Watcher {
-        step,
+        steps,
         options,
-        nodes: step.shares.iter().map(|_| Node::Expected).collect(),
-        progress: Progress::new(step),
-        input: input.map(|file| streams::read_on_demand(file, events.sender())).transpose()?,
+        terminal,
+        links: Links::new(shares.len()),
+        progress: Progress::new(&shares),
+        shares,
+        input: input.map(|file| Input::start(file, events)).transpose()?,
+        lost_node: false,
         mpi: None,
         verdict: None,
-        is_reading: false,
         ending_with: None,
         unlaunched: IndexSet::default(),
         troubled: false,
         said_aborted: false,
+        is_terminating: false,
         interrupted_at: None,
         stragglers_due: None,
         kill_at: None,
@@ -97,7 +107,10 @@ pub fn watch(events: &Events, step: &Step, options: &Options, input: Option<File
             Some(event) => watcher.handle(event),
             None => watcher.act_on_timers(),
         }
-        watcher.ask_for_input();
+        watcher.input.iter_mut().for_each(|input| input.ask(&watcher.links));
+    }
+    if watcher.lost_node {
+        return Ok(Exit::Code(1));
     }
     if let Some(exit) = watcher.verdict {
         return Ok(exit);
@@ -108,9 +121,11 @@ pub fn watch(events: &Events, step: &Step, options: &Options, input: Option<File
 
 impl Watcher<'_> {
     fn is_done(&self) -> bool {
-        let is_connected = |node: &Node| matches!(node, Node::Connected { .. });
-        self.is_over && !self.nodes.iter().any(is_connected)
-            || self.leave_at.is_some_and(|at| at <= Instant::now())
+        self.is_over && !self.links.any_connected() || self.leave_at.is_some_and(|at| at <= Instant::now())
+    }
+
+    fn is_ending(&self) -> bool {
+        self.ending_with.is_some()
     }
 
     fn leave_soon(&mut self) {
@@ -120,33 +135,40 @@ impl Watcher<'_> {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Signal(signal) => self.signalled(signal),
-            Event::Answer(answer) => self.hear_controller(answer),
+            Event::Ended(answer) => self.hear_controller(answer),
+            Event::Answer(_) | Event::ReaderLeft => {}
             Event::Joined(index, stream) => {
-                self.nodes[index] = Node::Connected { stream, input: Appetite::Hungry };
-                self.ending_with.into_iter().for_each(|signal| self.send(index, &signal_message(signal)));
+                self.links.join(index, stream);
+                if index == 0 {
+                    self.pass_on_size();
+                }
+                self.ending_with
+                    .into_iter()
+                    .for_each(|signal| self.links.send(index, &signal_message(signal)));
             }
             Event::Node(index, Some(message)) => self.hear_node(index, message),
             Event::Node(index, None) => self.lose(index),
-            Event::Input(chunk) => self.hand_out(chunk),
+            Event::Input(chunk) => {
+                if let Some(input) = &mut self.input {
+                    input.hand_out(chunk, &mut self.links);
+                }
+            }
             Event::StreamFailed(reason) => self.complain(reason),
         }
     }
 
     fn hear_node(&mut self, index: usize, message: FromTasks) {
         match message {
-            FromTasks::InputTaken { wants_more } => {
-                if let Node::Connected { input, .. } = &mut self.nodes[index] {
-                    *input = if wants_more { Appetite::Hungry } else { Appetite::Done };
-                }
-            }
+            FromTasks::InputTaken { wants_more } => self.links.input_taken(index, wants_more),
             FromTasks::Exited { ranks, exit } => self.exited(index, ranks.into_iter().collect(), exit),
             FromTasks::Mpi(message) => self.hear_mpi(index, message),
             FromTasks::LaunchFailed { rank, reason } => {
-                self.unlaunched.insert_all(&self.step.shares[index].ranks);
+                self.unlaunched.insert_all(&self.shares[index].ranks);
                 self.complain(format_args!("task {rank} launch failed: {reason}"));
+                self.end_other_parts();
             }
             FromTasks::Stopping { grace } => {
-                if !std::mem::replace(&mut self.said_aborted, true) {
+                if !std::mem::replace(&mut self.said_aborted, true) && !self.is_terminating {
                     let seconds = grace.saturating_add(GRACE_MARGIN).as_secs();
                     self.inform(format_args!(
                         "Job step aborted: Waiting up to {seconds} seconds for job step to finish."
@@ -154,38 +176,37 @@ impl Watcher<'_> {
                 }
             }
             FromTasks::Finished => {
-                self.hang_up(index, Node::Finished);
+                self.links.close(index);
                 // An allocation of its own it must see through, however long the controller is away.
-                if self.options.job.is_some() && self.nodes.iter().all(|node| matches!(node, Node::Finished))
-                {
+                if self.options.job.is_some() && self.links.all_closed() && !self.lost_node {
                     self.leave_soon();
                 }
             }
-            FromTasks::Hello { .. } | FromTasks::Output { .. } => {}
+            FromTasks::Hello { .. } | FromTasks::Output { .. } | FromTasks::Skipped { .. } => {}
         }
     }
 
     fn hear_mpi(&mut self, index: usize, message: FromNode) {
         let spares_survivors = self.options.kill_on_bad_exit == Some(false);
-        let mpi =
-            self.mpi.get_or_insert_with(|| Exchange::new(exchange::world([self.step]), spares_survivors));
+        let mpi = self.mpi.get_or_insert_with(|| {
+            Exchange::new(exchange::world(self.steps.iter().map(Arc::as_ref)), spares_survivors)
+        });
         for action in mpi.hear(index, message) {
             match action {
                 Action::Send(nodes, message) => {
                     let message = ToTasks::Mpi(message);
-                    nodes.into_iter().for_each(|index| self.send(index, &message));
+                    nodes.into_iter().for_each(|index| self.links.send(index, &message));
                 }
                 Action::Warn(text) => warn(&error(text).stderr),
                 // Tasks that are being ended keep their grace.
-                Action::End(..) if self.said_aborted || self.ending_with.is_some() => {}
+                Action::End(..) if self.said_aborted || self.is_ending() => {}
                 Action::End(reason, exit) => {
                     match exit {
                         Exit::SUCCESS => self.inform(reason),
                         _ => warn(&error(reason).stderr),
                     }
                     self.verdict = Some(exit);
-                    (0..self.nodes.len())
-                        .for_each(|index| self.send(index, &ToTasks::Mpi(ToNode::Ending(exit))));
+                    self.links.broadcast(&ToTasks::Mpi(ToNode::Ending(exit)));
                     self.end_tasks(Signal::SIGKILL);
                 }
             }
@@ -197,61 +218,78 @@ impl Watcher<'_> {
             return;
         }
         self.progress.record(&ranks, exit);
+        // A cancellation kills at once, so it is recorded only when the tasks have had their grace.
+        if self.is_terminating && !self.progress.any_running() {
+            allocation::cancel_step(self.steps);
+        }
         let kills_others = exit != Exit::SUCCESS && self.options.kill_on_bad_exit == Some(true);
         if exit != Exit::SUCCESS && self.verdict != Some(Exit::SUCCESS) {
-            warn(&error(progress::failure(&self.step.shares[index].node, &ranks, exit)).stderr);
+            warn(&error(progress::failure(&self.shares[index].node, &ranks, exit)).stderr);
         }
-        if kills_others && self.ending_with.is_none() {
-            self.inform(format_args!("Terminating {}", progress::step_name(self.step.id)));
-            self.end_tasks(Signal::SIGTERM);
-            self.kill_at = Some(Instant::now() + LINGER);
+        if kills_others && !self.is_ending() {
+            self.inform(format_args!("Terminating {}", progress::step_name(self.steps[0].id)));
+            self.terminate();
         }
         let wait =
             self.options.straggler_wait.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-        self.stragglers_due = self.stragglers_due.or(wait).filter(|_| self.ending_with.is_none());
+        self.stragglers_due = self.stragglers_due.or(wait).filter(|_| !self.is_ending());
     }
 
-    fn hear_controller(&mut self, answer: Result<Reply, ClientError>) {
+    fn hear_controller(&mut self, answer: Result<Vec<Arc<Step>>, ClientError>) {
         self.is_over = true;
-        let step = match answer {
-            Ok(Reply::Step(step)) => step,
+        let steps = match answer {
+            Ok(steps) => steps,
             // The nodes that are connected will say how their tasks end.
-            _ if !self.nodes.iter().any(|node| matches!(node, Node::Expected)) => return,
-            other => {
-                let cause = other.err().unwrap_or_else(ClientError::unexpected);
+            Err(_) if !self.links.any_expected() => return,
+            Err(cause) => {
                 warn(&call_failure("srun: error: Unable to follow the step: ", &cause).stderr);
                 return self.leave_at = Some(Instant::now());
             }
         };
         self.leave_soon();
-        match step.ended.as_ref().map(|ending| &ending.outcome) {
-            Some(Outcome::NodeFailed { node, cause }) => {
-                let index = step.shares.iter().position(|share| share.node == *node);
-                index.into_iter().for_each(|index| self.lose(index));
-                if self.troubled || self.progress.any_running() {
-                    warn(&Failure::hint_line(format_args!("the step was lost on {node}: {cause}")));
+        for step in steps {
+            match step.ended.as_ref().map(|ending| &ending.outcome) {
+                Some(Outcome::NodeFailed { node, cause }) => {
+                    let index = self.shares.iter().position(|share| share.node == *node);
+                    index.into_iter().for_each(|index| _ = self.links.close(index));
+                    if self.progress.any_running() || self.progress.worst != Exit::SUCCESS {
+                        if !std::mem::replace(&mut self.lost_node, true) {
+                            self.complain(format_args!("Node failure on {node}"));
+                        }
+                        warn(&Failure::hint_line(format_args!("the step was lost on {node}: {cause}")));
+                    }
                 }
+                Some(Outcome::LaunchFailed(reason)) if self.unlaunched.is_empty() => {
+                    self.complain(format_args!(
+                        "Task launch for {} failed: {reason}",
+                        progress::step_name(step.id)
+                    ));
+                }
+                _ => {}
             }
-            Some(Outcome::LaunchFailed(reason)) if self.unlaunched.is_empty() => {
-                self.complain(format_args!(
-                    "Task launch for {} failed: {reason}",
-                    progress::step_name(step.id)
-                ));
-            }
-            _ => {}
         }
     }
 
     fn lose(&mut self, index: usize) {
-        if matches!(self.nodes[index], Node::Expected | Node::Connected { .. }) {
-            self.hang_up(index, Node::Lost);
-            self.complain(format_args!("Node failure on {}", self.step.shares[index].node));
+        if self.links.close(index) {
+            self.lost_node = true;
+            self.complain(format_args!("Node failure on {}", self.shares[index].node));
+            self.end_other_parts();
         }
     }
 
-    fn hang_up(&mut self, index: usize, fate: Node) {
-        if let Node::Connected { stream, .. } = std::mem::replace(&mut self.nodes[index], fate) {
-            let _ = stream.shutdown(Shutdown::Both);
+    /// The controller ends only the part that has failed.
+    fn end_other_parts(&mut self) {
+        if self.steps.len() > 1 {
+            self.terminate();
+        }
+    }
+
+    fn terminate(&mut self) {
+        if self.progress.any_running() && !self.is_ending() {
+            self.is_terminating = true;
+            self.end_tasks(Signal::SIGTERM);
+            self.kill_at = Some(Instant::now() + LINGER);
         }
     }
 
@@ -259,9 +297,10 @@ impl Watcher<'_> {
         match signal {
             Signal::SIGINT => self.interrupted(),
             Signal::SIGUSR1 | Signal::SIGUSR2 => self.broadcast(signal),
-            Signal::SIGALRM | Signal::SIGCHLD | Signal::SIGWINCH => {}
+            Signal::SIGWINCH => self.pass_on_size(),
+            Signal::SIGALRM | Signal::SIGCHLD => {}
             _ => {
-                self.abort(JobAction::CancelStep(self.step.id.number));
+                self.abort(Cancel::Step);
                 self.inform("forcing job termination");
             }
         }
@@ -277,21 +316,22 @@ impl Watcher<'_> {
         }
         self.broadcast(Signal::SIGINT);
         if aborts {
-            self.abort(
-                self.options.job.map_or(JobAction::Cancel, |_| JobAction::CancelStep(self.step.id.number)),
-            );
+            self.abort(self.options.job.map_or(Cancel::Job, |_| Cancel::Step));
         }
-        self.inform(format_args!("sending Ctrl-C to {}", progress::step_name(self.step.id)));
+        self.inform(format_args!("sending Ctrl-C to {}", progress::step_name(self.steps[0].id)));
         if aborts {
             self.inform("forcing job termination");
         }
     }
 
     /// No node reports until `srun` hangs up on it, so the cancellation is recorded first.
-    fn abort(&mut self, cancellation: JobAction) {
+    fn abort(&mut self, what: Cancel) {
         self.troubled = true;
         self.end_tasks(Signal::SIGKILL);
-        allocation::act(self.step.id.run.job, cancellation);
+        match what {
+            Cancel::Job => allocation::act(self.steps[0].id.run.job, JobAction::Cancel),
+            Cancel::Step => allocation::cancel_step(self.steps),
+        }
         self.leave_soon();
     }
 
@@ -308,54 +348,23 @@ impl Watcher<'_> {
         if self.stragglers_due.take_if(|at| *at <= now).is_some() && self.progress.any_running() {
             self.inform(format_args!("First task exited {}s ago", self.options.straggler_wait.unwrap_or(0)));
             self.report_states();
-            self.inform(format_args!("Terminating {}", progress::step_name(self.step.id)));
-            self.abort(JobAction::CancelStep(self.step.id.number));
-        }
-    }
-
-    /// A chunk is read once every node has joined and has handed on the last.
-    fn ask_for_input(&mut self) {
-        let is_behind =
-            |node: &Node| matches!(node, Node::Expected | Node::Connected { input: Appetite::Eating, .. });
-        let is_hungry = |node: &Node| matches!(node, Node::Connected { input: Appetite::Hungry, .. });
-        if let Some(ask) = &self.input
-            && !self.is_reading
-            && !self.nodes.iter().any(is_behind)
-            && self.nodes.iter().any(is_hungry)
-        {
-            self.is_reading = ask.send(()).is_ok();
-        }
-    }
-
-    fn hand_out(&mut self, chunk: Vec<u8>) {
-        self.is_reading = false;
-        let (message, next) = match chunk.is_empty() {
-            true => (ToTasks::EndOfInput, Appetite::Done),
-            false => (ToTasks::Input(chunk.into()), Appetite::Eating),
-        };
-        for index in 0..self.nodes.len() {
-            if let Node::Connected { input: input @ Appetite::Hungry, .. } = &mut self.nodes[index] {
-                *input = next;
-                self.send(index, &message);
-            }
+            self.inform(format_args!("Terminating {}", progress::step_name(self.steps[0].id)));
+            self.abort(Cancel::Step);
         }
     }
 
     fn broadcast(&self, signal: Signal) {
-        (0..self.nodes.len()).for_each(|index| self.send(index, &signal_message(signal)));
+        self.links.broadcast(&signal_message(signal));
     }
 
-    /// After a failure the node's thread still reads what has arrived, and then finds the end.
-    fn send(&self, index: usize, message: &ToTasks) {
-        if let Node::Connected { stream, .. } = &self.nodes[index]
-            && frame::write(&mut &**stream, message).is_err()
-        {
-            let _ = stream.shutdown(Shutdown::Write);
+    fn pass_on_size(&self) {
+        if let Some(Ok(size)) = self.terminal.map(Terminal::size) {
+            self.links.broadcast(&ToTasks::Resize(size));
         }
     }
 
     fn report_states(&self) {
-        self.progress.states(self.step.id).for_each(|line| self.inform(line));
+        self.progress.states(self.steps[0].id).for_each(|line| self.inform(line));
     }
 
     fn inform(&self, message: impl std::fmt::Display) {

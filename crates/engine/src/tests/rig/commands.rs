@@ -57,8 +57,14 @@ impl Rig {
     pub fn srun(&mut self, job: u32, flags: &str) -> Result<Arc<Step>, Refusal> {
         let options = options(Srun, &format!("--jobid={job} {flags}"), self.now).expect(flags);
         let (key, request) = (self.key(), Box::new(options.step_request()));
-        let command = Command::StartStep { job: JobId(job), key, request, invocation: blob(flags) };
-        let Answer::Step(step) = self.command(ROOT, command)? else { panic!("not a step") };
+        let command = Command::StartStep(vec![crate::StepOrder {
+            job: JobId(job),
+            key,
+            request: *request,
+            invocation: blob(flags),
+        }]);
+        let Answer::Steps(mut steps) = self.command(ROOT, command)? else { panic!("not a step") };
+        let step = steps.remove(0);
         Ok(step)
     }
 

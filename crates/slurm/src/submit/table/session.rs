@@ -18,16 +18,16 @@ pub struct Session {
 pub const ROWS: &[Row] = &[
     works("bell", Nothing, "Ring the terminal's bell when the allocation is granted",
         |o, _| set(&mut o.session.bell, Some(true)))
-        .salloc(&["SALLOC_BELL"]).salloc(&[]),
+        .salloc(&["SALLOC_BELL"]),
     works("kill-command", OptionalValue("SIGNAL"), "Signal the command if the allocation is taken away",
         kill_command)
-        .short('K').salloc(&["SALLOC_KILL_CMD"]).salloc(&[]),
+        .short('K').salloc(&["SALLOC_KILL_CMD"]),
     works("no-bell", Nothing, "Never ring the terminal's bell",
         |o, _| set(&mut o.session.bell, Some(false)))
-        .salloc(&["SALLOC_NO_BELL"]).salloc(&[]),
+        .salloc(&["SALLOC_NO_BELL"]),
     works("no-shell", Nothing, "Run no command, and leave the allocation standing",
         |o, _| set(&mut o.request.unattended, true))
-        .salloc(&[]).salloc(&[]),
+        .salloc(&[]),
 ];
 
 fn kill_command(options: &mut Options, given: &Given) -> Result<(), Failure> {

@@ -33,41 +33,28 @@ pub const NO_EFFECT: &[Row] = &[
         .salloc(&["SALLOC_WAIT_ALL_NODES"]),
 ];
 
-const NO_BROADCAST: &str = "files are not copied to nodes; use a shared folder";
 const NO_BURST_BUFFERS: &str = "there are no burst buffers";
 const NO_CONTAINERS: &str = "start the container from the job itself";
-const NO_HOOKS: &str = "run the program from the job itself";
 
 #[rustfmt::skip]
 pub const REFUSED: &[Row] = &[
     refused("bb", Value("SPEC"), NO_BURST_BUFFERS).sbatch(&[]).srun(&["SLURM_BURST_BUFFER"])
         .salloc(&["SALLOC_BURST_BUFFER"]),
     refused("bbf", Value("FILE"), NO_BURST_BUFFERS).all(),
-    refused("bcast", OptionalValue("PATH"), NO_BROADCAST).srun(&["SLURM_BCAST"]),
-    refused("bcast-exclude", Value("PATHS"), NO_BROADCAST).srun(&["SLURM_BCAST_EXCLUDE"]),
-    refused("compress", OptionalValue("KIND"), NO_BROADCAST).srun(&["SLURM_COMPRESS"]),
     refused("container", Value("BUNDLE"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER"]).srun(&["SRUN_CONTAINER"])
         .salloc(&["SALLOC_CONTAINER"]),
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
         .salloc(&["SALLOC_CONTAINER_ID"]),
-    refused("epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_EPILOG"]),
     refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
     refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"])
         .salloc(&["SALLOC_GPU_FREQ"]),
-    refused("multi-prog", Nothing, "choose the program in a script, by SLURM_PROCID").srun(&[]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
-    refused("preserve-env", Nothing, "tasks always see the step's own counts").short('E').srun(&[]),
-    refused("prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_PROLOG"]),
-    refused("pty", OptionalValue("FD"), "tasks cannot have a terminal yet").srun(&[]),
     refused("reboot", Nothing, "Drover does not reboot nodes").all().planned(),
     refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"])
         .salloc(&["SALLOC_RESERVATION"]).planned(),
     refused("resv-ports", OptionalValue("N"), "ports are not reserved").sbatch(&[]).srun(&["SLURM_RESV_PORTS"])
         .salloc(&[]),
     refused("segment", Value("N"), "there is no network topology").all().planned(),
-    refused("send-libs", OptionalValue("yes|no"), NO_BROADCAST).srun(&["SLURM_SEND_LIBS"]),
-    refused("task-epilog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_EPILOG"]),
-    refused("task-prolog", Value("PROGRAM"), NO_HOOKS).srun(&["SLURM_TASK_PROLOG"]),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
 
