@@ -174,7 +174,7 @@ impl Session {
         Ok(match self.hub.command(self.caller, command).await? {
             Answer::Done => Reply::Done,
             Answer::Accepted(accepted) => Reply::Accepted(accepted),
-            Answer::Steps(steps) => Reply::Steps(steps),
+            Answer::Steps(steps) => Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules),
             Answer::Failures(failures) => Reply::Failures(failures),
         })
     }

@@ -95,10 +95,20 @@ pub struct Settings {
     pub append_output: bool,
     /// For steps that name none.
     pub default_mpi: Mpi,
+    pub step_rules: StepRules,
     pub propagated_limits: Vec<LimitedResource>,
     pub licenses: Vec<License>,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
     pub gres_types: Vec<String>,
+}
+
+/// What one task's end does to the others, unless `srun` is told otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepRules {
+    pub kill_on_bad_exit: bool,
+    /// How long they may outlive the first. Zero is for ever.
+    pub straggler_wait: Duration,
 }
 
 impl Default for Settings {
@@ -136,6 +146,7 @@ impl Default for Settings {
             kill_invalid_dependents: false,
             append_output: false,
             default_mpi: Mpi::None,
+            step_rules: StepRules::default(),
             propagated_limits: LimitedResource::ALL.to_vec(),
             licenses: Vec::new(),
             gres_types: Vec::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_model::{
     Accepted, ClusterConfig, ClusterView, Exit, Forecast, HistoryQuery, HistoryRecord, Invocation, Job,
     JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction, NodeName, NodeView, QueueQuery,
-    Refusal, Registration, RequestKey, Step, StepId, StepRequest, Submission,
+    Refusal, Registration, RequestKey, Step, StepId, StepRequest, StepRules, Submission,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -113,7 +113,7 @@ pub enum Reply {
     /// The highest exit among the tasks; a job that did not complete counts as at least 1.
     Finished(Exit),
     Step(Arc<Step>),
-    Steps(Vec<Arc<Step>>),
+    Steps(Vec<Arc<Step>>, StepRules),
     Answers(Vec<(NodeName, Answer)>),
     Failures(Vec<JobFailure>),
     Jobs(Vec<JobView>),

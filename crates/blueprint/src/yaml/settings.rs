@@ -53,6 +53,8 @@ pub fn read(record: &mut Record) -> Settings {
         record.list("requeue_exit_hold", number(0, 255)).into_iter().flatten().collect();
     record.set("kill_invalid_dependents", &mut settings.kill_invalid_dependents, boolean);
     record.set("append_output", &mut settings.append_output, boolean);
+    record.set("kill_on_bad_exit", &mut settings.step_rules.kill_on_bad_exit, boolean);
+    record.set("straggler_wait", &mut settings.step_rules.straggler_wait, duration);
     record.set("default_mpi", &mut settings.default_mpi, |text| one_of(text, drover_slurm::mpi::TYPES));
     if let Some(named) = record.list("propagated_limits", |text| one_of(text, LIMIT_NAMES)) {
         settings.propagated_limits.retain(|limit| named.contains(limit));

@@ -96,7 +96,12 @@ impl Launch<'_> {
     /// `jobs` has the job that each component runs in.
     fn run(self, events: &Events, jobs: &[Arc<Job>]) -> Result<Exit, Failure> {
         let Self { options, caller, invocations, terminal } = self;
-        let parts = options.parts().zip(jobs).map(|(part, job)| Part::new(part, job.clone(), caller));
+        let tasks = options
+            .parts()
+            .zip(jobs)
+            .map(|(part, job)| part::expected_tasks(part, job))
+            .fold(0, u32::saturating_add);
+        let parts = options.parts().zip(jobs).map(|(part, job)| Part::new(part, job.clone(), tasks, caller));
         let mut parts = parts.collect::<Result<Vec<_>, _>>()?;
         let listener = Listener::open("srun")?;
         let (size, held) =
@@ -105,7 +110,7 @@ impl Launch<'_> {
             .iter()
             .zip(invocations)
             .map(|(part, invocation)| part.order(invocation, &listener, size, held));
-        let steps = allocation::start_step(events, orders.collect(), options)?;
+        let (steps, rules) = allocation::start_step(events, orders.collect(), options)?;
 
         let streams = parts.iter_mut().zip(&steps).map(|(part, step)| part.prepare(step, events));
         let mut streams =
@@ -132,7 +137,7 @@ impl Launch<'_> {
         let (input, raw) = (streams[0].input.take(), terminal.as_ref().and_then(Terminal::make_raw));
         listener
             .serve(steps.iter().cloned().zip(streams.into_iter().map(|it| it.sinks)).collect(), events)?;
-        let exit = watch::watch(events, &steps, options, input, terminal.as_ref());
+        let exit = watch::watch(events, &steps, options, rules, input, terminal.as_ref());
         drop(raw);
         run_epilog();
         exit

@@ -94,6 +94,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "JobAcctGatherFrequency" => settings.usage_interval.as_secs().to_string(),
         "JobFileAppend" => flag(settings.append_output),
         "JobRequeue" => flag(settings.requeue),
+        "KillOnBadExit" => flag(settings.step_rules.kill_on_bad_exit),
         "KillWait" => seconds(settings.kill_wait),
         "Licenses" => display::licenses(&settings.licenses),
         "MaxArraySize" => settings.max_array_size.to_string(),
@@ -118,6 +119,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             format!("bf_max_job_test={}", settings.backfill_depth)
         }
         "TaskPluginParam" if settings.oom_kills_step => "OOMKillStep".into(),
+        "WaitTime" => seconds(settings.step_rules.straggler_wait),
         "UnkillableStepTimeout" => seconds(settings.unkillable_timeout),
         "SchedulerType" => choose(settings.backfill, "sched/backfill", "sched/builtin"),
         "SelectType" => {

@@ -50,7 +50,7 @@ pub struct Options {
     pub external_launcher: bool,
     pub disable_status: bool,
     pub quit_on_interrupt: bool,
-    /// The seconds that other tasks may run on after the first has exited.
+    /// The seconds that other tasks may run on after the first has exited. Zero is for ever.
     pub straggler_wait: Option<u32>,
 
     /// Each option that was given, with its last value and where that came from.

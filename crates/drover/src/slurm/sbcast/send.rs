@@ -110,7 +110,7 @@ impl Delivery<'_> {
         let steps = match events
             .call_now(&Request::StartStep { parts: targets.into_iter().map(part).collect(), wait: false })
         {
-            Ok(Reply::Steps(steps)) => steps,
+            Ok(Reply::Steps(steps, _)) => steps,
             other => {
                 let prefix = format!("{}: error: Unable to reach the job's nodes: ", self.command);
                 return Err(call_failure(&prefix, &other.err().unwrap_or_else(ClientError::unexpected)));

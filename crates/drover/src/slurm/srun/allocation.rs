@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step};
+use drover_model::{
+    Job, JobAction, JobFilter, JobId, JobRef, Outcome, Phase, QueueQuery, Refusal, Step, StepRules,
+};
 use drover_slurm::submit::{Command, Options};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, Reply, Request, StepPart};
@@ -144,11 +146,12 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
     }
 }
 
+/// Returns the parts of the step, and the rules that it runs under.
 pub fn start_step(
     events: &Events,
     parts: Vec<StepPart>,
     options: &Options,
-) -> Result<Vec<Arc<Step>>, Failure> {
+) -> Result<(Vec<Arc<Step>>, StepRules), Failure> {
     let job = parts[0].job;
     let prefix = format!("srun: error: Unable to create step for job {job}: ");
     let deadline = patience(options);
@@ -156,11 +159,16 @@ pub fn start_step(
     loop {
         events.call(Request::StartStep { parts: parts.clone(), wait: has_waited })?;
         let cause = match wait(events, deadline) {
-            Waited::Answered(Ok(Reply::Steps(steps))) if steps.len() == parts.len() => {
+            Waited::Answered(Ok(Reply::Steps(steps, site))) if steps.len() == parts.len() => {
                 if has_waited {
                     inform(options, format_args!("Step created for {}", progress::step_name(steps[0].id)));
                 }
-                return Ok(steps);
+                let wait = options.straggler_wait.map(|seconds| Duration::from_secs(seconds.into()));
+                let rules = StepRules {
+                    kill_on_bad_exit: options.kill_on_bad_exit.unwrap_or(site.kill_on_bad_exit),
+                    straggler_wait: wait.unwrap_or(site.straggler_wait),
+                };
+                return Ok((steps, rules));
             }
             Waited::Answered(Err(ClientError::Refused(Refusal::Busy)))
                 if !has_waited && options.immediate != Some(1) =>

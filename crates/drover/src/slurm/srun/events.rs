@@ -60,13 +60,14 @@ pub struct Events {
 
 impl Events {
     /// From here on, signals are events. Call it before any other thread starts.
+    /// `job` is the one whose tasks this process stands in for.
     pub fn start(client: Client, command: &'static str, job: Option<JobId>) -> Result<Self, Failure> {
         let (sender, receiver) = mpsc::sync_channel(BACKLOG);
         let signals =
             catch_signals().map_err(|cause| system_error(command, "catch signals", &cause.into()))?;
         // What the node sends to all of a job, the tasks get as well. Acting on it would deliver
         // it twice, or cut short the time that they have to save their work.
-        let is_within_job = job.is_none_or(|job| std::env::var("SLURM_JOB_ID") == Ok(job.to_string()));
+        let is_within_job = job.is_some_and(|job| std::env::var("SLURM_JOB_ID") == Ok(job.to_string()));
         let supervisor = std::env::var(SUPERVISOR_VARIABLE).ok().filter(|_| is_within_job);
         let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
         let events = sender.clone();

@@ -31,9 +31,10 @@ pub struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    pub fn new(options: &'a Options, job: Arc<Job>, caller: &Caller) -> Result<Self, Failure> {
+    /// `tasks` is how many all the components are expected to have.
+    pub fn new(options: &'a Options, job: Arc<Job>, tasks: u32, caller: &Caller) -> Result<Self, Failure> {
         let request = step_request(options);
-        let routes = Routes::new(&options.request, expected_tasks(&request.resources, &job));
+        let routes = Routes::new(&options.request, tasks);
         let opened =
             (!routes.need_step_number()).then(|| routes.open(&job, StepNumber::Numbered(0))).transpose()?;
         let program = options.tasks.copy_to.as_ref().and(options.operands.first());
@@ -147,7 +148,8 @@ fn step_request(options: &Options) -> StepRequest {
     StepRequest { resources, exact: false, overlap: true, ..request }
 }
 
-fn expected_tasks(asked: &Resources, job: &Job) -> u32 {
+pub fn expected_tasks(options: &Options, job: &Job) -> u32 {
+    let asked = step_request(options).resources;
     let nodes = asked.nodes.as_ref().map(|nodes| nodes.min);
     let nodes = nodes.or(job.run().map(|run| run.shares.len() as u32)).unwrap_or(1);
     asked.tasks.unwrap_or(nodes.saturating_mul(asked.tasks_per_node.unwrap_or(1)))

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drover_model::{Exit, IndexSet, JobAction, Outcome, Reach, Step, StepShare};
+use drover_model::{Exit, IndexSet, JobAction, Outcome, Reach, Step, StepRules, StepShare};
 use drover_slurm::Failure;
 use drover_slurm::submit::Options;
 use drover_wire::ClientError;
@@ -41,6 +41,7 @@ struct Watcher<'a> {
     /// Those of every part in turn.
     shares: Vec<&'a StepShare>,
     options: &'a Options,
+    rules: StepRules,
     terminal: Option<&'a Terminal>,
     links: Links,
     progress: Progress,
@@ -74,6 +75,7 @@ pub fn watch(
     events: &Events,
     steps: &[Arc<Step>],
     options: &Options,
+    rules: StepRules,
     input: Option<File>,
     terminal: Option<&Terminal>,
 ) -> Result<Exit, Failure> {
@@ -82,6 +84,7 @@ pub fn watch(
     let mut watcher = Watcher {
         steps,
         options,
+        rules,
         terminal,
         links: Links::new(shares.len()),
         progress: Progress::new(&shares),
@@ -222,7 +225,7 @@ impl Watcher<'_> {
         if self.is_terminating && !self.progress.any_running() {
             allocation::cancel_step(self.steps);
         }
-        let kills_others = exit != Exit::SUCCESS && self.options.kill_on_bad_exit == Some(true);
+        let kills_others = exit != Exit::SUCCESS && self.rules.kill_on_bad_exit;
         if exit != Exit::SUCCESS && self.verdict != Some(Exit::SUCCESS) {
             warn(&error(progress::failure(&self.shares[index].node, &ranks, exit)).stderr);
         }
@@ -230,8 +233,9 @@ impl Watcher<'_> {
             self.inform(format_args!("Terminating {}", progress::step_name(self.steps[0].id)));
             self.terminate();
         }
-        let wait =
-            self.options.straggler_wait.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
+        let wait = Some(self.rules.straggler_wait)
+            .filter(|wait| !wait.is_zero())
+            .and_then(|wait| Instant::now().checked_add(wait));
         self.stragglers_due = self.stragglers_due.or(wait).filter(|_| !self.is_ending());
     }
 
@@ -258,6 +262,9 @@ impl Watcher<'_> {
                         }
                         warn(&Failure::hint_line(format_args!("the step was lost on {node}: {cause}")));
                     }
+                }
+                Some(Outcome::OutOfMemory(_)) => {
+                    self.complain(format_args!("{}: Out Of Memory", progress::step_name(step.id)));
                 }
                 Some(Outcome::LaunchFailed(reason)) if self.unlaunched.is_empty() => {
                     self.complain(format_args!(
@@ -346,7 +353,7 @@ impl Watcher<'_> {
             self.end_tasks(Signal::SIGKILL);
         }
         if self.stragglers_due.take_if(|at| *at <= now).is_some() && self.progress.any_running() {
-            self.inform(format_args!("First task exited {}s ago", self.options.straggler_wait.unwrap_or(0)));
+            self.inform(format_args!("First task exited {}s ago", self.rules.straggler_wait.as_secs()));
             self.report_states();
             self.inform(format_args!("Terminating {}", progress::step_name(self.steps[0].id)));
             self.abort(Cancel::Step);

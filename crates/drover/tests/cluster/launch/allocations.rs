@@ -83,6 +83,8 @@ fn ranks_run_on_across_the_components_of_a_step() {
     assert_eq!(cluster.sorted("srun -l -w n1 ./show a : -w n2 -n2 ./show b"), expected);
     cluster.until("sacct -nXP -o JobID,State", "1+0|COMPLETED\n1+1|COMPLETED");
 
+    assert_eq!(cluster.ok("echo in | srun -l -i 2 -w n1 cat : -w n2 -n2 cat"), "2: in");
+
     let within = |step: &str| cluster.sorted(&format!("salloc -w n1 : -w n2 -n2 srun -l {step}"));
     let steps =
         "srun --het-group=1 true; srun --het-group=0,1 printenv SLURM_STEP_ID; srun printenv SLURM_STEP_ID";

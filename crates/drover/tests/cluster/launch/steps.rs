@@ -129,6 +129,15 @@ fn one_task_s_end_ends_the_others_on_request() {
 }
 
 #[test]
+fn the_site_s_rules_hold_unless_srun_says_otherwise() {
+    let cluster = Cluster::with_conf(&format!("{TWO_NODES}KillOnBadExit=1\nWaitTime=1\n"));
+    cluster.script("task", "[ $SLURM_PROCID = 0 ] && exit $1\nexec sleep $2");
+    assert_eq!(cluster.run("srun -n2 ./task 3 600").code, 143);
+    assert_eq!(cluster.run("srun -n2 ./task 0 600").code, 137);
+    assert_eq!(cluster.run("srun -n2 -K0 -W0 ./task 3 2").code, 3);
+}
+
+#[test]
 fn ctrl_c_reports_or_is_passed_on_or_ends_the_step() {
     let cluster = Cluster::with_conf(TWO_NODES);
     cluster.script("task", &format!("trap 'exit 9' INT\ntouch up.$SLURM_JOB_ID\n{AWAIT_GATE}"));

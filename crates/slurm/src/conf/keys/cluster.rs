@@ -38,8 +38,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("AuthInfo", AUTH),
     inert("AuthType", AUTH),
     inert("BatchStartTimeout", TUNING).or("10 sec"),
-    inert("BcastExclude", DEPENDENT).or("/lib,/usr/lib,/lib64,/usr/lib64"),
-    inert("BcastParameters", DEPENDENT),
+    refused("BcastExclude", "a site-wide default is not built yet; set SBCAST_EXCLUDE and SLURM_BCAST_EXCLUDE").or("/lib,/usr/lib,/lib64,/usr/lib64"),
+    refused("BcastParameters", "site-wide defaults are not built yet; give sbcast and srun their options"),
     refused("BurstBufferType", PLUGINS),
     inert("CertmgrParameters", NETWORK),
     inert("CertmgrType", NETWORK),
@@ -82,7 +82,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("HealthCheckNodeState", DEPENDENT).or("ANY"),
     refused("HealthCheckProgram", HOOKS),
     inert("InactiveLimit", "an allocation ends when its client goes away").or("0 sec"),
-    inert("InteractiveStepOptions", DEPENDENT).or("--interactive --preserve-env --pty $SHELL"),
+    inert("InteractiveStepOptions", "salloc starts its shell where it is run; srun --pty gives one on a node").or("--interactive --preserve-env --pty $SHELL"),
     works("JobAcctGatherFrequency", "the most seconds between samples of a step's usage", |d, v| {
         usage_interval(v)?.into_iter().for_each(|it| d.settings.usage_interval = Duration::from_secs(it.into()));
         Ok(())
@@ -102,7 +102,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("JobRequeue", "whether batch jobs may be requeued unless they say",
         |d, v| set(&mut d.settings.requeue, yes_or_no(v))),
     refused("JobSubmitPlugins", PLUGINS),
-    refused("KillOnBadExit", "a site-wide default is not built yet; use srun --kill-on-bad-exit").or("0"),
+    works("KillOnBadExit", "the default of srun --kill-on-bad-exit",
+        |d, v| set(&mut d.settings.step_rules.kill_on_bad_exit, number_within(v, 0, u16::MAX.into()).map(|on| on > 0))),
     works("KillWait", "seconds between SIGTERM and SIGKILL",
         |d, v| set(&mut d.settings.kill_wait, seconds(v))),
     listing("LaunchParameters", options::LAUNCH),
@@ -249,7 +250,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("UnkillableStepTimeout", "seconds that a process may outlive SIGKILL before its node is drained",
         |d, v| set(&mut d.settings.unkillable_timeout, seconds(v))),
     refused("VSizeFactor", "a limit on virtual memory is not built yet").or("0 percent"),
-    refused("WaitTime", "a site-wide default is not built yet; use srun --wait").or("0 sec"),
+    works("WaitTime", "the default of srun --wait", |d, v| set(&mut d.settings.step_rules.straggler_wait, seconds(v))),
     inert("X11Parameters", DEPENDENT),
     refused("FrontendName", "front-end nodes are not supported").unlisted(),
     // Names from older releases, which files in use still carry.

@@ -151,7 +151,7 @@ pub static LAUNCH: &[Key<Draft>] = &[
     inert("cray_net_exclusive", DEPENDENT),
     inert("lustre_no_flush", DEPENDENT),
     inert("ulimit_pam_adopt", DEPENDENT),
-    inert("use_interactive_step", DEPENDENT),
+    inert("use_interactive_step", "salloc starts its shell where it is run; srun --pty gives one on a node"),
     refused("enable_nss_slurm", LATER),
     refused("test_exec", LATER),
 ];

@@ -46,7 +46,7 @@ pub const ROWS: &[Row] = &[
         |o, _| set(&mut o.unbuffered, true))
         .short('u').srun(&["SLURM_UNBUFFEREDIO"]),
     works("wait", Value("SECONDS"), "End the step this long after its first task exits",
-        |o, v| set(&mut o.straggler_wait, Some(v.number(v.text(), 0)?).filter(|seconds| *seconds > 0)))
+        |o, v| set(&mut o.straggler_wait, Some(v.number(v.text(), 0)?)))
         .short('W').srun(&["SLURM_WAIT"]),
     works("whole", Nothing, "Take all that the job has on each of the step's nodes",
         |o, _| set(&mut o.exact, false))
