@@ -70,7 +70,7 @@ as_user() { su user -c "PATH=$PATH $1"; }
 submit() { printf '#!/bin/sh\n%s\n' "$2" | as_user "sbatch --parsable -o %j.out $1"; }
 step_state() { sacct -nP -j "$1" -o State; }
 in_service() { sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' $homes "$@"; }
-logged() { cat $DROVER_DIR/*.log $DROVER_DIR/nodes/*/*.log 2>/dev/null | grep -c "$1"; }
+logged() { cat $DROVER_DIR/nodes/guest/agent.log 2>/dev/null | grep -c "$1"; }
 left() { find $cgroups -type d -path "*/drover.$1" | wc -l; }
 hog='dd if=/dev/zero of=/dev/null bs=150M'
 
@@ -103,11 +103,11 @@ once "nor can a step, within its job's" 1 "as_user 'srun -c2 srun --overlap -n1 
 once "a job has all the CPUs it asked for" 2 "as_user 'srun -c2 nproc'"
 
 once "a job with no GPU can open none" "denied denied" "as_user 'srun sh gpus'"
-once "a job with both can open both" "open open" "as_user 'srun --gpus=2 sh gpus'"
-submit --gpus=1 'sh gpus >first; until [ -e second ]; do sleep 1; done' >/dev/null
+once "a job with both can open both" "open open" "as_user 'srun --gres=gpu:2 sh gpus'"
+submit --gres=gpu:1 'sh gpus >first; until [ -e second ]; do sleep 1; done' >/dev/null
 check "a job with the first can open only that" "open denied" "cat first"
 once "the next job gets only the second, numbered 0" "denied open 0" \
-  "as_user 'srun --gpus=1 sh -c \"sh gpus; printenv ROCR_VISIBLE_DEVICES\"' | xargs"
+  "as_user 'srun --gres=gpu:1 sh -c \"sh gpus; printenv ROCR_VISIBLE_DEVICES\"' | xargs"
 touch second
 
 job=$(submit --mem=40M "$hog; echo went on")
@@ -130,7 +130,7 @@ job=$(submit --no-requeue "$escape; echo \$PPID >supervisor; sleep 1000")
 check "another starts one" "supervisor some" "{ ls supervisor && escaped; } | xargs"
 kill -KILL "$(cat supervisor)"
 check "which dies even if the supervisor is killed" none escaped
-check "no job's cgroup is left" 0 "left '*/*'"
+check "no job's cgroup is left" 0 "left '*/[0-9]*'"
 
 job=$(submit --mem=40M "touch started; until [ -e restarted ]; do sleep 1; done; $hog")
 check "a job starts" started "ls started"

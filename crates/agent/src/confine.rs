@@ -6,18 +6,21 @@
 
 mod device_program;
 mod group;
+mod hold;
 mod home;
+mod job;
 mod lease;
 mod step;
 
 use std::path::Path;
 
-use drover_model::{NodeName, StepId};
+use drover_model::{NodeName, StepId, StepNumber};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use self::group::Group;
+use self::hold::Hold;
 pub use self::lease::Lease;
 pub use self::step::{Bounds, StepGroups};
 use crate::{processes, spool};
@@ -103,6 +106,10 @@ impl Cgroups {
         let name = spool::file_name(step);
         let memory = self.job(step).child(&name);
         match self.version {
+            // Version 1 lets a cgroup have both members and children, which saves making one.
+            Version::One if step.number == StepNumber::Batch => {
+                Self { memory: self.job(step), ..self.child(&name) }
+            }
             Version::One => Self { memory, ..self.child(&name) },
             Version::Two => {
                 let same = |_| memory.clone();
@@ -115,13 +122,13 @@ impl Cgroups {
     /// Kills what is left of a step whose supervisor has died, and says how many processes it found.
     /// When there are none, the step's cgroups go.
     pub fn kill_leftovers(&self, step: StepId) -> usize {
-        let own = self.step(step);
-        let members = own.memory.members();
+        let (own, job) = (self.step(step), self.job(step));
+        let members = if own.memory == job { job.own_members() } else { own.memory.members() };
         own.memory.kill();
         members.iter().for_each(|&pid| processes::signal(pid, libc::SIGKILL));
         if members.is_empty() {
-            own.folders().for_each(|group| _ = group.remove_tree());
-            self.job(step).remove();
+            own.folders().filter(|group| **group != job).for_each(|group| _ = group.remove_tree());
+            Hold::of_abandoned(&job).iter().for_each(|hold| _ = hold.group.remove_tree());
         }
         members.len()
     }

@@ -21,7 +21,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use drover_model::{StepReport, StepResult, Usage};
+use drover_model::{StepId, StepResult, Usage};
 use drover_wire::{Answer, Launch};
 use nix::errno::Errno;
 use nix::libc;
@@ -209,25 +209,32 @@ impl Supervisor {
     fn launch(&mut self, launch: Launch, site: Site) {
         let id = launch.step.id;
         if self.lease.as_ref().map(Lease::cgroups) != site.cgroups.as_ref() {
-            // If this fails, so does the making of the step's cgroups, which is reported.
-            self.lease = site.cgroups.as_ref().and_then(|cgroups| Lease::take(cgroups).ok());
+            match site.cgroups.as_ref().map(Lease::take).transpose() {
+                Ok(lease) => self.lease = lease,
+                Err(error) => return self.report_lost(id, format!("cannot confine the step: {error}")),
+            }
         }
         match Record::claim(&Spool::new(&site.spool).record(id)) {
             Ok(record) => {
                 let mut private = vec![self.listener.as_raw_fd()];
                 private.extend(self.agent.as_ref().map(|agent| agent.as_fd().as_raw_fd()));
-                let host = step::Host { null: &self.null, groups: &self.groups, private };
+                let host = step::Host {
+                    null: &self.null,
+                    groups: &self.groups,
+                    private,
+                    lease: self.lease.as_ref(),
+                };
                 self.step = Some(RunningStep::start(&launch, site, record, host));
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.tell(&FromSupervisor::Holding(None))
             }
-            Err(error) => {
-                let result = StepResult::Lost(format!("cannot write to the spool: {error}"));
-                let report: StepReport = record::report(id, result, Usage::default());
-                self.tell(&FromSupervisor::Report(report));
-            }
+            Err(error) => self.report_lost(id, format!("cannot write to the spool: {error}")),
         }
+    }
+
+    fn report_lost(&mut self, step: StepId, cause: String) {
+        self.tell(&FromSupervisor::Report(record::report(step, StepResult::Lost(cause), Usage::default())));
     }
 
     /// With no agent to tell, the next one reads the record.

@@ -46,6 +46,10 @@ pub enum FromTasks {
         ranks: Vec<u32>,
         exit: Exit,
     },
+    /// Processes of these tasks were killed for memory. It follows the node's last exit.
+    OutOfMemory {
+        ranks: Vec<u32>,
+    },
     LaunchFailed {
         rank: u32,
         reason: String,

@@ -106,6 +106,16 @@ impl Group {
         fs::remove_dir(&self.0).err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
     }
 
+    /// The kernel may count a process as a member for a moment after it has been reaped.
+    pub fn remove_patiently(&self) {
+        for millis in [1, 20, 0] {
+            if self.remove_tree() {
+                return;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(millis));
+        }
+    }
+
     pub fn remove_tree(&self) -> bool {
         self.remove() || {
             self.children().iter().for_each(|child| _ = child.remove_tree());

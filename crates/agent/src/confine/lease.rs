@@ -1,39 +1,24 @@
 //! A node's cgroup lives while its agent or any of its supervisors does.
 //!
-//! Each holds a shared lock on the folder. The last to leave removes it, and after a crash of them
-//! all, the next agent to start beside it does.
+//! The last to leave removes it, and after a crash of them all, the next agent to start beside it does.
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
-use std::time::Duration;
+use std::io;
 
+use super::hold::Hold;
+use super::job::{Shelf, Spare};
 use super::{Cgroups, NODE_PREFIX, Version};
-
-const ATTEMPTS: usize = 500;
-const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Lease {
     cgroups: Cgroups,
-    lock: File,
+    hold: Hold,
+    pub(super) shelf: Shelf,
 }
 
 impl Lease {
     pub fn take(cgroups: &Cgroups) -> io::Result<Self> {
-        let folder = &cgroups.memory;
-        for _ in 0..ATTEMPTS {
-            folder.make()?;
-            match folder.open() {
-                // Whoever held the lock before may have removed the folder that was opened.
-                Ok(lock) if lock.try_lock_shared().is_ok() && is_at(&lock, cgroups) => {
-                    let lease = Self { cgroups: cgroups.clone(), lock };
-                    return cgroups.furnish().map(|()| lease);
-                }
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                _ => std::thread::sleep(PAUSE),
-            }
-        }
-        Err(io::Error::other(format!("another process has locked {folder}")))
+        let lease =
+            Self { cgroups: cgroups.clone(), hold: Hold::take(&cgroups.memory)?, shelf: Shelf::default() };
+        cgroups.furnish().map(|()| lease)
     }
 
     pub fn cgroups(&self) -> &Cgroups {
@@ -43,25 +28,18 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let _ = self.lock.unlock();
-        remove_if_free(&self.cgroups, &self.lock);
-    }
-}
-
-fn is_at(lock: &File, cgroups: &Cgroups) -> bool {
-    matches!((lock.metadata(), cgroups.memory.0.metadata()), (Ok(held), Ok(named)) if held.ino() == named.ino())
-}
-
-fn remove_if_free(node: &Cgroups, lock: &File) {
-    if lock.try_lock().is_ok() && is_at(lock, node) {
-        node.folders().for_each(|group| _ = group.remove_tree());
+        self.shelf.take().into_iter().for_each(Spare::discard);
+        if self.hold.is_last() {
+            self.cgroups.folders().for_each(|group| _ = group.remove_tree());
+        }
     }
 }
 
 /// Removes the empty cgroups of nodes that have no process left to do it.
 pub fn remove_abandoned(home: &Cgroups) {
-    for group in home.memory.children().iter().filter(|group| group.name().starts_with(NODE_PREFIX)) {
-        group.open().iter().for_each(|lock| remove_if_free(&home.child(group.name()), lock));
+    let nodes = home.memory.children().into_iter().filter(|group| group.name().starts_with(NODE_PREFIX));
+    for hold in nodes.filter_map(|group| Hold::of_abandoned(&group)) {
+        home.child(hold.group.name()).folders().for_each(|group| _ = group.remove_tree());
     }
 }
 

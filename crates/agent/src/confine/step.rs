@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::time::Duration;
 
 use drover_model::{IndexSet, MiB, StepId};
 use nix::errno::Errno;
@@ -12,14 +11,10 @@ use nix::libc;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::{Cgroups, Group, Version, device_program};
+use super::job::{self, JobGroup};
+use super::{Cgroups, Group, Lease, Version, device_program};
 use crate::describe;
 use crate::gpu::DeviceNode;
-
-/// Another step of the job may remove the job's cgroup just as this one is about to use it.
-const MAKE_ATTEMPTS: usize = 100;
-/// The kernel may count a process as a member for a moment after it has been reaped.
-const REMOVAL_PAUSES: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(20)];
 
 /// What a step may use on this node. `None` is no limit.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +30,7 @@ pub struct Bounds {
 }
 
 pub struct StepGroups {
-    job: Group,
+    job: JobGroup,
     /// It has a cpuset and a devices controller only if it needs them.
     own: Cgroups,
     /// For each task, where its memory is counted. A lone task is in the step's own cgroup.
@@ -47,15 +42,16 @@ pub struct StepGroups {
 }
 
 impl StepGroups {
-    pub fn make(node: &Cgroups, step: StepId, tasks: usize, bounds: &Bounds) -> io::Result<Self> {
-        let mut own = node.step(step);
+    pub fn make(node: &Lease, step: StepId, tasks: usize, bounds: &Bounds) -> io::Result<Self> {
+        let mut own = node.cgroups().step(step);
         own.cpuset.take_if(|_| bounds.cpus.is_none());
         own.devices.take_if(|_| bounds.denied_devices.is_empty());
         let tasks = match tasks {
             ..=1 => vec![own.memory.clone()],
             _ => (0..tasks).map(|index| own.memory.child(&format!("task{index}"))).collect(),
         };
-        let mut groups = Self { job: node.job(step), own, tasks, alarm: None, born_inside: Cell::new(false) };
+        let job = JobGroup::take(node, step, bounds.job_memory)?;
+        let mut groups = Self { job, own, tasks, alarm: None, born_inside: Cell::new(false) };
         groups.make_folders()?;
         groups.limit_memory(bounds)?;
         groups.fence(bounds)?;
@@ -67,19 +63,22 @@ impl StepGroups {
         if self.own.version == Version::One { one } else { two }
     }
 
+    /// Those that are the step's alone.
+    fn folders(&self) -> impl Iterator<Item = &Group> {
+        self.own.folders().filter(|group| **group != self.job.group)
+    }
+
+    /// No process of the step is left, and none was killed for memory.
+    pub fn note_clean_end(&mut self) {
+        // Only the step that was in the job's cgroup can vouch for it.
+        self.job.is_reusable = self.own.memory == self.job.group;
+    }
+
     fn make_folders(&self) -> io::Result<()> {
-        for attempt in 1..=MAKE_ATTEMPTS {
-            self.job.make()?;
-            match self.own.memory.make() {
-                Ok(()) => break,
-                Err(error) if attempt == MAKE_ATTEMPTS => return Err(error),
-                Err(_) => {}
-            }
-        }
-        self.own.folders().filter(|group| **group != self.own.memory).try_for_each(Group::make)?;
+        self.folders().try_for_each(Group::make)?;
         let has_children = self.tasks.len() > 1;
         if self.own.version == Version::Two {
-            Cgroups { memory: self.job.clone(), ..self.own.clone() }.hand_down_controllers()?;
+            Cgroups { memory: self.job.group.clone(), ..self.own.clone() }.hand_down_controllers()?;
             if has_children {
                 self.own.memory.set("cgroup.subtree_control", "+memory")?;
             }
@@ -88,13 +87,7 @@ impl StepGroups {
     }
 
     fn limit_memory(&mut self, bounds: &Bounds) -> io::Result<()> {
-        for (group, limit) in [(&self.job, bounds.job_memory), (&self.own.memory, bounds.step_memory)] {
-            let Some(bytes) = limit.map(MiB::bytes) else { continue };
-            group.set(self.pick("memory.limit_in_bytes", "memory.max"), bytes)?;
-            // Swap is no way round the limit. Version 1 counts the two together.
-            let (file, value) = self.pick(("memory.memsw.limit_in_bytes", bytes), ("memory.swap.max", 0));
-            group.set_if_present(file, value)?;
-        }
+        job::limit_memory(&self.own.memory, self.own.version, bounds.step_memory)?;
         match self.own.version {
             _ if !bounds.dies_together => {}
             Version::Two => self.own.memory.set_if_present("memory.oom.group", 1)?,
@@ -179,7 +172,9 @@ impl StepGroups {
 
     /// The bytes of a task that the kernel cannot take back without killing it.
     pub fn memory_held(&self, task: usize) -> u64 {
-        self.tasks[task].sum("memory.stat", &self.pick(["total_rss", "total_shmem"], ["anon", "shmem"]))
+        let is_shared = self.own.memory == self.job.group;
+        let one = if is_shared { ["rss", "shmem"] } else { ["total_rss", "total_shmem"] };
+        self.tasks[task].sum("memory.stat", &self.pick(one, ["anon", "shmem"]))
     }
 
     /// The most that was ever charged, cached files included. Version 2 has it from Linux 5.19.
@@ -196,7 +191,7 @@ impl StepGroups {
     }
 
     pub fn job_peak(&self) -> Option<u64> {
-        self.peak(&self.job)
+        self.peak(&self.job.group)
     }
 
     /// How many of a task's processes the kernel has killed for memory.
@@ -207,15 +202,6 @@ impl StepGroups {
 
 impl Drop for StepGroups {
     fn drop(&mut self) {
-        let remove = || self.own.folders().all(Group::remove_tree);
-        for pause in REMOVAL_PAUSES {
-            if remove() {
-                self.job.remove();
-                return;
-            }
-            std::thread::sleep(pause);
-        }
-        remove();
-        self.job.remove();
+        self.folders().for_each(Group::remove_patiently);
     }
 }

@@ -164,6 +164,10 @@ impl Relay {
         self.send(FromTasks::Stopping { grace });
     }
 
+    pub fn out_of_memory(&mut self, ranks: Vec<u32>) {
+        self.send(FromTasks::OutOfMemory { ranks });
+    }
+
     /// Adds a line to the first task's errors.
     pub fn notice(&mut self, line: &str) {
         if !self.tasks.is_empty() {

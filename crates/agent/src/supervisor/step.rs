@@ -25,6 +25,7 @@ use super::relay::Relay;
 use super::task::{self, Plan, Task};
 use super::warden::Warden;
 use super::{Ready, Watch, describe};
+use crate::confine::Lease;
 use crate::processes::{self, figures};
 use crate::protocol::Site;
 use crate::record::{self, Record};
@@ -42,6 +43,8 @@ pub struct Host<'a> {
     pub null: &'a File,
     pub groups: &'a GroupCache,
     pub private: Vec<RawFd>,
+    /// The node's cgroup, if it has one.
+    pub lease: Option<&'a Lease>,
 }
 
 pub struct RunningStep {
@@ -109,7 +112,7 @@ impl RunningStep {
     fn start_tasks(
         &mut self,
         launch: &Launch,
-        Host { null, groups, mut private }: Host,
+        Host { null, groups, mut private, lease }: Host,
     ) -> Result<(), StepResult> {
         let lost = |doing: &'static str| {
             move |error| StepResult::Lost(format!("cannot {doing}: {}", describe(&error)))
@@ -132,7 +135,7 @@ impl RunningStep {
             }
             (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
         }
-        self.warden.enclose(launch, &self.site, ranks.len()).map_err(lost("confine the step"))?;
+        self.warden.enclose(lease, self.id, ranks.len()).map_err(lost("confine the step"))?;
         self.mpi = MpiService::start(launch, &self.site).map_err(lost("start the MPI service"))?;
         let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
         private.push(notes.as_fd().as_raw_fd());
@@ -243,6 +246,7 @@ impl RunningStep {
             (None, Some(relay)) => relay.notice(&lines),
             (None, None) => {}
         }
+        self.relay.iter_mut().for_each(|relay| relay.out_of_memory(self.warden.oom_killed_ranks()));
     }
 
     /// Names the first few of the step's processes.

@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use drover_model::{IndexSet, MemoryRequest, MiB, OutOfMemory, Purpose, StepShare, Usage};
+use drover_model::{IndexSet, MemoryRequest, MiB, OutOfMemory, Purpose, StepId, StepShare, Usage};
 use drover_wire::Launch;
 use nix::libc;
 use nix::poll::PollFlags;
@@ -17,16 +17,16 @@ use nix::unistd::{self, ForkResult, Pid};
 pub use self::ledger::Ledger;
 use self::meter::{Holder, Meter};
 use super::{Ready, Watch};
-use crate::confine::{Bounds, StepGroups};
+use crate::confine::{Bounds, Lease, StepGroups};
 use crate::protocol::Site;
 use crate::spool::Spool;
 use crate::{gpu, processes};
 
-/// A step that ends sooner is never sampled. Later samples come a quarter of its age apart, so that
-/// short steps are seen as well as long ones.
-const FIRST_SAMPLE: Duration = Duration::from_millis(100);
-/// The longest pause while samples are what enforces a limit.
-const GUARD_INTERVAL: Duration = Duration::from_millis(250);
+/// Samples come a quarter of the step's age apart, so that short steps are seen as well as long ones,
+/// and no closer than this. While samples enforce a limit, they come no further apart either.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+/// A sample that enforces a limit comes sooner the first time.
+const FIRST_GUARD: Duration = Duration::from_millis(100);
 /// Each pause is at least this many times the processor time that the last sample took.
 const REST_FACTOR: u32 = 50;
 /// Version 1's alarm rings before the kill is counted, so the count is read this often for a while.
@@ -82,7 +82,7 @@ impl Warden {
         let bounds = own.map(|share| bounds(launch, site, share, granted)).unwrap_or_default();
         let asked = Some(launch.usage_interval).filter(|interval| !interval.is_zero());
         let guards = site.cgroups.is_none() && bounds.job_memory.is_some() || bounds.dies_together;
-        let interval = if guards { Some(GUARD_INTERVAL) } else { asked };
+        let interval = if guards { Some(SHORTEST_PAUSE) } else { asked };
         let started = Instant::now();
         Self {
             bounds,
@@ -91,7 +91,7 @@ impl Warden {
             ledger: Ledger::new(Spool::new(&site.spool).ledger(launch.step.id)),
             started,
             interval,
-            sample_at: interval.map(|_| started + FIRST_SAMPLE),
+            sample_at: interval.map(|_| started + if guards { FIRST_GUARD } else { SHORTEST_PAUSE }),
             alarmed_until: None,
             granted,
             oom: None,
@@ -100,9 +100,8 @@ impl Warden {
     }
 
     /// Makes the step's cgroups, if the node has any.
-    pub fn enclose(&mut self, launch: &Launch, site: &Site, tasks: usize) -> io::Result<()> {
-        let make = |node| StepGroups::make(node, launch.step.id, tasks, &self.bounds);
-        self.groups = site.cgroups.as_ref().map(make).transpose()?;
+    pub fn enclose(&mut self, node: Option<&Lease>, step: StepId, tasks: usize) -> io::Result<()> {
+        self.groups = node.map(|node| StepGroups::make(node, step, tasks, &self.bounds)).transpose()?;
         Ok(())
     }
 
@@ -153,7 +152,7 @@ impl Warden {
             if self.groups.is_none() {
                 self.enforce(&holders);
             }
-            let pause = (self.started.elapsed() / 4).max(FIRST_SAMPLE);
+            let pause = (self.started.elapsed() / 4).max(SHORTEST_PAUSE);
             let rest = processor_time().saturating_sub(before).saturating_mul(REST_FACTOR);
             self.sample_at = self.interval.map(|longest| Instant::now() + pause.min(longest).max(rest));
         }
@@ -178,6 +177,7 @@ impl Warden {
         if !holders.iter().any(is_dying) {
             processes::signal(largest.pid, libc::SIGKILL);
             self.ledger.exchange(held - largest.memory);
+            self.meter.note_oom_kill(largest.task);
             self.victim = Some(largest.pid);
             self.oom.get_or_insert((0, OutOfMemory { limit, peak: in_mebibytes(peak) })).0 += 1;
         }
@@ -219,11 +219,16 @@ impl Warden {
         (self.sample_at, self.alarmed_until) = (None, None);
         self.count_kernel_kills();
         self.ledger.close();
+        self.groups.iter_mut().filter(|_| self.oom.is_none()).for_each(StepGroups::note_clean_end);
         self.oom
     }
 
     pub fn out_of_memory(&self) -> Option<OutOfMemory> {
         self.oom.map(|(_, memory)| memory)
+    }
+
+    pub fn oom_killed_ranks(&self) -> Vec<u32> {
+        self.meter.oom_killed_ranks()
     }
 
     /// As of the last sample or exit.

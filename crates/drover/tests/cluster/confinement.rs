@@ -56,7 +56,7 @@ impl Site {
     }
 
     fn node_cgroup(&self) -> Option<PathBuf> {
-        let log = self.cluster.ok("cat $DROVER_DIR/*.log $DROVER_DIR/nodes/n1/*.log 2>/dev/null; true");
+        let log = self.cluster.ok("cat $DROVER_DIR/nodes/n1/agent.log");
         log.lines().find_map(|line| Some(line.split_once("node n1 confines its jobs beneath ")?.1.into()))
     }
 
@@ -142,7 +142,10 @@ fn use_3_an_oom_kill_shows_with_limit_and_peak_though_the_script_exits_0(site: &
     assert_has(&output, "the limit was 60 MiB, and the peak ");
     assert_has(&site.ok(&format!("drover why {job}")), "it was given 60 MiB and reached ");
 
-    assert_has(&site.output(&format!("srun --mem=60M sh -c '{HOG}; true'")).stderr, "the limit was 60 MiB");
+    let line = format!("srun --mem=60M sh -c '{HOG}; true'");
+    site.output(&line)
+        .fails_with("the limit was 60 MiB")
+        .fails_with("srun: error: n1: task 0: Out Of Memory");
 }
 
 fn use_3_oom_kill_step_ends_the_step_on_every_node(site: &Site) {
@@ -151,6 +154,7 @@ fn use_3_oom_kill_step_ends_the_step_on_every_node(site: &Site) {
         .submit("-N2 --ntasks-per-node=2 --mem=60M", &format!("srun --oom-kill-step sh -c '{task}'; true"));
     assert_eq!(site.ended(&job, "0", "State,ExitCode"), OOM);
     assert_eq!(site.ended(&job, "batch", "State"), "COMPLETED");
+    assert_has(&site.ok(&format!("drover why {job}")), "One of its steps ran out of memory");
 }
 
 fn a_jobs_steps_share_its_memory_and_each_may_have_less(site: &Site) {
@@ -305,8 +309,28 @@ fn end_1_an_unkillable_process_is_named_and_drains_its_node_alone() {
     site.ok("scontrol update NodeName=n2 State=RESUME && srun -N2 true");
 }
 
+/// A supervisor may keep an empty cgroup for its next job.
 fn has_children(cgroup: &Path) -> bool {
-    fs::read_dir(cgroup).unwrap().any(|entry| entry.unwrap().file_type().unwrap().is_dir())
+    let mut entries = fs::read_dir(cgroup).unwrap().map(Result::unwrap);
+    entries.any(|entry| entry.path().is_dir() && !entry.file_name().to_string_lossy().starts_with("spare."))
+}
+
+#[test]
+fn a_job_inherits_no_peak_kill_or_limit_from_the_one_before() {
+    let Some(site) = Site::with_cgroups("") else { return };
+    let jobs = [
+        (60, "./hold 40", "COMPLETED", 40..50),
+        (60, "true", "COMPLETED", 0..5),
+        (60, HOG, "OUT_OF_MEMORY", 58..62),
+        (60, "true", "COMPLETED", 0..5),
+        (200, "./hold 100", "COMPLETED", 100..110),
+        (60, HOG, "OUT_OF_MEMORY", 58..62),
+    ];
+    for (memory, script, state, peak) in jobs {
+        let job = site.submit(&format!("-w n1 --mem={memory}M"), script);
+        assert_eq!(site.ended(&job, "batch", "State"), state, "job {job}");
+        assert!(peak.contains(&mebibytes(&site.ended(&job, "batch", "MaxRSS"))), "job {job}");
+    }
 }
 
 #[test]
@@ -334,7 +358,7 @@ fn a_real_node_keeps_a_job_to_its_cpus() {
     let cluster = Cluster::unstarted();
     cluster.ok("drover up --detach");
     cluster.until("sinfo -h -o %t", "idle");
-    let log = cluster.ok("cat $DROVER_DIR/*.log $DROVER_DIR/nodes/*/*.log 2>/dev/null; true");
+    let log = cluster.ok("cat $DROVER_DIR/nodes/*/agent.log");
     if !log.contains("confines its jobs") || log.contains("cannot fence off CPUs") {
         return skip("the agent has no cpuset here");
     }

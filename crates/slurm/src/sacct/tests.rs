@@ -14,17 +14,20 @@ use crate::fixtures::{self, ago, array, ended, pending, running, task, with_requ
 
 fn finished(job: &Job, number: StepNumber, exit: Exit) -> Step {
     let outcome = if exit == Exit::SUCCESS { Outcome::Completed } else { Outcome::Failed };
+    let step = fixtures::step(job, number);
+    let task = |rank| TaskUsage {
+        count: 1,
+        cpu_millis: Spread::of_task(rank, 4123 / u64::from(step.tasks())),
+        memory: Spread::of_task(rank, (3204 + 100 * u64::from(rank)) << 10),
+        ..TaskUsage::default()
+    };
+    let tasks = (0..step.tasks()).map(|rank| Usage { tasks: Some(Box::new(task(rank))), ..Usage::default() });
     let usage = Usage {
         user_cpu: Duration::from_millis(4100),
         system_cpu: Duration::from_millis(23),
-        tasks: Some(Box::new(TaskUsage {
-            count: 1,
-            cpu_millis: Spread::of_task(0, 4123),
-            memory: Spread::of_task(0, 3204 << 10),
-            ..TaskUsage::default()
-        })),
+        ..tasks.fold(Usage::default(), |sum, task| sum.merge(&task))
     };
-    Step { exit, usage, ended: Some(StepEnding { outcome, at: ago(30) }), ..fixtures::step(job, number) }
+    Step { exit, usage, ended: Some(StepEnding { outcome, at: ago(30) }), ..step }
 }
 
 /// Job 1 failed, 2 runs, 3 is held, 4 lost a node and waits again, 5 is an array, and 7 was cancelled.
@@ -154,9 +157,10 @@ fn fields_hold_what_slurm_shows() {
         ("-j 1 -X -o reqmem,alloctres --units=G --noconvert", "0.98G|billing=2,cpu=2,mem=0.98G,node=2"),
         (
             "-j 1 -o totalcpu,maxrss,averss,maxrssnode",
-            "00:08.246||| 00:04.123|3204K|3204K|n1 00:04.123|3204K||",
+            "00:08.246||| 00:04.123|3204K|3204K|n1 00:04.123|3304K|3254K|n2",
         ),
-        ("-j 1 -o avecpu,tresusageintot", "| 00:00:04|cpu=00:00:04,mem=3204K 00:00:02|cpu=00:00:04"),
+        ("-j 1 -o avecpu,maxrsstask", "| 00:00:04|0 00:00:02|1"),
+        ("-j 1.0 --units=M -o tresusageintot", " cpu=00:00:04,energy=0,fs/disk=0,mem=6.36M,pages=0,vmem=0"),
         ("-j 1 -o user,ntasks,layout,timelimit", "alice|||01:00:00 |1|Unknown| |2|Cyclic|"),
         ("-j 2 -T -S 11:59 -E 11:59:10 -o start,end,elapsedraw", "11:59:00|11:59:10|10"),
         ("-j 6 -o jobidraw,stdin,stdout,stderr", "6|/dev/null|/home/alice/slurm-%A_%a.out|"),

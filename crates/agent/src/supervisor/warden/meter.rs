@@ -39,7 +39,7 @@ pub struct Meter {
 /// A living process, and the bytes that it holds.
 pub struct Holder {
     pub pid: Pid,
-    task: usize,
+    pub task: usize,
     pub memory: u64,
 }
 
@@ -60,6 +60,10 @@ impl Meter {
 
     pub fn note_oom_kill(&mut self, task: usize) {
         self.tasks[task].was_oom_killed = true;
+    }
+
+    pub fn oom_killed_ranks(&self) -> Vec<u32> {
+        self.tasks.iter().filter(|tally| tally.was_oom_killed).map(|tally| tally.rank).collect()
     }
 
     /// A daemon leaves its parent and its session, and then only its variables tell.

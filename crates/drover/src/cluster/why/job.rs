@@ -58,6 +58,13 @@ pub fn explain(view: &JobView, nodes: &[NodeView], clock: &Clock) -> String {
             .chain(remedy(job, ending))
             .collect(),
     };
+    let ended_by_it = job.ending().is_some_and(|ending| matches!(ending.outcome, Outcome::OutOfMemory(_)));
+    if let Some(memory) = job.run().and_then(|run| run.out_of_memory).filter(|_| !ended_by_it) {
+        lines.push(format!(
+            "One of its steps ran out of memory: it was given {} and reached {}.",
+            memory.limit, memory.peak
+        ));
+    }
     if let Some(previous) = &job.previous {
         lines.push(format!(
             "This is attempt {}. The one before {}.",

@@ -48,6 +48,10 @@ pub fn failure(node: &NodeName, ranks: &IndexSet, exit: Exit) -> String {
     format!("{node}: {}: {how}", tasks(ranks))
 }
 
+pub fn out_of_memory(node: &NodeName, ranks: &IndexSet) -> String {
+    format!("{node}: {}: Out Of Memory", tasks(ranks))
+}
+
 fn tasks(ranks: &IndexSet) -> String {
     format!("{} {ranks}", if ranks.len() == 1 { "task" } else { "tasks" })
 }

@@ -164,6 +164,9 @@ impl Watcher<'_> {
         match message {
             FromTasks::InputTaken { wants_more } => self.links.input_taken(index, wants_more),
             FromTasks::Exited { ranks, exit } => self.exited(index, ranks.into_iter().collect(), exit),
+            FromTasks::OutOfMemory { ranks } => {
+                self.complain(progress::out_of_memory(&self.shares[index].node, &ranks.into_iter().collect()))
+            }
             FromTasks::Mpi(message) => self.hear_mpi(index, message),
             FromTasks::LaunchFailed { rank, reason } => {
                 self.unlaunched.insert_all(&self.shares[index].ranks);
