@@ -35,6 +35,10 @@ impl Placement<'_> {
         // A script or an MPI's daemon starts tasks of its own, so it keeps all that its step has.
         let request = launch.step.launcher.as_ref().map(|launcher| &launcher.request);
         let Some(request) = request.filter(|request| request.purpose == Purpose::Tasks) else {
+            if !launch.emulated {
+                // Where a sandbox forbids it, the job runs as it would with no binding.
+                let _ = pin(&site.cpus.of(launch.hardware.topology, &share.cpus));
+            }
             self.show_gpus(&granted(&share.gres), environment);
             return Ok(());
         };
@@ -81,9 +85,7 @@ impl Placement<'_> {
 
     fn bind_cpus(&self, masks: &Masks, environment: &mut Environment) -> Result<(), String> {
         let (binding, own) = (&self.binding().cpus, masks.of(self.index));
-        let mut set = CpuSet::new();
-        let bound = own.iter().try_for_each(|cpu| set.set(cpu as usize));
-        if let Err(error) = bound.and_then(|()| sched_setaffinity(Pid::from_raw(0), &set)) {
+        if let Err(error) = pin(&own) {
             // A sandbox may forbid it, which matters only to a user who asked.
             if binding.rule.as_ref().is_none_or(|rule| *rule == CpuRule::Unbound) {
                 return Ok(());
@@ -163,6 +165,12 @@ impl Placement<'_> {
             environment,
         )
     }
+}
+
+fn pin(cpus: &IndexSet) -> nix::Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().try_for_each(|cpu| set.set(cpu as usize))?;
+    sched_setaffinity(Pid::from_raw(0), &set)
 }
 
 fn say(line: &str) {

@@ -295,8 +295,9 @@ mod tests {
         assert_eq!(masks(&node("0-15"), &rule("rank_ldom"), demand(3, 1)), "ff,ff00,ff");
         // The kernel numbers second threads from 4, and the last NUMA node has only memory.
         let mut host = HostCpus::arrange((0..8).map(|id| (0, id % 4, id)));
-        host.domains =
-            (0..).zip(["0-1,4-5", "2-3,6-7", ""].map(|cpus| values::indexes(cpus).unwrap())).collect();
+        host.domains = (0..)
+            .zip(["0-1,4-5", "2-3,6-7", ""].map(|cpus| values::indexes(cpus).unwrap_or_default()))
+            .collect();
         let cpus = StepCpus::new(&host, host.topology, &(0..8).collect());
         for (text, expected) in [("cores", "11,22"), ("map_ldom:1,2", "cc,33"), ("mask_ldom:3,2", "ff,cc")] {
             assert_eq!(masks(&cpus, &rule(text), demand(2, 1)), expected, "{text}");

@@ -35,8 +35,7 @@ impl HostGpus {
             let names = Vec::from_iter(all.iter().filter(|gpu| gpu.is_among(visible)).map(name)).join(",");
             for &runtime in chosen.unwrap_or(&[own]).iter().filter(|_| !all.is_empty()) {
                 // An empty list hides them all, where no variable would show them all.
-                environment
-                    .set_or_remove(gpu_variable(runtime), Some(&names).filter(|_| !reachable.is_empty()));
+                environment.set(gpu_variable(runtime), &names);
                 if runtime == GpuRuntime::Cuda && !names.is_empty() {
                     // Left alone, CUDA puts the fastest first.
                     environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
@@ -68,7 +67,7 @@ mod tests {
             (&nvidia, &[1, 3], Some(&[1, 3][..]), cuda("0,1")),
             (&nvidia, &[3], Some(&[1, 3]), cuda("1")),
             (&nvidia, &[], None, format!("{CUDA}=")),
-            (&nvidia, &[], Some(&[]), String::new()),
+            (&nvidia, &[], Some(&[]), format!("{CUDA}=")),
             (&mixed, &[1], None, cuda("2")),
             (&amd, &[2], None, format!("{CUDA}=inherited {ROCR}=2")),
             (&emulated, &[2], None, format!("{CUDA}=2 GPU_DEVICE_ORDINAL=2 {ROCR}=2 ZE_AFFINITY_MASK=2")),

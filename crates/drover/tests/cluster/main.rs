@@ -6,6 +6,7 @@ mod confinement;
 mod contract;
 mod control;
 mod crashes;
+mod devices;
 mod disk;
 mod elastic;
 mod history;

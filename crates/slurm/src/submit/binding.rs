@@ -182,6 +182,11 @@ mod tests {
                 "--tres-bind=gres/gpu:none+gres/nic:closest --gpu-bind=closest",
                 "gres/nic:closest+gres/gpu:closest",
             ),
+            (Sbatch, "", "-n2 --gpus-per-task=a100:2", "gres/gpu:per_task:2"),
+            (Sbatch, "", "-n2 --ntasks-per-gpu=2", ""),
+            (Srun, "", "-n2 --ntasks-per-gpu=2", "gres/gpu:single:2"),
+            (Srun, "", "-n2 --tres-per-task=gres/shard=1", "gres/shard:per_task:1"),
+            (Srun, inherited, "-n1 --gpus-per-task=2", "gres/gpu:per_task:2"),
             (Srun, inherited, "", "gres/gpu:per_task:1"),
             (Srun, inherited, "--gpu-bind=none", "gres/gpu:none"),
         ] {
