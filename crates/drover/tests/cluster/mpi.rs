@@ -54,6 +54,20 @@ fn tasks_become_one_world_that_knows_its_nodes() {
 }
 
 #[test]
+fn the_components_of_a_heterogeneous_step_are_one_world() {
+    with_programs("", |cluster| {
+        for (mpi, program) in DIRECT.map(|it| it.split_once(' ').unwrap()) {
+            let line =
+                format!("{SETTINGS} srun {mpi} -wn1 -n2 {program} appnum : -N2 -wn2,n3 -n2 {program} appnum");
+            assert_eq!(cluster.ok(&line), "0 0 1 1", "{mpi}");
+            // PMIx has a server for each component, so their ranks do not know that they share a node.
+            let line = format!("{SETTINGS} srun {mpi} -wn1 -n2 {program} : -wn1 -n1 {program}");
+            assert_eq!(cluster.ok(&line), if mpi.ends_with("pmix") { "2 2 1" } else { "3 3 3" });
+        }
+    });
+}
+
+#[test]
 fn the_type_comes_from_the_option_the_variable_or_the_site() {
     with_programs("MpiDefault=pmi2\n", |cluster| {
         assert_has(&cluster.ok("scontrol show config"), "MpiDefault              = pmi2\n");
@@ -76,7 +90,8 @@ fn the_type_comes_from_the_option_the_variable_or_the_site() {
 #[test]
 fn mpirun_fills_the_allocation_whatever_the_sites_type() {
     with_programs("MpiDefault=pmix\n", |cluster| {
-        for launcher in ["mpiexec.mpich ./mpich", "mpirun.openmpi ./openmpi"] {
+        // Emulated nodes have one host name, so Open MPI's daemons would choose the same shared memory.
+        for launcher in ["mpiexec.mpich ./mpich", "mpirun.openmpi --mca btl tcp,self ./openmpi"] {
             cluster
                 .ok(&format!("{SETTINGS} sbatch --wait -N3 --ntasks-per-node=2 -o out --wrap '{launcher}'"));
             assert_has(&cluster.read("out"), "2 2 2 2 2 2\n");
@@ -174,25 +189,26 @@ fn pmix_runs_as_the_owner_and_leaves_nothing_however_it_ends() {
             let is_server = |pid: &_| cluster.read(&format!("/proc/{pid}/cmdline")).contains("pmix-server");
             cluster.processes().into_iter().filter(is_server).collect::<Vec<_>>()
         };
-        for ending in ["scancel -u $OWNER", "kill -9 $SERVER", "kill -9 $(cut -d' ' -f4 /proc/$SERVER/stat)"]
-        {
+        for ending in ["scancel -u $OWNER", "kill -9 $SERVER", "kill -9 $SUPERVISOR"] {
             let script = "srun --mpi=pmix ./openmpi linger";
             cluster
                 .run_as(
                     &alice,
                     &format!(
-                        "{SETTINGS} rm -f out; sbatch -N2 -n4 --no-requeue -m cyclic -o out --wrap '{script}'"
+                        "{SETTINGS} rm -f out; sbatch -N2 --ntasks-per-node=2 --no-requeue -o out --wrap '{script}'"
                     ),
                 )
                 .ok();
             cluster.until("cat out", "2 2 2 2");
             let server = servers()[0];
+            let parent = cluster.ok(&format!("cut -d' ' -f4 /proc/{server}/stat"));
+            assert_has(&cluster.read(&format!("/proc/{parent}/cmdline")), "drover\0supervisor");
             assert_eq!(
                 cluster.ok(&format!("awk '/^Uid/ {{ print $2 }}' /proc/{server}/status")),
                 alice.uid.to_string()
             );
             assert_eq!(cluster.ok("ls /dev/shm | grep -c ^drover-step-"), "2");
-            cluster.ok(&format!("OWNER={} SERVER={server}; {ending}", alice.name));
+            cluster.ok(&format!("OWNER={} SERVER={server} SUPERVISOR={parent}; {ending}", alice.name));
             cluster.until("squeue -h; ls /dev/shm", "");
             assert_eq!(servers(), []);
         }

@@ -163,6 +163,8 @@ fn settings_are_shown_with_the_values_in_force() {
         ("DefCpuPerGPU=2\nDefMemPerGPU=9", "JobDefaults             = DefCpuPerGPU=2,DefMemPerGPU=9"),
         ("SelectTypeParameters=CR_Core,CR_Pack_Nodes", "SelectTypeParameters    = CR_CORE,CR_PACK_NODES"),
         ("UnkillableStepTimeout=5", "UnkillableStepTimeout   = 5 sec"),
+        ("MpiDefault=pmix_v4", "MpiDefault              = pmix"),
+        ("MpiParams=ports=12000-12999", "MpiParams               = ports=12000-12999"),
         ("MessageTimeout=60", "MessageTimeout          = 60 sec"),
     ] {
         assert!(shown(good(text).config).lines().any(|shown| shown == line), "{text}: {line}");

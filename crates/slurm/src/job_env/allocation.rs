@@ -24,7 +24,7 @@ impl Environment {
     pub fn describe_allocation(&mut self, cluster: &str, jobs: &[Arc<Job>]) {
         self.forget_step();
         self.set("SLURM_CLUSTER_NAME", cluster);
-        self.point_mpi_at_srun();
+        self.point_mpi_at_srun(false);
         let Some((job, run)) = jobs.first().and_then(|job| Some((job, job.run()?))) else { return };
         let settings = all(job, run, job.request.resources.memory);
         if job.component.is_none() {

@@ -105,7 +105,7 @@ impl Environment {
     pub fn describe(&mut self, task: &Task) {
         self.describe_job(task);
         self.describe_task(task);
-        self.point_mpi_at_srun();
+        self.point_mpi_at_srun(task.step.launcher.is_none());
         match &task.step.launcher {
             None => self.describe_batch(task),
             Some(launcher) => self.describe_step(task, &launcher.request.resources),
@@ -154,19 +154,20 @@ impl Environment {
     }
 
     /// Lets `mpirun` start its daemons on the whole allocation, unless the user chose another way.
-    pub(super) fn point_mpi_at_srun(&mut self) {
-        const ARGUMENTS: &str = "--external-launcher";
+    /// As in Slurm, only a batch script keeps arguments that the user has set.
+    pub(super) fn point_mpi_at_srun(&mut self, keeps_arguments: bool) {
+        let mut names = vec!["OMPI_MCA_plm_slurm_args", "PRTE_MCA_plm_slurm_args"];
         for (launcher, arguments) in [
             ("HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER_EXTRA_ARGS"),
             ("I_MPI_HYDRA_BOOTSTRAP", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"),
         ] {
             if self.get(launcher).is_none_or(|chosen| chosen == b"slurm") {
                 self.set(launcher, "slurm");
-                self.set(arguments, ARGUMENTS);
+                names.push(arguments);
             }
         }
-        self.set("OMPI_MCA_plm_slurm_args", ARGUMENTS);
-        self.set("PRTE_MCA_plm_slurm_args", ARGUMENTS);
+        names.retain(|name| !keeps_arguments || self.get(name).is_none());
+        names.into_iter().for_each(|name| self.set(name, "--external-launcher"));
     }
 
     pub(super) fn forget_step(&mut self) {
@@ -300,7 +301,7 @@ mod tests {
         let stale = "SLURM_NTASKS SLURM_ARRAY_TASK_ID SLURM_STEP_ID SLURM_RESTART_COUNT SLURM_GPUS_ON_NODE \
             CUDA_VISIBLE_DEVICES";
         check(&job, &batch, &(stale.replace(' ', "=1 ") + "=1"), stale);
-        let own = "CUDA_VISIBLE_DEVICES=3 HYDRA_BOOTSTRAP=ssh";
+        let own = "CUDA_VISIBLE_DEVICES=3 HYDRA_BOOTSTRAP=ssh OMPI_MCA_plm_slurm_args=-v";
         check(&job, &batch, own, &format!("{own} HYDRA_LAUNCHER_EXTRA_ARGS"));
     }
 

@@ -1,5 +1,6 @@
 /* Rank 0 prints how many ranks share each rank's node, after a message has gone round them all.
  * Arguments make the last rank misbehave: "abort STATUS", "exit STATUS" or "crash".
+ * With "appnum", it prints each rank's component instead.
  * With "linger", every rank stays until it is killed. */
 #include <mpi.h>
 #include <signal.h>
@@ -20,12 +21,14 @@ int main(int argc, char **argv) {
     MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % size, 0, &left, 1, MPI_INT, before, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
     if (left != before) return 99;
-    MPI_Gather(&neighbours, 1, MPI_INT, all, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    const char *act = argc > 1 ? argv[1] : "";
+    int *shown = &neighbours, found;
+    if (!strcmp(act, "appnum")) MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &shown, &found);
+    MPI_Gather(shown, 1, MPI_INT, all, 1, MPI_INT, 0, MPI_COMM_WORLD);
     for (int i = 0; rank == 0 && i < size; i++) printf("%d%s", all[i], i == size - 1 ? "\n" : " ");
     fflush(stdout);
     MPI_Barrier(MPI_COMM_WORLD);
 
-    const char *act = argc > 1 ? argv[1] : "";
     while (!strcmp(act, "linger")) pause();
     if (rank == size - 1) {
         if (!strcmp(act, "abort")) MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));

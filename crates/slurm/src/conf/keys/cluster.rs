@@ -134,7 +134,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
         |d, v| set(&mut d.settings.min_job_age, seconds_or_never(v))),
     works("MpiDefault", "the MPI type of a step that names none",
         |d, v| set(&mut d.settings.default_mpi, crate::mpi::setting(v))),
-    inert("MpiParams", DEPENDENT),
+    listing("MpiParams", options::MPI),
     refused("NodeFeaturesPlugins", PLUGINS),
     works("OverTimeLimit", "minutes that a job may run past its limit", Draft::over_time_limit),
     inert("PluginDir", PLUGINS),

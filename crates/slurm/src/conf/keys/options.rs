@@ -128,6 +128,11 @@ pub static LABELS: &[Key<Draft>] = &[
     refused("privatedata", ACCESS),
 ];
 
+pub static MPI: &[Key<Draft>] = &[
+    inert("ports", DEPENDENT),
+    refused("disable_slurm_hydra_bootstrap", "set HYDRA_BOOTSTRAP in the job's environment instead"),
+];
+
 pub static DEPENDENCY: &[Key<Draft>] = &[
     works("kill_invalid_depend", KILL_INVALID, |d, _| set(&mut d.settings.kill_invalid_dependents, Ok(true))),
     inert("disable_remote_singleton", DEPENDENT),
