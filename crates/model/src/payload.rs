@@ -20,7 +20,7 @@ pub struct Invocation {
     #[serde(skip_serializing_if = "crate::is_default")]
     pub binding: crate::Binding,
     /// Present for a step.
-    pub tasks: Option<TaskSetup>,
+    pub tasks: Option<Box<TaskSetup>>,
 }
 
 impl Invocation {

@@ -30,6 +30,15 @@ pub(crate) fn evenly(mut total: u32, capacities: &[u32]) -> Vec<u32> {
     }
 }
 
+/// Round robin until each node has its `fair` number, and then round robin again for the excess.
+pub(crate) fn fairly_first(total: u32, fair: &[u32], capacities: &[u32]) -> Vec<u32> {
+    let fair: Vec<_> = fair.iter().zip(capacities).map(|(fair, capacity)| *fair.min(capacity)).collect();
+    let first = evenly(total, &fair);
+    let room: Vec<_> = capacities.iter().zip(&first).map(|(capacity, taken)| capacity - taken).collect();
+    let excess = evenly(total - first.iter().sum::<u32>(), &room);
+    first.iter().zip(excess).map(|(first, excess)| first + excess).collect()
+}
+
 /// Numbers the tasks of each node, going round the nodes `batch` ranks at a time.
 pub(crate) fn ranks(counts: &[u32], batch: u32) -> Vec<IndexSet> {
     let mut ranks = vec![IndexSet::default(); counts.len()];

@@ -150,6 +150,11 @@ impl Wish {
             (Some(tasks), Some(Distribution::Packed)) => {
                 deal::in_order(tasks, &capacities(|portion| portion.tasks))
             }
+            (Some(tasks), _) if asked.overcommit => {
+                let each = asked.cpus_per_task.unwrap_or(1).max(1);
+                let fair: Vec<_> = nodes.iter().map(|node| (node.free.cpus.len() / each).max(1)).collect();
+                deal::fairly_first(tasks, &fair, &capacities(|portion| portion.tasks))
+            }
             (Some(tasks), _) => deal::evenly(tasks, &capacities(|portion| portion.tasks)),
         };
         if counts.iter().map(|&count| u64::from(count)).sum::<u64>() > MAX_TASKS.into() {

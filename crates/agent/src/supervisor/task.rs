@@ -230,9 +230,11 @@ impl Task<'_> {
         };
         environment.extend(launch.invocation.environment.iter().map(|entry| entry.as_slice()));
         let preserves = launch.invocation.tasks.as_ref().is_some_and(|setup| setup.preserves_counts);
-        let preserved =
-            COUNTS.iter().filter(|_| preserves).map(|name| (name, environment.get(name).map(Vec::from)));
-        let preserved: Vec<_> = preserved.filter_map(|(name, value)| Some((name, value?))).collect();
+        let preserved: Vec<_> = COUNTS
+            .iter()
+            .filter(|_| preserves)
+            .map(|name| (name, environment.get(name).map(Vec::from)))
+            .collect();
         environment.describe(&job_env::Task {
             cluster: &launch.cluster,
             job: &launch.job,
@@ -245,7 +247,9 @@ impl Task<'_> {
             local_index: self.index as u32,
             pid: std::process::id(),
         });
-        preserved.into_iter().for_each(|(name, value)| environment.set_bytes(name, value));
+        preserved.into_iter().for_each(|(name, value)| {
+            environment.set_or_remove(name, value.as_deref().map(String::from_utf8_lossy))
+        });
         let dir = ClusterDir::new(&site.cluster_dir);
         environment.set_bytes(DIR_VARIABLE, dir.path().as_os_str().as_bytes());
         environment.add_to_path(dir.bin().as_os_str().as_bytes());

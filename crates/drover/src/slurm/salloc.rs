@@ -86,6 +86,7 @@ fn start(
 ) -> Result<Child, Failure> {
     let mut environment = Environment::default();
     environment.extend(invocation.environment.iter().map(|entry| entry.as_slice()));
+    environment.remove("SLURM_PRIO_PROCESS");
     environment.describe_allocation(cluster, jobs);
     let name = options.operands.first().cloned().unwrap_or_else(default_shell);
     let program = find_program(name.as_bytes(), &environment, Path::new(&options.request.work_dir));

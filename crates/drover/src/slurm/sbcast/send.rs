@@ -103,7 +103,11 @@ impl Delivery<'_> {
             },
             invocation: Invocation {
                 arguments: ["sbcast", super::RECEIVE].map(|word| word.as_bytes().to_vec().into()).into(),
-                tasks: Some(TaskSetup { work_dir: "/".into(), mpi: Some(Mpi::None), ..listener.setup() }),
+                tasks: Some(Box::new(TaskSetup {
+                    work_dir: "/".into(),
+                    mpi: Some(Mpi::None),
+                    ..listener.setup()
+                })),
                 ..Invocation::default()
             },
         };

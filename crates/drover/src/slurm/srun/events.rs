@@ -16,13 +16,15 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use super::system_error;
 
-const HEEDED: [Signal; 9] = [
+const HEEDED: [Signal; 10] = [
     Signal::SIGINT,
     Signal::SIGTERM,
     Signal::SIGHUP,
     Signal::SIGQUIT,
     Signal::SIGUSR1,
     Signal::SIGUSR2,
+    // It arrives here only if it was sent: one from a write stays with the thread that wrote.
+    Signal::SIGPIPE,
     Signal::SIGALRM,
     Signal::SIGCHLD,
     Signal::SIGWINCH,

@@ -74,7 +74,7 @@ impl<'a> Part<'a> {
         }
         invocation.environment.extend(variables.into_iter().map(|entry| entry.into_bytes().into()));
         let tasks = &options.tasks;
-        invocation.tasks = Some(TaskSetup {
+        invocation.tasks = Some(Box::new(TaskSetup {
             work_dir: options.request.work_dir.clone(),
             mpi: options.mpi,
             files: self.routes.node_files(),
@@ -90,7 +90,7 @@ impl<'a> Part<'a> {
             epilog: tasks.task_epilog.clone(),
             preserves_counts: tasks.preserves_counts,
             ..listener.setup()
-        });
+        }));
         StepPart {
             job: self.job.id,
             key: drover_wire::new_request_key(),

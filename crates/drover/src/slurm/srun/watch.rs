@@ -173,14 +173,7 @@ impl Watcher<'_> {
                 self.complain(format_args!("task {rank} launch failed: {reason}"));
                 self.end_other_parts();
             }
-            FromTasks::Stopping { grace } => {
-                if !std::mem::replace(&mut self.said_aborted, true) && !self.is_terminating {
-                    let seconds = grace.saturating_add(GRACE_MARGIN).as_secs();
-                    self.inform(format_args!(
-                        "Job step aborted: Waiting up to {seconds} seconds for job step to finish."
-                    ));
-                }
-            }
+            FromTasks::Stopping { grace } => self.say_aborted(grace.saturating_add(GRACE_MARGIN)),
             FromTasks::Finished => {
                 self.links.close(index);
                 // An allocation of its own it must see through, however long the controller is away.
@@ -310,8 +303,8 @@ impl Watcher<'_> {
             Signal::SIGWINCH => self.pass_on_size(),
             Signal::SIGALRM | Signal::SIGCHLD => {}
             _ => {
-                self.abort(Cancel::Step);
                 self.inform("forcing job termination");
+                self.abort(Cancel::Step);
             }
         }
     }
@@ -325,12 +318,10 @@ impl Watcher<'_> {
             return self.report_states();
         }
         self.broadcast(Signal::SIGINT);
-        if aborts {
-            self.abort(self.options.job.map_or(Cancel::Job, |_| Cancel::Step));
-        }
         self.inform(format_args!("sending Ctrl-C to {}", progress::step_name(self.steps[0].id)));
         if aborts {
             self.inform("forcing job termination");
+            self.abort(self.options.job.map_or(Cancel::Job, |_| Cancel::Step));
         }
     }
 
@@ -343,6 +334,16 @@ impl Watcher<'_> {
             Cancel::Step => allocation::cancel_step(self.steps),
         }
         self.leave_soon();
+        self.say_aborted(LINGER);
+    }
+
+    fn say_aborted(&mut self, wait: Duration) {
+        if !std::mem::replace(&mut self.said_aborted, true) && !self.is_terminating {
+            let seconds = wait.as_secs();
+            self.inform(format_args!(
+                "Job step aborted: Waiting up to {seconds} seconds for job step to finish."
+            ));
+        }
     }
 
     fn end_tasks(&mut self, signal: Signal) {

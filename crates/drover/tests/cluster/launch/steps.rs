@@ -138,6 +138,26 @@ fn the_site_s_rules_hold_unless_srun_says_otherwise() {
 }
 
 #[test]
+fn overcommitted_tasks_fill_the_cpus_before_they_double_up() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    assert_eq!(cluster.ok("salloc -N2 -n5 srun -O -n7 -o 0 printenv SLURM_STEP_TASKS_PER_NODE"), "5,2");
+}
+
+#[test]
+fn a_signal_that_ends_srun_kills_the_tasks_and_cancels_the_step() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    for (job, signal) in (1..).zip([Signal::SIGTERM, Signal::SIGQUIT, Signal::SIGPIPE]) {
+        let srun = cluster.spawn(&format!("exec srun sh -c 'touch up.{job}; exec sleep 600'"));
+        cluster.until(&format!("ls up.{job}"), &format!("up.{job}"));
+        send(srun.pid(), signal);
+        assert_has(&srun.finish().stderr, "Job step aborted");
+        cluster.until(&format!("sacct -nP -j {job}.0 -o State | tail -n 1 | cut -c -9"), "CANCELLED");
+    }
+    // A reader that leaves is no such signal.
+    cluster.ok("srun sh -c 'seq 500000; touch finished' | head -n 1 && ls finished");
+}
+
+#[test]
 fn ctrl_c_reports_or_is_passed_on_or_ends_the_step() {
     let cluster = Cluster::with_conf(TWO_NODES);
     cluster.script("task", &format!("trap 'exit 9' INT\ntouch up.$SLURM_JOB_ID\n{AWAIT_GATE}"));
@@ -194,4 +214,5 @@ fn preserve_env_keeps_the_job_s_counts() {
         cluster.ok(&format!("salloc -N2 -n4 srun -N1 -n1 {option} printenv SLURM_NNODES SLURM_NTASKS"))
     };
     assert_eq!([counts(""), counts("-E")], ["1\n1", "2\n4"]);
+    assert_eq!(cluster.ok("salloc -N2 srun -N1 -n1 -E sh -c 'echo ${SLURM_NTASKS-unset}'"), "unset");
 }
