@@ -83,8 +83,8 @@ pub fn start(library: &Library, world: &World, own: usize, folder: &Path) -> Res
         .text("pmix.srv.nspace", format!("{}.servers", world.name))
         .rank("pmix.srv.rank", own as u32);
     // SAFETY: the module is static, and the list outlives the call.
-    library
-        .check("start", unsafe { (library.init)(&MODULE, settings.list.as_ptr(), settings.list.len()) })?;
+    let status = unsafe { (library.init)(&MODULE, settings.list.as_ptr(), settings.list.len()) };
+    library.check("start", status)?;
 
     let mut facts = job_facts(world, own, &hosts, &folder);
     let ranks: Vec<_> = world.nodes.iter().map(|member| commas(&member.ranks)).collect();
