@@ -106,8 +106,8 @@ once "a job with no GPU can open none" "denied denied" "as_user 'srun sh gpus'"
 once "a job with both can open both" "open open" "as_user 'srun --gres=gpu:2 sh gpus'"
 submit --gres=gpu:1 'sh gpus >first; until [ -e second ]; do sleep 1; done' >/dev/null
 check "a job with the first can open only that" "open denied" "cat first"
-once "the next job gets only the second, numbered 0" "denied open 0" \
-  "as_user 'srun --gres=gpu:1 sh -c \"sh gpus; printenv ROCR_VISIBLE_DEVICES\"' | xargs"
+once "the next job gets only the second, numbered 0" "denied open ROCR_VISIBLE_DEVICES=0" \
+  "as_user 'srun --gres=gpu:1 sh -c \"sh gpus; env | grep ^ROCR_VISIBLE\"' | xargs"
 touch second
 
 job=$(submit --mem=40M "$hog; echo went on")
