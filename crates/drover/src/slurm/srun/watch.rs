@@ -259,9 +259,6 @@ impl Watcher<'_> {
                         warn(&Failure::hint_line(format_args!("the step was lost on {node}: {cause}")));
                     }
                 }
-                Some(Outcome::OutOfMemory(_)) => {
-                    self.complain(format_args!("{}: Out Of Memory", progress::step_name(step.id)));
-                }
                 Some(Outcome::LaunchFailed(reason)) if self.unlaunched.is_empty() => {
                     self.complain(format_args!(
                         "Task launch for {} failed: {reason}",
