@@ -238,6 +238,7 @@ impl Snapshot {
         check_sizes(request)?;
         check_counts(&request.resources)?;
         self.check_names(&request.resources)?;
+        self.check_port_count(request.resources.job_port_count())?;
         if request.time_min.zip(request.time_limit).is_some_and(|(least, limit)| least > limit) {
             return Err(Refusal::BadTimeMin);
         }

@@ -125,6 +125,7 @@ impl Engine {
             }
             None => self.state.cluster.return_licenses(job.id),
         }
+        self.state.cluster.hold_ports(job.id, after.map(|run| &run.ports));
         let mut held = std::collections::BTreeSet::new();
         for (run, share) in after.iter().flat_map(|run| run.shares.iter().map(move |share| (run, share))) {
             if !matches!(job.phase, Phase::Completing(..)) || self.has_step_on(&share.node, job.run_id()) {

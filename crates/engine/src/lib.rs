@@ -17,6 +17,7 @@ mod index;
 mod jobs;
 mod messages;
 mod nodes;
+mod ports;
 mod queries;
 mod scheduling;
 mod snapshot;

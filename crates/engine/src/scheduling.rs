@@ -92,6 +92,7 @@ impl Engine {
             // Places in line that were ahead of this one may have gone with it.
             plan_is_stale |= job.request.partitions.len() > 1
                 || !job.request.resources.licenses.is_empty()
+                || job.request.resources.ports.is_some()
                 || self.state.throttle_reached(&job).is_some();
         }
         // The pass has seen the changes that it made itself.
@@ -146,6 +147,7 @@ impl Engine {
             derived_exit: Exit::SUCCESS,
             suspended_since: None,
             suspended_for: Duration::ZERO,
+            ports: self.state.cluster.free_ports(demand.resources.job_port_count()),
             out_of_memory: None,
             unrunnable: None,
             stopped_exit: None,

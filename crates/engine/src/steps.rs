@@ -12,6 +12,7 @@ use drover_model::{
 use drover_scheduler::lay_out_step;
 
 use crate::admission::check_counts;
+use crate::ports::port_count;
 use crate::timers::Timer;
 use crate::{AgentOrder, Caller, Effect, Engine, RESEND_WINDOW, StepOrder};
 
@@ -152,6 +153,8 @@ impl Engine {
             request.resources.excluded_nodes.extend(taken);
             layouts.push(self.plan_step(job, &request)?);
         }
+        let port_counts = parts.iter().zip(&layouts).map(|(part, shares)| port_count(&part.request, shares));
+        self.state.check_step_ports(jobs.iter().map(Arc::as_ref).zip(port_counts))?;
         let all_nodes = (parts.len() > 1).then(|| run_ranks_on(&mut layouts));
         // The components of a heterogeneous job number their steps together.
         let family = jobs.first().and_then(|job| job.component).into_iter().flat_map(|part| part.ids());
@@ -174,7 +177,9 @@ impl Engine {
             });
             let ensemble = all_nodes.clone().map(|nodes| Ensemble { nodes, first_node });
             first_node += shares.len() as u32;
-            let launcher = StepLauncher { key, request, invocation: self.store_blob(invocation), ensemble };
+            let ports = self.take_step_ports(id, port_count(&request, &shares));
+            let launcher =
+                StepLauncher { key, request, invocation: self.store_blob(invocation), ensemble, ports };
             steps.push(self.launch(&job, number, Some(launcher), shares));
         }
         Ok(steps)

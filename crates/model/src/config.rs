@@ -98,6 +98,8 @@ pub struct Settings {
     pub step_rules: StepRules,
     pub propagated_limits: Vec<LimitedResource>,
     pub licenses: Vec<License>,
+    /// The network ports that jobs and steps may reserve.
+    pub ports: IndexSet,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
     pub gres_types: Vec<String>,
 }
@@ -149,6 +151,7 @@ impl Default for Settings {
             step_rules: StepRules::default(),
             propagated_limits: LimitedResource::ALL.to_vec(),
             licenses: Vec::new(),
+            ports: IndexSet::default(),
             gres_types: Vec::new(),
         }
     }

@@ -19,6 +19,10 @@ pub enum Refusal {
     UnknownGres(String),
     /// There is no such licence, or too few of it.
     BadLicense(String),
+    /// The cluster has only this many ports to reserve.
+    TooManyPorts {
+        limit: u32,
+    },
     NoDefaultPartition,
     PartitionClosed(PartitionName),
     PartitionLimit(PartitionLimit),

@@ -75,6 +75,15 @@ pub struct Resources {
     /// For display: `licenses` already counts these for every task.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub licenses_per_task: Vec<License>,
+    pub ports: Option<Ports>,
+}
+
+/// Network ports that no other job or step is given meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Ports {
+    Count(u32),
+    /// One for each task of the fullest node, and one more.
+    ForTasks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -169,6 +178,19 @@ impl Constraint {
 }
 
 impl Resources {
+    pub fn port_count(&self, most_tasks_on_a_node: u32) -> u32 {
+        match self.ports {
+            Some(Ports::Count(count)) => count,
+            Some(Ports::ForTasks) => most_tasks_on_a_node.saturating_add(1),
+            None => 0,
+        }
+    }
+
+    /// The ports that a job starts with, before it is known how its tasks are laid out.
+    pub fn job_port_count(&self) -> u32 {
+        self.port_count(self.tasks_per_node.unwrap_or(1))
+    }
+
     /// Whether the job shares nodes only with jobs of its own label.
     pub fn keeps_to_label(&self, settings: &Settings) -> bool {
         self.label.is_some() && (settings.separate_labels || self.sharing == Some(Sharing::ExclusiveLabel))

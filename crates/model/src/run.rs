@@ -48,6 +48,9 @@ pub struct Run {
     /// The length of its earlier suspensions, which do not count against its limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspended_for: Duration,
+    /// Those that it asked for, and any more that its steps have needed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: IndexSet,
     /// One of its steps ran out of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub out_of_memory: Option<OutOfMemory>,

@@ -72,6 +72,8 @@ pub struct StepLauncher {
     /// Present if it is one part of a heterogeneous step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ensemble: Option<Ensemble>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ports: IndexSet,
 }
 
 /// The whole of a heterogeneous step. Ranks run on across its parts, in each part's shares too.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use drover_model::{
-    ClusterConfig, Hardware, JobId, MachineName, Node, NodeName, PartitionName, Power, Share, Timestamp, Uid,
+    ClusterConfig, Hardware, IndexSet, JobId, MachineName, Node, NodeName, PartitionName, Power, Share,
+    Timestamp, Uid,
 };
 
 use crate::licenses::Ledger;
@@ -104,6 +105,7 @@ pub struct Cluster {
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
+    pub(crate) held_ports: imbl::OrdMap<JobId, IndexSet>,
 }
 
 #[derive(Debug, Default)]
@@ -127,7 +129,7 @@ impl Cluster {
         });
         let layout = Arc::new(Layout { members: members.collect(), by_name });
         let hosts = hosts.into_iter().map(Arc::new).collect();
-        Self { config, hosts, layout, ledger: Ledger::default() }
+        Self { config, hosts, layout, ledger: Ledger::default(), held_ports: imbl::OrdMap::new() }
     }
 
     /// Drops some hosts, which moves the rest.

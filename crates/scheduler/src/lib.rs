@@ -16,6 +16,7 @@ mod load;
 mod pass;
 mod place;
 mod plan;
+mod ports;
 mod queue;
 mod replace;
 mod steps;

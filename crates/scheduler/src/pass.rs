@@ -47,7 +47,10 @@ impl Pass {
             if self.closed.len() == cluster.config.partitions.len() {
                 return None;
             }
-            if self.closed.contains(&demand.partition) || cluster.lacking_license(demand).is_some() {
+            if self.closed.contains(&demand.partition)
+                || cluster.lacking_license(demand).is_some()
+                || cluster.lacks_ports(demand)
+            {
                 continue;
             }
             let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };

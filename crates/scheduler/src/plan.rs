@@ -189,6 +189,7 @@ impl Plan {
     fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
+            None if cluster.lacks_ports(demand) => None,
             None if cluster.lacking_license(demand).is_some() => {
                 self.lease_ahead(cluster, demand);
                 None

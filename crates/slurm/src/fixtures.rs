@@ -68,6 +68,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         gres: Vec::new(),
     };
     let run = Run {
+        ports: Default::default(),
         partition: "batch".into(),
         shares: nodes.iter().map(share).collect(),
         started: ago(90),
@@ -133,8 +134,13 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
         done: false,
     });
     let request = StepRequest { name: "hostname".into(), ..StepRequest::default() };
-    let launcher =
-        StepLauncher { key: RequestKey([0; 16]), request, invocation: Digest([0; 32]), ensemble: None };
+    let launcher = StepLauncher {
+        key: RequestKey([0; 16]),
+        request,
+        invocation: Digest([0; 32]),
+        ensemble: None,
+        ports: Default::default(),
+    };
     Step {
         id: StepId { run: job.run_id(), number },
         launcher: (!is_batch).then(|| Box::new(launcher)),

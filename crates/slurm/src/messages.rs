@@ -24,6 +24,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
             "Invalid generic resource (gres) specification"
         }
         Refusal::BadLicense(_) => "Invalid license specification",
+        Refusal::TooManyPorts { .. } => "Requires more ports than can be reserved",
         Refusal::NoDefaultPartition => "No partition specified or system default partition",
         Refusal::PartitionClosed(_) => "Required partition not available (inactive or drain)",
         Refusal::PartitionLimit(PartitionLimit::Time(_)) | Refusal::BadTimeLimit => {

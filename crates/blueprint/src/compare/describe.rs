@@ -54,6 +54,7 @@ pub fn settings(settings: &Settings) -> Values {
         step_rules,
         propagated_limits,
         licenses,
+        ports,
         gres_types,
     } = settings;
     vec![
@@ -94,6 +95,7 @@ pub fn settings(settings: &Settings) -> Values {
         ("default_mpi", word(drover_slurm::mpi::TYPES, default_mpi)),
         ("propagated_limits", list(propagated_limits.iter().map(|limit| word(LIMIT_NAMES, limit)))),
         ("licenses", or_none(display::licenses(licenses))),
+        ("ports", or_none(ports.to_string())),
         ("gres_types", list(gres_types)),
     ]
 }

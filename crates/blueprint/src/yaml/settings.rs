@@ -2,7 +2,7 @@
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE};
 use drover_model::{AllocationUnit, GpuDefaults, License, MemoryRequest, MiB, Quantifier, Settings};
-use drover_slurm::conf::value::{label, one_of};
+use drover_slurm::conf::value::{label, one_of, port_range};
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID};
 
 use super::scalar::{boolean, duration, duration_or_never, minutes, number, size, timeout};
@@ -39,6 +39,7 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("pack_tasks", &mut settings.pack_tasks, boolean);
     record.set("allow_core_spec", &mut settings.allow_core_spec, boolean);
     record.set("separate_labels", &mut settings.separate_labels, boolean);
+    record.set("ports", &mut settings.ports, port_range);
     record.set("over_time_limit", &mut settings.over_time_limit, minutes);
     record.set("min_job_age", &mut settings.min_job_age, duration_or_never);
     record.set("node_timeout", &mut settings.node_timeout, timeout);

@@ -55,6 +55,12 @@ fn a_heterogeneous_script_runs_once_and_is_told_of_each_component() {
 }
 
 #[test]
+fn a_step_is_told_of_its_ports() {
+    let cluster = Cluster::with_conf(&format!("{TWO_NODES}MpiParams=ports=12000-12009\n"));
+    assert_eq!(cluster.ok("srun --resv-ports=3 printenv SLURM_STEP_RESV_PORTS"), "12000-12002");
+}
+
+#[test]
 fn core_spec_is_dropped_with_a_message_where_the_site_forbids_it() {
     let cluster = Cluster::with_conf(TWO_NODES);
     let done = cluster.run("sbatch --wait -S1 -o out --wrap 'echo $SLURM_CPUS_ON_NODE'");

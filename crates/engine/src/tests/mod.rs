@@ -11,6 +11,7 @@ mod licenses;
 mod nodes;
 mod placement;
 mod pools;
+mod ports;
 mod random;
 mod restarts;
 mod rig;

@@ -119,4 +119,10 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn nine_in_ten_of_the_manuals_options_work_or_are_planned() {
+        let (_, all) = counts(&tables::all()).pop().unwrap();
+        assert!(all.percent_covered() >= 90, "{all:?}");
+    }
 }

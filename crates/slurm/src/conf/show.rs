@@ -105,6 +105,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         }
         "MaxStepCount" => settings.max_step_count.to_string(),
         "MCSParameters" => choose(settings.separate_labels, "select", ""),
+        "MpiParams" => choose(settings.ports.is_empty(), "", &format!("ports={}", settings.ports)),
         "MinJobAge" => seconds(settings.min_job_age),
         "MpiDefault" => crate::mpi::shown(settings.default_mpi).into(),
         "OverTimeLimit" => match settings.over_time_limit {

@@ -136,6 +136,18 @@ pub fn exit_codes(text: &str) -> Result<IndexSet, String> {
         .collect()
 }
 
+pub fn port_range(text: &str) -> Result<IndexSet, String> {
+    match text
+        .split_once('-')
+        .map(|(first, last)| (values::number::<u16>(first), values::number::<u16>(last)))
+    {
+        Some((Some(first @ 1..), Some(last))) if first <= last => {
+            Ok([u32::from(first)..=last.into()].into_iter().collect())
+        }
+        _ => Err("expected a range of ports, such as 12000-12999".into()),
+    }
+}
+
 /// What a cluster owns, such as `matlab:2,ansys`. The counts of a repeated name add up.
 pub fn licenses(text: &str) -> Result<Vec<License>, String> {
     values::licenses(within_text_limit(text)?).ok_or_else(|| "expected a list of NAME or NAME:COUNT".into())

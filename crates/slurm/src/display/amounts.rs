@@ -149,10 +149,8 @@ impl fmt::Display for Tres {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::IndexSet;
-
     use super::*;
-    use crate::display::{gres, requested_gres, used_gres};
+    use crate::display::{requested_gres, used_gres};
     use crate::fixtures::{gpu_node, gpus, pending, running, with_request};
 
     #[test]

@@ -29,6 +29,12 @@ pub fn busy_nodes(view: &JobView) -> Vec<&NodeName> {
     nodes
 }
 
+/// The ports that a step has reserved, as in `12000-12003`.
+pub fn step_ports(step: &drover_model::Step) -> Option<String> {
+    let ports = &step.launcher.as_ref()?.ports;
+    (!ports.is_empty()).then(|| ports.to_string())
+}
+
 /// The value of `OverSubscribe`.
 pub fn sharing(job: &Job) -> &'static str {
     let asked = &job.request.resources;

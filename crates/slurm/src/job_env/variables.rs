@@ -204,6 +204,7 @@ impl Environment {
             self.set("SLURM_JOB_GROUP", &job.owner.group);
         }
         self.apply(allocation::shape(asked).into_iter().filter(|(_, value)| value.is_some()));
+        self.set_or_remove("SLURM_STEP_RESV_PORTS", display::step_ports(step));
         self.set_or_remove("SLURM_NTASKS_PER_TRES", asked.tasks_per_gpu);
         if self.get("SLURM_DISTRIBUTION").is_none() {
             self.set(
@@ -312,8 +313,13 @@ mod tests {
         let resources = Resources { cpus_per_task: Some(1), ..Resources::default() };
         let request = StepRequest { resources, ..StepRequest::default() };
         let invocation = drover_model::Digest([0; 32]);
-        step.launcher =
-            Some(Box::new(StepLauncher { key: RequestKey([0; 16]), request, invocation, ensemble: None }));
+        step.launcher = Some(Box::new(StepLauncher {
+            key: RequestKey([0; 16]),
+            request,
+            invocation,
+            ensemble: None,
+            ports: Default::default(),
+        }));
         step.shares[1].gres = vec![GresGrant { gres: fixtures::gpus(1), devices: [1].into_iter().collect() }];
         let expected = "SLURM_STEP_ID=3 SLURM_PROCID=3 SLURM_LOCALID=1 SLURM_NODEID=1 SLURM_GTIDS=1,3 SLURM_NTASKS=5 \
             SLURM_STEP_TASKS_PER_NODE=3,2 SLURM_TRES_PER_TASK=cpu=1 SLURM_MEM_PER_NODE=9 SLURM_GPUS_ON_NODE=1 \

@@ -20,6 +20,9 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::BadLicense(name) => format!(
             "the cluster has no licence {name}, or too few of it; `scontrol show licenses` lists the licences"
         ),
+        Refusal::TooManyPorts { limit } => {
+            format!("the cluster has {} to reserve (MpiParams=ports)", counted(*limit, "port"))
+        }
         Refusal::NoDefaultPartition => "no partition is the default, so name one with --partition".into(),
         Refusal::PartitionClosed(name) => format!("partition {name} is not accepting jobs"),
         Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),

@@ -103,7 +103,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("help-fields", None, Action::HelpFormat, "the same as --helpformat"),
     switch("helpformat", Some('e'), Action::HelpFormat, "list the fields"),
     valued("jobs", Some('j'), "LIST", Action::Jobs, "these jobs, tasks or steps, as in 7,8_2,9.batch"),
-    Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED),
+    Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED).planned(),
     switch("local", None, Action::Scope, "only jobs of this cluster"),
     switch("long", Some('l'), Action::Long, "show many more fields"),
     valued("name", None, "LIST", Action::Names, "jobs with these names"),
@@ -131,7 +131,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("version", Some('V'), Action::Version, "print the version"),
     valued("wckeys", Some('W'), "LIST", Action::WcKeys, "jobs with these workload keys"),
     Flag::new("whole-hetjob", None, OptionalValue("yes|no"), Works(Action::WholeJob, "whether any component in --jobs names them all; by default, only the first does")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED),
+    Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED).planned(),
 ];
 
 /// The input variables that stand for options.

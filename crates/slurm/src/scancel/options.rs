@@ -42,7 +42,7 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("batch", Some('b'), Nothing, Works(Setting::Batch, "signal the batch shell alone")),
     Flag::new("cluster", None, Value("NAME"), Works(Setting::Cluster, "the same as --clusters")),
     Flag::new("clusters", Some('M'), Value("NAME"), Works(Setting::Cluster, "fail unless this is the cluster's name")),
-    Flag::new("cron", Some('c'), Nothing, NoEffect("there are no scrontab jobs")),
+    Flag::new("cron", Some('c'), Nothing, NoEffect("there are no scrontab jobs")).planned(),
     Flag::new("ctld", None, Nothing, Works(Setting::Direct, "pass over jobs that are gone, even with filters or a signal")),
     Flag::new("full", Some('f'), Nothing, Works(Setting::Full, "signal the batch shell and its children as well as the steps")),
     Flag::new("help", None, Nothing, Works(Setting::Help, "print this help")),

@@ -58,7 +58,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("help", None, Nothing, Works(Help, "print this help")),
     Flag::new("hide", None, Nothing, Works(Hide, "leave out hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
+    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
     Flag::new("list-reasons", Some('R'), Nothing, Works(Reasons, "why nodes are down or drained")),
     Flag::new("local", None, Nothing, Works(Scope, "only nodes of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date and more columns")),
@@ -75,7 +75,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("usage", None, Nothing, Works(Usage, "print a short usage message")),
     Flag::new("verbose", Some('v'), Nothing, Works(Verbose, "add the date and the number of records")),
     Flag::new("version", Some('V'), Nothing, Works(Version, "print the Slurm version that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
 ];
 
 /// Each input variable, and the option that it stands for.

@@ -70,7 +70,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("hide", None, Nothing, Works(Hide, "leave out jobs in hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
     Flag::new("jobs", Some('j'), OptionalValue("LIST"), Works(Jobs, "only these jobs or array tasks")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
+    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
     Flag::new("licenses", Some('L'), Value("LIST"), Works(Licenses, "only jobs that ask for these licences")),
     Flag::new("local", None, Nothing, Works(Scope, "only jobs of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date, full states and time limits")),
@@ -98,7 +98,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("users", Some('U'), Value("LIST"), Works(Users, "the same as --user")),
     Flag::new("verbose", Some('v'), Nothing, Works(Verbose, "add the date and the number of records")),
     Flag::new("version", Some('V'), Nothing, Works(Version, "print the Slurm version that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
 ];
 
 /// Each input variable, and the option that it stands for.

@@ -74,8 +74,8 @@ pub static STEP_FIELDS: &[Field<Value>] = &[
     both("NumTasks", 'A', "TASKS", |row| Cell::number(row.step.tasks())),
     both("Partition", 'P', "PARTITION", |row| Cell::text(row.job.run().map_or("", |run| run.partition.as_str()))),
     // The manual page has the first spelling, and the command takes the second.
-    named("ResvPort", "RESERVED_PORTS", NULL),
-    named("ResvPorts", "RESERVED_PORTS", NULL),
+    named("ResvPort", "RESERVED_PORTS", |row| Cell::text_or(display::step_ports(row.step).unwrap_or_default(), "(null)")),
+    named("ResvPorts", "RESERVED_PORTS", |row| Cell::text_or(display::step_ports(row.step).unwrap_or_default(), "(null)")),
     both("StartTime", 'S', "START_TIME", |row| instant(row.context.clock, Some(row.step.started))),
     both("StepID", 'i', "STEPID", |row| Cell::ranked(row.rank(), display::step_id(row.job, row.step.id.number))),
     both("StepName", 'j', "NAME", |row| Cell::text(row.step.name())),

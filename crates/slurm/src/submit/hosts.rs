@@ -78,7 +78,9 @@ impl Options {
 
     fn host_file(&self, path: &str, caller: &Caller) -> Result<String, Failure> {
         let bytes = (caller.read)(Path::new(path), MAX_SUBMIT_LINE_BYTES + 1).map_err(|error| {
-            self.command.error(format_args!("slurm_allocate_resources error opening file {path}, {error}"))
+            let error = error.to_string();
+            let cause = error.split(" (os error").next().unwrap_or_default();
+            self.command.error(format_args!("slurm_allocate_resources error opening file {path}, {cause}"))
         })?;
         self.command.within_limit(path, bytes.len(), MAX_SUBMIT_LINE_BYTES)?;
         let text = String::from_utf8_lossy(&bytes);

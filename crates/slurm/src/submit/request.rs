@@ -72,6 +72,7 @@ impl Options {
                 gres_per_node: asked.gres_per_node.clone(),
                 gres_per_task: asked.gres_per_task.clone(),
                 gpus: asked.gpus.clone(),
+                ports: asked.ports,
                 task_nodes: asked.task_nodes.clone(),
                 required_nodes: asked
                     .required_nodes

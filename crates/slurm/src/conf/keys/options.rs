@@ -5,7 +5,7 @@ use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
 use super::why::*;
 use super::{Key, inert, refused, set, works};
 use crate::conf::settings::Draft;
-use crate::conf::value::number_within;
+use crate::conf::value::{number_within, port_range};
 
 const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's has only a depth";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
@@ -115,6 +115,13 @@ pub static SELECT: &[Key<Draft>] = &[
     refused("CR_LLN", PLACEMENT),
     refused("LL_SHARED_GRES", PLACEMENT),
     refused("ONE_TASK_PER_SHARING_GRES", PLACEMENT),
+];
+
+pub static MPI: &[Key<Draft>] = &[
+    works("ports", "the range that --resv-ports takes from", |d, v| {
+        set(&mut d.settings.ports, port_range(v))
+    }),
+    inert("disable_slurm_hydra_bootstrap", "a user's own HYDRA_BOOTSTRAP is left as it is"),
 ];
 
 pub static LABELS: &[Key<Draft>] = &[

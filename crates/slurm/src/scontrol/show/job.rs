@@ -258,6 +258,8 @@ fn needs(record: &mut Record, job: &Job) {
     let features = asked.constraint.as_ref().map_or("", |constraint| &constraint.text);
     record.line(format!("Features={} DelayBoot=00:00:00", or_null(features)));
     record.line_if_set("Prefer", asked.preference.as_ref().map_or("", |preference| &preference.text));
+    record.line_if_set("BatchFeatures", asked.batch_constraint.as_ref().map_or("", |batch| &batch.text));
+    record.line_if_set("ResvPorts", &job.run().map(|run| run.ports.to_string()).unwrap_or_default());
     let sharing = display::sharing(job);
     record.line(format!(
         "OverSubscribe={sharing} Contiguous={} Licenses={} Network=(null)",

@@ -31,7 +31,7 @@ pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
         step.name()
     ));
     record.line(format!("TRES={}", or_null(&tres.alphabetical(display::memory))));
-    record.line("ResvPorts=(null)");
+    record.line(format!("ResvPorts={}", or_null(&display::step_ports(step).unwrap_or_default())));
     let distribution = match request.map(|request| request.resources.distribution) {
         None => "",
         Some(Some(Distribution::Plane(_))) => " Dist=Plane",

@@ -1,6 +1,6 @@
 //! Options for the nodes, CPUs and memory that a job or step asks for.
 
-use drover_model::{SetAside, Sharing};
+use drover_model::{Ports, SetAside, Sharing};
 
 use super::{Given, Options, Row, read_later, set, works};
 use crate::Failure;
@@ -80,6 +80,9 @@ pub const ROWS: &[Row] = &[
         .short('s').all(),
     read_later("prefer", Value("FEATURES"), "Try nodes with these features first")
         .all(),
+    works("resv-ports", OptionalValue("N"), "Reserve network ports, which a step finds in SLURM_STEP_RESV_PORTS",
+        ports)
+        .sbatch(&[]).srun(&["SLURM_RESV_PORTS"]).salloc(&[]),
     works("sockets-per-node", Value("N"), "Use nodes with at least N sockets",
         |o, v| set(&mut o.request.resources.sockets_per_node, v.count()?))
         .all(),
@@ -124,6 +127,11 @@ fn exclusive(options: &mut Options, given: &Given) -> Result<(), Failure> {
         ("oversubscribe", Sharing::Oversubscribe),
     ])?;
     set(&mut options.request.resources.sharing, Some(sharing))
+}
+
+fn ports(options: &mut Options, given: &Given) -> Result<(), Failure> {
+    let count = given.value.map(|text| given.number(text, 0)).transpose()?;
+    set(&mut options.request.resources.ports, Some(count.map_or(Ports::ForTasks, Ports::Count)))
 }
 
 fn node_shape(options: &mut Options, given: &Given) -> Result<(), Failure> {

@@ -14,6 +14,8 @@ pub const NO_EFFECT: &[Row] = &[
         .sbatch(&[]).srun(&["SLURM_CPU_FREQ_REQ"]).salloc(&[]),
     no_effect("delay-boot", Value("MINUTES"), "nodes are never rebooted to change their features")
         .sbatch(&["SBATCH_DELAY_BOOT"]).srun(&["SLURM_DELAY_BOOT"]).salloc(&["SALLOC_DELAY_BOOT"]),
+    no_effect("gpu-freq", Value("SPEED"), "it is only a request, and Drover leaves GPU speeds alone")
+        .sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"]).salloc(&["SALLOC_GPU_FREQ"]),
     no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).all().planned(),
     no_effect("mail-user", Value("ADDRESS"), NO_MAIL).all().planned(),
     no_effect("msg-timeout", Value("SECONDS"), "Drover retries a lost connection by itself").srun(&[]),
@@ -46,14 +48,10 @@ pub const REFUSED: &[Row] = &[
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
         .salloc(&["SALLOC_CONTAINER_ID"]),
     refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
-    refused("gpu-freq", Value("SPEED"), "Drover leaves GPU speeds alone").sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"])
-        .salloc(&["SALLOC_GPU_FREQ"]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
     refused("reboot", Nothing, "Drover does not reboot nodes").all().planned(),
     refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"])
         .salloc(&["SALLOC_RESERVATION"]).planned(),
-    refused("resv-ports", OptionalValue("N"), "ports are not reserved").sbatch(&[]).srun(&["SLURM_RESV_PORTS"])
-        .salloc(&[]),
     refused("segment", Value("N"), "there is no network topology").all().planned(),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
