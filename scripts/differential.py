@@ -178,7 +178,9 @@ class Comparison:
         time.sleep(ACCOUNTING_LAG_SECONDS)
 
     def listings(self, site: Site, options: argparse.Namespace) -> None:
-        scene = Scene(f"d{self.align_ids()}", time.strftime("%Y-%m-%dT%H:%M:%S"))
+        scene = Scene(
+            f"d{self.align_ids()}", time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(time.time() - 2))
+        )
         self.stage(scene, cases.actors(site, options.admin))
         with ExitStack() as stack:
             for side in self.sides if options.admin else ():
@@ -199,15 +201,15 @@ class Comparison:
         words = ["sbatch", "--parsable", "--hold", *options, "--wrap=true"]
         results = self.both(words)
         if self.outcomes(words, *results):
-            shown = (
-                side.ok("scontrol", "show", "job", result.stdout.strip().split(";")[0])
-                for side, result in zip(self.sides, results, strict=True)
-            )
-            records = (next(iter(cases.records(text).values())) | {"JobId": ""} for text in shown)
-            self.cells(words, *({"job": record} for record in records))
+            tables = []
+            for side, result in zip(self.sides, results, strict=True):
+                job = result.stdout.strip().split(";")[0]
+                shown = side.ok("scontrol", "show", "job", job)
+                tables.append(cases.records(re.sub(rf"(JobId=|slurm-|out-){job}\b", r"\1ID", shown)))
+            self.cells(words, *tables)
 
     def srun(self, options: Sequence[str]) -> None:
-        words = ["srun", "--quiet", "--immediate=20", *options, "sh", "-c", cases.TASK_REPORT]
+        words = ["srun", "--quiet", "--immediate=20", *options, "sh", "report"]
         slurm, drover = self.both(words)
         if self.outcomes(words, slurm, drover):
             self.cells(words, cases.tasks(slurm.stdout), cases.tasks(drover.stdout))
@@ -231,6 +233,7 @@ def compare(options: argparse.Namespace, stack: ExitStack) -> Comparison:
     inputs = re.compile(r"(SBATCH|SRUN|SQUEUE|SINFO|SACCT|SCANCEL|SCONTROL|DROVER)_.*|SLURM_(?!CONF).*")
     variables = {name: value for name, value in os.environ.items() if not inputs.fullmatch(name)}
     slurm = Side("Slurm", variables | {"SLURM_TIME_FORMAT": TIME_FORMAT}, folder.resolve())
+    (folder / "report").write_text(cases.TASK_REPORT)
     if slurm.ok("squeue", "-aho%i"):
         raise SetupError("this Slurm has jobs in its queue, and the comparison needs it idle")
     site = Site.read(slurm.ok)

@@ -9,11 +9,11 @@ from random import Random
 # Each row's fields by name, under the row's own name.
 Table = dict[str, dict[str, str]]
 
-SQUEUE_FIELDS = """Account AccrueTime admin_comment AllocNodes AllocSID ArrayJobID ArrayTaskID AssocID BatchFlag
-BatchHost BoardsPerNode BurstBuffer BurstBufferState Cluster ClusterFeature Command Comment Container
-ContainerID Contiguous Cores CoreSpec cpus-per-task cpus-per-tres Deadline DelayBoot Dependency DerivedEC
-EligibleTime EndTime ExcNodes exit_code Feature GroupID GroupName HetJobID HetJobIDSet HetJobOffset JobID
-LastSchedEval Licenses MaxCPUs MaxNodes MCSLabel mem-per-tres MinCpus MinMemory MinTime MinTmpDisk Name
+SQUEUE_FIELDS = """Account AccrueTime admin_comment AllocNodes AllocSID ArrayJobID ArrayTaskID AssocID
+BatchFlag BatchHost BoardsPerNode BurstBuffer BurstBufferState Cluster ClusterFeature Command Comment
+Container ContainerID Contiguous Cores CoreSpec cpus-per-task cpus-per-tres Deadline DelayBoot Dependency
+DerivedEC EligibleTime EndTime ExcNodes exit_code Feature GroupID GroupName HetJobID HetJobIDSet HetJobOffset
+JobID LastSchedEval Licenses MaxCPUs MaxNodes MCSLabel mem-per-tres MinCpus MinMemory MinTime MinTmpDisk Name
 Network Nice NodeList NTPerBoard NTPerCore NTPerNode NTPerSocket NumCPUs NumNodes NumTasks Origin OriginRaw
 OverSubscribe Partition PendingTime PreemptTime Prefer Priority PriorityLong Profile QOS Reason ReasonList
 Reboot ReqNodes ReqSwitch Requeue Reservation ResizeTime RestartCnt SchedNodes SCT SiblingsActive
@@ -36,8 +36,8 @@ SQUEUE_NAMES = (
 )
 SINFO_LETTERS = "aAbBcCdDEfFgGhHIlLmMNpPrRsSuUwXYzZ"
 SINFO_NAMES = "AllocMem CPUs CPUsState Features Gres GresUsed Memory NodeList Nodes Partition Time Weight"
-SACCT_NAMES = """JobID JobIDRaw JobName Partition Account AllocCPUS AllocNodes AllocTRES State ExitCode ReqCPUS
-ReqMem ReqTRES NNodes NodeList NTasks Timelimit TimelimitRaw User UID Group Cluster QOS Start End"""
+SACCT_NAMES = """JobID JobIDRaw JobName Partition Account AllocCPUS AllocNodes AllocTRES State ExitCode
+ReqCPUS ReqMem ReqTRES NNodes NodeList NTasks Timelimit TimelimitRaw User UID Group Cluster QOS Start End"""
 
 TASK_VARIABLES = """SLURM_PROCID SLURMD_NODENAME SLURM_LOCALID SLURM_NODEID SLURM_NTASKS SLURM_NNODES
 SLURM_CPUS_ON_NODE SLURM_CPUS_PER_TASK SLURM_JOB_CPUS_PER_NODE SLURM_TASKS_PER_NODE SLURM_JOB_PARTITION
@@ -113,14 +113,16 @@ def actors(site: Site, admin: bool) -> Iterator[Actor]:
         return "squeue -hs -j{job} -Sj -o%j", wanted.replace(" ", "\n")
 
     a, b, c = (site.nodes * 3)[:3]
+    # Slurm lists a script a moment before it can take SIGTERM.
+    started = [steps("batch"), ("sleep 1", None)]
     wait, running, pending = "exec sleep 3000", states("R"), [states("PD")]
     yield Actor("done", f"-w{a},{b} -n3 -t5", "srun true; srun -n1 -N1 false; true", [states("CD")])
     yield Actor("failed", f"-w{a} --mem=1536 -e err", "exit 3", [states("F")])
     yield Actor("killed", f"-w{a} -c2", "kill -9 $$", [states("F")])
     yield Actor("unwritable", f"-w{a} -o /dev/null/out", "true", [states("F")])
     yield Actor("withdrawn", "--hold -N2", "true", [("scancel {job}", None), states("CA")])
-    yield Actor("cancelled", f"-w{a}", wait, [steps("batch"), ("scancel {job}", None), states("CA")])
-    yield Actor("requeued", f"-w{a}", wait, [steps("batch"), ("scontrol requeuehold {job}", None), *pending])
+    yield Actor("cancelled", f"-w{a}", wait, [*started, ("scancel {job}", None), states("CA")])
+    yield Actor("requeued", f"-w{a}", wait, [*started, ("scontrol requeuehold {job}", None), *pending])
     yield Actor("shrunk", f"-w{a},{b},{c}", wait, [running, ("scontrol update job={job} NumNodes=2", None)])
     yield Actor("steps", f"-w{a},{b} -t90 --comment=note", "srun -t9 sleep 3000", [steps("batch sleep")])
     yield Actor("array", "--hold -a1-5,9%2", wait, pending)
@@ -136,9 +138,9 @@ def actors(site: Site, admin: bool) -> Iterator[Actor]:
     if site.gpu_partition:
         gpu = f"-p{site.gpu_partition}"
         yield Actor("gpu", f"{gpu} --gres=gpu:1 -c2", "srun sleep 3000", [steps("batch sleep")])
-        yield Actor("gpuheld", f"{gpu} --hold --gres=gpu:2", wait, pending)
+        yield Actor("gpuheld", f"{gpu} --hold -G1 --cpus-per-gpu=2 --mem-per-gpu=1G", wait, pending)
     if admin:
-        yield Actor("suspended", f"-w{c}", wait, [steps("batch"), ("scontrol suspend {job}", None)])
+        yield Actor("suspended", f"-w{c}", wait, [*started, ("scontrol suspend {job}", None)])
 
 
 def latecomer(site: Site) -> Actor:
@@ -242,21 +244,20 @@ def sinfo(dice: Random, site: Site, _: Scene) -> list[str]:
         f"--partition={listed(dice, site.partitions)}",
         f"--nodes={listed(dice, site.nodes)}",
         f"--states={listed(dice, ['idle', 'alloc', 'mix', 'drain', 'draining', 'down'])}",
-        f"--sort={sort_keys(dice, 'acdDfglmNPRXYZ')},N,P",
-        *["--Node", "--exact", "--noheader", "--responding", "--dead", "--list-reasons"],
+        f"--sort={sort_keys(dice, 'acdDfglmNPRXYZ')},P,N",
+        *["--Node", "--exact", "--noheader", "--responding", "--dead"],
         f"--clusters={site.cluster}",
     ]
-    return [
-        dice.choice(["--summarize", *[layout(dice, SINFO_LETTERS, SINFO_NAMES)] * 5]),
-        *some(dice, options),
-    ]
+    shown = dice.choice(["--summarize", "--list-reasons", *[layout(dice, SINFO_LETTERS, SINFO_NAMES)] * 6])
+    return [shown, *some(dice, options)]
 
 
 def sacct(dice: Random, site: Site, scene: Scene) -> list[str]:
+    ids = [*scene.ids(), f"{scene.jobs['done']}.0", f"{scene.jobs['steps']}.batch"]
     widths = ["", "", "", "%3", "%-12", "%30"]
     fields = ",".join(name + dice.choice(widths) for name in some(dice, SACCT_NAMES.split(), 6))
     options = [
-        f"--jobs={listed(dice, [*scene.ids(), scene.jobs['done'] + '.0', scene.jobs['steps'] + '.batch'], 6)}",
+        f"--jobs={listed(dice, ids, 6)}",
         f"--state={listed(dice, ['PD', 'R', 'S', 'CD', 'F', 'CA', 'RQ', 'RS'])}",
         f"--partition={listed(dice, site.partitions)}",
         f"--nodelist={listed(dice, site.nodes)}",

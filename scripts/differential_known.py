@@ -27,7 +27,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class Known:
-    """`topic` heads a row of the page. The rest are patterns: `line` for any part, the others for the whole."""
+    """`topic` heads a row of the page. The rest are patterns, which but for `line` must match whole."""
 
     topic: str
     field: str
@@ -65,6 +65,14 @@ KNOWN = [
     Known("Accounted comment", "Comment", slurm="", line="^sacct"),
     Known("Accounted limit", "Timelimit(Raw)?", slurm="Partition_Limit"),
     Known("Planned time", "Planned(CPU)?", slurm="INVALID"),
+    Known("Node counts", "NumNodes", slurm=r"(\d+)(-\1)?", drover=r"(\d+)(-\1)?"),
+    Known("Licence counts", "Licenses", slurm=r"\w+:1", drover=r"\w+"),
+    Known("Estimates", "ReqTRES|NumCPUs|NumNodes|NumTasks", line="^sbatch"),
+    Known("`srun --mincpus`", ".*", line="^srun.*--mincpus=2"),
+    Known("Node ranges", "outcome", slurm=".*More processors requested than permitted.*", drover="exit 0.*"),
+    Known("Planned nodes", "output", slurm=r".* (mix-|plnd).*", line="^sinfo"),
+    Known("Choice of nodes", "SLURMD_NODENAME", line="^srun.*--nodelist"),
+    Known("Overcommitting", "outcome", slurm=".*nodes are busy.*", line="^srun(?=.*--overcommit).*--cpus"),
     Known("Database keys", "DBIndex|SLUID", drover=""),
     Known("Node counts and units", "ReqNodes", line="^sacct.*--units"),
     Known("Step layout", "Layout|Dist", slurm="Block", drover="Cyclic"),

@@ -4,7 +4,7 @@ pub mod figures;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use drover_model::StepId;
@@ -153,6 +153,27 @@ fn all_processes() -> Vec<Process> {
     entries
         .filter_map(|entry| Process::read(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)))
         .collect()
+}
+
+/// Waits briefly for each process to take a signal that it was sent. A second one sent before then goes to
+/// another thread, which may take both: a Python program that sleeps would run neither handler.
+pub fn await_delivery(members: &[Pid], signal: i32) {
+    const PATIENCE: Duration = Duration::from_millis(500);
+    let is_pending = |pid: &Pid| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let has_signal = |key| {
+            let mask =
+                status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix(key)?.trim(), 16).ok());
+            mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+        };
+        has_signal("ShdPnd:") && !has_signal("SigBlk:")
+    };
+    let give_up = Instant::now() + PATIENCE;
+    for pid in members {
+        while Instant::now() < give_up && is_pending(pid) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
 }
 
 #[cfg(test)]

@@ -274,6 +274,9 @@ impl Snapshot {
             return Err(Refusal::PartitionClosed(partition.name.clone()));
         }
         let demand = Demand::new(self.config(), partition, request, owner.uid);
+        if request.time_limit.is_none() && request.time_min.is_some_and(|least| least > demand.time_limit) {
+            return Err(Refusal::BadTimeMin);
+        }
         if let Some(limit @ MemoryRequest::PerNode(most)) = partition.max_memory.or(settings.max_memory) {
             let asked = match request.resources.memory {
                 Some(MemoryRequest::PerNode(memory)) => memory,

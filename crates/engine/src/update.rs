@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Canceller, Hold, Job, JobChange, JobFilter, JobRequest, Outcome, Phase, Refusal, Run, TimeLimit,
-    Timestamp,
+    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Hold, Job, JobChange, JobFilter, JobRequest, Outcome, Phase,
+    Refusal, Run, TimeLimit, Timestamp,
 };
 use drover_scheduler::estimate;
 
@@ -35,6 +35,9 @@ impl Engine {
         }
         if changes.contains(&JobChange::Top) {
             self.put_on_top(&job);
+        }
+        if job.request.resources.licenses != old.request.resources.licenses {
+            self.agenda.reconsider_all();
         }
         self.wake_next_namesake(old);
         if let Some(throttle) =
@@ -133,6 +136,7 @@ fn shrink(job: &mut Job, change: &JobChange, now: Timestamp) -> Result<(), Refus
             let mut others = 1..count.min;
             run.shrink(now, |node| *node == head || others.next().is_some());
         }
+        JobChange::Nodes(count) if count.min > 0 => return Err(Refusal::CannotGrow),
         JobChange::RequiredNodes(names) => {
             let foreign = names.iter().find(|name| run.shares.iter().all(|share| share.node != **name));
             if let Some(name) =
@@ -177,7 +181,22 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
             | ArrayThrottle(_)
             | Nodes(_)
             | RequiredNodes(_)
-    );
+            | TimeMin(_)
+    ) || match change {
+        Account(account) => {
+            account.as_deref() == Some(job.request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
+        }
+        Qos(qos) => qos.as_deref() == Some(job.request.qos.as_deref().unwrap_or(DEFAULT_QOS)),
+        // It may give licences back.
+        Licenses(kept) => kept.iter().all(|kept| {
+            job.request
+                .resources
+                .licenses
+                .iter()
+                .any(|held| held.name == kept.name && held.count >= kept.count)
+        }),
+        _ => false,
+    };
     match job.phase {
         _ if is_privileged && !caller.is_admin => Err(Refusal::AccessDenied),
         _ if matches!(change, AdminComment(_)) => Ok(()),

@@ -54,6 +54,8 @@ pub enum Refusal {
         limit: u64,
     },
     JobNotPending,
+    /// A running job can give up nodes, and cannot gain any.
+    CannotGrow,
     JobNotRunning,
     JobFinished,
     JobSuspended,

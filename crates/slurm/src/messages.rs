@@ -50,6 +50,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::TooManyJobs { .. } => "Resource temporarily unavailable",
         Refusal::TooManySteps { .. } => "Step limit reached for this job",
         Refusal::TooLarge { .. } => "Pathname of a file, directory or other parameter too long",
+        Refusal::CannotGrow => "Requested operation not supported on this system",
         Refusal::JobNotPending => "Job is no longer pending execution",
         Refusal::JobNotRunning => "Job is pending execution",
         Refusal::JobFinished => "Job/step already completing or completed",

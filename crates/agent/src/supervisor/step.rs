@@ -365,6 +365,9 @@ impl RunningStep {
                 if grace.is_zero() { &[libc::SIGKILL][..] } else { &[libc::SIGCONT, libc::SIGTERM] };
             for &signal in signals {
                 members.iter().for_each(|&pid| processes::signal(pid, signal));
+                if signal == libc::SIGCONT {
+                    processes::await_delivery(&members, signal);
+                }
             }
         }
         let deadline = Instant::now() + grace.min(LONGEST_GRACE);

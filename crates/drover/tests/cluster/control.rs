@@ -55,6 +55,20 @@ fn a_suspended_job_has_its_processes_stopped_and_can_be_requeued_as_incomplete()
 }
 
 #[test]
+fn the_tasks_of_a_cancelled_job_have_time_to_save_their_work() {
+    let cluster = Cluster::with_conf(&TWO_NODES.replace("KillWait=1", "KillWait=100"));
+    cluster.write(
+        "task",
+        "trap 'sleep 1; echo saved > mark; exit' TERM; echo started > mark; sleep 1000 & wait",
+    );
+    let job = cluster.submit("", "srun sh task");
+    cluster.until("cat mark", "started");
+    cluster.ok(&format!("scancel {job}"));
+    cluster.until_state(job, "CANCELLED");
+    assert_eq!(cluster.read("mark"), "saved\n");
+}
+
+#[test]
 fn a_message_goes_among_a_jobs_errors() {
     let cluster = Cluster::with_conf(TWO_NODES);
     let job = cluster.submit("-e errors", &format!("echo started > mark; {AWAIT_GATE}"));

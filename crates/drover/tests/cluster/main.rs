@@ -16,5 +16,6 @@ mod live_changes;
 mod lost_nodes;
 mod memory;
 mod mpi;
+mod reference;
 mod requests;
 mod users;

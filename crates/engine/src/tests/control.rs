@@ -41,6 +41,21 @@ fn a_steps_limit_can_be_changed_while_it_runs() {
 }
 
 #[test]
+fn a_running_job_can_give_back_licences_and_nodes_but_gain_neither() {
+    let mut rig = Rig::new(site("Licenses=solver:3"));
+    rig.sbatch("-L solver:2; -L solver:2");
+    let solvers = |count| JobChange::Licenses(vec![License { name: "solver".into(), count }]);
+    for (change, refusal) in
+        [(solvers(3), Refusal::JobNotPending), (JobChange::Nodes(NodeCount::exactly(2)), Refusal::CannotGrow)]
+    {
+        assert_eq!(rig.try_act(ROOT, "1", JobAction::Update(vec![change])), [refusal]);
+    }
+    assert_eq!(rig.states(), "R PD");
+    rig.update("1", solvers(1));
+    assert_eq!(rig.states(), "R R");
+}
+
+#[test]
 fn a_count_of_cpus_is_asked_of_the_nodes_evenly() {
     let mut rig = Rig::new(site(""));
     rig.sbatch("-H -N2");

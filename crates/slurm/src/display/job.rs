@@ -64,6 +64,13 @@ pub fn system_comment(job: &Job) -> Option<String> {
     }
 }
 
+/// The fewest CPUs that the job needs on a node.
+pub fn min_cpus_per_node(job: &Job) -> u32 {
+    let asked = &job.request.resources;
+    let tasks = asked.tasks_per_node.filter(|_| !asked.overcommit).unwrap_or(1);
+    asked.cpus_per_task.unwrap_or(1).saturating_mul(tasks).max(asked.min_cpus_per_node.unwrap_or(1))
+}
+
 /// When it last gave up nodes.
 pub fn resized(job: &Job) -> Option<Timestamp> {
     Some(job.run()?.resizes.last()?.at)

@@ -209,6 +209,11 @@ impl<V> Column<V> {
             true if out.len() > end => return,
             // Slurm prints this word whole or not at all, unless it is justified right.
             _ if out.len() > end && !self.right && text == "(null)" => out.truncate(start),
+            // The default partition keeps its mark.
+            _ if out.len() > end && self.field.name == "Partition" && text.ends_with('*') => {
+                out.truncate(out.floor_char_boundary(end - 1));
+                out.push('*');
+            }
             _ => {}
         }
         out.truncate(out.floor_char_boundary(end));

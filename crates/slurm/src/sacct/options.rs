@@ -210,7 +210,8 @@ impl Given {
         if self.all_clusters {
             criteria.clusters.clear();
         }
-        criteria.with_steps = stored.is_none() && !has(Action::Allocations);
+        let only_pending = criteria.filter.states.as_deref() == Some(&[JobState::Pending]);
+        criteria.with_steps = stored.is_none() && !only_pending && !has(Action::Allocations);
         criteria.time_limits = shortest.map(|shortest| shortest..=longest.unwrap_or(shortest));
         presentation.units = self.units.unwrap_or(presentation.units);
         presentation.indexes_length =

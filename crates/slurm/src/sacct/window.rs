@@ -71,7 +71,7 @@ impl Window {
         };
         match state {
             JobState::Pending => spans(eligible(job), started.or(ended)),
-            JobState::Running => spans(started, suspended.or(ended)),
+            JobState::Running => suspended.is_none() && spans(started, ended),
             // Of earlier suspensions only the length is kept, so the window must reach back to the start.
             JobState::Suspended => {
                 let was_suspended = job.run().is_some_and(|run| !run.suspended_for.is_zero());

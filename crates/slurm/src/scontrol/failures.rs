@@ -1,6 +1,6 @@
 //! Refusals in `scontrol`'s words, some of which differ from those of the other commands.
 
-use drover_model::{JobAction, JobFailure, JobRef, Refusal};
+use drover_model::{JobAction, JobChange, JobFailure, JobRef, Refusal};
 
 use super::failure;
 use crate::{Failure, messages};
@@ -20,6 +20,7 @@ impl JobVerb {
             JobAction::Hold { .. } | JobAction::Release => Self::HoldOrRelease,
             JobAction::Requeue { .. } => Self::Requeue,
             JobAction::Suspend | JobAction::Resume => Self::Suspend,
+            JobAction::Update(changes) if changes[..] == [JobChange::Top] => Self::Suspend,
             _ => Self::Update,
         }
     }

@@ -177,6 +177,9 @@ impl<'a> Group<'a> {
     }
 
     pub fn reason_author(self, spelling: fn(&str, Uid) -> String) -> Cell<'a> {
+        if self.members.is_empty() {
+            return Cell::text(spelling("root", Uid::ROOT));
+        }
         let uid = self.note().map(|note| note.by.unwrap_or(self.context.cluster.controller_user));
         let author = uid.and_then(|uid| Some(spelling(self.context.authors.get(&uid)?, uid)));
         Cell::text_or(author.unwrap_or_default(), "Unknown")

@@ -158,7 +158,7 @@ impl Sinfo {
             show_hidden: matches!(settings.last_of(&[All, Hide]), Some((All, _))),
             only_dead: settings.has(Dead),
             only_responding: settings.has(Responding),
-            only_out_of_service: settings.has(Reasons),
+            only_out_of_service: settings.has(Reasons) && !settings.has(States),
             each_node: settings.has(ByNode),
             exact: settings.has(Exact),
             reservations: settings.has(Reservations),

@@ -79,6 +79,7 @@ fn nodes_share_a_line_unless_a_column_tells_them_apart() {
         ("-aN -o %N", "g1 g1 n1 n2 n2 n3"),
         ("-O allocmem:|,nodelist: -S N", "0|g1,n[2-3] 500|n1"),
         ("-n n1 -o %R|%D|%t", "batch|1|mix gpu|0|n/a"),
+        ("-o %3P", "ba* gpu"),
         ("-o %R -S -P", "gpu batch"),
         ("SINFO_PARTITION=averylongname -o %R", "averylongname"),
         ("SINFO_FORMAT=%L", "1:00:00 n/a"),
@@ -96,7 +97,8 @@ fn states_choose_nodes() {
         ("-t mix,DRAINED", "n[1,3]"),
         ("-t idle&drain", "n3"),
         ("-t draining,resv", ""),
-        ("-R -t idle", "n3"),
+        ("-R", "n3"),
+        ("-R -t mix", "n1"),
         ("-d", ""),
         ("-r", "g1,n[1-3]"),
     ] {

@@ -101,7 +101,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("MaxNodes", "MAX_NODES", |row| Cell::number(row.max_nodes())),
     named("MCSLabel", "MCSLABEL", |row| Cell::text(row.resources().label.as_deref().unwrap_or("(null)"))),
     named("mem-per-tres", "MEM_PER_TRES", |row| tres(row, TresField::MemPerTres)),
-    both("MinCpus", 'c', "MIN_CPUS", |row| Cell::number(row.min_cpus_per_node())),
+    both("MinCpus", 'c', "MIN_CPUS", |row| Cell::number(display::min_cpus_per_node(row.job))),
     both("MinMemory", 'm', "MIN_MEMORY", |row| row.memory()),
     named("MinTime", "TIME_MIN", |row| limit(row.request().time_min.unwrap_or(TimeLimit::Minutes(0)))),
     both("MinTmpDisk", 'd', "MIN_TMP_DISK", |row| row.size(row.resources().tmp_disk.unwrap_or_default())),

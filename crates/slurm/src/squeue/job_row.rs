@@ -187,12 +187,6 @@ impl<'a> JobRow<'a> {
         asked.map_or(self.node_count(), |count| count.max)
     }
 
-    pub(super) fn min_cpus_per_node(self) -> u32 {
-        let asked = self.resources();
-        let for_tasks = asked.cpus_per_task.unwrap_or(1).saturating_mul(asked.tasks_per_node.unwrap_or(1));
-        for_tasks.max(asked.min_cpus_per_node.unwrap_or(1))
-    }
-
     pub(super) fn size(self, amount: MiB) -> Cell<'a> {
         let in_full = self.context.squeue.no_convert && amount > MiB::ZERO;
         Cell::ranked(amount.0, if in_full { format!("{}M", amount.0) } else { display::memory(amount) })

@@ -113,7 +113,15 @@ impl Options {
         if self.job.is_some() {
             return Ok(());
         }
-        derive_tasks(&mut self.request.resources);
+        let asked = &mut self.request.resources;
+        if self.command == super::Command::Srun
+            && asked.nodes.is_none()
+            && asked.gpus.is_none()
+            && !asked.gres_per_task.is_empty()
+        {
+            asked.tasks = asked.tasks.or(asked.tasks_per_node);
+        }
+        derive_tasks(asked);
         disagreement(&self.request.resources).map_or(Ok(()), |cause| {
             let failure = self.command.error(BAD_GRES);
             Err(Failure { stderr: self.command.error(cause).stderr + &failure.stderr, ..failure })

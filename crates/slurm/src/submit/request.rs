@@ -83,8 +83,9 @@ impl Options {
                 ..Resources::default()
             }
         };
-        let implies_exact =
-            asked.cpus_per_task.is_some() || in_job && asked.sharing == Some(Sharing::Exclusive);
+        let counts_tasks = asked.tasks.or(asked.tasks_per_node).is_some() || asked.overcommit;
+        let implies_exact = asked.cpus_per_task.is_some()
+            || (in_job || counts_tasks) && asked.sharing == Some(Sharing::Exclusive);
         StepRequest {
             name: self.request.name.clone(),
             resources,

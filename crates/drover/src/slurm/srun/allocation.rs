@@ -186,6 +186,10 @@ pub fn start_step(
     }
 }
 
+pub fn is_ending(job: JobId) -> bool {
+    look_up(&mut Client::from_environment().impatient(), job).is_ok_and(|job| job.ending().is_some())
+}
+
 pub fn cancel_step(parts: &[Arc<Step>]) {
     parts.iter().for_each(|part| act(part.id.run.job, JobAction::CancelStep(part.id.number)));
 }

@@ -33,7 +33,7 @@ pub struct Part<'a> {
 impl<'a> Part<'a> {
     /// `tasks` is how many all the components are expected to have.
     pub fn new(options: &'a Options, job: Arc<Job>, tasks: u32, caller: &Caller) -> Result<Self, Failure> {
-        let request = step_request(options);
+        let request = step_request(options, &job);
         let routes = Routes::new(&options.request, tasks);
         let opened =
             (!routes.need_step_number()).then(|| routes.open(&job, StepNumber::Numbered(0))).transpose()?;
@@ -138,8 +138,17 @@ fn open_program(name: &OsStr, options: &Options, caller: &Caller) -> Result<(Pat
     send::open("srun", &path).map(|file| (path, file))
 }
 
-fn step_request(options: &Options) -> StepRequest {
-    let request = options.step_request();
+fn step_request(options: &Options, job: &Job) -> StepRequest {
+    let mut request = options.step_request();
+    let asked = &mut request.resources;
+    // Given only the size of a task, a job of whole nodes has as many tasks as they hold.
+    if let (None, None, None, Some(each), Some(run)) =
+        (&options.job, asked.tasks, asked.tasks_per_node, asked.cpus_per_task, job.run())
+        && run.exclusive
+        && asked.all_gres().next().is_none()
+    {
+        asked.tasks = Some(run.shares.iter().map(|share| (share.cpus.len() / each.max(1)).max(1)).sum());
+    }
     if !options.external_launcher {
         return request;
     }
@@ -149,7 +158,7 @@ fn step_request(options: &Options) -> StepRequest {
 }
 
 pub fn expected_tasks(options: &Options, job: &Job) -> u32 {
-    let asked = step_request(options).resources;
+    let asked = step_request(options, job).resources;
     let nodes = asked.nodes.as_ref().map(|nodes| nodes.min);
     let nodes = nodes.or(job.run().map(|run| run.shares.len() as u32)).unwrap_or(1);
     asked.tasks.unwrap_or(nodes.saturating_mul(asked.tasks_per_node.unwrap_or(1)))

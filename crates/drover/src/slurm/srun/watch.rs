@@ -299,6 +299,9 @@ impl Watcher<'_> {
             Signal::SIGUSR1 | Signal::SIGUSR2 => self.broadcast(signal),
             Signal::SIGWINCH => self.pass_on_size(),
             Signal::SIGALRM | Signal::SIGCHLD => {}
+            // The end of a job signals its script's processes, this one too. The tasks keep their grace.
+            Signal::SIGTERM
+                if self.options.job.is_some() && allocation::is_ending(self.steps[0].id.run.job) => {}
             _ => {
                 self.inform("forcing job termination");
                 self.abort(Cancel::Step);

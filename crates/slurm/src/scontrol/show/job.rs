@@ -117,7 +117,10 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     ));
     let eligible = time(job.eligible.or(request.begin.filter(|begin| *begin > clock.now)));
     record.line(format!("SubmitTime={} EligibleTime={eligible}", clock.timestamp(job.submitted)));
-    record.line(format!("AccrueTime={eligible}"));
+    record.line(format!(
+        "AccrueTime={}",
+        if job.hold.is_some() && job.is_pending() { "Unknown" } else { &eligible }
+    ));
     record.line_if_set("ResizeTime", &clock.timestamp_or(display::resized(job), ""));
     let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");
@@ -242,12 +245,7 @@ fn shares(record: &mut Record, run: &Run) {
 
 fn needs(record: &mut Record, job: &Job) {
     let asked = &job.request.resources;
-    let tasks_on_each = asked.tasks_per_node.unwrap_or(1);
-    let cpus = asked
-        .cpus_per_task
-        .unwrap_or(1)
-        .saturating_mul(tasks_on_each)
-        .max(asked.min_cpus_per_node.unwrap_or(1));
+    let cpus = display::min_cpus_per_node(job);
     let (unit, memory) = match job.run().map_or(job.estimate.memory, |run| run.memory) {
         MemoryRequest::PerCpu(amount) => ("CPU", amount),
         MemoryRequest::PerNode(amount) => ("Node", amount),

@@ -1,0 +1,24 @@
+//! Results that `scripts/differential.py` got from Slurm for options that are easy to combine wrongly.
+
+use crate::harness::Cluster;
+
+#[test]
+fn combined_options_give_what_slurm_gives() {
+    let cluster = Cluster::with_conf(
+        "ClusterName=test\nDefMemPerCPU=100\nGresTypes=gpu\nNodeName=n1 CPUs=4 RealMemory=4000 Gres=gpu:2\n\
+         PartitionName=main Nodes=ALL Default=YES DefaultTime=60\n",
+    );
+    for (options, expected) in [
+        ("--exclusive", "4"),
+        ("--exclusive -n1", "1"),
+        ("--exclusive -c2", "4 4"),
+        ("--gpus-per-task=1 --ntasks-per-node=2", "2 2"),
+    ] {
+        assert_eq!(
+            cluster.ok(&format!("srun {options} printenv SLURM_CPUS_ON_NODE | xargs")),
+            expected,
+            "{options}"
+        );
+    }
+    cluster.run("sbatch --time-min=61 --wrap true").fails_with("Invalid time-min specification");
+}
