@@ -121,7 +121,7 @@ pub static MPI: &[Key<Draft>] = &[
     works("ports", "the range that --resv-ports takes from", |d, v| {
         set(&mut d.settings.ports, port_range(v))
     }),
-    inert("disable_slurm_hydra_bootstrap", "a user's own HYDRA_BOOTSTRAP is left as it is"),
+    refused("disable_slurm_hydra_bootstrap", "set HYDRA_BOOTSTRAP in the job's environment instead"),
 ];
 
 pub static LABELS: &[Key<Draft>] = &[
@@ -133,11 +133,6 @@ pub static LABELS: &[Key<Draft>] = &[
     refused("enforced", LATER),
     refused("noselect", LATER),
     refused("privatedata", ACCESS),
-];
-
-pub static MPI: &[Key<Draft>] = &[
-    inert("ports", DEPENDENT),
-    refused("disable_slurm_hydra_bootstrap", "set HYDRA_BOOTSTRAP in the job's environment instead"),
 ];
 
 pub static DEPENDENCY: &[Key<Draft>] = &[
