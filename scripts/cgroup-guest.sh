@@ -1,5 +1,5 @@
 #!/bin/busybox sh
-# shellcheck shell=dash disable=SC2016
+# shellcheck shell=dash disable=SC2009,SC2016
 # The first process of the guest that scripts/test-cgroup-v2 boots. VERSION is that of the cgroups.
 [ $$ = 1 ] || { echo "only scripts/test-cgroup-v2 runs this, in its guest" >&2; exit 1; }
 

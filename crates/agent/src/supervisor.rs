@@ -27,7 +27,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::prctl;
-use nix::sys::signal::{SigHandler, SigSet, Signal};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use self::account::GroupCache;
@@ -56,8 +56,7 @@ pub fn supervise() -> io::Result<()> {
     prctl::set_name(c"drover")?;
     prctl::set_child_subreaper(true)?;
     expose_to_oom_killer();
-    // SAFETY: the default action is no handler. If the signal were ignored, exit codes would be lost.
-    unsafe { nix::sys::signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+    stop_ignoring_signals();
     let child_exits = SigSet::from(Signal::SIGCHLD);
     child_exits.thread_set_mask()?;
     let exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
@@ -76,6 +75,15 @@ fn close_inherited_descriptors() -> io::Result<()> {
         unsafe { libc::close(descriptor) };
     }
     Ok(())
+}
+
+/// `nohup drover up &` leaves signals ignored, and tasks would inherit that. With SIGCHLD ignored, exit
+/// codes would be lost. SIGPIPE is given back to each task as it starts.
+fn stop_ignoring_signals() {
+    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
+        // SAFETY: the default action is no handler. A signal that cannot be changed is an error, and no more.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
 }
 
 /// A daemon may be shielded from the kernel's killing for memory. Tasks would inherit that, and one at

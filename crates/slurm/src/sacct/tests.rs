@@ -160,7 +160,7 @@ fn fields_hold_what_slurm_shows() {
             "00:08.246||| 00:04.123|3204K|3204K|n1 00:04.123|3304K|3254K|n2",
         ),
         ("-j 1 -o avecpu,maxrsstask", "| 00:00:04|0 00:00:02|1"),
-        ("-j 1.0 --units=M -o tresusageintot", " cpu=00:00:04,energy=0,fs/disk=0,mem=6.36M,pages=0,vmem=0"),
+        ("-j 1.0 --units=M -o tresusageintot", "cpu=00:00:04,energy=0,fs/disk=0,mem=6.36M,pages=0,vmem=0"),
         ("-j 1 -o user,ntasks,layout,timelimit", "alice|||01:00:00 |1|Unknown| |2|Cyclic|"),
         ("-j 2 -T -S 11:59 -E 11:59:10 -o start,end,elapsedraw", "11:59:00|11:59:10|10"),
         ("-j 6 -o jobidraw,stdin,stdout,stderr", "6|/dev/null|/home/alice/slurm-%A_%a.out|"),

@@ -180,6 +180,16 @@ fn ctrl_c_reports_or_is_passed_on_or_ends_the_step() {
 }
 
 #[test]
+fn tasks_ignore_no_signal_that_the_daemons_did() {
+    let cluster = Cluster::unstarted();
+    cluster.write("slurm.conf", TWO_NODES);
+    cluster.ok("trap '' HUP INT QUIT USR1 TSTP; drover up --detach --emulate slurm.conf");
+    let ignored = cluster.ok("srun sed -n 's/^SigIgn:.//p' /proc/self/status");
+    // The C library keeps signals 32 and 33 to itself.
+    assert_eq!(u64::from_str_radix(&ignored, 16).unwrap() & !(0b11 << 31), 0);
+}
+
+#[test]
 fn multi_prog_gives_each_rank_its_command() {
     let cluster = Cluster::with_conf(TWO_NODES);
     cluster.write("programs", "# note\r\n0 echo leader\r\n2,1 echo %t %o '%t'\r\n");

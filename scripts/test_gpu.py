@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Usage: scripts/test-gpu BINARY
+"""Usage: scripts/test_gpu.py BINARY
 
 Checks a drover binary against this machine's real NVIDIA GPUs, in a throwaway cluster.
 It needs only python3 and nvidia-smi. Run it as root to check confinement by cgroup.
@@ -15,16 +15,17 @@ import sys
 import tempfile
 import uuid
 from pathlib import Path
+from typing import Any
 
 PATIENCE = 120  # seconds for one command
 PATTERN = 0x5EED
 
 
-def probe():
-    """Prints what this process can do with CUDA: each GPU counts only if its memory can be written and read."""
-    seen = {"variable": os.environ.get("CUDA_VISIBLE_DEVICES"), "gpus": [], "error": None}
+def probe() -> None:
+    """Prints what this process can do with CUDA. A GPU counts only if its memory can be written and read."""
+    seen: dict[str, Any] = {"variable": os.environ.get("CUDA_VISIBLE_DEVICES"), "gpus": [], "error": None}
 
-    def call(name, *arguments):
+    def call(name: str, *arguments: object) -> None:
         if status := getattr(cuda, name)(*arguments):
             raise OSError(f"{name} returned {status}")
 
@@ -51,13 +52,15 @@ def probe():
 
 
 class Checks:
-    def __init__(self, binary, folder):
+    def __init__(self, binary: str, folder: str) -> None:
         self.binary, self.folder, self.failures = binary, folder, 0
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "CUDA_VISIBLE_DEVICES"))}
+        self.env = {
+            k: v for k, v in os.environ.items() if not k.startswith(("SLURM_", "CUDA_VISIBLE_DEVICES"))
+        }
         self.env |= {"DROVER_DIR": f"{folder}/cluster", "PATH": f"{folder}/cluster/bin:{os.environ['PATH']}"}
         self.probe = [sys.executable, str(Path(__file__).resolve()), "--probe"]
 
-    def run(self, *command):
+    def run(self, *command: str) -> str:
         done = subprocess.run(
             command, env=self.env, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True,
             timeout=PATIENCE,
@@ -66,16 +69,16 @@ class Checks:
             raise OSError(f"{shlex.join(command)} exited {done.returncode}: {done.stderr}{done.stdout}")
         return done.stdout
 
-    def check(self, what, holds, detail):
+    def check(self, what: str, holds: bool, detail: object) -> None:
         self.failures += not holds
         print(f"{'ok  ' if holds else 'FAIL'} {what}: {detail}", flush=True)
 
-    def tasks(self, *options):
+    def tasks(self, *options: str) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.run("srun", *options, *self.probe).splitlines()]
 
-    def usable_gpus(self):
+    def usable_gpus(self) -> set[str]:
         """The UUIDs of the whole GPUs and MIG instances, as nvidia-smi lists them."""
-        found = []
+        found: list[str] = []
         for line in self.run("nvidia-smi", "-L").splitlines():
             if "UUID: " in line:
                 name = line.split("UUID: ")[1].rstrip(") ")
@@ -84,7 +87,7 @@ class Checks:
                 found.append(name)
         return {name[len("GPU-") :] for name in found}
 
-    def all(self):
+    def all(self) -> None:
         print(self.run("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"), end="")
         gpus = self.usable_gpus()
         outside = json.loads(self.run(*self.probe))
@@ -93,11 +96,15 @@ class Checks:
         self.run(self.binary, "up", "--detach")
         self.run("srun", "true")
         gres = self.run("sinfo", "-h", "-o", "%G").strip()
-        offered = sum(int(entry.split("(")[0].rsplit(":", 1)[1]) for entry in gres.split(",") if "gpu:" in entry)
+        offered = sum(
+            int(entry.split("(")[0].rsplit(":", 1)[1]) for entry in gres.split(",") if "gpu:" in entry
+        )
         self.check(f"the node offers nvidia-smi's {len(gpus)} GPUs", offered == len(gpus) > 0, gres)
 
         [one] = self.tasks("--gres=gpu:1")
-        self.check("a step with a GPU uses exactly one", len(one["gpus"]) == 1 and set(one["gpus"]) <= gpus, one)
+        self.check(
+            "a step with a GPU uses exactly one", len(one["gpus"]) == 1 and set(one["gpus"]) <= gpus, one
+        )
         self.run("sbatch", "--wait", "--gres=gpu:1", "-o", "batch.out", "--wrap", shlex.join(self.probe))
         batch = json.loads(Path(self.folder, "batch.out").read_text())
         self.check("a script with a GPU uses exactly one", len(batch["gpus"]) == 1, batch)
@@ -116,7 +123,7 @@ class Checks:
             self.check("the cgroup lets a job reach just its own GPU", len(own["gpus"]) == 1, own)
 
 
-def main(binary):
+def main(binary: str) -> int:
     folder = tempfile.mkdtemp(prefix="drover-gpu-")
     checks = Checks(os.path.abspath(binary), folder)
     try:
@@ -136,4 +143,7 @@ def main(binary):
 if __name__ == "__main__":
     if len(sys.argv) != 2 or sys.argv[1] in ("-h", "--help"):
         sys.exit(__doc__)
-    sys.exit(probe() if sys.argv[1] == "--probe" else main(sys.argv[1]))
+    if sys.argv[1] == "--probe":
+        probe()
+    else:
+        sys.exit(main(sys.argv[1]))
