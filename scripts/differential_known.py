@@ -47,7 +47,7 @@ USAGE = "(Ave|Max|Min)(CPU|Disk|Pages|RSS|VM)(?!s).*|(Total|User|System)CPU|TRES
 PLANS = "(Eligible|Accrue|Start|End)Time|Eligible|Planned.*|SchedNode.*"
 
 KNOWN = [
-    Known("Node load", "CPUs?Load|FreeMem", drover="N/A"),
+    Known("Node load", "CPUs?Load|FreeMem"),
     Known("Ports", "Port"),
     Known("Version", "Version", drover=r"24\.11\.0"),
     Known("Host names", "AllocNodes|AllocNode:Sid|NodeHostName|NodeAddr|SrunHost:Pid", line="^(?!sacct)"),

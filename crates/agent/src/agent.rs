@@ -102,8 +102,7 @@ fn describe_boot(options: &AgentOptions, machine: &Machine, id: String) -> io::R
         id,
         measured,
         host_name: text(system.nodename()),
-        // The agent reaches the controller through a Unix socket, so they share a machine.
-        address: std::net::Ipv4Addr::LOCALHOST.to_string(),
+        address: options.dir.address().to_string(),
         architecture: text(system.machine()),
         operating_system: [system.sysname(), system.release(), system.version()].map(text).join(" "),
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -229,6 +228,7 @@ impl Agent {
             self.contact = Contact::Welcomed { link, interval, beat_at: after(interval) };
         }
         self.pause = FIRST_PAUSE;
+        self.tell(&FromAgent::Heartbeat(crate::hardware::load()));
         if self.ends_at.is_some() {
             self.tell(&FromAgent::Reclaim);
         }
@@ -261,7 +261,7 @@ impl Agent {
             Contact::Welcomed { link, interval, beat_at } => {
                 *beat_at = after(*interval);
                 if link.is_flushed() {
-                    link.send(&FromAgent::Heartbeat);
+                    link.send(&FromAgent::Heartbeat(crate::hardware::load()));
                 }
             }
             Contact::Absent { .. } => match self.dial() {
@@ -280,8 +280,12 @@ impl Agent {
             let key = LaunchKey { node: node.clone(), serial: instance.launch_serial };
             (key, InstanceId::from(format!("local-{}", std::process::id())))
         });
-        let registration =
-            Registration { node, instance, boot: self.boot.clone(), steps: self.steps.known() };
+        let registration = Registration {
+            node,
+            instance,
+            boot: Boot { address: self.options.dir.address().to_string(), ..self.boot.clone() },
+            steps: self.steps.known(),
+        };
         link.send(&Request::Register(Box::new(registration)));
         Ok(link)
     }

@@ -49,6 +49,14 @@ fn memory(read: impl Fn(&Path) -> Option<String>) -> MiB {
     MiB(bytes >> 20)
 }
 
+pub fn load() -> drover_model::NodeLoad {
+    let sample = nix::sys::sysinfo::sysinfo().ok();
+    drover_model::NodeLoad {
+        hundredths: sample.map_or(0, |sample| (sample.load_average().1 * 100.0).round() as u32),
+        free_memory: MiB(sample.map_or(0, |sample| sample.ram_unused() >> 20)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

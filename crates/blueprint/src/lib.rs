@@ -13,6 +13,7 @@ use drover_model::ClusterConfig;
 use drover_model::limits::MAX_CLUSTER_FILE_BYTES;
 use drover_slurm::conf::{self, Parsed, Source};
 pub use problems::Problems;
+pub use yaml::scalar::duration;
 
 /// Files that Slurm would read from the folder of its `slurm.conf`.
 const UNREAD_COMPANIONS: [&str; 4] = ["cgroup.conf", "oci.conf", "plugstack.conf", "topology.conf"];

@@ -1,6 +1,8 @@
 //! Blueprints. A part that has a problem keeps its name, so that what refers to it raises no more.
 
-mod scalar;
+mod nodes;
+mod partitions;
+pub(crate) mod scalar;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -12,12 +14,12 @@ use std::time::Duration;
 
 use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_GPUS_PER_NODE, MAX_HOSTS};
 use drover_model::{
-    Cloud, ClusterConfig, GPU, Gres, Hardware, LocalMachine, MachineName, Partition, Pool, SHARD, Topology,
+    Cloud, ClusterConfig, GPU, Gres, Hardware, LocalMachine, MachineName, Pool, SHARD, Topology,
 };
-use drover_slurm::conf::value::{label, name, one_of};
-use drover_slurm::conf::{Findings, PARTITION_STATES, Parsed, Source, did_you_mean};
+use drover_slurm::conf::value::{label, name};
+use drover_slurm::conf::{Findings, Parsed, Source, did_you_mean};
 use drover_slurm::values::scaled_count;
-use scalar::{boolean, duration, duration_or_never, number, size, time_limit, timeout};
+use scalar::{duration, duration_or_never, number, size, timeout};
 pub(crate) use settings::{ENFORCEMENT, UNITS};
 use tree::{Field, Record};
 
@@ -41,6 +43,30 @@ pub fn parse(source: &Arc<Source>) -> Parsed {
 fn cluster(record: &mut Record) -> ClusterConfig {
     record.not_built(&["head", "login", "storage", "budget"], "remove it");
     let name = record.required("name", "lab").and_then(|field| field.read(name, record.findings));
+    let listed = record.field("nodes");
+    let is_elastic = listed.is_none() || ["cloud", "pools"].iter().any(|key| record.field(key).is_some());
+    let (machines, pools) = if is_elastic { elastic(record) } else { (None, Some(Vec::new())) };
+    let known_pools = pools.as_deref().unwrap_or_default();
+    let nodes = listed.map(|field| nodes::read(field, known_pools, record.findings));
+    let partitions = match record.field("partitions") {
+        Some(field) => {
+            partitions::read(field, pools.as_deref(), nodes.as_deref().unwrap_or_default(), record.findings)
+        }
+        None => partitions::implied(known_pools, nodes.as_deref()),
+    };
+    let settings = record.field("settings").and_then(|field| field.record(record.findings, settings::read));
+    ClusterConfig {
+        name: name.unwrap_or_default().to_owned(),
+        settings: settings.unwrap_or_default(),
+        cloud: machines.map(|machines| Cloud::Local { machines }),
+        nodes: nodes.unwrap_or_default(),
+        pools: pools.unwrap_or_default(),
+        partitions,
+        ..ClusterConfig::default()
+    }
+}
+
+fn elastic(record: &mut Record) -> (Option<BTreeMap<MachineName, LocalMachine>>, Option<Vec<Pool>>) {
     let machines = record
         .required("cloud", "{ local: { machines: { small: { cpus: 4, memory: 16GiB } } } }")
         .and_then(|field| field.record(record.findings, cloud)?);
@@ -48,21 +74,7 @@ fn cluster(record: &mut Record) -> ClusterConfig {
     let pools = record
         .required("pools", "{ cpu: { machines: [small], max: 10 } }")
         .and_then(|field| pools(field, machine_names.as_ref(), record.findings));
-    let partitions = match record.field("partitions") {
-        Some(field) => partitions(field, pools.as_deref(), record.findings),
-        None => {
-            pools.iter().flatten().enumerate().map(|(index, pool)| own_partition(pool, index == 0)).collect()
-        }
-    };
-    let settings = record.field("settings").and_then(|field| field.record(record.findings, settings::read));
-    ClusterConfig {
-        name: name.unwrap_or_default().to_owned(),
-        settings: settings.unwrap_or_default(),
-        cloud: machines.map(|machines| Cloud::Local { machines }),
-        pools: pools.unwrap_or_default(),
-        partitions,
-        ..ClusterConfig::default()
-    }
+    (machines, pools)
 }
 
 /// The entries of a mapping from names that the author chose; there must be one.
@@ -219,59 +231,4 @@ fn pool(name: &str, machines: Option<&BTreeSet<&str>>, record: &mut Record) -> P
         features: record.list("features", |text| label(text).map(str::to_owned)).unwrap_or_default(),
         weight: record.get("weight", number(0, u32::MAX - 1)).unwrap_or(1),
     }
-}
-
-fn own_partition(pool: &Pool, is_default: bool) -> Partition {
-    Partition { pools: vec![pool.name.clone()], is_default, ..Partition::new(pool.name.as_str().into()) }
-}
-
-fn partitions(field: Field, pools: Option<&[Pool]>, findings: &mut Findings) -> Vec<Partition> {
-    let pool_names = pools.map(|pools| pools.iter().map(|pool| pool.name.as_str()).collect());
-    let entries = named(field, findings).unwrap_or_default();
-    let mut default = None;
-    let mut partitions = Vec::new();
-    for entry in &entries {
-        partitions.extend(entry.record(findings, |record| {
-            let partition = partition(entry.key, entries.len() == 1, pool_names.as_ref(), record);
-            if partition.is_default
-                && let Some(other) = default.replace(entry.key)
-            {
-                record.problem("default", format!("`{other}` is already the default partition; keep one"));
-            }
-            partition
-        }));
-    }
-    if default.is_none() {
-        findings.note(field.place, "no partition has `default: true`, so every job must name one");
-    }
-    let used: HashSet<_> = partitions.iter().flat_map(|partition| &partition.pools).collect();
-    for pool in pools.into_iter().flatten().filter(|pool| !used.contains(&pool.name)) {
-        findings.note(field.place, format!("pool `{}` is in no partition, so no job can use it", pool.name));
-    }
-    partitions
-}
-
-fn partition(name: &str, is_default: bool, pools: Option<&BTreeSet<&str>>, record: &mut Record) -> Partition {
-    let mut partition = Partition { is_default, ..Partition::new(name.into()) };
-    partition.pools = references(record, "pools", "pool", pools);
-    record.set("default", &mut partition.is_default, boolean);
-    record.set("state", &mut partition.state, |text| one_of(text, PARTITION_STATES));
-    record.set("max_time", &mut partition.max_time, time_limit);
-    partition.default_time = record.get("default_time", time_limit);
-    record.set("min_nodes", &mut partition.min_nodes, number(0, MAX_HOSTS as u32));
-    partition.max_nodes = record.get("max_nodes", number(1, MAX_HOSTS as u32));
-    (partition.default_memory, partition.max_memory) = settings::memory_policy(record);
-    partition.gpu_defaults = settings::gpu_defaults(record);
-    record.set("exclusive", &mut partition.exclusive, boolean);
-    record.set("exclusive_user", &mut partition.exclusive_user, boolean);
-    record.set("priority_tier", &mut partition.priority_tier, number(0, 65_533));
-    record.set("hidden", &mut partition.hidden, boolean);
-    record.set("root_only", &mut partition.root_only, boolean);
-    if partition.default_time.is_some_and(|default| default > partition.max_time) {
-        record.problem("default_time", "`default_time` is over `max_time`");
-    }
-    if partition.max_nodes.is_some_and(|most| most < partition.min_nodes) {
-        record.problem("min_nodes", "`min_nodes` is over `max_nodes`");
-    }
-    partition
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -84,6 +84,17 @@ impl AgentProcess {
 
     pub fn kill(&self) {
         self.signal(Signal::SIGKILL);
+    }
+
+    /// Ends a static node's agent if it runs another binary than this process, as after an upgrade. Its jobs
+    /// run on for the next.
+    pub fn retire_if_outdated(&self) {
+        let binary = |process: &str| {
+            fs::metadata(format!("/proc/{process}/exe")).ok().map(|file| (file.dev(), file.ino()))
+        };
+        if self.live_pid().is_some_and(|pid| binary(&pid.to_string()) != binary("self")) {
+            self.signal(Signal::SIGTERM);
+        }
     }
 
     /// Lets an agent that has been stopped run again.

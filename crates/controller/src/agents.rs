@@ -6,20 +6,21 @@ use std::time::Duration;
 
 use drover_engine::Event;
 use drover_model::{Invocation, Job, NodeName, Purpose, Registration, Step};
-use drover_wire::frame::{self, FrameError, Receiver};
+use drover_wire::frame::{self, FrameError};
 use drover_wire::{FromAgent, Launch, ToAgent};
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, mpsc};
 
 use crate::core::Input;
-use crate::hub::Hub;
+use crate::hub::{Hub, lock};
+use crate::serve::{Channel, Reader, Writer};
 
 /// Messages that may wait for one agent. One that falls further behind is hung up on.
 const MAX_BACKLOG: usize = 65_536;
 /// The connection is given up after half of the node timeout; the engine waits out the rest.
 const HEARTBEATS_PER_TIMEOUT: u32 = 6;
 const MISSED_HEARTBEATS: u32 = 3;
+const NOTICEABLE_SKEW_MS: u64 = 5000;
 
 pub enum Outgoing {
     Welcome,
@@ -53,12 +54,25 @@ impl AgentLink {
     }
 }
 
+/// `lag` is how many milliseconds the node's clock is behind this one.
 pub async fn serve(
     hub: &Hub,
-    registration: Box<Registration>,
-    reader: Receiver<OwnedReadHalf>,
-    writer: OwnedWriteHalf,
+    mut registration: Box<Registration>,
+    lag: i64,
+    Channel { reader, writer }: Channel,
 ) {
+    // Less than this is only the time that the greeting took.
+    let lag = if lag.unsigned_abs() < NOTICEABLE_SKEW_MS { 0 } else { lag };
+    if lag != 0 {
+        tracing::warn!(
+            "the clock of node {} is off by {} s, which is allowed for",
+            registration.node,
+            -(lag / 1000)
+        );
+    }
+    for time in [&mut registration.boot.booted, &mut registration.boot.agent_started] {
+        time.0 = time.0.saturating_add(lag);
+    }
     static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
     let (node, connection) = (registration.node.clone(), CONNECTIONS.fetch_add(1, Ordering::Relaxed));
     let (outbox, outgoing) = mpsc::channel(MAX_BACKLOG);
@@ -69,7 +83,7 @@ pub async fn serve(
     });
     let mut silent_for = Duration::ZERO;
     let ending = tokio::select! {
-        ending = listen(hub, &node, connection, reader) => ending.map(|silence| silent_for = silence),
+        ending = listen(hub, &node, connection, lag, reader) => ending.map(|silence| silent_for = silence),
         ending = speak(hub, &node, outgoing, writer) => ending,
         () = hang_up.notified() => Ok(()),
     };
@@ -78,6 +92,7 @@ pub async fn serve(
         Ok(()) | Err(FrameError::Io(_)) => {}
         Err(error) => tracing::warn!("node {node}: {error}"),
     }
+    lock(&hub.loads).remove(&node);
     hub.send(Input::FromAgent {
         node: node.clone(),
         connection,
@@ -96,7 +111,8 @@ async fn listen(
     hub: &Hub,
     node: &NodeName,
     connection: u64,
-    mut reader: Receiver<OwnedReadHalf>,
+    lag: i64,
+    mut reader: Reader,
 ) -> Result<Duration, FrameError> {
     let mut missed = 0;
     loop {
@@ -111,8 +127,14 @@ async fn listen(
         missed = 0;
         let event = match message? {
             None => return Ok(Duration::ZERO),
-            Some(FromAgent::Heartbeat) => continue,
-            Some(FromAgent::Report(report)) => Event::Report { node: node.clone(), report },
+            Some(FromAgent::Heartbeat(load)) => {
+                lock(&hub.loads).insert(node.clone(), load);
+                continue;
+            }
+            Some(FromAgent::Report(mut report)) => {
+                report.at.0 = report.at.0.saturating_add(lag);
+                Event::Report { node: node.clone(), report }
+            }
             Some(FromAgent::Answer { ticket, answer }) => {
                 hub.questions.answer(node, ticket, answer);
                 continue;
@@ -127,7 +149,7 @@ async fn speak(
     hub: &Hub,
     node: &NodeName,
     mut outgoing: mpsc::Receiver<Outgoing>,
-    mut writer: OwnedWriteHalf,
+    mut writer: Writer,
 ) -> Result<(), FrameError> {
     let mut closing = hub.closing.subscribe();
     let mut promised = None;
@@ -163,6 +185,7 @@ async fn speak(
             next = if bytes.len() < 1 << 16 { outgoing.try_recv().ok() } else { None };
         }
         writer.write_all(&bytes).await?;
+        writer.flush().await?;
         if dismissed {
             // The agent hangs up once it has read that.
             return std::future::pending().await;

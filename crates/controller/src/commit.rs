@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
 use drover_model::{Changes, Digest, Job, Refusal, Step};
-use drover_store::Store;
+use drover_store::{Store, StoreError};
 use drover_wire::ToAgent;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
@@ -54,16 +54,32 @@ impl<'a> Committer<'a> {
             if !batch.changes.is_empty()
                 && let Err(error) = self.store.commit(&batch.changes)
             {
-                let fault = format!("cannot write {}: {error}", self.hub.database.display());
-                tracing::error!("{fault}; refusing changes until it can be written");
-                // A commit whose sync failed is still in the log, where a crash would revive it
-                // after it had been refused. The next write takes its place, synced or not.
-                let _ = self.store.probe();
-                self.hub.store_fault.send_replace(Some(fault));
-                return self.hub.send(Input::CommitFailed);
+                return self.fail(error);
             }
             self.release(batch);
         }
+    }
+
+    fn fail(&mut self, error: StoreError) {
+        let cause = format!("cannot write {}: {error}", self.hub.database);
+        tracing::error!("{cause}; refusing changes until it can be written");
+        let refusal = match error {
+            StoreError::InDoubt(_) => Refusal::InDoubt(cause),
+            // An earlier try may have been committed. The next leader knows.
+            StoreError::Deposed => {
+                self.hub.lead.lose();
+                Refusal::InDoubt(cause)
+            }
+            // A commit whose sync failed is still in SQLite's log, where a crash would revive it
+            // after it had been refused. The next write takes its place, synced or not.
+            StoreError::Database(_) => {
+                let _ = self.store.probe();
+                Refusal::StoreFailed(cause)
+            }
+            _ => Refusal::StoreFailed(cause),
+        };
+        self.hub.store_fault.send_replace(Some(refusal));
+        self.hub.send(Input::CommitFailed);
     }
 
     fn release(&mut self, Batch { changes, deliveries, snapshot }: Batch) {

@@ -1,17 +1,19 @@
 //! What the controller's threads and tasks share.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use drover_engine::{Answer, Caller, Command, Snapshot};
-use drover_model::{JobId, Refusal, Timestamp, Uid};
-use drover_store::Reader;
+use drover_model::{JobId, NodeLoad, NodeName, Refusal, Timestamp, Uid};
+use drover_store::{Location, Reader};
 use drover_wire::ClusterDir;
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use crate::core::Input;
+use crate::hosts::Hosts;
+use crate::lead::Lead;
 use crate::questions::Questions;
+use crate::quota::Quotas;
 use crate::users::Users;
 
 /// Commands that may be waiting for the engine or for their commit.
@@ -20,15 +22,24 @@ const MAX_IDLE_READERS: usize = 4;
 
 pub struct Hub {
     pub dir: ClusterDir,
-    pub database: PathBuf,
+    pub database: Location,
+    pub lead: Arc<Lead>,
+    /// `None` if the controller listens for no other host.
+    pub hosts: Option<Arc<Hosts>>,
+    pub quotas: Mutex<Quotas>,
+    pub buckets: Mutex<crate::rate::Buckets>,
+    /// Of the nodes that are connected. It changes too often to be part of the state.
+    pub loads: Mutex<HashMap<NodeName, NodeLoad>>,
+    /// Held from reading the setup until its successor is durable.
+    pub changing_setup: tokio::sync::Mutex<()>,
     pub user: Uid,
     pub started: Timestamp,
     pub users: Users,
     pub questions: Questions,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
-    /// Why the store cannot be written, while that is so.
-    pub store_fault: watch::Sender<Option<String>>,
+    /// While the store cannot be written: the refusal for the commands that the failed commit held.
+    pub store_fault: watch::Sender<Option<Refusal>>,
     /// Set once local agents are to end.
     pub closing: watch::Sender<bool>,
     /// Someone has asked for the cluster to be shut down.
@@ -45,10 +56,21 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Hub {
-    pub fn new(dir: ClusterDir, database: PathBuf, snapshot: Snapshot, inputs: mpsc::Sender<Input>) -> Self {
+    pub fn new(
+        dir: ClusterDir,
+        database: Location,
+        lead: Arc<Lead>,
+        hosts: Option<Arc<Hosts>>,
+        snapshot: Snapshot,
+        inputs: mpsc::Sender<Input>,
+    ) -> Self {
         Self {
             dir,
             database,
+            lead,
+            hosts,
+            quotas: Mutex::default(),
+            changing_setup: Default::default(),
             user: Uid(nix::unistd::geteuid().as_raw()),
             started: drover_wire::now(),
             users: Users::default(),
@@ -60,6 +82,8 @@ impl Hub {
             inputs,
             commands: Semaphore::new(MAX_COMMANDS),
             readers: Mutex::default(),
+            loads: Mutex::default(),
+            buckets: Mutex::default(),
             watched_jobs: Mutex::default(),
         }
     }
@@ -80,11 +104,11 @@ impl Hub {
     /// Answers once the command's changes are durable.
     pub async fn command(&self, caller: Caller, command: Command) -> Result<Answer, Refusal> {
         let _turn = self.commands.acquire().await;
-        let (reply, answer) = oneshot::channel();
+        let ((reply, answer), came_late) = (oneshot::channel(), self.store_fault.borrow().is_some());
         self.send(Input::Command { caller, command, reply });
-        answer.await.unwrap_or_else(|_| {
-            let fault = self.store_fault.borrow().clone();
-            Err(Refusal::StoreFailed(fault.unwrap_or_else(|| "a write failed".into())))
+        answer.await.unwrap_or_else(|_| match self.store_fault.borrow().clone() {
+            Some(Refusal::InDoubt(cause)) if came_late => Err(Refusal::StoreFailed(cause)),
+            fault => Err(fault.unwrap_or_else(|| Refusal::StoreFailed("a write failed".into()))),
         })
     }
 
@@ -96,7 +120,8 @@ impl Hub {
         let hub = self.clone();
         let result = blocking(move || {
             let idle = lock(&hub.readers).pop();
-            let reader = idle.map_or_else(|| Reader::open(&hub.database), Ok)?;
+            let reader =
+                idle.filter(Reader::is_connected).map_or_else(|| Reader::open(hub.database.clone()), Ok)?;
             let value = read(&reader);
             let mut readers = lock(&hub.readers);
             if readers.len() < MAX_IDLE_READERS {

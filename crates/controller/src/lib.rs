@@ -4,21 +4,35 @@
 //! and then releases the replies and effects that were waiting for that commit.
 
 mod agents;
+mod authority;
+mod backup;
 mod cloud;
 mod commit;
 mod core;
+mod daemon;
+mod hosts;
 mod hub;
+mod joined;
+mod lead;
 mod local_nodes;
+mod network;
+mod origin;
 mod queries;
 mod questions;
 mod quota;
+mod rate;
 mod rest;
 mod serve;
 mod setup;
+mod site;
+mod standby;
 mod startup;
 mod users;
 mod waits;
 
+pub use backup::{Backup, Destination, back_up};
+pub use joined::join;
 pub use rest::rest_url;
 pub use setup::ClusterFile;
-pub use startup::{Options, run};
+pub use site::SiteOptions;
+pub use startup::{Ending, Options, run};

@@ -28,6 +28,7 @@ pub fn list(snapshot: &Snapshot) -> Vec<(NodeName, bool)> {
     };
     let local = snapshot
         .contacts()
+        .filter(|(node, _)| !setup.config.dynamic_nodes.contains(&node.name))
         .filter(|(node, _)| node.power == Power::Static && (setup.emulate || is_here(&node.name)));
     local.map(|(node, connected)| (node.name.clone(), connected)).collect()
 }
@@ -38,10 +39,15 @@ pub fn agent(hub: &Hub, node: &NodeName) -> AgentProcess {
 
 /// Starts agents, and starts them again when they die, until the controller closes.
 pub async fn keep_running(hub: Arc<Hub>, mut starter: AgentStarter) {
+    list(&hub.snapshot()).iter().for_each(|(node, _)| agent(&hub, node).retire_if_outdated());
     while !*hub.closing.borrow() {
         starter.reap();
         for (node, _) in list(&hub.snapshot()).into_iter().filter(|(_, connected)| !connected) {
             let agent = agent(&hub, &node);
+            // One that has been removed, and has never run here, was a host that joined.
+            if hub.snapshot().node(&node).is_some_and(|node| node.retiring) && !agent.spool.exists() {
+                continue;
+            }
             // A second agent on one spool exits, so starting one that is slow to show does no harm.
             if !agent.is_running()
                 && let Err(error) =

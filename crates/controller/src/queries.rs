@@ -10,10 +10,10 @@ use drover_model::{
 };
 use drover_wire::{Reply, frame, now};
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
 use crate::hub::{Hub, blocking};
+use crate::serve::Writer;
 
 const ITEMS_PER_FRAME: usize = 256;
 /// A client that reads nothing for this long is dropped, since its answer holds a thread.
@@ -66,7 +66,7 @@ impl<T: Clone> Lister<T> {
 async fn stream(
     produce: impl Future<Output = Result<(), Refusal>>,
     mut frames: mpsc::Receiver<Vec<u8>>,
-    writer: &mut OwnedWriteHalf,
+    writer: &mut Writer,
 ) -> Result<Reply, Refusal> {
     let write = async move {
         while let Some(bytes) = frames.recv().await {
@@ -84,7 +84,7 @@ pub async fn queue(
     hub: &Hub,
     caller: Caller,
     query: QueueQuery,
-    writer: &mut OwnedWriteHalf,
+    writer: &mut Writer,
 ) -> Result<Reply, Refusal> {
     let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Jobs));
     stream(
@@ -95,20 +95,21 @@ pub async fn queue(
     .await
 }
 
-pub async fn nodes(hub: &Hub, writer: &mut OwnedWriteHalf) -> Result<Reply, Refusal> {
+pub async fn nodes(hub: &Hub, writer: &mut Writer) -> Result<Reply, Refusal> {
     let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Nodes));
+    let loads = crate::hub::lock(&hub.loads).clone();
     let produce = blocking(move || {
-        lister.push_all(snapshot.nodes());
+        let mut nodes = snapshot.nodes();
+        for view in &mut nodes {
+            view.load = loads.get(&view.node.name).copied();
+        }
+        lister.push_all(nodes);
         Ok(())
     });
     stream(produce, frames, writer).await
 }
 
-pub async fn history(
-    hub: &Arc<Hub>,
-    query: HistoryQuery,
-    writer: &mut OwnedWriteHalf,
-) -> Result<Reply, Refusal> {
+pub async fn history(hub: &Arc<Hub>, query: HistoryQuery, writer: &mut Writer) -> Result<Reply, Refusal> {
     let (mut lister, frames) = Lister::new(Reply::History);
     let produce = hub.read(move |reader| {
         reader.history(&query, |record| lister.push(record)).map(|()| _ = lister.flush())

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::Uid;
 use drover_model::limits::MAX_MESSAGE_BYTES;
+use drover_model::{NodeName, Uid};
 use drover_wire::Request;
 use drover_wire::frame::{FrameError, Receiver};
 use tokio::io::AsyncRead;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::origin::Origin;
 
 const MAX_CONNECTIONS_PER_USER: usize = 8192;
 /// Bytes of one user's requests that may be arriving at once. Further requests wait their turn.
@@ -19,8 +21,21 @@ const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// How long a request may take to arrive, once it has begun to.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A compute node could name any user, so it has one quota for them all.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Payer {
+    User(Uid),
+    Node(NodeName),
+}
+
+impl Payer {
+    pub fn of(origin: &Origin, uid: Uid) -> Self {
+        if let Origin::Node(node) = origin { Self::Node(node.clone()) } else { Self::User(uid) }
+    }
+}
+
 #[derive(Default)]
-pub struct Quotas(HashMap<Uid, (Arc<Semaphore>, Arc<Semaphore>)>);
+pub struct Quotas(HashMap<Payer, (Arc<Semaphore>, Arc<Semaphore>)>);
 
 /// One connection's place in its user's quota.
 pub struct Quota {
@@ -29,12 +44,13 @@ pub struct Quota {
 }
 
 impl Quotas {
-    /// `None` if the user has too many connections. Agents connect as administrators, who have no such limit.
-    pub fn admit(&mut self, uid: Uid, is_admin: bool) -> Option<Quota> {
+    /// `None` if the user has too many connections. Local agents connect as the cluster's owner, who has no such limit.
+    pub fn admit(&mut self, payer: Payer, is_unlimited: bool) -> Option<Quota> {
         let fresh =
             || [MAX_CONNECTIONS_PER_USER, MAX_ARRIVING_BYTES].map(Semaphore::new).map(Arc::new).into();
-        let (connections, arriving) = self.0.entry(uid).or_insert_with(fresh);
-        let connection = if is_admin { None } else { Some(connections.clone().try_acquire_owned().ok()?) };
+        let (connections, arriving) = self.0.entry(payer).or_insert_with(fresh);
+        let connection =
+            if is_unlimited { None } else { Some(connections.clone().try_acquire_owned().ok()?) };
         Some(Quota { _connection: connection, arriving: arriving.clone() })
     }
 }
@@ -74,7 +90,8 @@ mod tests {
     async fn large_requests_arrive_a_few_at_a_time_and_small_ones_pass_them() {
         let (mut quotas, mut stuck, start) = (Quotas::default(), JoinSet::new(), Instant::now());
         for _ in 0..5 {
-            let (quota, (client, mut server)) = (quotas.admit(Uid(1), false).unwrap(), stalled().await);
+            let (quota, (client, mut server)) =
+                (quotas.admit(Payer::User(Uid(1)), false).unwrap(), stalled().await);
             stuck.spawn(async move {
                 let _open = client;
                 assert!(matches!(quota.receive(&mut server).await, Err(FrameError::Malformed(_))));
@@ -84,7 +101,8 @@ mod tests {
         tokio::task::yield_now().await;
         let (mut client, server) = duplex(64);
         frame::send(&mut client, &Request::Ping).await.unwrap();
-        let request = quotas.admit(Uid(1), false).unwrap().receive(&mut Receiver::new(server)).await;
+        let request =
+            quotas.admit(Payer::User(Uid(1)), false).unwrap().receive(&mut Receiver::new(server)).await;
         assert_eq!((request.unwrap(), start.elapsed()), (Some(Request::Ping), Duration::ZERO));
         assert_eq!(stuck.join_all().await, [1, 1, 1, 1, 2]);
     }
@@ -92,10 +110,10 @@ mod tests {
     #[test]
     fn one_user_runs_out_of_connections_alone() {
         let mut quotas = Quotas::default();
-        let mut open = Vec::from_iter(std::iter::from_fn(|| quotas.admit(Uid(1), false)));
+        let mut open = Vec::from_iter(std::iter::from_fn(|| quotas.admit(Payer::User(Uid(1)), false)));
         assert_eq!(open.len(), MAX_CONNECTIONS_PER_USER);
-        assert!(quotas.admit(Uid(2), false).is_some());
+        assert!(quotas.admit(Payer::User(Uid(2)), false).is_some());
         open.pop();
-        assert!(quotas.admit(Uid(1), false).is_some());
+        assert!(quotas.admit(Payer::User(Uid(1)), false).is_some());
     }
 }

@@ -1,7 +1,6 @@
 //! Clients' connections: who is calling, and what each request turns into.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use drover_engine::{Answer, BatchBlobs, Blob, Caller, Command, Event, Recollection, StepOrder};
 use drover_model::limits::{
@@ -14,35 +13,36 @@ use drover_model::{
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{Batch, Reply, Request, StepPart, now};
 use sha2::{Digest as _, Sha256};
-use tokio::net::unix::OwnedWriteHalf;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixListener;
 
 use crate::core::Input;
-use crate::hub::{Hub, blocking};
-use crate::quota::{Quota, Quotas};
-use crate::{agents, queries, questions, setup, waits};
+use crate::hub::{Hub, blocking, lock};
+use crate::origin::{Origin, Speaker};
+use crate::quota::Payer;
+use crate::{agents, daemon, network, queries, questions, rate, setup, waits};
+
+pub type Reader = Receiver<Box<dyn AsyncRead + Send + Unpin>>;
+pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// A connection from this host's socket, or from another host's gateway.
+pub struct Channel {
+    pub reader: Reader,
+    pub writer: Writer,
+}
 
 pub async fn accept(hub: Arc<Hub>, listener: UnixListener) {
-    let mut quotas = Quotas::default();
     loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
-        };
-        let Ok(peer) = stream.peer_cred() else { continue };
-        let caller = hub.caller(Uid(peer.uid()));
-        if let Some(quota) = quotas.admit(caller.uid, caller.is_admin) {
-            tokio::spawn(Session::serve(hub.clone(), caller, Gid(peer.gid()), stream, quota));
-        }
+        let (stream, uid, gid) = daemon::accept(&listener).await;
+        let (reader, writer) = stream.into_split();
+        let channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
+        tokio::spawn(Session::serve(hub.clone(), Origin::Here, (uid, gid), 0, channel));
     }
 }
 
-struct Session {
+pub struct Session {
     hub: Arc<Hub>,
+    /// Whom the request in hand comes from.
     caller: Caller,
     gid: Gid,
     /// The allocations that this connection keeps alive.
@@ -56,10 +56,13 @@ impl Drop for Session {
 }
 
 impl Session {
-    async fn serve(hub: Arc<Hub>, caller: Caller, gid: Gid, stream: UnixStream, quota: Quota) {
-        let (reader, mut writer) = stream.into_split();
-        let mut reader = Receiver::new(reader);
-        let mut session = Self { hub: hub.clone(), caller, gid, attached: Vec::new() };
+    /// `lag` is how many milliseconds the origin's clock is behind this one.
+    pub async fn serve(hub: Arc<Hub>, origin: Origin, user: (Uid, Gid), lag: i64, channel: Channel) {
+        let (Channel { mut reader, mut writer }, (uid, gid)) = (channel, user);
+        let is_unlimited = origin == Origin::Here && hub.caller(uid).is_admin;
+        let Some(quota) = lock(&hub.quotas).admit(Payer::of(&origin, uid), is_unlimited) else { return };
+        let mut session =
+            Self { hub: hub.clone(), caller: Caller { uid, is_admin: false }, gid, attached: Vec::new() };
         // An engine that resumes after a store fault does not know of this connection's
         // allocations, so the client is made to connect again.
         let mut faults = hub.store_fault.subscribe();
@@ -68,24 +71,26 @@ impl Session {
                 request = quota.receive(&mut reader) => request,
                 _ = faults.changed(), if !session.attached.is_empty() => return,
             };
-            let outcome = match request {
+            let request = match request {
+                Ok(Some(request)) => request,
                 Ok(None) | Err(FrameError::Io(_)) => return,
                 Err(error) => {
                     let _ = frame::send(&mut writer, &Reply::Refused(Refusal::Malformed(error.to_string())))
                         .await;
                     return;
                 }
-                // An ordinary user's cluster could not run another's jobs as them.
-                Ok(Some(_)) if hub.user != Uid::ROOT && !caller.is_admin => Err(Refusal::AccessDenied),
-                Ok(Some(Request::Submit { .. } | Request::StartStep { .. }))
-                    if hub.user != Uid::ROOT && caller.uid != hub.user =>
-                {
-                    Err(Refusal::AccessDenied)
+            };
+            hub.lead.confirm().await;
+            let admitted = admit(&hub, &origin, user, &request).map(|speaker| {
+                (session.caller, session.gid) = (speaker.caller, speaker.gid);
+                request
+            });
+            let outcome = match admitted {
+                Err(refusal) => Err(refusal),
+                Ok(Request::Register(registration)) => {
+                    return agents::serve(&hub, registration, lag, Channel { reader, writer }).await;
                 }
-                Ok(Some(Request::Register(registration))) if caller.uid == hub.user => {
-                    return agents::serve(&hub, registration, reader, writer).await;
-                }
-                Ok(Some(request)) if request.is_open_ended() => {
+                Ok(request) if request.is_open_ended() => {
                     let holds_allocation = !session.attached.is_empty();
                     tokio::select! {
                         outcome = session.answer(request, &mut writer) => outcome,
@@ -94,7 +99,7 @@ impl Session {
                         _ = faults.changed(), if holds_allocation => return,
                     }
                 }
-                Ok(Some(request)) => session.answer(request, &mut writer).await,
+                Ok(request) => session.answer(request, &mut writer).await,
             };
             if frame::send(&mut writer, &outcome.unwrap_or_else(Reply::Refused)).await.is_err() {
                 return;
@@ -103,7 +108,7 @@ impl Session {
     }
 
     /// The last reply to a request. Any lists that come before it have been written.
-    async fn answer(&mut self, request: Request, writer: &mut OwnedWriteHalf) -> Result<Reply, Refusal> {
+    async fn answer(&mut self, request: Request, writer: &mut Writer) -> Result<Reply, Refusal> {
         let (hub, caller) = (&self.hub.clone(), self.caller);
         match request {
             Request::Ping => Ok(Reply::Done),
@@ -166,6 +171,7 @@ impl Session {
                 hub.shutdown.notify_one();
                 Ok(Reply::Done)
             }
+            Request::Hosts(order) => network::obey(hub, caller, order).await,
             Request::Register(_) => Err(Refusal::AccessDenied),
         }
     }
@@ -215,7 +221,7 @@ impl Session {
     async fn owner(&self, submission: &Submission) -> Result<Owner, Refusal> {
         let own = (self.caller.uid, self.gid);
         let (uid, gid) = submission.run_as.unwrap_or(own);
-        if (uid, gid) != own && (self.caller.uid != Uid::ROOT || self.hub.user != Uid::ROOT) {
+        if (uid, gid) != own && (!self.caller.is_admin || self.hub.user != Uid::ROOT) {
             return Err(Refusal::AccessDenied);
         }
         Ok(self.hub.users.owner(uid, gid).await)
@@ -227,6 +233,18 @@ impl Session {
             self.hub.send(Input::Event(Event::ClientAttached(job)));
         }
     }
+}
+
+fn admit(hub: &Hub, origin: &Origin, user: (Uid, Gid), request: &Request) -> Result<Speaker, Refusal> {
+    let cluster = hub.snapshot();
+    let (speaker, limit) =
+        (origin.weigh(user, hub.user, request, &cluster)?, cluster.config().settings.rate_limit);
+    if limit.is_on && !speaker.caller.is_admin && rate::is_charged(request) {
+        lock(&hub.buckets)
+            .take(Payer::of(origin, user.0), limit, std::time::Instant::now())
+            .inspect_err(|_| tracing::debug!(user = user.0.0, "over the rate limit"))?;
+    }
+    Ok(speaker)
 }
 
 fn check_filter(filter: &JobFilter) -> Result<(), Refusal> {

@@ -1,10 +1,12 @@
 //! Where the cluster's description comes from: a file, the store, or this machine alone.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use drover_engine::{Caller, Command};
-use drover_model::{ClusterConfig, DeclaredHardware, NodeName, Partition, Refusal, Setup, StaticNode};
+use drover_model::{ClusterConfig, NodeName, Partition, Refusal, Setup, StaticNode};
+use drover_wire::remote::Role;
 
 use crate::hub::{Hub, blocking};
 
@@ -38,28 +40,47 @@ fn this_machine() -> ClusterConfig {
     let name = NodeName::from(short_host_name());
     let partition =
         Partition { nodes: vec![name.clone()], is_default: true, ..Partition::new("main".into()) };
-    let hardware = DeclaredHardware::default();
-    let node = StaticNode {
-        name,
-        host_name: None,
-        hardware,
-        system: Default::default(),
-        features: Vec::new(),
-        weight: 1,
-        withheld: None,
-    };
     ClusterConfig {
         name: "drover".into(),
-        nodes: vec![node],
+        nodes: vec![StaticNode::measured(name)],
         partitions: vec![partition],
         ..ClusterConfig::default()
     }
 }
 
+/// Makes the setup's dynamic nodes those hosts that have joined as nodes and that its file does not have.
+pub fn with_joined(hub: &Hub, setup: Setup) -> Setup {
+    let Some(hosts) = &hub.hosts else { return setup };
+    let mut config = setup.config.as_written();
+    let pooled = config.pools.iter().flat_map(|pool| pool.node_names());
+    let written: BTreeSet<_> = config.nodes.iter().map(|node| node.name.clone()).chain(pooled).collect();
+    for (name, host) in hosts.roll.borrow().hosts.iter().filter(|(name, _)| !written.contains(name)) {
+        let Role::Node { partitions, features } = &host.role else { continue };
+        for partition in &mut config.partitions {
+            if partitions.contains(&partition.name) || (partitions.is_empty() && partition.is_default) {
+                partition.nodes.push(name.clone());
+            }
+        }
+        config.nodes.push(StaticNode { features: features.clone(), ..StaticNode::measured(name.clone()) });
+        config.dynamic_nodes.insert(name.clone());
+    }
+    Setup { config: Arc::new(config), ..setup }
+}
+
+/// After a host has joined or been revoked. If this fails, the next start or change makes up for it.
+pub async fn refresh_joined(hub: &Hub) {
+    let _turn = hub.changing_setup.lock().await;
+    let setup = with_joined(hub, hub.snapshot().setup().clone());
+    if let Err(refusal) = hub.command(hub.caller(hub.user), Command::Configure(setup)).await {
+        tracing::error!("cannot change the cluster's nodes: {refusal:?}");
+    }
+}
+
 pub async fn apply(hub: &Hub, caller: Caller, config: ClusterConfig, file: String) -> Result<(), Refusal> {
+    let _turn = hub.changing_setup.lock().await;
     let setup =
         Setup { config: Arc::new(config), file: Some(file.clone()), emulate: hub.snapshot().setup().emulate };
-    hub.command(caller, Command::Configure(setup)).await?;
+    hub.command(caller, Command::Configure(with_joined(hub, setup))).await?;
     tracing::info!("applied {file} for user {}", caller.uid);
     Ok(())
 }

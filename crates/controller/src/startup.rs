@@ -1,27 +1,25 @@
-//! The controller's life: lock, resume, serve, and end.
+//! The controller's life: lock, win the lease, resume, serve, and end.
 
-use std::fs::{self, File, Permissions, TryLockError};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, ensure};
 use drover_cloud::{AgentStarter, LocalCloud};
 use drover_engine::{Command, Snapshot};
-use drover_model::{NodeAction, Refusal, Uid, Urgency};
-use drover_store::Store;
+use drover_model::{NodeAction, Refusal, Urgency};
+use drover_store::{Lease, Store};
 use drover_wire::ClusterDir;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::UnixListener;
-use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::net::TcpListener;
 
-use crate::hub::Hub;
-use crate::{ClusterFile, cloud, core, local_nodes, rest, serve, setup};
+use crate::daemon::{self, Daemon, Sign};
+use crate::hosts::Hosts;
+use crate::hub::{Hub, blocking};
+use crate::lead::{self, Lead};
+use crate::site::{self, Site, SiteOptions};
+use crate::{ClusterFile, cloud, core, joined, local_nodes, network, rest, serve, setup, standby};
 
-/// How long a controller that has just been killed may take to let go of its lock.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 /// How long local agents get to register at the start, and to exit at the end.
 const AGENT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -31,96 +29,129 @@ pub struct Options {
     pub binary: PathBuf,
     pub file: Option<ClusterFile>,
     pub emulate: bool,
+    pub site: SiteOptions,
     /// Start no job: only end what an earlier controller left running, then return.
     pub wind_down: bool,
+    /// This takes the place of a leader that was deposed, so it waits for a database that is out of reach.
+    pub was_deposed: bool,
     /// Called once commands are answered.
     pub on_ready: Box<dyn FnOnce() -> Result<()>>,
     /// Called on SIGUSR2, after a log has been rotated.
     pub reopen_log: Box<dyn Fn()>,
 }
 
-/// Returns when the cluster is shut down (by request or SIGINT), or on SIGTERM, which leaves the
-/// jobs running for the next controller. The process must then exit.
-pub fn run(options: Options) -> Result<()> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The cluster was shut down (by request or SIGINT), or SIGTERM left its jobs for the next controller.
+    Stopped,
+    /// Another controller has taken over. A new process can stand by.
+    Deposed,
+}
+
+/// What a leader starts from, beside its store.
+struct Start {
+    file: Option<ClusterFile>,
+    emulate: bool,
+    wind_down: bool,
+}
+
+/// Serves as whatever the folder holds: a controller, or a host that has joined. Once this returns, the
+/// process must exit or be replaced.
+pub fn run(mut options: Options) -> Result<Ending> {
     let dir = options.dir.clone();
-    claim_state(&dir)?;
     // Held until the process ends, since its threads write until then.
-    std::mem::forget(take_lock(&dir)?);
+    std::mem::forget(daemon::claim(&dir)?);
+    let _ = std::fs::remove_file(dir.standby_file());
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
 
-    let runtime = runtime()?;
-    let result = runtime.block_on(serve_until_stopped(options));
+    let start = Start { file: options.file.take(), emulate: options.emulate, wind_down: options.wind_down };
+    let given = options.site.clone();
+    let runtime = daemon::runtime()?;
+    let result = runtime.block_on(async {
+        let mut daemon = Daemon::new(options)?;
+        let Some(membership) = site::read(&dir.membership_file())? else {
+            return control(&mut daemon, Site::load(&dir, given)?, start).await;
+        };
+        ensure!(
+            start.file.is_none() && !start.emulate && given == SiteOptions::default(),
+            "this host has joined a cluster, and takes its settings from the controller"
+        );
+        joined::serve(&mut daemon, membership).await.map(|()| Ending::Stopped)
+    });
     runtime.shutdown_background();
     result
 }
 
-fn runtime() -> std::io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().max_blocking_threads(64).build()
-}
-
-/// Makes the state's folder, or checks the one that is there, and closes it to other users.
-fn claim_state(dir: &ClusterDir) -> Result<()> {
-    let state = dir.state();
-    fs::create_dir_all(&state).with_context(|| format!("cannot make {}", state.display()))?;
-    // Whoever can write the state chooses what the controller runs, and as whom.
-    let owner = fs::metadata(&state)?.uid();
-    if owner != nix::unistd::geteuid().as_raw() {
-        bail!("the cluster in {} belongs to user {owner}; run this as that user", dir.path().display());
+async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<Ending> {
+    if !site.database.is_shared() {
+        return lead(daemon, site, Lead::alone(), start).await;
     }
-    fs::set_permissions(&state, Permissions::from_mode(0o700))
-        .with_context(|| format!("cannot protect {}", state.display()))
-}
-
-fn take_lock(dir: &ClusterDir) -> Result<File> {
-    let path = dir.lock_file();
-    let lock = File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .with_context(|| format!("cannot open {}", path.display()))?;
-    let give_up = Instant::now() + LOCK_PATIENCE;
-    loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) if Instant::now() < give_up => {
-                std::thread::sleep(Duration::from_millis(10))
-            }
-            Err(TryLockError::WouldBlock) => {
-                bail!(
-                    "a controller is already running in {}; `drover apply FILE` changes it",
-                    dir.path().display()
-                )
-            }
-            Err(TryLockError::Error(error)) => {
-                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
-            }
+    ensure!(
+        !daemon.dir.database_file().exists(),
+        "this cluster's state is in its folder; move it with `drover backup FILE` and `drover restore --database URL FILE`"
+    );
+    let Some(fence) = standby::await_lease(daemon, &site).await? else {
+        // It holds no job, so `drover down` has nothing left to end.
+        daemon.close();
+        return Ok(Ending::Stopped);
+    };
+    if daemon.is_ready() {
+        tracing::info!("taking over");
+        // The file that this started with may be older than one that the leader was given.
+        (start.file, start.emulate) = (None, false);
+    }
+    let mut lease = Lease::new(site.database.clone());
+    let ending = lead(daemon, site.clone(), Lead::keep(site.database, fence)?, start).await;
+    // Left alone, it runs out.
+    if !matches!(ending, Ok(Ending::Deposed)) {
+        let _ = blocking(move || lease.release(fence)).await;
+    }
+    match ending {
+        // The database may have failed again during the takeover.
+        Err(error) if daemon.is_ready() && !daemon.wind_down => {
+            tracing::error!("cannot lead: {error:#}");
+            tokio::time::sleep(lead::LEASE).await;
+            Ok(Ending::Deposed)
         }
+        ending => ending,
     }
 }
 
 /// Opens the store, puts the cluster file into force, and starts the engine's and the cloud's threads.
-fn start_threads(options: &mut Options) -> Result<Arc<Hub>> {
-    let (dir, database) = (options.dir.clone(), options.dir.state().join("drover.db"));
-    let cannot_open = || format!("cannot open {}", database.display());
-    let store = Store::open(&database).with_context(cannot_open)?;
+fn start_threads(
+    dir: ClusterDir,
+    binary: PathBuf,
+    site: Site,
+    lead: Arc<Lead>,
+    start: Start,
+) -> Result<Arc<Hub>> {
+    let cannot_open = || format!("cannot open {}", site.database);
+    let open =
+        || Store::open(site.database.clone()).map(|store| store.fenced(lead.fence)).with_context(cannot_open);
+    let store = open()?;
     let mut engine = core::resume(&store).with_context(cannot_open)?;
+    let hosts = site
+        .network
+        .as_ref()
+        .map(|network| Hosts::open(open()?, (&site.id, &network.advertise)))
+        .transpose()?;
+    dir.set_address(site.network.as_ref().map(|network| network.own_address()).transpose()?)?;
+    site.save(&dir)?;
     let (inputs, queue) = mpsc::channel();
-    let hub = Arc::new(Hub::new(dir.clone(), database, engine.snapshot(), inputs));
+    let hub = Arc::new(Hub::new(dir.clone(), site.database, lead, hosts, engine.snapshot(), inputs));
 
     // Before the engine's first pass, so that no job starts under the old file.
-    let setup = setup::choose(hub.snapshot().setup(), options.file.take(), options.emulate);
-    for command in [Some(Command::Configure(setup)), options.wind_down.then_some(Command::WindDown)]
-        .into_iter()
-        .flatten()
+    let setup = setup::with_joined(&hub, setup::choose(hub.snapshot().setup(), start.file, start.emulate));
+    for command in
+        [Some(Command::Configure(setup)), start.wind_down.then_some(Command::WindDown)].into_iter().flatten()
     {
         engine.command(hub.caller(hub.user), command, drover_wire::now()).map_err(explain)?;
     }
 
     let (orders, cloud_queue) = tokio::sync::mpsc::unbounded_channel();
-    let provider =
-        Box::new(LocalCloud::new(AgentStarter::new(&options.binary, dir.path()), &dir.instances()));
-    let (cloud_runtime, executor) = (runtime()?, cloud::execute(hub.clone(), provider, cloud_queue));
+    let provider = Box::new(LocalCloud::new(AgentStarter::new(&binary, dir.path()), &dir.instances()));
+    let (cloud_runtime, executor) = (daemon::runtime()?, cloud::execute(hub.clone(), provider, cloud_queue));
     std::thread::Builder::new().name("cloud".into()).spawn(move || cloud_runtime.block_on(executor))?;
     let engine_hub = hub.clone();
     std::thread::Builder::new().name("engine".into()).spawn(move || {
@@ -139,63 +170,65 @@ fn explain(refusal: Refusal) -> anyhow::Error {
     }
 }
 
-async fn serve_until_stopped(mut options: Options) -> Result<()> {
-    let [mut terminate, mut interrupt, mut hangup, mut rotate] = [
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::hangup())?,
-        signal(SignalKind::user_defined2())?,
-    ];
-    let hub = start_threads(&mut options)?;
-    let admin = hub.caller(hub.user);
-    hub.command(admin, Command::Sync).await.map_err(explain)?;
+async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) -> Result<Ending> {
+    let listener = match site.network.as_ref().map(|network| network.listen) {
+        Some(address) => {
+            Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?)
+        }
+        None => None,
+    };
+    let (dir, binary, hub_lead) = (daemon.dir.clone(), daemon.binary.clone(), lead.clone());
+    let serve = async {
+        let hub = blocking(move || start_threads(dir, binary, site, hub_lead, start)).await?;
+        hub.command(hub.caller(hub.user), Command::Sync).await.map_err(explain)?;
+        if let (Some(hosts), Some(listener)) = (&hub.hosts, listener) {
+            tokio::spawn(network::serve(hub.clone(), hosts.clone(), listener));
+            tokio::spawn(lead::watch_for_successor(hub.clone(), hosts.clone()));
+        }
+        serve_until_stopped(daemon, hub).await
+    };
+    tokio::select! {
+        result = serve => result.map(|()| Ending::Stopped),
+        () = lead.lost() => {
+            tracing::warn!("another controller has taken over");
+            Ok(Ending::Deposed)
+        }
+    }
+}
 
-    let dir = &hub.dir;
+async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
+    let (dir, admin) = (&hub.dir, hub.caller(hub.user));
     tokio::spawn(rest::refuse_all(rest::bind(dir).await.context("cannot listen on a loopback port")?));
-    tokio::spawn(serve::accept(
-        hub.clone(),
-        listen(&hub).with_context(|| format!("cannot listen on {}", dir.socket().display()))?,
-    ));
-    fs::write(dir.pid_file(), format!("{}\n", std::process::id()))
-        .with_context(|| format!("cannot write {}", dir.pid_file().display()))?;
-    tokio::spawn(local_nodes::keep_running(hub.clone(), AgentStarter::new(&options.binary, dir.path())));
+    tokio::spawn(serve::accept(hub.clone(), daemon.listen()?));
+    tokio::spawn(local_nodes::keep_running(hub.clone(), AgentStarter::new(&daemon.binary, dir.path())));
     wait_for(&hub, AGENT_PATIENCE, |now| local_nodes::list(now).iter().all(|(_, connected)| *connected))
         .await;
     tracing::info!("serving cluster {} in {}", hub.snapshot().config().name, dir.path().display());
-    (options.on_ready)()?;
+    daemon.ready()?;
 
-    while !options.wind_down {
+    while !daemon.wind_down {
         tokio::select! {
-            () = hub.shutdown.notified() => options.wind_down = true,
-            _ = interrupt.recv() => {
-                hub.command(admin, Command::WindDown).await.map_err(explain)?;
-                options.wind_down = true;
-            }
-            _ = terminate.recv() => {
-                tracing::info!("stopping; jobs go on running");
-                return Ok(());
-            }
-            _ = hangup.recv() => {
-                if let Err(refusal) = setup::reconfigure(&hub, admin).await {
-                    tracing::error!("the cluster file was not applied: {}", explain(refusal));
+            () = hub.shutdown.notified() => daemon.wind_down = true,
+            sign = daemon.next_sign() => match sign {
+                Sign::WindDown => {
+                    daemon.wind_down = true;
+                    hub.command(admin, Command::WindDown).await.map_err(explain)?;
                 }
-            }
-            _ = rotate.recv() => (options.reopen_log)(),
+                Sign::Stop => {
+                    tracing::info!("stopping; jobs go on running");
+                    return Ok(());
+                }
+                Sign::Reconfigure => {
+                    if let Err(refusal) = setup::reconfigure(&hub, admin).await {
+                        tracing::error!("the cluster file was not applied: {}", explain(refusal));
+                    }
+                }
+            },
         }
     }
     close(&hub).await;
+    daemon.close();
     Ok(())
-}
-
-/// Binds under another name first, so that a client never finds the socket missing or closed to it.
-fn listen(hub: &Hub) -> std::io::Result<UnixListener> {
-    let staging = hub.dir.state().join("controller.sock");
-    let _ = fs::remove_file(&staging);
-    let listener = drover_wire::listen(&staging)?;
-    fs::set_permissions(&staging, Permissions::from_mode(if hub.user == Uid::ROOT { 0o666 } else { 0o600 }))?;
-    fs::rename(&staging, hub.dir.socket())?;
-    listener.set_nonblocking(true)?;
-    UnixListener::from_std(listener)
 }
 
 async fn wait_for(hub: &Hub, patience: Duration, condition: impl Fn(&Snapshot) -> bool) -> bool {
@@ -234,7 +267,4 @@ async fn close(hub: &Hub) {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
     agents.iter().for_each(|agent| agent.kill());
-    for leftover in [hub.dir.socket(), hub.dir.pid_file()] {
-        let _ = fs::remove_file(leftover);
-    }
 }

@@ -161,6 +161,7 @@ impl Snapshot {
                 completing: host.tenants().iter().any(|tenant| is_completing(&tenant.job)),
                 powering_down: node.retiring && node.power.instance().is_some(),
                 idle_since: self.links.get(&node.name).and_then(|link| link.idle_since),
+                load: None,
             }
         });
         views.collect()

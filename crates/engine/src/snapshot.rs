@@ -105,6 +105,13 @@ impl Snapshot {
         Some(&self.cluster.host(self.cluster.find(name)?).node)
     }
 
+    /// The jobs that hold part of a node.
+    pub fn tenants(&self, name: &NodeName) -> impl Iterator<Item = &Arc<Job>> {
+        let tenants =
+            self.cluster.find(name).into_iter().flat_map(|index| self.cluster.host(index).tenants());
+        tenants.filter_map(|tenant| self.jobs.get(&tenant.job))
+    }
+
     pub fn has_live_step(&self, id: StepId) -> bool {
         self.steps.contains_key(&id)
     }

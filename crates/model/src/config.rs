@@ -1,6 +1,6 @@
 //! A cluster as its file describes it. A blueprint and a `slurm.conf` both become this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,8 @@ pub struct ClusterConfig {
     pub name: String,
     pub settings: Settings,
     pub nodes: Vec<StaticNode>,
+    /// Those of `nodes` that are there because they joined, and not because the file has them.
+    pub dynamic_nodes: BTreeSet<NodeName>,
     pub cloud: Option<Cloud>,
     pub pools: Vec<Pool>,
     pub partitions: Vec<Partition>,
@@ -24,6 +26,16 @@ pub struct ClusterConfig {
 }
 
 impl ClusterConfig {
+    /// Without its dynamic nodes.
+    pub fn as_written(&self) -> Self {
+        let mut config = Self { dynamic_nodes: BTreeSet::new(), ..self.clone() };
+        config.nodes.retain(|node| !self.dynamic_nodes.contains(&node.name));
+        for partition in &mut config.partitions {
+            partition.nodes.retain(|node| !self.dynamic_nodes.contains(node));
+        }
+        config
+    }
+
     pub fn partition(&self, name: &PartitionName) -> Option<&Partition> {
         self.partitions.iter().find(|partition| partition.name == *name)
     }
@@ -88,6 +100,7 @@ pub struct Settings {
     /// One more than the highest array index.
     pub max_array_size: u32,
     pub max_step_count: u32,
+    pub rate_limit: RateLimit,
     pub requeue: bool,
     pub requeue_exit: IndexSet,
     pub requeue_exit_hold: IndexSet,
@@ -102,6 +115,23 @@ pub struct Settings {
     pub ports: IndexSet,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
     pub gres_types: Vec<String>,
+}
+
+/// How fast each user but the administrators may send requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RateLimit {
+    pub is_on: bool,
+    /// How many may come at once, after a pause.
+    pub burst: u32,
+    pub requests: u32,
+    pub period: Duration,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        Self { is_on: false, burst: 30, requests: 2, period: Duration::from_secs(1) }
+    }
 }
 
 /// What one task's end does to the others, unless `srun` is told otherwise.
@@ -142,6 +172,7 @@ impl Default for Settings {
             max_job_count: 2_000_000,
             max_array_size: 100_001,
             max_step_count: 40_000,
+            rate_limit: RateLimit::default(),
             requeue: true,
             requeue_exit: IndexSet::default(),
             requeue_exit_hold: IndexSet::default(),
@@ -192,6 +223,21 @@ pub struct StaticNode {
     pub weight: u32,
     /// The node starts out of service.
     pub withheld: Option<Withheld>,
+}
+
+impl StaticNode {
+    /// One that has whatever its agent finds.
+    pub fn measured(name: NodeName) -> Self {
+        Self {
+            name,
+            host_name: None,
+            hardware: DeclaredHardware::default(),
+            system: SystemShare::default(),
+            features: Vec::new(),
+            weight: 1,
+            withheld: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -183,6 +183,16 @@ pub struct NodeView {
     pub powering_down: bool,
     /// When it last became idle.
     pub idle_since: Option<Timestamp>,
+    /// As of its last heartbeat.
+    #[serde(default)]
+    pub load: Option<NodeLoad>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeLoad {
+    /// The load average over five minutes, times 100.
+    pub hundredths: u32,
+    pub free_memory: MiB,
 }
 
 /// The cluster's settings, without its jobs and nodes.

@@ -73,6 +73,16 @@ pub enum Refusal {
     BadConfig(String),
     /// The state could not be written, so the request was not acknowledged.
     StoreFailed(String),
+    /// The store failed as it committed the request, which may therefore have taken effect.
+    InDoubt(String),
+    /// The host's gateway found no controller to pass the request to.
+    NoLeader(String),
+    /// One of Drover's own commands cannot be done, for this reason.
+    Declined(String),
+    /// Nothing was done, and the client should ask again later.
+    RateLimited,
+    /// A compute node may not ask this for this user.
+    NodeNotTrusted(NodeName),
     /// The message broke the protocol.
     Malformed(String),
 }

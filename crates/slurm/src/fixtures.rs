@@ -191,6 +191,7 @@ pub fn node(name: &str) -> NodeView {
         agent_started: ago(3600),
     };
     NodeView {
+        load: None,
         node: Arc::new(Node {
             name: name.into(),
             pool: None,

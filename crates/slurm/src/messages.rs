@@ -60,6 +60,11 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::BadNodeState => "Invalid node state specified",
         Refusal::BadConfig(_) => "Invalid argument",
         Refusal::StoreFailed(_) => "I/O error writing script/environment to file",
+        Refusal::InDoubt(_) => "Socket timed out on send/recv operation",
+        Refusal::NoLeader(_) => "Unable to contact slurm controller (connect failure)",
+        Refusal::Declined(_) => "Requested operation is presently disabled",
+        Refusal::RateLimited => "Rate limit exceeded. Retry momentarily",
+        Refusal::NodeNotTrusted(_) => "Access/permission denied",
         Refusal::Malformed(_) => "Unexpected message received",
     }
 }

@@ -1,13 +1,21 @@
-//! Durable state and job history, in SQLite. A commit that returns `Ok` has been synced to disk.
+//! Durable state and job history, in SQLite or PostgreSQL. A commit that returns `Ok` has been synced to disk.
 
+mod copy;
 mod history;
+mod lease;
+mod location;
+mod postgres;
 mod record;
 mod schema;
+mod sql;
+mod sqlite;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use history::Reader;
+pub use lease::{Fence, Lease, Term};
+pub use location::Location;
 pub use schema::FORMAT_VERSION;
 pub use writer::Store;
 
@@ -15,13 +23,26 @@ pub use writer::Store;
 pub enum StoreError {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
+    #[error("{0}")]
+    Server(String),
+    /// The connection failed after the server had been told to commit.
+    #[error("{0}")]
+    InDoubt(String),
+    #[error("another controller has taken over")]
+    Deposed,
+    #[error("the database's URL is not valid: {0}")]
+    Url(String),
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] rmp_serde::decode::Error),
+    #[error("a stored value has the wrong type")]
+    Column,
     #[error(
         "the state has format version {0}, and this Drover reads up to {FORMAT_VERSION}: use a newer Drover"
     )]
     NewerFormat(u32),
-    #[error("the file is some other program's database")]
+    #[error("the state has format version {0}: use the Drover that the cluster runs")]
+    OlderFormat(u32),
+    #[error("it is some other program's database")]
     Foreign,
 }
 

@@ -1,11 +1,10 @@
 //! Records as MessagePack with named fields, and the integer keys that they are filed under.
 
-use drover_model::{Job, JobId, RunId, StepNumber};
-use rusqlite::{Connection, Params};
+use drover_model::{Digest, Job, JobId, RunId, StepNumber};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::Result;
+use crate::sql::{Database, values};
 
 const ATTEMPT_BITS: u32 = 31;
 /// Masks the attempt in a run's key.
@@ -43,23 +42,12 @@ pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(record).expect("records hold nothing that MessagePack cannot")
 }
 
-/// The records in the one column that `sql` selects.
-pub(crate) fn select<T: DeserializeOwned>(
-    connection: &Connection,
-    sql: &str,
-    params: impl Params,
-) -> Result<Vec<T>> {
-    let mut statement = connection.prepare_cached(sql)?;
-    let mut rows = statement.query(params)?;
-    let mut records = Vec::new();
-    while let Some(row) = rows.next()? {
-        records.push(rmp_serde::from_slice(row.get_ref(0)?.as_blob().map_err(rusqlite::Error::from)?)?);
-    }
-    Ok(records)
+pub(crate) fn blob(database: &(dyn Database + 'static), digest: Digest) -> Result<Option<Vec<u8>>> {
+    let sql = "SELECT bytes FROM blobs WHERE digest = ?1";
+    Ok(database.rows(sql, &values![&digest.0[..]], |row| row[0].bytes().map(Vec::from))?.pop())
 }
 
-pub(crate) fn blob(connection: &Connection, digest: drover_model::Digest) -> Result<Option<Vec<u8>>> {
-    use rusqlite::OptionalExtension;
-    let mut statement = connection.prepare_cached("SELECT bytes FROM blobs WHERE digest = ?")?;
-    Ok(statement.query_row([digest.0], |row| row.get(0)).optional()?)
+/// `?1, ?2` and so on.
+pub(crate) fn placeholders(count: usize) -> String {
+    Vec::from_iter((1..=count).map(|number| format!("?{number}"))).join(", ")
 }

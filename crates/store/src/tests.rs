@@ -1,17 +1,32 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::*;
+use drover_testbed::Postgres;
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::{FORMAT_VERSION, Reader, Store, StoreError};
+use crate::sql::Access;
+use crate::{FORMAT_VERSION, Lease, Location, Reader, Store, StoreError};
 
 fn database() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("drover.db");
     (folder, path)
+}
+
+/// Runs a test on an empty store of each kind.
+fn on_both(test: impl Fn(Location)) {
+    let (_folder, path) = database();
+    test(Location::from(&path));
+    let server = Postgres::start();
+    test(on(&server));
+}
+
+fn on(server: &Postgres) -> Location {
+    Location::postgres(&server.url()).unwrap()
 }
 
 /// A waiting job of user 1, submitted at ten times its id.
@@ -81,8 +96,11 @@ fn history(reader: &Reader, query: &HistoryQuery) -> Vec<HistoryRecord> {
 
 #[test]
 fn what_was_committed_is_loaded_less_what_ended_long_ago() {
-    let (_folder, path) = database();
-    let mut store = Store::open(&path).unwrap();
+    on_both(loads_what_was_committed);
+}
+
+fn loads_what_was_committed(location: Location) {
+    let mut store = Store::open(location.clone()).unwrap();
     assert_eq!(store.load(Timestamp(0)).unwrap(), Saved::default());
 
     let (again, lately) = (Job { attempt: Attempt(1), ..job(1) }, ended(job(2), 100));
@@ -102,7 +120,7 @@ fn what_was_committed_is_loaded_less_what_ended_long_ago() {
     store.probe().unwrap();
     drop(store);
 
-    let store = Store::open(&path).unwrap();
+    let store = Store::open(location.clone()).unwrap();
     let expected = Saved {
         setup: first.setup,
         fleet: first.fleet.unwrap(),
@@ -120,7 +138,10 @@ fn what_was_committed_is_loaded_less_what_ended_long_ago() {
 
 #[test]
 fn history_follows_its_filters() {
-    let (_folder, path) = database();
+    on_both(filters_history);
+}
+
+fn filters_history(location: Location) {
     let bob = Arc::new(Owner { uid: Uid(2), ..Owner::clone(&job(0).owner) });
     let jobs = [
         ended(job(1), 15),
@@ -132,9 +153,9 @@ fn history_follows_its_filters() {
         in_array(job(6), 3, ArrayTasks::One(0)),
     ];
     let steps = [step(&jobs[2], StepNumber::Batch, true), step(&jobs[2], StepNumber::Numbered(0), true)];
-    let mut store = Store::open(&path).unwrap();
+    let mut store = Store::open(location.clone()).unwrap();
     store.commit(&changes(&jobs, &steps)).unwrap();
-    let reader = Reader::open(&path).unwrap();
+    let reader = Reader::open(location.clone()).unwrap();
 
     let all = HistoryQuery::default;
     let filtered = |filter| HistoryQuery { filter, ..all() };
@@ -183,4 +204,132 @@ fn another_programs_file_is_refused_and_left_as_it_was() {
     std::fs::write(&path, "These are somebody's notes, and no database.").unwrap();
     assert!(matches!(Store::open(&path), Err(StoreError::Database(_))));
     assert!(std::fs::read_to_string(&path).unwrap().contains("notes"));
+}
+
+#[test]
+fn a_server_with_a_newer_format_or_other_tables_is_refused() {
+    let server = Postgres::start();
+    let run = |sql| on(&server).connect(true, Duration::from_secs(60)).unwrap().script(sql).unwrap();
+    drop(Store::open(on(&server)).unwrap());
+    run("UPDATE drover_format SET version = 99");
+    assert!(matches!(Store::open(on(&server)), Err(StoreError::NewerFormat(99))));
+    assert!(matches!(Lease::new(on(&server)).check_format(), Err(StoreError::NewerFormat(99))));
+    run("DROP TABLE drover_format");
+    assert!(matches!(Store::open(on(&server)), Err(StoreError::Foreign)));
+}
+
+#[test]
+fn entries_are_kept_by_kind_and_their_names_stay_text() {
+    on_both(|location| {
+        let (mut store, name) = (Store::open(location).unwrap(), "a'; DROP TABLE meta; --?1%");
+        for (kind, name, record) in
+            [("host", name, 1), ("host", "b", 2), ("hosts", "c", 3), ("host", name, 4)]
+        {
+            store.put_entry(kind, name, Some(&record)).unwrap();
+        }
+        store.put_entry::<u32>("host", "b", None).unwrap();
+        assert_eq!(store.entries::<u32>("host").unwrap(), [(name.to_owned(), 4)].into());
+    });
+}
+
+#[test]
+fn the_state_goes_to_a_server_and_back_whole() {
+    let ((_first, file), (_second, copy), server) = (database(), database(), Postgres::start());
+    let jobs = Vec::from_iter((1..700).map(|id| if id % 2 == 0 { ended(job(id), 5) } else { job(id) }));
+    let steps = Vec::from_iter(jobs.iter().map(|job| step(job, StepNumber::Batch, job.has_ended())));
+    let blobs = [(Digest([1; 32]), Some(Arc::from(&b"script"[..])))].into();
+    let mut original = Store::open(&file).unwrap();
+    original.commit(&Changes { setup: Some(Setup::default()), blobs, ..changes(&jobs, &steps) }).unwrap();
+
+    let mut shared = Store::open(on(&server)).unwrap();
+    shared.commit(&changes(&[job(9000)], &[])).unwrap();
+    shared.replace_with(&Reader::open(&file).unwrap()).unwrap();
+    let mut back = Store::open(&copy).unwrap();
+    back.replace_with(&Reader::open(on(&server)).unwrap()).unwrap();
+
+    assert_eq!(back.load(Timestamp(0)).unwrap(), original.load(Timestamp(0)).unwrap());
+    let all = |location: Location| {
+        history(&Reader::open(location).unwrap(), &HistoryQuery { with_steps: true, ..Default::default() })
+    };
+    assert_eq!(all(on(&server)).len(), jobs.len());
+    assert_eq!(all(on(&server)), all(Location::from(&file)));
+}
+
+#[test]
+fn only_the_holder_of_the_lease_can_write() {
+    let server = Postgres::start();
+    let (mut first, mut second) = (Lease::new(on(&server)), Lease::new(on(&server)));
+    first.check_format().unwrap();
+    let free = first.term().unwrap();
+    let fence = first.take(&free, "first").unwrap().unwrap();
+    assert_eq!(second.take(&free, "second").unwrap(), None);
+    let mut store = Store::open(on(&server)).unwrap().fenced(Some(fence));
+    store.commit(&changes(&[job(1)], &[])).unwrap();
+
+    let seen = second.term().unwrap();
+    assert!(first.renew(fence).unwrap());
+    assert_eq!(second.take(&seen, "second").unwrap(), None);
+    let seen = second.term().unwrap();
+    assert!(second.take(&seen, "second").unwrap() > Some(fence));
+
+    assert!(!first.renew(fence).unwrap());
+    assert!(matches!(store.commit(&changes(&[job(2)], &[])), Err(StoreError::Deposed)));
+    assert!(matches!(store.probe(), Err(StoreError::Deposed)));
+    first.release(fence).unwrap();
+    assert_eq!(first.term().unwrap().holder, "second");
+    assert_eq!(store.load(Timestamp(0)).unwrap().last_job, JobId(1));
+}
+
+#[test]
+fn a_leader_frozen_within_a_commit_loses_it_to_the_takeover() {
+    let server = Postgres::start();
+    let (store, mut lease) = (Store::open(on(&server)).unwrap(), Lease::new(on(&server)));
+    let free = lease.term().unwrap();
+    let fence = lease.take(&free, "first").unwrap();
+    let frozen = store.database.transaction(Access::Write(fence), || {
+        store.database.script("INSERT INTO meta VALUES ('late/write', '')")?;
+        while !lease.term().is_ok_and(|seen| seen.holder == "second") {
+            let _ = lease.term().and_then(|seen| lease.take(&seen, "second"));
+        }
+        Ok(())
+    });
+    assert!(frozen.is_err());
+    assert_eq!(Store::open(on(&server)).unwrap().entries::<u32>("late").unwrap(), [].into());
+}
+
+#[test]
+fn writes_fail_while_the_server_is_down_and_resume_after_it() {
+    let mut server = Postgres::start();
+    let mut store = Store::open(on(&server)).unwrap();
+    store.commit(&changes(&[job(1)], &[])).unwrap();
+    server.crash();
+    assert!(matches!(store.commit(&changes(&[job(2)], &[])), Err(StoreError::Server(_))));
+    assert!(store.probe().is_err());
+    server.resume();
+    store.probe().unwrap();
+    assert_eq!(store.load(Timestamp(0)).unwrap().last_job, JobId(1));
+}
+
+#[test]
+fn a_server_is_trusted_only_by_its_certificate() {
+    let (server, other) = (Postgres::start(), Postgres::start());
+    let url = server.url().replace(server.authority().to_str().unwrap(), other.authority().to_str().unwrap());
+    let error = Store::open(Location::postgres(&url).unwrap()).err().unwrap().to_string();
+    assert!(error.contains("certificate"), "{error}");
+}
+
+#[test]
+fn a_url_is_checked_and_its_password_is_never_shown() {
+    let shown = Location::postgres("postgresql://drover:hunter2@db1:5433/jobs?sslmode=disable").unwrap();
+    assert_eq!(shown.to_string(), "the database jobs on db1");
+    for (url, problem) in [
+        ("mysql://drover:hunter2@db/jobs", "postgresql://"),
+        ("postgresql://drover:hunter2@db/jobs?sslmode=prefer", "verify-full or disable"),
+        ("postgresql://drover:hunter2@db/jobs?sslrootcert=ca.pem", "absolute"),
+        ("postgresql://drover:hunter2@db/jobs?colour=red", "colour"),
+        ("postgresql:///jobs", "no host"),
+    ] {
+        let error = Location::postgres(url).err().unwrap().to_string();
+        assert!(error.contains(problem) && !error.contains("hunter2"), "{error}");
+    }
 }

@@ -1,66 +1,97 @@
-//! The one connection that writes.
+//! A connection that writes.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use drover_model::{Changes, Digest, Job, Saved, Setup, Timestamp};
-use rusqlite::{Connection, TransactionBehavior, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, select, step_key, task_key};
-use crate::{Result, schema};
+use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, step_key, task_key};
+use crate::sql::{Access, Database, Statement, Value, values};
+use crate::{Fence, Location, Result, StoreError, schema};
+
+/// How long a write may hang before it is refused.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A write outlasts a server that is back within this time.
+const RETRY_PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+const PUT_META: &str = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
+const PUT_JOB: &str = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+    ON CONFLICT (run) DO UPDATE SET task = ?3, submitted = ?5, ended = ?6, record = ?7";
+const PUT_STEP: &str = "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, number) DO UPDATE SET ended = ?3, record = ?4";
+const PUT_ARRAY: &str = "INSERT INTO arrays VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2";
+const PUT_NODE: &str = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
+const PUT_BLOB: &str = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO NOTHING";
 
 pub struct Store {
-    connection: Connection,
+    location: Location,
+    pub(crate) database: Box<dyn Database>,
+    pub(crate) fence: Option<Fence>,
+}
+
+fn statement<'a, const N: usize>(sql: &'a str, params: [Value<'a>; N]) -> Statement<'a> {
+    (sql, params.into())
 }
 
 impl Store {
     /// Opens the database, making or migrating it as needed.
-    pub fn open(path: &Path) -> Result<Self> {
-        let mut connection = Connection::open(path)?;
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        schema::migrate(&mut connection)?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        connection.set_transaction_behavior(TransactionBehavior::Immediate);
-        Ok(Self { connection })
+    pub fn open(location: impl Into<Location>) -> Result<Self> {
+        let location = location.into();
+        let database = location.connect(true, PATIENCE)?;
+        database.migrate()?;
+        Ok(Self { location, database, fence: None })
+    }
+
+    /// For a standby, which must leave the format as the leader needs it.
+    pub fn open_unmigrated(location: Location) -> Result<Self> {
+        let database = location.connect(true, PATIENCE)?;
+        schema::migrations_from(database.format_version()?)?;
+        Ok(Self { location, database, fence: None })
+    }
+
+    /// Makes every write fail once another controller has taken the lease.
+    pub fn fenced(self, fence: Option<Fence>) -> Self {
+        Self { fence, ..self }
     }
 
     pub fn setup(&self) -> Result<Option<Setup>> {
-        Ok(select(&self.connection, "SELECT record FROM meta WHERE name = 'setup'", [])?.pop())
+        self.meta("setup")
+    }
+
+    fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.database.records("SELECT record FROM meta WHERE name = ?1", &values![name])?.pop())
     }
 
     /// What a controller needs in memory, with the jobs that ended at `ended_since` or later.
     pub fn load(&self, ended_since: Timestamp) -> Result<Saved> {
-        let database = &self.connection;
-        let mut jobs: Vec<Arc<Job>> = select(
-            database,
+        let database = &self.database;
+        let mut jobs: Vec<Arc<Job>> = database.records(
             "SELECT record FROM jobs AS this WHERE (ended IS NULL OR ended >= ?1)
              AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)",
-            [ended_since.0, LAST_ATTEMPT],
+            &values![ended_since.0, LAST_ATTEMPT],
         )?;
         jobs.sort_by_key(|job| job.id);
+        let digest = |row: &[Value]| row[0].bytes()?.try_into().map(Digest).map_err(|_| StoreError::Column);
         let mut saved = Saved {
             setup: self.setup()?,
-            fleet: select(database, "SELECT record FROM meta WHERE name = 'fleet'", [])?
-                .pop()
-                .unwrap_or_default(),
-            steps: select(
-                database,
-                "SELECT steps.record FROM jobs CROSS JOIN steps USING (run) WHERE jobs.ended IS NULL AND steps.ended IS NULL",
-                [],
+            fleet: self.meta("fleet")?.unwrap_or_default(),
+            steps: database.records(
+                "SELECT steps.record FROM jobs CROSS JOIN steps
+                 WHERE steps.run = jobs.run AND jobs.ended IS NULL AND steps.ended IS NULL",
+                &[],
             )?,
-            nodes: select(database, "SELECT record FROM nodes", [])?,
-            blobs: database
-                .prepare("SELECT digest FROM blobs")?
-                .query_map([], |row| row.get(0).map(Digest))?
-                .collect::<rusqlite::Result<_>>()?,
+            nodes: database.records("SELECT record FROM nodes", &[])?,
+            blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
             last_job: job_of(
-                database.query_row("SELECT coalesce(max(run), 0) FROM jobs", [], |row| row.get(0))?,
+                database.number("SELECT run FROM jobs ORDER BY run DESC LIMIT 1", &[])?.unwrap_or(0),
             ),
             ..Saved::default()
         };
         for id in jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect::<BTreeSet<_>>() {
-            let results = select(database, "SELECT record FROM arrays WHERE id = ?", [id.0])?.pop();
+            let results = database.records("SELECT record FROM arrays WHERE id = ?1", &values![id.0])?.pop();
             saved.arrays.extend(results.map(|results| (id, results)));
         }
         Ok(Saved { jobs, ..saved })
@@ -68,62 +99,91 @@ impl Store {
 
     /// Stores all of the changes or none.
     pub fn commit(&mut self, changes: &Changes) -> Result<()> {
-        let transaction = self.connection.transaction()?;
-        let run = |sql, params: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(params);
+        self.write(|| Self::statements(changes))
+    }
+
+    fn statements(changes: &Changes) -> impl Iterator<Item = Statement<'_>> {
         let meta =
             [("setup", changes.setup.as_ref().map(encode)), ("fleet", changes.fleet.as_ref().map(encode))];
-        for (name, record) in meta.iter().filter(|(_, record)| record.is_some()) {
-            run("REPLACE INTO meta VALUES (?, ?)", params![name, record])?;
-        }
-        for (id, job) in &changes.jobs {
+        let meta =
+            meta.into_iter().filter_map(|(name, record)| Some(statement(PUT_META, values![name, record?])));
+        let jobs = changes.jobs.iter().map(|(id, job)| {
             let ended = job.ending().filter(|_| job.has_ended()).map(|ending| ending.at.0);
-            let row = params![
-                run_key(*id),
-                job.family().0,
-                task_key(job),
-                job.owner.uid.0,
-                job.submitted.0,
-                ended,
-                encode(job)
-            ];
-            run("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
-        }
-        for (id, step) in &changes.steps {
+            let (family, task, uid) = (job.family().0, task_key(job).map(i64::from), job.owner.uid.0);
+            statement(PUT_JOB, values![run_key(*id), family, task, uid, job.submitted.0, ended, encode(job)])
+        });
+        let steps = changes.steps.iter().map(|(id, step)| {
             let ended = step.ended.as_ref().map(|ending| ending.at.0);
-            run(
-                "REPLACE INTO steps VALUES (?, ?, ?, ?)",
-                params![run_key(id.run), step_key(id.number), ended, encode(step)],
-            )?;
-        }
-        for (id, results) in &changes.arrays {
-            run("REPLACE INTO arrays VALUES (?, ?)", params![id.0, encode(results)])?;
-        }
-        for (name, node) in &changes.nodes {
-            match node {
-                Some(node) => run("REPLACE INTO nodes VALUES (?, ?)", params![name.as_str(), encode(node)])?,
-                None => run("DELETE FROM nodes WHERE name = ?", params![name.as_str()])?,
+            statement(PUT_STEP, values![run_key(id.run), step_key(id.number), ended, encode(step)])
+        });
+        let arrays =
+            changes.arrays.iter().map(|(id, results)| statement(PUT_ARRAY, values![id.0, encode(results)]));
+        let nodes = changes.nodes.iter().map(|(name, node)| match node {
+            Some(node) => statement(PUT_NODE, values![name.as_str(), encode(node)]),
+            None => statement("DELETE FROM nodes WHERE name = ?1", values![name.as_str()]),
+        });
+        let blobs = changes.blobs.iter().map(|(digest, bytes)| match bytes {
+            Some(bytes) => statement(PUT_BLOB, values![&digest.0[..], &bytes[..]]),
+            None => statement("DELETE FROM blobs WHERE digest = ?1", values![&digest.0[..]]),
+        });
+        meta.chain(jobs).chain(steps).chain(arrays).chain(nodes).chain(blobs)
+    }
+
+    /// Writing the same records twice does no harm, so a lost connection is made again.
+    fn write<'a, I: Iterator<Item = Statement<'a>>>(&mut self, statements: impl Fn() -> I) -> Result<()> {
+        let attempt = |store: &Self| {
+            store
+                .database
+                .transaction(Access::Write(store.fence), || store.database.execute(&mut statements()))
+        };
+        let give_up = Instant::now() + RETRY_PATIENCE;
+        let mut result = attempt(self);
+        while matches!(result, Err(StoreError::Server(_) | StoreError::InDoubt(_)))
+            && Instant::now() < give_up
+        {
+            result = match (self.probe().and_then(|()| attempt(self)), result) {
+                (Err(StoreError::Server(_)), doubt @ Err(StoreError::InDoubt(_))) => doubt,
+                (latest, _) => latest,
             };
+            if result.is_err() {
+                std::thread::sleep(RETRY_PAUSE);
+            }
         }
-        for (digest, bytes) in &changes.blobs {
-            match bytes {
-                Some(bytes) => {
-                    run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![digest.0, &bytes[..]])?
-                }
-                None => run("DELETE FROM blobs WHERE digest = ?", params![digest.0])?,
-            };
-        }
-        Ok(transaction.commit()?)
+        result
     }
 
     pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
-        record::blob(&self.connection, digest)
+        record::blob(&*self.database, digest)
     }
 
-    /// Succeeds if a sizeable write can be made durable, as after a full disk has been cleared.
+    /// Records that the controller keeps beside the engine's state, such as the hosts that it trusts.
+    pub fn entries<T: DeserializeOwned>(&self, kind: &str) -> Result<BTreeMap<String, T>> {
+        let prefix = format!("{kind}/");
+        let sql = "SELECT name, record FROM meta WHERE substr(name, 1, length(?1)) = ?1";
+        let entry = |row: &[Value]| Ok((row[0].text()?[prefix.len()..].to_owned(), row[1].record()?));
+        Ok(self.database.rows(sql, &values![prefix.as_str()], entry)?.into_iter().collect())
+    }
+
+    pub fn entry<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<Option<T>> {
+        self.meta(&format!("{kind}/{name}"))
+    }
+
+    /// `None` deletes the entry.
+    pub fn put_entry<T: Serialize>(&mut self, kind: &str, name: &str, record: Option<&T>) -> Result<()> {
+        let name = format!("{kind}/{name}");
+        self.write(|| {
+            std::iter::once(match record {
+                Some(record) => statement(PUT_META, values![name.as_str(), encode(record)]),
+                None => statement("DELETE FROM meta WHERE name = ?1", values![name.as_str()]),
+            })
+        })
+    }
+
+    /// After a failed write: succeeds if writes can be made durable again. What `load` then gives is final.
     pub fn probe(&mut self) -> Result<()> {
-        self.connection.execute("REPLACE INTO meta VALUES ('probe', randomblob(262144))", [])?;
-        self.connection.execute("DELETE FROM meta WHERE name = 'probe'", [])?;
-        // Until the log has been folded in, the database itself may still be short of room.
-        Ok(self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
+        if self.location.is_shared() {
+            self.database = self.location.connect(true, PATIENCE)?;
+        }
+        self.database.probe(self.fence)
     }
 }

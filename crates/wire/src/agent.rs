@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Hardware, Invocation, Job, Outcome, Reach, Step, StepId, StepReport, Usage};
+use drover_model::{Hardware, Invocation, Job, NodeLoad, Outcome, Reach, Step, StepId, StepReport, Usage};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -46,7 +46,7 @@ pub enum ToAgent {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromAgent {
-    Heartbeat,
+    Heartbeat(NodeLoad),
     Report(StepReport),
     /// The cloud is about to take this instance back.
     Reclaim,

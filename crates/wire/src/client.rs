@@ -17,6 +17,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// The same, once a request may have arrived: giving up would leave its outcome unknown.
 const RESEND_PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -97,15 +98,36 @@ impl Client {
     fn call_for_lists(&mut self, request: &Request) -> Result<Vec<Reply>, ClientError> {
         let mut give_up = Instant::now() + self.patience;
         let mut pause = Duration::from_millis(5);
-        let mut sent = false;
+        let (mut sent, mut turns) = (false, rate_pauses());
         loop {
             let cause = match self.connect().map(|connection| exchange(connection, request)) {
-                Ok(Ok(mut replies)) => {
-                    return match replies.pop_if(|reply| matches!(reply, Reply::Refused(_))) {
-                        Some(Reply::Refused(refusal)) => Err(ClientError::Refused(refusal)),
-                        _ => Ok(replies),
-                    };
-                }
+                Ok(Ok(mut replies)) => match replies.pop_if(|reply| matches!(reply, Reply::Refused(_))) {
+                    Some(Reply::Refused(Refusal::NoLeader(cause))) => {
+                        self.connection = None;
+                        io::Error::other(cause)
+                    }
+                    Some(Reply::Refused(Refusal::RateLimited)) => {
+                        turns.next().into_iter().for_each(std::thread::sleep);
+                        give_up = give_up.max(Instant::now() + self.patience);
+                        continue;
+                    }
+                    // Only an answer from a store that works can tell what became of the first try.
+                    Some(Reply::Refused(Refusal::StoreFailed(cause)))
+                        if sent && Instant::now() >= give_up =>
+                    {
+                        return Err(ClientError::Refused(Refusal::InDoubt(cause)));
+                    }
+                    Some(Reply::Refused(Refusal::StoreFailed(_))) if sent => {
+                        std::thread::sleep(LONGEST_PAUSE);
+                        continue;
+                    }
+                    Some(Reply::Refused(Refusal::InDoubt(_))) if request.can_repeat() && !sent => {
+                        (sent, give_up) = (true, Instant::now() + RESEND_PATIENCE);
+                        continue;
+                    }
+                    Some(Reply::Refused(refusal)) => return Err(ClientError::Refused(refusal)),
+                    _ => return Ok(replies),
+                },
                 Ok(Err(error)) => {
                     self.connection = None;
                     let cause = match error {
@@ -133,7 +155,7 @@ impl Client {
                 return Err(self.unreachable(cause));
             }
             std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(250));
+            pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
 
@@ -144,8 +166,11 @@ impl Client {
                 let stream = crate::connect(&self.dir.socket())?;
                 stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
                 let mut connection = BufReader::new(stream);
-                if let Some(job) = self.allocation {
-                    exchange(&mut connection, &Request::Attach(job)).map_err(io::Error::other)?;
+                if let Some(job) = self.allocation
+                    && let Some(Reply::Refused(Refusal::NoLeader(cause))) =
+                        exchange(&mut connection, &Request::Attach(job)).map_err(io::Error::other)?.pop()
+                {
+                    return Err(io::Error::other(cause));
                 }
                 connection
             }
@@ -156,6 +181,13 @@ impl Client {
     fn unreachable(&self, cause: io::Error) -> ClientError {
         ClientError::Unreachable { dir: self.dir.clone(), cause }
     }
+}
+
+/// Each is longer than the last, up to a limit, and uneven so that waiting commands do not return together.
+fn rate_pauses() -> impl Iterator<Item = Duration> {
+    let doubled = |pause: &Duration| Some((*pause * 2).min(Duration::from_secs(8)));
+    std::iter::successors(Some(Duration::from_millis(125)), doubled)
+        .map(|pause| pause + pause * u32::from(random_bytes::<1>()[0]) / 512)
 }
 
 fn exchange(connection: &mut BufReader<UnixStream>, request: &Request) -> Result<Vec<Reply>, FrameError> {
@@ -176,4 +208,17 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
 
 pub fn new_request_key() -> RequestKey {
     RequestKey(random_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// CTL-9
+    #[test]
+    fn a_rate_limited_client_waits_longer_each_time_up_to_a_limit() {
+        let pauses = Vec::from_iter(rate_pauses().take(50));
+        assert!(pauses[..7].is_sorted_by(|earlier, later| earlier < later), "{pauses:?}");
+        assert!(pauses.iter().all(|pause| pause.as_secs() < 12));
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -65,6 +66,36 @@ impl ClusterDir {
     /// Locked for as long as a controller runs.
     pub fn lock_file(&self) -> PathBuf {
         self.state().join("controller.lock")
+    }
+
+    /// The state, unless that is in PostgreSQL.
+    pub fn database_file(&self) -> PathBuf {
+        self.state().join("drover.db")
+    }
+
+    /// The key and certificate of a host that has joined another's cluster.
+    pub fn membership_file(&self) -> PathBuf {
+        self.state().join("membership")
+    }
+
+    /// Exists while this folder's controller stands by.
+    pub fn standby_file(&self) -> PathBuf {
+        self.state().join("standby")
+    }
+
+    /// Where the cluster's other hosts reach this one: loopback, if there are none.
+    pub fn address(&self) -> IpAddr {
+        let recorded = std::fs::read_to_string(self.0.join("address")).ok();
+        recorded.and_then(|text| text.trim().parse().ok()).unwrap_or(Ipv4Addr::LOCALHOST.into())
+    }
+
+    pub fn set_address(&self, address: Option<IpAddr>) -> io::Result<()> {
+        let (address, staging) = (address.unwrap_or(Ipv4Addr::LOCALHOST.into()), self.0.join("address.new"));
+        if address == self.address() {
+            return Ok(());
+        }
+        std::fs::write(&staging, format!("{address}\n"))?;
+        std::fs::rename(staging, self.0.join("address"))
     }
 
     /// Holds a spool folder for each static node whose agent is on this machine.

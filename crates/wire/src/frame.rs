@@ -28,6 +28,15 @@ pub enum FrameError {
     Malformed(String),
 }
 
+impl From<FrameError> for io::Error {
+    fn from(error: FrameError) -> Self {
+        match error {
+            FrameError::Io(error) => error,
+            other => Self::new(io::ErrorKind::InvalidData, other),
+        }
+    }
+}
+
 /// A value as MessagePack, with no header.
 pub fn to_bytes<T: Serialize>(value: &T) -> Vec<u8> {
     rmp_serde::to_vec_named(value).expect("messages hold nothing that MessagePack cannot")
@@ -101,7 +110,8 @@ pub async fn send<T: Serialize>(
 ) -> Result<(), FrameError> {
     let mut buffer = Vec::new();
     encode(&mut buffer, message)?;
-    Ok(stream.write_all(&buffer).await?)
+    stream.write_all(&buffer).await?;
+    Ok(stream.flush().await?)
 }
 
 /// Reads frames from an async stream.
@@ -138,6 +148,11 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
                 return Ok(None);
             }
         }
+    }
+
+    /// All that has not been taken as a message.
+    pub fn into_stream(self) -> impl AsyncRead + Unpin {
+        AsyncReadExt::chain(io::Cursor::new(self.buffer), self.stream)
     }
 
     /// False if the stream ended between frames.

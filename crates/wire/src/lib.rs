@@ -1,4 +1,4 @@
-//! Versioned messages, their framing, and the client that sends them.
+//! Versioned messages, their framing and TLS, and the client that sends them.
 
 mod agent;
 mod client;
@@ -6,9 +6,12 @@ mod clock;
 mod dir;
 pub mod file_copy;
 pub mod frame;
+pub mod gateway;
 pub mod mpi;
+pub mod remote;
 mod request;
 pub mod task_io;
+pub mod tls;
 
 pub use agent::*;
 pub use client::*;

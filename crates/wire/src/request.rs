@@ -1,6 +1,7 @@
 //! What clients ask the controller, and what it answers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_model::{
     Accepted, ClusterConfig, ClusterView, Exit, Forecast, HistoryQuery, HistoryRecord, Invocation, Job,
@@ -10,6 +11,7 @@ use drover_model::{
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::remote::{HostView, Invitation, Token};
 use crate::{Answer, Question};
 
 /// Each request gets one `Reply`, or a run of list replies closed by `Done`, or `Refused`.
@@ -19,7 +21,10 @@ pub enum Request {
     Ping,
     /// Answered by `Accepted`. Without a script, the job is an allocation that lives while its
     /// client stays connected, on this connection or on one that sent `Attach`.
-    Submit { submission: Box<Submission>, batch: Option<Batch> },
+    Submit {
+        submission: Box<Submission>,
+        batch: Option<Batch>,
+    },
     /// Answered by `Forecast`; nothing is submitted.
     TestOnly(Box<Submission>),
     /// Answered by `Done`: this connection now keeps the allocation alive.
@@ -30,18 +35,33 @@ pub enum Request {
     /// Answered by `Finished` once the job, or every task of the array, has ended.
     AwaitEnd(JobId),
     /// Answered by `Done`: the allocation's client has finished with it.
-    Complete { job: JobId, exit: Exit },
+    Complete {
+        job: JobId,
+        exit: Exit,
+    },
     /// Answered by `Steps` once it is launched: all the parts of a heterogeneous step, or none.
     /// If `wait`, busy resources delay the answer.
-    StartStep { parts: Vec<StepPart>, wait: bool },
+    StartStep {
+        parts: Vec<StepPart>,
+        wait: bool,
+    },
     /// Answered by `Step` once no process of it is left.
     AwaitStep(StepId),
     /// Answered by `Answers`, one for each node where the step still runs.
-    AskNodes { step: StepId, question: Question },
+    AskNodes {
+        step: StepId,
+        question: Question,
+    },
     /// Answered by `Failures`. Without `filter.jobs`, ended jobs are passed over in silence.
-    Act { filter: JobFilter, action: JobAction },
+    Act {
+        filter: JobFilter,
+        action: JobAction,
+    },
     /// Answered by `Done`; it applies to all the nodes or to none.
-    ActOnNodes { nodes: Vec<NodeName>, action: NodeAction },
+    ActOnNodes {
+        nodes: Vec<NodeName>,
+        action: NodeAction,
+    },
     /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.
     Queue(QueueQuery),
     /// Answered by lists of `History`, by array or job id, then index, then attempt.
@@ -55,13 +75,28 @@ pub enum Request {
     /// Answered by `Environment`: the variables that a batch job was submitted with.
     Environment(JobRef),
     /// Answered by `Done`. `file` is what `Reconfigure` will read.
-    Apply { config: Box<ClusterConfig>, file: String },
+    Apply {
+        config: Box<ClusterConfig>,
+        file: String,
+    },
     /// Answered by `Done`.
     Reconfigure,
     /// Answered by `Done`. The jobs and local nodes then end, and the controller after them.
     Shutdown,
+    Hosts(HostOrder),
     /// Makes this an agent's connection: from here on it carries `ToAgent` and `FromAgent`.
     Register(Box<Registration>),
+}
+
+/// What administrators do about the hosts that join.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HostOrder {
+    /// Answered by `Hosts`.
+    List,
+    /// Answered by `Token`.
+    Invite { invitation: Invitation, valid_for: Duration },
+    /// Answered by `Done`.
+    Revoke(NodeName),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +156,8 @@ pub enum Reply {
     Nodes(Vec<NodeView>),
     Cluster(Box<ClusterView>),
     Script(ByteBuf),
+    Hosts(Vec<HostView>),
+    Token(Token),
     Environment(Vec<ByteBuf>),
 }
 

@@ -45,6 +45,7 @@ pub fn settings(settings: &Settings) -> Values {
         max_job_count,
         max_array_size,
         max_step_count,
+        rate_limit,
         requeue,
         requeue_exit,
         requeue_exit_hold,
@@ -85,6 +86,13 @@ pub fn settings(settings: &Settings) -> Values {
         ("max_job_count", max_job_count.to_string()),
         ("max_array_size", max_array_size.to_string()),
         ("max_step_count", max_step_count.to_string()),
+        (
+            "requests_per_second",
+            optional(&rate_limit.is_on.then_some(rate_limit), |limit| {
+                (f64::from(limit.requests) / limit.period.as_secs_f64()).to_string()
+            }),
+        ),
+        ("request_burst", rate_limit.burst.to_string()),
         ("requeue", requeue.to_string()),
         ("requeue_exit", or_none(requeue_exit.to_string())),
         ("requeue_exit_hold", or_none(requeue_exit_hold.to_string())),

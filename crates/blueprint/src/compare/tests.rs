@@ -52,6 +52,7 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
     NodeView {
         node: Arc::new(node),
         responding: true,
+        load: None,
         partitions: Vec::new(),
         jobs: jobs.unwrap_or_default().iter().copied().map(JobId).collect(),
         used_cpus: 0,

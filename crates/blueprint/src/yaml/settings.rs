@@ -47,6 +47,12 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("first_job_id", &mut settings.first_job_id, number(1, MAX_FIRST_JOB_ID));
     record.set("max_job_count", &mut settings.max_job_count, number(1, u32::MAX));
     record.set("max_array_size", &mut settings.max_array_size, number(0, MAX_ARRAY_SIZE));
+    if let Some(requests) = record.get("requests_per_second", number(1, u32::MAX)) {
+        (settings.rate_limit.is_on, settings.rate_limit.requests) = (true, requests);
+    } else if record.field("request_burst").is_some() {
+        record.problem("request_burst", "`request_burst` needs `requests_per_second`");
+    }
+    record.set("request_burst", &mut settings.rate_limit.burst, number(1, u32::MAX));
     record.set("max_step_count", &mut settings.max_step_count, number(1, u32::MAX));
     record.set("requeue", &mut settings.requeue, boolean);
     settings.requeue_exit = record.list("requeue_exit", number(0, 255)).into_iter().flatten().collect();

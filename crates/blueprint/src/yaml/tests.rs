@@ -34,6 +34,33 @@ fn good(text: &str) -> ClusterConfig {
 }
 
 #[test]
+fn static_nodes_stand_alone_or_beside_pools() {
+    let members = |text: &str| {
+        let line = |it: &drover_model::Partition| {
+            (it.name.to_string(), it.nodes.len(), it.pools.len(), it.is_default)
+        };
+        Vec::from_iter(good(text).partitions.iter().map(line))
+    };
+    let alone = "name: lab\nnodes:\n  n[1-3]: { features: fast, weight: 5 }\n  big: {}\n";
+    assert_eq!(members(alone), [("main".into(), 4, 0, true)]);
+    assert_eq!((good(alone).nodes[2].weight, &*good(alone).nodes[2].features), (5, &["fast".to_owned()][..]));
+    assert_eq!(members("name: lab\nnodes: {}\n"), [("main".into(), 0, 0, true)]);
+    let mixed = BLUEPRINT.replace("batch: {", "batch: { nodes: ['n[1-2]', big],")
+        + "nodes: { 'n[1-3]': {}, big: {} }";
+    assert_eq!(members(&mixed), [("batch".into(), 3, 2, true)]);
+    for (text, problem) in [
+        (format!("{alone}  N2: {{}}"), "5: `N2` is already a node"),
+        (format!("{alone}  a/b: {{}}"), "5: "),
+        (format!("{alone}  m[1-65536]: {{}}"), "5: a cluster may have 65536 nodes"),
+        (format!("{alone}partitions: {{ p: {{ nodes: n4 }} }}"), "there is no node `n4`"),
+        (format!("{alone}partitions: {{ p: {{ hidden: true }} }}"), "`p` needs `nodes`"),
+        (format!("{BLUEPRINT}nodes: {{ zeta-3: {{}} }}"), "`zeta-3` is already a node"),
+    ] {
+        assert!(problems(&text).join("\n").contains(problem), "{text}: {:?}", problems(&text));
+    }
+}
+
+#[test]
 fn the_example_is_valid() {
     assert_eq!(good(include_str!("../../../../examples/local.yaml")).pools.len(), 2);
 }

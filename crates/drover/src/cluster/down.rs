@@ -3,9 +3,12 @@
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use drover_controller::Options;
 use drover_wire::{Client, ClusterDir, Request};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::unistd::Pid;
 
 pub fn run(dir: ClusterDir) -> Result<()> {
     let lock = match File::open(dir.lock_file()) {
@@ -17,7 +20,15 @@ pub fn run(dir: ClusterDir) -> Result<()> {
         })?,
     };
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        Client::new(dir.clone()).call(&Request::Shutdown).map_err(super::call_error)?;
+        // These would relay a request to the leader, and end the whole cluster.
+        if dir.membership_file().exists() {
+            signal(&dir, Signal::SIGINT)?;
+        } else if dir.standby_file().exists() {
+            signal(&dir, Signal::SIGTERM)?;
+            return Ok(lock.lock()?);
+        } else {
+            Client::new(dir.clone()).call(&Request::Shutdown).map_err(super::call_error)?;
+        }
         lock.lock()?;
     }
     drop(lock);
@@ -32,8 +43,29 @@ pub fn run(dir: ClusterDir) -> Result<()> {
         binary,
         file: None,
         emulate: false,
+        site: Default::default(),
         wind_down: true,
+        was_deposed: false,
         on_ready,
         reopen_log,
     })
+    .map(drop)
+}
+
+/// Stops the folder's controller, if it has one, and leaves the jobs running. Says whether it had.
+pub fn stop(dir: &ClusterDir) -> Result<bool> {
+    let Some(lock) = File::open(dir.lock_file()).ok().filter(|lock| lock.try_lock().is_err()) else {
+        return Ok(false);
+    };
+    signal(dir, Signal::SIGTERM)?;
+    lock.lock()?;
+    Ok(true)
+}
+
+/// Asks the socket which process serves it, since a pid file may be stale.
+fn signal(dir: &ClusterDir, signal: Signal) -> Result<()> {
+    let socket = drover_wire::connect(&dir.socket()).context("the daemon is still starting; try again")?;
+    let pid = getsockopt(&socket, PeerCredentials)?.pid();
+    ensure!(pid > 0, "the daemon runs in another container; stop it there");
+    Ok(kill(Pid::from_raw(pid), signal)?)
 }

@@ -3,19 +3,23 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use drover_wire::{ClusterDir, DIR_VARIABLE};
 
 /// The variables that lead Slurm's commands and tools to this cluster.
-pub fn variables(dir: &ClusterDir) -> Result<[(&'static str, OsString); 3]> {
-    let url = drover_controller::rest_url(dir).with_context(|| {
-        format!("there is no cluster in {}; start one with `drover up`", dir.path().display())
-    })?;
+pub fn variables(dir: &ClusterDir) -> Result<Vec<(&'static str, OsString)>> {
+    ensure!(
+        dir.bin().exists(),
+        "there is no cluster in {}; start one with `drover up`",
+        dir.path().display()
+    );
     let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
     let others = std::env::split_paths(&inherited).filter(|folder| *folder != dir.bin());
     let path = std::env::join_paths(std::iter::once(dir.bin()).chain(others))
         .with_context(|| format!("{} cannot be put in PATH", dir.bin().display()))?;
-    Ok([("PATH", path), (DIR_VARIABLE, dir.path().into()), ("SLURMRESTD_URL", url.into())])
+    // Only a controller has the address.
+    let rest = drover_controller::rest_url(dir).map(|url| ("SLURMRESTD_URL", url.into()));
+    Ok([("PATH", path), (DIR_VARIABLE, dir.path().into())].into_iter().chain(rest).collect())
 }
 
 pub fn run(dir: &ClusterDir) -> Result<()> {

@@ -42,7 +42,7 @@ pub fn apply(dir: ClusterDir, file: &Path, yes: bool) -> anyhow::Result<()> {
         return Ok(());
     }
     if !yes {
-        confirm()?;
+        confirm("Apply")?;
     }
     client.call(&Request::Apply { config: Box::new(config), file: path.to_owned() }).map_err(call_error)?;
     print("Applied.\n")
@@ -51,7 +51,7 @@ pub fn apply(dir: ClusterDir, file: &Path, yes: bool) -> anyhow::Result<()> {
 /// The plan, and the path of the file that the cluster runs from now.
 fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan, Option<String>)> {
     let cluster = client.cluster().map_err(call_error)?;
-    let running = &cluster.config;
+    let running = &cluster.config.as_written();
     if running.name != config.name {
         bail!(
             "the file describes cluster `{}`, but the one running is `{}`; a cluster's name cannot change",
@@ -74,11 +74,14 @@ fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan
     Ok((compare(running, config, &nodes, &jobs), cluster.config_file))
 }
 
-fn confirm() -> anyhow::Result<()> {
+pub fn confirm(verb: &str) -> anyhow::Result<()> {
     if !io::stdin().is_terminal() {
-        bail!("nothing was changed, since there is no terminal to ask on; add --yes to apply");
+        bail!(
+            "nothing was changed, since there is no terminal to ask on; add --yes to {}",
+            verb.to_lowercase()
+        );
     }
-    warn("Apply? [y/N] ");
+    warn(&format!("{verb}? [y/N] "));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).context("cannot read the answer")?;
     match answer.trim().to_ascii_lowercase().as_str() {

@@ -1,9 +1,11 @@
 //! Drover's own commands.
 
 mod agent;
+mod backup;
 mod down;
 mod env;
 mod file;
+mod hosts;
 mod shell;
 mod up;
 mod why;
@@ -39,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start the controller, or resume it
+    /// Start the controller, or resume it or a host that has joined
     Up(up::Arguments),
     /// Print the shell variables that lead commands to the cluster
     Env,
@@ -63,6 +65,18 @@ enum Command {
         #[arg(value_name = "JOB|NODE")]
         subject: String,
     },
+    /// Print the command that joins one more host to the cluster
+    Token(hosts::TokenArguments),
+    /// Make this host a node or login host of a cluster
+    Join(hosts::JoinArguments),
+    /// List the hosts that have joined
+    Hosts,
+    /// Stop trusting a host that has joined, at once
+    Revoke { host: String },
+    /// Copy the cluster's state to a new file, while it runs
+    Backup { file: PathBuf },
+    /// Replace the cluster's state with a backup, or move it to another store
+    Restore(backup::RestoreArguments),
     #[command(hide = true)]
     Agent(agent::Arguments),
     #[command(hide = true)]
@@ -87,6 +101,12 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Plan { file } => file::plan(dir(), &file).map(done),
         Command::Apply { yes, file } => file::apply(dir(), &file, yes).map(done),
         Command::Why { subject } => why::run(dir(), &subject).map(done),
+        Command::Token(arguments) => hosts::token(dir(), arguments).map(done),
+        Command::Join(arguments) => hosts::join(dir(), arguments).map(done),
+        Command::Hosts => hosts::list(dir()).map(done),
+        Command::Revoke { host } => hosts::revoke(dir(), host).map(done),
+        Command::Backup { file } => drover_controller::back_up(&dir(), &file).map(done),
+        Command::Restore(arguments) => backup::restore(dir(), arguments).map(done),
         Command::Agent(arguments) => agent::run(dir(), arguments).map(done),
         Command::PmixServer { folder } => drover_agent::serve_pmix(folder).map(done).map_err(Into::into),
         Command::Supervisor => drover_agent::supervise().map(done).map_err(Into::into),
@@ -116,6 +136,7 @@ fn load(file: &Path) -> Result<ClusterConfig> {
 
 fn call_error(error: ClientError) -> anyhow::Error {
     match error {
+        ClientError::Refused(drover_model::Refusal::Declined(reason)) => anyhow!("{reason}"),
         ClientError::Refused(refusal) => {
             anyhow!(messages::advice(&refusal).unwrap_or_else(|| messages::words(&refusal).into()))
         }

@@ -31,7 +31,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         tempfile::Builder::new().prefix("drover-").tempdir().context("cannot make a temporary folder")?;
     std::fs::set_permissions(folder.path(), Permissions::from_mode(0o755))?;
     let dir = ClusterDir::new(folder.path());
-    let mut controller = super::up::detach(&dir, arguments.file.as_deref(), arguments.file.is_some(), true)?;
+    let mut controller = super::up::detach(&dir, &super::up::Arguments::throwaway(arguments.file), true)?;
     let code = run_command(&dir, arguments.command);
     super::down::run(dir)?;
     controller.wait()?;

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::net::SocketAddr;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use drover_controller::{ClusterFile, Options};
+use drover_controller::{ClusterFile, Ending, Options, SiteOptions};
 use drover_wire::ClusterDir;
 use nix::libc;
 use nix::sys::stat::{Mode, umask};
@@ -18,7 +19,10 @@ use crate::slurm::COMMANDS;
 /// What a detached controller writes to the command that started it, in place of an error.
 const READY: &str = "ready";
 
-#[derive(clap::Args)]
+/// Also how a detached controller gets the URL, which keeps its password off the command line.
+pub const DATABASE_VARIABLE: &str = "DROVER_DATABASE";
+
+#[derive(clap::Args, Default)]
 pub struct Arguments {
     /// Run in the background, and return once commands are answered
     #[arg(long)]
@@ -26,6 +30,18 @@ pub struct Arguments {
     /// Run each static node as a process on this machine, with its declared CPUs, memory and GPUs
     #[arg(long)]
     emulate: bool,
+    /// Keep the state in PostgreSQL. A second controller with the same URL stands by
+    #[arg(long, value_name = "URL", env = DATABASE_VARIABLE, hide_env_values = true)]
+    database: Option<String>,
+    /// Let other hosts join at this address
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+    /// What other hosts dial [default: the --listen address, or for 0.0.0.0 this host's name]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// This process takes the place of a leader that another has taken over from
+    #[arg(long, hide = true)]
+    deposed: bool,
     /// This process is the detached controller
     #[arg(long, hide = true)]
     daemon: bool,
@@ -34,15 +50,31 @@ pub struct Arguments {
     file: Option<PathBuf>,
 }
 
-pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
-    // Every user must be able to reach the socket and the commands; secrets get modes of their own.
-    umask(Mode::from_bits_truncate(0o022));
-    let file = arguments.file.as_deref();
-    if arguments.detach {
-        return detach(&dir, file, arguments.emulate, false).map(drop);
+impl Arguments {
+    /// For a cluster whose nodes, if a file names any, are emulated.
+    pub fn throwaway(file: Option<PathBuf>) -> Self {
+        Self { emulate: file.is_some(), file, ..Self::default() }
     }
-    let result = serve(dir, file, arguments.emulate, arguments.daemon);
-    if let (Err(error), true) = (&result, arguments.daemon) {
+
+    /// For a folder that has all that it needs.
+    pub fn resume(detach: bool) -> Self {
+        Self { detach, ..Self::default() }
+    }
+}
+
+/// Every user must be able to reach the socket and the commands; secrets get modes of their own.
+pub fn set_umask() {
+    umask(Mode::from_bits_truncate(0o022));
+}
+
+pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
+    set_umask();
+    if arguments.detach {
+        return detach(&dir, &arguments, false).map(drop);
+    }
+    let is_daemon = arguments.daemon;
+    let result = serve(dir, arguments);
+    if let (Err(error), true) = (&result, is_daemon) {
         super::print(format!("{error:#}"))?;
     }
     result
@@ -58,21 +90,28 @@ fn read(file: &Path) -> Result<ClusterFile> {
     Ok(ClusterFile { path, config })
 }
 
-fn serve(dir: ClusterDir, file: Option<&Path>, emulate: bool, is_daemon: bool) -> Result<()> {
-    let file = file.map(read).transpose()?;
-    if is_daemon {
+fn serve(dir: ClusterDir, arguments: Arguments) -> Result<()> {
+    let Arguments { emulate, database, listen, advertise, deposed, daemon: is_daemon, file, .. } = arguments;
+    let file = file.as_deref().map(read).transpose()?;
+    // SAFETY: there is no other thread yet. No child should learn the database's password.
+    unsafe { std::env::remove_var(DATABASE_VARIABLE) };
+    if is_daemon && !deposed {
         nix::unistd::setsid()?;
     }
     std::env::set_current_dir("/")?;
     super::start_logging();
     let (binary, log_dir, ready_dir) = (std::env::current_exe()?, dir.clone(), dir.clone());
     let links = binary.clone();
-    drover_controller::run(Options {
+    let mut successor = Command::new(&binary);
+    successor.args(["up", "--deposed", "--dir"]).arg(dir.path()).args(is_daemon.then_some("--daemon"));
+    let ending = drover_controller::run(Options {
         dir,
         binary,
         file,
         emulate,
+        site: SiteOptions { database, listen, advertise },
         wind_down: false,
+        was_deposed: deposed,
         on_ready: Box::new(move || {
             link_commands(&ready_dir, &links)
                 .with_context(|| format!("cannot fill {}", ready_dir.bin().display()))?;
@@ -89,7 +128,11 @@ fn serve(dir: ClusterDir, file: Option<&Path>, emulate: bool, is_daemon: bool) -
                 tracing::error!("{error:#}");
             }
         }),
-    })
+    })?;
+    match ending {
+        Ending::Stopped => Ok(()),
+        Ending::Deposed => Err(successor.exec()).context("cannot start again as a standby"),
+    }
 }
 
 /// Makes each command's name lead to this binary, with no moment at which one is missing.
@@ -120,15 +163,19 @@ fn open_log(dir: &ClusterDir) -> Result<File> {
 
 /// Starts a controller in the background and waits until it answers. A `tethered` one shuts its
 /// cluster down if this process dies.
-pub fn detach(dir: &ClusterDir, file: Option<&Path>, emulate: bool, tethered: bool) -> Result<Child> {
-    let file = file.map(read).transpose()?;
+pub fn detach(dir: &ClusterDir, arguments: &Arguments, tethered: bool) -> Result<Child> {
+    let file = arguments.file.as_deref().map(read).transpose()?;
     fs::create_dir_all(dir.path()).with_context(|| format!("cannot make {}", dir.path().display()))?;
     let mut command = Command::new(std::env::current_exe()?);
     command
         .args(["up", "--daemon", "--dir"])
         .arg(dir.path())
-        .args(emulate.then_some("--emulate"))
-        .args(file.map(|file| file.path));
+        .args(arguments.emulate.then_some("--emulate"))
+        .args(arguments.listen.map(|address| format!("--listen={address}")))
+        .args(arguments.advertise.as_ref().map(|address| format!("--advertise={address}")))
+        .args(file.map(|file| file.path))
+        .env_remove(DATABASE_VARIABLE)
+        .envs(arguments.database.as_ref().map(|url| (DATABASE_VARIABLE, url)));
     // SAFETY: both calls are plain system calls, which are safe between fork and exec.
     unsafe {
         command.pre_exec(move || {

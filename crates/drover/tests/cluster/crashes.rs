@@ -178,6 +178,15 @@ fn a_stalled_controller_marks_no_node_down() {
     assert_eq!(cluster.read("ran"), "once\n");
 }
 
+/// CTL-9
+#[test]
+fn a_controller_that_never_answers_is_reported_as_a_timeout() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    send(cluster.controller(), Signal::SIGSTOP);
+    cluster.run("squeue").fails_with("slurm_load_jobs error: Socket timed out on send/recv operation");
+    send(cluster.controller(), Signal::SIGCONT);
+}
+
 #[test]
 fn sigusr2_reopens_a_rotated_log() {
     let cluster = Cluster::with_conf(TWO_NODES);

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod backup;
 mod confinement;
 mod contract;
 mod control;
@@ -9,7 +10,9 @@ mod crashes;
 mod devices;
 mod disk;
 mod elastic;
+mod failover;
 mod history;
+mod hosts;
 mod input;
 mod launch;
 mod live_changes;
@@ -18,4 +21,7 @@ mod memory;
 mod mpi;
 mod reference;
 mod requests;
+mod standby;
+mod tampering;
+mod upgrades;
 mod users;

@@ -22,3 +22,10 @@ fn combined_options_give_what_slurm_gives() {
     }
     cluster.run("sbatch --time-min=61 --wrap true").fails_with("Invalid time-min specification");
 }
+
+#[test]
+fn nodes_that_are_up_show_their_load_and_free_memory() {
+    let cluster = Cluster::with_conf(crate::harness::TWO_NODES);
+    cluster.until(r"sinfo -hN -o '%O %e' | grep -cE '^[0-9]+\.[0-9]{2} [1-9][0-9]*$'", "2");
+    cluster.ok(r"scontrol -o show node n1 | grep -E 'CPULoad=[0-9]+\.[0-9]{2} .* FreeMem=[1-9]'");
+}

@@ -51,3 +51,23 @@ fn an_ordinary_users_cluster_serves_that_user_alone() {
     cluster.run_as(&alice, "drover down").ok();
     cluster.until_no_process_is_left();
 }
+
+/// CTL-9
+#[test]
+fn a_user_over_the_rate_limit_waits_and_then_succeeds() {
+    let Some([alice, _]) = two_other_users() else { return };
+    let cluster = Cluster::unstarted_for_all_users();
+    let limit = "SlurmctldParameters=rl_enable,rl_bucket_size=1,rl_refill_rate=";
+    cluster.write("slurm.conf", format!("{TWO_NODES}{limit}1,rl_refill_period=3600\n"));
+    cluster.ok("drover up --detach --emulate slurm.conf");
+    assert_eq!(
+        cluster.run_as(&alice, "scontrol ping >/dev/null; timeout 2 sbatch --hold --wrap true").code,
+        124
+    );
+    assert_eq!(cluster.ok("squeue -h; squeue -h"), "");
+
+    cluster.write("slurm.conf", format!("{TWO_NODES}{limit}4\n"));
+    cluster.ok("drover down && drover up --detach --emulate slurm.conf");
+    let ids = cluster.run_as(&alice, "for i in 1 2 3 4; do sbatch --parsable --hold --wrap true; done").ok();
+    assert_eq!(ids, "1\n2\n3\n4");
+}

@@ -11,6 +11,10 @@ pub fn memory(amount: MiB) -> String {
     if amount == MiB::ZERO { "0".into() } else { scaled(amount.0, &["M", "G", "T", "P"]) }
 }
 
+pub fn load_average(hundredths: u64) -> String {
+    format!("{}.{:02}", hundredths / 100, hundredths % 100)
+}
+
 /// `amount` of the first unit, moved up through `units` while it divides into wholes or halves.
 pub fn scaled(mut amount: u64, units: &[&str]) -> String {
     let mut unit = 0;

@@ -50,6 +50,13 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
             format!("the cluster file has faults, so nothing was changed\n{faults}")
         }
         Refusal::StoreFailed(cause) => format!("the controller could not save the request: {cause}"),
+        Refusal::InDoubt(cause) => {
+            format!("the request may have taken effect, so look before you repeat it: {cause}")
+        }
+        Refusal::NoLeader(cause) => format!("no controller leads: {cause}"),
+        Refusal::NodeNotTrusted(node) => format!(
+            "compute node {node} speaks only for users with a job on it, and for root only within that node; use a login host"
+        ),
         Refusal::Malformed(cause) => format!("the controller could not read the request: {cause}"),
         _ => return None,
     })

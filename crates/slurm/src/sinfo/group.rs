@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use drover_model::{ClusterView, Hardware, Node, NodeName, NodeView, Note, Partition, Uid, hostlist};
+use drover_model::{
+    ClusterView, Hardware, Node, NodeLoad, NodeName, NodeView, Note, Partition, Uid, hostlist,
+};
 
 use super::Viewer;
 use crate::display::{self, BaseState, Clock, NodeFlag, NodeState};
@@ -123,6 +125,15 @@ impl<'a> Group<'a> {
     pub fn least(self, amount: impl Fn(&Node) -> u64) -> Cell<'a> {
         let (least, text) = self.least_and_text(amount);
         Cell::ranked(least, text)
+    }
+
+    /// From the lowest to the highest. A node that has not reported ranks highest, as `N/A`.
+    pub fn span(self, amount: fn(NodeLoad) -> u64, text: fn(u64) -> String) -> Cell<'a> {
+        const UNKNOWN: u64 = u32::MAX as u64;
+        let amounts = self.members.iter().map(|member| member.view.load.map_or(UNKNOWN, amount));
+        let (low, high) = (amounts.clone().min().unwrap_or(UNKNOWN), amounts.max().unwrap_or(UNKNOWN));
+        let text = |amount| if amount == UNKNOWN { "N/A".to_owned() } else { text(amount) };
+        Cell::ranked(low, if low == high { text(low) } else { format!("{}-{}", text(low), text(high)) })
     }
 
     pub fn sockets_cores_threads(self) -> Cell<'a> {

@@ -2,7 +2,7 @@
 //! so a slow reader holds back the tasks and fills no buffer.
 
 use std::io::{BufReader, Read};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ impl Listener {
             // Every node may dial at once, and each takes a descriptor.
             let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
             setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
-            let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let socket = TcpListener::bind((drover_wire::ClusterDir::from_environment().address(), 0))?;
             listen(&socket, Backlog::MAXALLOWABLE)?;
             Ok(Self { address: socket.local_addr()?, socket, secret: drover_wire::random_bytes() })
         };

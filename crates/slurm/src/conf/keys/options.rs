@@ -209,13 +209,25 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     inert("power_save_interval", DEPENDENT),
     inert("power_save_min_interval", DEPENDENT),
     inert("reboot_from_controller", DEPENDENT),
-    inert("rl_bucket_size", DEPENDENT),
-    inert("rl_log_freq", DEPENDENT),
-    inert("rl_refill_period", DEPENDENT),
-    inert("rl_refill_rate", DEPENDENT),
-    inert("rl_table_size", DEPENDENT),
+    works("rl_bucket_size", "requests that a user may send at once", |d, v| {
+        set(&mut d.settings.rate_limit.burst, number_within(v, 1, u32::MAX))
+    }),
+    inert("rl_log_freq", "a refusal is logged at the debug level"),
+    works("rl_refill_period", "seconds in which a user gets rl_refill_rate more requests", |d, v| {
+        let seconds = number_within(v, 1, 86_400);
+        set(
+            &mut d.settings.rate_limit.period,
+            seconds.map(|count| std::time::Duration::from_secs(count.into())),
+        )
+    }),
+    works("rl_refill_rate", "requests that a user gets in each period", |d, v| {
+        set(&mut d.settings.rate_limit.requests, number_within(v, 1, u32::MAX))
+    }),
+    inert("rl_table_size", "the table grows as it must"),
     inert("user_resv_delete", DEPENDENT),
-    refused("rl_enable", "a limit on each user's rate of requests is not built yet"),
+    works("rl_enable", "limit each user's rate of requests; commands wait their turn", |d, _| {
+        set(&mut d.settings.rate_limit.is_on, Ok(true))
+    }),
 ];
 
 pub static NODE_DAEMON: &[Key<Draft>] = &[

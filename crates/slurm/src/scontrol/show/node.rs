@@ -16,10 +16,11 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         format!("NodeName={name} {architecture}CoresPerSocket={} ", topology.cores_per_socket),
     );
     record.line(format!(
-        "CPUAlloc={} CPUEfctv={} CPUTot={} CPULoad=N/A",
+        "CPUAlloc={} CPUEfctv={} CPUTot={} CPULoad={}",
         view.used_cpus,
         node.effective_cpus(),
-        hardware.cpus()
+        hardware.cpus(),
+        view.load.map_or("N/A".into(), |load| display::load_average(load.hundredths.into())),
     ));
     let features = node.features.join(",");
     record.line(format!("AvailableFeatures={}", or_null(&features)));
@@ -38,8 +39,11 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         None => record.line(format!("NodeAddr={name} NodeHostName={name} ")),
     }
     record.line(format!(
-        "RealMemory={} AllocMem={} FreeMem=N/A Sockets={} Boards=1",
-        hardware.memory.0, view.used_memory.0, topology.sockets,
+        "RealMemory={} AllocMem={} FreeMem={} Sockets={} Boards=1",
+        hardware.memory.0,
+        view.used_memory.0,
+        view.load.map_or("N/A".into(), |load| load.free_memory.0.to_string()),
+        topology.sockets,
     ));
     let kept = [("CoreSpecCount", node.system.cores.into()), ("MemSpecLimit", node.system.memory.0)];
     let kept: Vec<_> = kept

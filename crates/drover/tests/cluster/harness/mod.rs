@@ -5,12 +5,14 @@ mod process;
 
 use std::fs::{self, Permissions};
 use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use drover_testbed::Postgres;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, User, geteuid};
 use tempfile::TempDir;
@@ -47,8 +49,12 @@ settings: {{ kill_wait: 1s, {settings} }}
 pub struct Cluster {
     /// `$DROVER_DIR`. A test may change it before the cluster starts.
     pub dir: PathBuf,
+    /// The file of the network namespace that its commands run in, if not the test's own.
+    pub network: Option<PathBuf>,
     /// Comes before `root`, so that the processes go before their folder does.
     _reaper: Reaper,
+    /// With `DROVER_TEST_STORE=postgresql`, where `with_conf` and `with_blueprint` keep the state.
+    database: Option<Postgres>,
     root: TempDir,
 }
 
@@ -57,7 +63,13 @@ impl Cluster {
     pub fn unstarted() -> Self {
         let root = tempfile::Builder::new().prefix("drover-test-").tempdir().unwrap();
         fs::set_permissions(&root, Permissions::from_mode(0o755)).unwrap();
-        let cluster = Self { dir: root.path().join("cluster"), _reaper: Reaper::watch(root.path()), root };
+        let cluster = Self {
+            dir: root.path().join("cluster"),
+            network: None,
+            database: None,
+            _reaper: Reaper::watch(root.path()),
+            root,
+        };
         fs::create_dir(cluster.path("")).unwrap();
         fs::create_dir(cluster.binary().parent().unwrap()).unwrap();
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_drover"), cluster.binary()).unwrap();
@@ -76,18 +88,29 @@ impl Cluster {
 
     /// Runs the blueprint, from `cluster.yaml`.
     pub fn with_blueprint(text: &str) -> Self {
-        let cluster = Self::unstarted();
-        cluster.write("cluster.yaml", text);
-        cluster.ok("drover up --detach cluster.yaml");
-        cluster
+        Self::start("cluster.yaml", text, "")
     }
 
     /// Runs the `slurm.conf` on emulated nodes.
     pub fn with_conf(text: &str) -> Self {
-        let cluster = Self::unstarted();
-        cluster.write("slurm.conf", text);
-        cluster.ok("drover up --detach --emulate slurm.conf");
+        Self::start("slurm.conf", text, "--emulate")
+    }
+
+    fn start(file: &str, text: &str, options: &str) -> Self {
+        let mut cluster = Self::unstarted();
+        cluster.database =
+            std::env::var("DROVER_TEST_STORE").is_ok_and(|store| store == "postgresql").then(Postgres::start);
+        let database = cluster.database.as_ref().map(|server| format!("--database '{}'", server.url()));
+        cluster.write(file, text);
+        cluster.ok(&format!("drover up --detach {options} {} {file}", database.unwrap_or_default()));
         cluster
+    }
+
+    /// A new host that joins this cluster with a token of these options.
+    pub fn joined(&self, options: &str) -> Self {
+        let host = Self::unstarted_for_all_users();
+        host.ok(&self.ok(&format!("drover token {options}")));
+        host
     }
 
     fn binary(&self) -> PathBuf {
@@ -116,7 +139,10 @@ impl Cluster {
     pub fn command(&self, line: &str) -> Command {
         let system = ["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from);
         let path = [self.root.path().join("bin"), self.dir.join("bin")].into_iter().chain(system);
-        let mut command = Command::new("/bin/sh");
+        let mut command = Command::new(if self.network.is_some() { "nsenter" } else { "/bin/sh" });
+        if let Some(network) = &self.network {
+            command.arg(format!("--net={}", network.display())).arg("/bin/sh");
+        }
         command.args(["-c", line]).current_dir(self.path("")).env_clear();
         command.env("PATH", std::env::join_paths(path).unwrap()).env("DROVER_DIR", &self.dir);
         command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
@@ -177,6 +203,11 @@ impl Cluster {
         read_pid(self.dir.join("controller.pid")).expect("the controller has a pid file")
     }
 
+    /// Whether this controller leads, rather than stands by.
+    pub fn leads(&self) -> bool {
+        !drover_wire::ClusterDir::new(&self.dir).standby_file().exists()
+    }
+
     /// The agent of a static node.
     pub fn agent(&self, node: &str) -> Option<Pid> {
         read_pid(self.dir.join("nodes").join(node).join("agent.pid"))
@@ -189,10 +220,19 @@ impl Cluster {
         ids.filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
     }
 
+    /// Stops the daemon with SIGTERM, which leaves its jobs running, and waits until it is gone.
+    pub fn stop(&self) {
+        self.end_controller(Signal::SIGTERM);
+    }
+
     /// Kills the controller with SIGKILL, and waits until it is gone.
     pub fn crash(&self) {
+        self.end_controller(Signal::SIGKILL);
+    }
+
+    fn end_controller(&self, signal: Signal) {
         let controller = self.controller();
-        send(controller, Signal::SIGKILL);
+        send(controller, signal);
         wait_for("the controller to die", || !self.processes().contains(&controller));
     }
 
@@ -222,6 +262,11 @@ impl Drop for Cluster {
             self.run("drover down");
         }
     }
+}
+
+/// A loopback address and port that nothing listens on.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap()
 }
 
 fn read_pid(file: PathBuf) -> Option<Pid> {

@@ -1,0 +1,235 @@
+//! The hosts that have joined, and the tokens that let more join. Each change is durable before it counts.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use drover_engine::Snapshot;
+use drover_model::limits::{MAX_HOST_NAME_BYTES, MAX_HOSTS};
+use drover_model::{NodeName, Timestamp};
+use drover_store::Store;
+use drover_wire::remote::{HostView, Invitation, Role, Token};
+use drover_wire::{now, random_bytes};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use tokio::sync::watch;
+
+use crate::authority::Authority;
+use crate::hub::lock;
+use crate::local_nodes;
+
+const HOST: &str = "host";
+const TOKEN: &str = "token";
+/// Each controller's id, with its address.
+pub const CONTROLLER: &str = "controller";
+const LONGEST_LIFETIME: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Host {
+    pub role: Role,
+    lifetime: Duration,
+    expires: Timestamp,
+    /// The hash of its newest certificate, and of the one that asked for that, in case the answer was lost.
+    certificates: Vec<String>,
+    /// Tells it from an earlier or later host of the same name.
+    token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Offer {
+    invitation: Invitation,
+    expires: Timestamp,
+}
+
+/// A host that has shown its certificate.
+#[derive(Clone)]
+pub struct Member {
+    pub name: NodeName,
+    pub host: Host,
+}
+
+#[derive(Default)]
+pub struct Roll {
+    pub hosts: BTreeMap<NodeName, Host>,
+    by_certificate: HashMap<String, NodeName>,
+}
+
+pub struct Hosts {
+    pub authority: Authority,
+    pub roll: watch::Sender<Roll>,
+    pub controllers: Mutex<Vec<String>>,
+    /// Held through each change, which may block.
+    store: Mutex<Store>,
+}
+
+fn hash(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Roll {
+    fn put(&mut self, name: &NodeName, host: Option<Host>) {
+        let old = self.hosts.remove(name);
+        old.iter().flat_map(|old| &old.certificates).for_each(|hash| _ = self.by_certificate.remove(hash));
+        if let Some(host) = host {
+            self.by_certificate.extend(host.certificates.iter().map(|hash| (hash.clone(), name.clone())));
+            self.hosts.insert(name.clone(), host);
+        }
+    }
+
+    pub fn member(&self, certificate: &[u8]) -> Option<Member> {
+        let name = self.by_certificate.get(&hash(certificate))?;
+        Some(Member { name: name.clone(), host: self.hosts.get(name)?.clone() })
+    }
+
+    /// The member as it now is, unless it has been revoked or replaced.
+    pub fn current(&self, member: &Member) -> Option<&Host> {
+        self.hosts.get(&member.name).filter(|host| host.token == member.host.token)
+    }
+}
+
+impl Host {
+    /// A third of the way through, so that a host can be off for long and still come back.
+    pub fn is_due_for_renewal(&self) -> bool {
+        now() > self.expires - self.lifetime * 2 / 3
+    }
+}
+
+impl Hosts {
+    /// `own` is this controller's id and address.
+    pub fn open(mut store: Store, own: (&str, &str)) -> Result<Arc<Self>> {
+        let authority = Authority::load_or_create(&mut store)?;
+        store.put_entry(CONTROLLER, own.0, Some(&own.1))?;
+        let mut roll = Roll::default();
+        store.entries(HOST)?.into_iter().for_each(|(name, host)| roll.put(&name.into(), Some(host)));
+        let (roll, store) = (watch::Sender::new(roll), Mutex::new(store));
+        let hosts = Self { authority, roll, controllers: Mutex::default(), store };
+        hosts.list_controllers()?;
+        Ok(Arc::new(hosts))
+    }
+
+    /// Standbys add themselves to the store.
+    pub fn list_controllers(&self) -> Result<()> {
+        let mut store = lock(&self.store);
+        let entries =
+            store.entries(CONTROLLER).or_else(|_| store.probe().and_then(|()| store.entries(CONTROLLER)))?;
+        let mut addresses: Vec<String> = entries.into_values().collect();
+        addresses.sort();
+        addresses.dedup();
+        *lock(&self.controllers) = addresses;
+        Ok(())
+    }
+
+    pub fn list(&self) -> Vec<HostView> {
+        let view = |(name, host): (&NodeName, &Host)| HostView {
+            name: name.clone(),
+            role: host.role.clone(),
+            expires: host.expires,
+        };
+        self.roll.borrow().hosts.iter().map(view).collect()
+    }
+
+    pub fn invite(&self, invitation: Invitation, valid_for: Duration, cluster: &Snapshot) -> Result<Token> {
+        ensure!(invitation.lifetime <= LONGEST_LIFETIME, "a certificate may last up to 3650 days");
+        invitation.name.iter().try_for_each(|name| check_name(name, &invitation.role, cluster))?;
+        if let Role::Node { partitions, features } = &invitation.role {
+            if let Some(name) = partitions.iter().find(|name| cluster.config().partition(name).is_none()) {
+                bail!("the cluster has no partition {name}");
+            }
+            features.iter().try_for_each(|feature| check_word("a feature", feature))?;
+        }
+        let (mut store, secret) = (lock(&self.store), random_bytes::<32>());
+        for (name, offer) in store.entries::<Offer>(TOKEN)? {
+            if offer.expires < now() {
+                store.put_entry::<Offer>(TOKEN, &name, None)?;
+            }
+        }
+        store.put_entry(TOKEN, &hash(&secret), Some(&Offer { invitation, expires: now() + valid_for }))?;
+        let (controllers, authority) =
+            (lock(&self.controllers).clone(), self.authority.root.certificate.clone());
+        Ok(Token { controllers, authority, secret: secret.to_vec().into() })
+    }
+
+    /// Spends a token. Returns the member and its certificate.
+    pub fn admit(
+        &self,
+        secret: &[u8],
+        own_name: NodeName,
+        key: &[u8],
+        cluster: &Snapshot,
+    ) -> Result<(Member, Vec<u8>)> {
+        let (mut store, token) = (lock(&self.store), hash(secret));
+        let offer = store.entry::<Offer>(TOKEN, &token)?.filter(|offer| now() <= offer.expires);
+        let Offer { invitation: Invitation { name, role, lifetime }, .. } =
+            offer.context("the token has been used, has expired, or is not this cluster's; make another with `drover token`")?;
+        if name.is_none() && self.roll.borrow().hosts.contains_key(&own_name) {
+            bail!(
+                "a host named {own_name} has joined; use --name, or replace it with `drover token --name {own_name}`"
+            );
+        }
+        ensure!(self.roll.borrow().hosts.len() < MAX_HOSTS, "the cluster has its limit of {MAX_HOSTS} hosts");
+        let name = name.unwrap_or(own_name);
+        check_name(&name, &role, cluster)?;
+        // A crash between the two writes costs a token, and never lets one be used twice.
+        store.put_entry::<Offer>(TOKEN, &token, None)?;
+        self.certify(
+            &mut store,
+            name,
+            Host { role, lifetime, expires: now(), certificates: Vec::new(), token },
+            key,
+        )
+    }
+
+    /// `shown` is the certificate that asks.
+    pub fn renew(&self, shown: &[u8], key: &[u8]) -> Result<(Member, Vec<u8>)> {
+        let mut store = lock(&self.store);
+        let Member { name, host } = self.roll.borrow().member(shown).context("this host has been revoked")?;
+        self.certify(&mut store, name, Host { certificates: vec![hash(shown)], ..host }, key)
+    }
+
+    fn certify(
+        &self,
+        store: &mut Store,
+        name: NodeName,
+        mut host: Host,
+        key: &[u8],
+    ) -> Result<(Member, Vec<u8>)> {
+        host.expires = now() + host.lifetime;
+        let certificate = self.authority.certify(&name, key, host.expires)?;
+        host.certificates.push(hash(&certificate));
+        store.put_entry(HOST, name.as_str(), Some(&host))?;
+        self.roll.send_modify(|roll| roll.put(&name, Some(host.clone())));
+        Ok((Member { name, host }, certificate))
+    }
+
+    pub fn revoke(&self, name: &NodeName) -> Result<()> {
+        let mut store = lock(&self.store);
+        ensure!(
+            self.roll.borrow().hosts.contains_key(name),
+            "no host named {name} has joined; `drover hosts` lists them"
+        );
+        store.put_entry::<Host>(HOST, name.as_str(), None)?;
+        self.roll.send_modify(|roll| roll.put(name, None));
+        Ok(())
+    }
+}
+
+fn check_word(what: &str, word: &str) -> Result<()> {
+    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    ensure!(
+        is_plain
+            && word.len() <= MAX_HOST_NAME_BYTES
+            && word.starts_with(|first: char| !"-.".contains(first)),
+        "{what} has up to {MAX_HOST_NAME_BYTES} ASCII letters, digits, `_`, `-` and `.`, and starts with neither of the last two"
+    );
+    Ok(())
+}
+
+fn check_name(name: &NodeName, role: &Role, cluster: &Snapshot) -> Result<()> {
+    check_word("a host's name", name.as_str())?;
+    let Some(node) = cluster.node(name) else { return Ok(()) };
+    ensure!(*role != Role::Login, "{name} is a node, so a login host needs another name");
+    let is_taken = node.pool.is_some() || local_nodes::list(cluster).iter().any(|(local, _)| local == name);
+    ensure!(!is_taken, "node {name} is run by the controller itself, so this host needs another name");
+    Ok(())
+}

@@ -1,0 +1,193 @@
+//! The listener for other hosts, and what administrators do to them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use drover_engine::Caller;
+use drover_model::{NodeName, Refusal};
+use drover_wire::frame::{self, Receiver};
+use drover_wire::remote::{Greeting, Response, Role, STANDING_INTERVAL, Standing};
+use drover_wire::{HostOrder, Reply, now, tls};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::hosts::{Hosts, Member};
+use crate::hub::{Hub, blocking, lock};
+use crate::origin::Origin;
+use crate::serve::{Channel, Session};
+use crate::setup;
+
+/// Connections that have yet to show who they are. More wait in the kernel's queue.
+const MAX_STRANGERS: usize = 4096;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_GREETING_BYTES: usize = 4096;
+const CONTROLLER_LIST_INTERVAL: Duration = Duration::from_secs(1);
+
+pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> Result<()> {
+    let acceptor = tls::acceptor(&hosts.authority.root.certificate, &hosts.authority.controller)?;
+    if hub.database.is_shared() {
+        tokio::spawn(keep_listing_controllers(hosts.clone()));
+    }
+    let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
+    loop {
+        let place = strangers.clone().acquire_owned().await?;
+        let Ok((stream, address)) = listener.accept().await else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let (hub, hosts, acceptor) = (hub.clone(), hosts.clone(), acceptor.clone());
+        tokio::spawn(async move {
+            let Ok(Ok(visit)) = timeout(GREETING_TIMEOUT, Visit::begin(&acceptor, stream)).await else {
+                return;
+            };
+            // One with no certificate stays a stranger while its token is looked up.
+            let _place = visit.certificate.is_none().then_some(place);
+            if let Err(reason) = visit.serve(hub, hosts).await {
+                tracing::debug!("{address}: {reason}");
+            }
+        });
+    }
+}
+
+async fn keep_listing_controllers(hosts: Arc<Hosts>) {
+    loop {
+        sleep(CONTROLLER_LIST_INTERVAL).await;
+        let hosts = hosts.clone();
+        // While the database is down, the last list stands.
+        let _ = blocking(move || hosts.list_controllers()).await;
+    }
+}
+
+struct Visit {
+    channel: Channel,
+    certificate: Option<Vec<u8>>,
+    greeting: Result<Greeting, String>,
+}
+
+impl Visit {
+    async fn begin(acceptor: &TlsAcceptor, stream: TcpStream) -> Result<Self> {
+        stream.set_nodelay(true)?;
+        let stream = acceptor.accept(stream).await?;
+        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|it| it.to_vec());
+        let (reader, writer) = tokio::io::split(stream);
+        let mut channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
+        let greeting = match channel.reader.next_length().await {
+            Ok(Some(length)) if length <= MAX_GREETING_BYTES => channel.reader.next().await,
+            other => other.map(|_| None),
+        };
+        let greeting = greeting.map_err(|error| error.to_string());
+        let greeting =
+            greeting.and_then(|greeting| greeting.ok_or_else(|| "the greeting is malformed".into()));
+        Ok(Self { channel, certificate, greeting })
+    }
+
+    async fn serve(self, hub: Arc<Hub>, hosts: Arc<Hosts>) -> Result<()> {
+        let Self { mut channel, certificate, greeting } = self;
+        let is_controller = certificate.as_deref() == Some(&hosts.authority.controller.certificate[..]);
+        let member = certificate.as_ref().and_then(|shown| hosts.roll.borrow().member(shown));
+        let issued = match (greeting, certificate) {
+            (Err(reason), _) => Err(anyhow!(reason)),
+            (Ok(Greeting::Join { secret, name, public_key }), _) => {
+                let (hosts, cluster) = (hosts.clone(), hub.snapshot());
+                let admitted = blocking(move || hosts.admit(&secret, name, &public_key, &cluster)).await;
+                if let Ok((member, _)) = &admitted {
+                    tracing::info!("host {} has joined", member.name);
+                    setup::refresh_joined(&hub).await;
+                }
+                admitted
+            }
+            (Ok(Greeting::Renew { public_key }), Some(shown)) => {
+                blocking(move || hosts.renew(&shown, &public_key)).await
+            }
+            (Ok(Greeting::Watch), _) if is_controller || member.is_some() => {
+                return while_trusted(&hosts, &member, tell_standing(&hub, &hosts, &member, channel)).await;
+            }
+            (Ok(Greeting::Relay { uid, gid, clock }), _) if is_controller || member.is_some() => {
+                let origin = match member.clone() {
+                    None => Origin::Standby,
+                    Some(Member { host, .. }) if host.role == Role::Login => Origin::Login,
+                    Some(Member { name, .. }) => Origin::Node(name),
+                };
+                frame::send(&mut channel.writer, &Response::Ready).await?;
+                let session = async {
+                    Session::serve(hub, origin, (uid, gid), now().0.saturating_sub(clock.0), channel).await;
+                    Ok(())
+                };
+                return while_trusted(&hosts, &member, session).await;
+            }
+            _ => Err(anyhow!("this host has not joined, or has been revoked; join with a new token")),
+        };
+        let response = match issued {
+            Ok((Member { name, host }, certificate)) => Response::Certificate {
+                certificate: certificate.into(),
+                name,
+                is_node: host.role != Role::Login,
+            },
+            Err(reason) => Response::Refused(format!("{reason:#}")),
+        };
+        Ok(frame::send(&mut channel.writer, &response).await?)
+    }
+}
+
+/// Revoking a host also ends the connections that it has.
+async fn while_trusted(
+    hosts: &Hosts,
+    member: &Option<Member>,
+    work: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let mut roll = hosts.roll.subscribe();
+    tokio::select! {
+        result = work => result,
+        _ = roll.wait_for(|roll| member.as_ref().is_some_and(|member| roll.current(member).is_none())) => Ok(()),
+    }
+}
+
+async fn tell_standing(
+    hub: &Hub,
+    hosts: &Hosts,
+    member: &Option<Member>,
+    mut channel: Channel,
+) -> Result<()> {
+    loop {
+        let is_due =
+            |member| hosts.roll.borrow().current(member).is_some_and(|host| host.is_due_for_renewal());
+        let standing = Standing {
+            term: hub.lead.term(),
+            is_sure: hub.lead.is_sure(),
+            controllers: lock(&hosts.controllers).clone(),
+            renew: member.as_ref().is_some_and(is_due),
+        };
+        frame::send(&mut channel.writer, &Response::Standing(standing)).await?;
+        sleep(STANDING_INTERVAL).await;
+    }
+}
+
+pub async fn obey(hub: &Hub, caller: Caller, order: HostOrder) -> Result<Reply, Refusal> {
+    caller.require_admin()?;
+    let alone = || {
+        Refusal::Declined(
+            "the controller serves no other host; restart it with `drover up --listen ADDRESS:PORT`".into(),
+        )
+    };
+    let (hosts, cluster) = (hub.hosts.clone().ok_or_else(alone)?, hub.snapshot());
+    let refuse = |error: anyhow::Error| Refusal::Declined(format!("{error:#}"));
+    match order {
+        HostOrder::List => Ok(Reply::Hosts(hosts.list())),
+        HostOrder::Invite { invitation, valid_for } => {
+            blocking(move || hosts.invite(invitation, valid_for, &cluster))
+                .await
+                .map(Reply::Token)
+                .map_err(refuse)
+        }
+        HostOrder::Revoke(name) => {
+            let revoked = NodeName::clone(&name);
+            blocking(move || hosts.revoke(&revoked)).await.map_err(refuse)?;
+            tracing::info!("host {name} was revoked by user {}", caller.uid);
+            setup::refresh_joined(hub).await;
+            Ok(Reply::Done)
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Where a controller keeps its state and how other hosts reach it. Its folder remembers both.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use drover_store::Location;
+use drover_wire::{ClusterDir, frame, random_bytes};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// What `drover up` was told. Whatever is `None` stays as it was.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteOptions {
+    /// A PostgreSQL URL.
+    pub database: Option<String>,
+    pub listen: Option<SocketAddr>,
+    /// The `HOST:PORT` that other hosts dial, if not `listen`.
+    pub advertise: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Remembered {
+    id: String,
+    options: SiteOptions,
+}
+
+#[derive(Clone)]
+pub struct Site {
+    /// Tells this controller from the others that share its database.
+    pub id: String,
+    pub database: Location,
+    pub network: Option<Network>,
+    remembered: Remembered,
+}
+
+#[derive(Clone)]
+pub struct Network {
+    pub listen: SocketAddr,
+    pub advertise: String,
+}
+
+impl Site {
+    pub fn load(dir: &ClusterDir, given: SiteOptions) -> Result<Self> {
+        let before: Remembered = read(&dir.state().join("site"))?.unwrap_or_default();
+        let options = SiteOptions {
+            database: given.database.or(before.options.database.clone()),
+            advertise: given.advertise.or(before
+                .options
+                .advertise
+                .clone()
+                .filter(|_| given.listen.is_none())),
+            listen: given.listen.or(before.options.listen),
+        };
+        let network = match (options.listen, options.advertise.clone()) {
+            (None, None) => None,
+            (None, Some(_)) => bail!("--advertise needs --listen"),
+            (Some(listen), _) if listen.port() == 0 => {
+                bail!("--listen needs a port that other hosts can count on")
+            }
+            (Some(listen), Some(advertise)) => Some(Network { listen, advertise }),
+            (Some(listen), None) if listen.ip().is_unspecified() => Some(Network {
+                listen,
+                advertise: format!("{}:{}", crate::setup::host_name(), listen.port()),
+            }),
+            (Some(listen), None) => Some(Network { listen, advertise: listen.to_string() }),
+        };
+        let database = match &options.database {
+            Some(url) => Location::postgres(url)?,
+            None => Location::from(&dir.database_file()),
+        };
+        let id = match before.id.as_str() {
+            "" => format!("{}-{:016x}", crate::setup::short_host_name(), u64::from_be_bytes(random_bytes())),
+            id => id.to_owned(),
+        };
+        Ok(Self { remembered: Remembered { id: id.clone(), options }, id, database, network })
+    }
+
+    /// The same, with the state somewhere else. `None` is the file in the cluster's folder.
+    pub fn moved_to(mut self, dir: &ClusterDir, url: Option<String>) -> Result<Self> {
+        self.database =
+            url.as_deref().map_or_else(|| Ok(Location::from(&dir.database_file())), Location::postgres)?;
+        self.remembered.options.database = url;
+        Ok(self)
+    }
+
+    pub fn save(&self, dir: &ClusterDir) -> Result<()> {
+        let path = dir.state().join("site");
+        // An unchanged file is left alone, so that a cluster can resume on a full disk.
+        if read(&path)?.as_ref() == Some(&self.remembered) { Ok(()) } else { write(&path, &self.remembered) }
+    }
+}
+
+impl Network {
+    /// The address at which nodes reach `srun` on this host.
+    pub fn own_address(&self) -> Result<IpAddr> {
+        if !self.listen.ip().is_unspecified() {
+            return Ok(self.listen.ip());
+        }
+        let found = self.advertise.to_socket_addrs().into_iter().flatten().find(|it| !it.ip().is_loopback());
+        let advertise = &self.advertise;
+        Ok(found
+            .with_context(|| {
+                format!(
+                    "{advertise} is no address that other hosts can dial; give one with --advertise HOST:PORT"
+                )
+            })?
+            .ip())
+    }
+}
+
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let value = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.map_err(Into::into).and_then(|bytes| frame::from_bytes(&bytes)),
+    };
+    value.map(Some).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Replaces a file, whole or not at all, with one that only its owner can read.
+pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+    let replace = || {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&frame::to_bytes(value))?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,50 @@
+//! `drover restore`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use drover_controller::{Backup, Destination};
+use drover_wire::ClusterDir;
+
+use super::{down, file, print, up};
+
+#[derive(clap::Args)]
+pub struct RestoreArguments {
+    /// Keep the state in this PostgreSQL database from now on
+    #[arg(long, value_name = "URL", env = up::DATABASE_VARIABLE, hide_env_values = true)]
+    database: Option<String>,
+    /// Keep the state in the cluster's folder from now on
+    #[arg(long, conflicts_with = "database")]
+    sqlite: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// What `drover backup` wrote
+    file: PathBuf,
+}
+
+pub fn restore(dir: ClusterDir, arguments: RestoreArguments) -> Result<()> {
+    ensure!(!dir.membership_file().exists(), "this host has joined a cluster; restore on its controller");
+    let backup = Backup::open(&arguments.file)?;
+    if !arguments.yes && dir.state().exists() {
+        print(
+            "All that has happened since the backup will be forgotten, and jobs that have ended since will run again.\n",
+        )?;
+        file::confirm("Restore")?;
+    }
+    let destination = match arguments.database {
+        Some(url) => Destination::Database(url),
+        None if arguments.sqlite => Destination::Folder,
+        None => Destination::AsBefore,
+    };
+    up::set_umask();
+    let was_running = down::stop(&dir)?;
+    let restored = backup.restore(&dir, destination);
+    // A restore that failed changed nothing, so the cluster can go on as it was.
+    let resumed = if was_running { up::run(dir, up::Arguments::resume(true)) } else { Ok(()) };
+    if let Some(kept) = restored? {
+        print(format!("The state that was replaced is in {}.\n", kept.display()))?;
+    }
+    resumed?;
+    print(if was_running { "Restored.\n" } else { "Restored; `drover up` starts the cluster.\n" })
+}

@@ -1,0 +1,206 @@
+//! Stands in for the controller on another host. It serves the same socket, and relays each connection to
+//! whichever controller leads, with the user that the kernel reports.
+//!
+//! Commands and agents already connect again when a connection breaks, so they follow a failover unawares.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use drover_model::{Gid, Refusal, Uid};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::frame::{self, Receiver};
+use crate::remote::{Greeting, Response, STANDING_INTERVAL, Standing};
+use crate::tls::{Connection, Dialler};
+use crate::{ClusterDir, Reply, Request, now};
+
+/// How long a controller may take to answer a greeting.
+pub const GREETING_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a search waits for a controller that is sure, before it starts again or settles for less.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(1);
+/// A leader that is silent for this long loses its connections, even if no other has taken over.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, PartialEq)]
+struct Route {
+    controller: String,
+    term: i64,
+    own_address: IpAddr,
+}
+
+pub struct Gateway {
+    dir: ClusterDir,
+    dialler: Mutex<Dialler>,
+    /// The way to the leader, or why there is none. Each change ends the connections made before it.
+    route: watch::Sender<Result<Route, String>>,
+    /// What the leader said last.
+    pub standing: watch::Sender<Standing>,
+}
+
+pub struct Found {
+    pub controller: String,
+    pub standing: Standing,
+    connection: Connection,
+}
+
+/// Asks all the controllers at once. The first that is sure wins, else the latest of those that answer.
+pub async fn find_leader(
+    dialler: &Dialler,
+    controllers: &[String],
+    patience: Duration,
+) -> Result<Found, String> {
+    let (mut asked, give_up) = (JoinSet::new(), Instant::now() + patience);
+    for controller in controllers.iter().cloned() {
+        let dialler = dialler.clone();
+        asked.spawn(async move {
+            match timeout_at(give_up, dialler.greet(&controller, &Greeting::Watch)).await {
+                Ok(Ok((connection, Response::Standing(standing)))) => {
+                    Ok(Found { controller, standing, connection })
+                }
+                Ok(Err(error)) => Err(format!("{controller}: {error}")),
+                Ok(Ok(_)) | Err(_) => Err(format!("{controller}: it did not answer in time")),
+            }
+        });
+    }
+    let (mut unsure, mut faults) = (Vec::new(), Vec::new());
+    while let Some(Ok(answer)) = asked.join_next().await {
+        match answer {
+            Ok(found) if found.standing.is_sure => return Ok(found),
+            Ok(found) => unsure.push(found),
+            Err(fault) => faults.push(fault),
+        }
+    }
+    faults.sort();
+    unsure.into_iter().max_by_key(|found| found.standing.term).ok_or_else(|| faults.join("; "))
+}
+
+impl Gateway {
+    pub fn new(dir: ClusterDir, dialler: Dialler, controllers: Vec<String>) -> Arc<Self> {
+        Arc::new(Self {
+            dir,
+            dialler: Mutex::new(dialler),
+            route: watch::Sender::new(Err("no controller has answered yet".into())),
+            standing: watch::Sender::new(Standing { term: 0, is_sure: false, controllers, renew: false }),
+        })
+    }
+
+    /// Assigning to it changes the certificate that new connections show.
+    pub fn dialler(&self) -> MutexGuard<'_, Dialler> {
+        self.dialler.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps track of the leader, for ever.
+    pub async fn follow(&self) {
+        let (mut heard, mut pause, mut patience) = (None, SHORTEST_PAUSE, SEARCH_PATIENCE);
+        loop {
+            let (dialler, last) = (self.dialler().clone(), self.standing.borrow().clone());
+            let found = find_leader(&dialler, &last.controllers, patience).await.and_then(|found| {
+                let is_stale = !found.standing.is_sure && found.standing.term < last.term;
+                if is_stale { Err(format!("{}: it no longer leads", found.controller)) } else { Ok(found) }
+            });
+            match found {
+                Ok(found) => {
+                    pause = if found.standing.is_sure { SHORTEST_PAUSE } else { LONGEST_PAUSE };
+                    patience = SEARCH_PATIENCE;
+                    self.watch(found).await;
+                    heard = Some(Instant::now());
+                }
+                Err(fault) if heard.is_none_or(|heard: Instant| heard.elapsed() > LONGEST_SILENCE) => {
+                    // It may be that the controllers are only slow, or far away.
+                    patience = GREETING_PATIENCE;
+                    self.set_route(Err(fault));
+                }
+                Err(_) => {}
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// Returns once the controller is unsure or silent.
+    async fn watch(&self, Found { controller, mut standing, mut connection }: Found) {
+        self.set_route(Ok(Route { controller, term: standing.term, own_address: connection.own_address }));
+        loop {
+            self.standing.send_replace(standing.clone());
+            match timeout(3 * STANDING_INTERVAL, connection.reader.next()).await {
+                Ok(Ok(Some(Response::Standing(next)))) if next.is_sure => standing = next,
+                _ => return,
+            }
+        }
+    }
+
+    fn set_route(&self, route: Result<Route, String>) {
+        if *self.route.borrow() == route {
+            return;
+        }
+        match &route {
+            Ok(route) => {
+                tracing::info!("following the controller at {}", route.controller);
+                if let Err(error) = self.dir.set_address(Some(route.own_address)) {
+                    tracing::error!("cannot record this host's address: {error}");
+                }
+            }
+            Err(fault) => tracing::warn!("no controller leads: {fault}"),
+        }
+        self.route.send_modify(|current| *current = route);
+    }
+
+    /// One exchange with the leader.
+    pub async fn ask(&self, greeting: &Greeting) -> io::Result<(Connection, Response)> {
+        let Route { controller, .. } = self.route.borrow().clone().map_err(io::Error::other)?;
+        let dialler = self.dialler().clone();
+        let answer = timeout(GREETING_PATIENCE, dialler.greet(&controller, greeting)).await;
+        answer?.map_err(|error| io::Error::new(error.kind(), format!("{controller}: {error}")))
+    }
+
+    /// Serves one connection to this host's socket.
+    pub async fn relay(&self, client: UnixStream) -> io::Result<()> {
+        let (peer, address, mut routes) = (client.peer_cred()?, self.dir.address(), self.route.subscribe());
+        let _ = timeout(SEARCH_PATIENCE, routes.wait_for(Result::is_ok)).await;
+        let greeting = Greeting::Relay { uid: Uid(peer.uid()), gid: Gid(peer.gid()), clock: now() };
+        let connected = tokio::select! {
+            answer = self.ask(&greeting) => answer,
+            _ = routes.changed() => Err(io::Error::other("the leader is changing")),
+        };
+        let Connection { reader, mut writer, .. } = match connected {
+            // An agent has put the address in its first message already.
+            Ok(_) if self.dir.address() != address => {
+                return refuse(client, "this host's address is changing").await;
+            }
+            Ok((connection, _)) => connection,
+            Err(error) => return refuse(client, &error.to_string()).await,
+        };
+        let ((mut from_client, mut to_client), mut from_leader) = (client.into_split(), reader.into_stream());
+        let upward = async {
+            // The controller may have refused a request before all of it was sent.
+            if tokio::io::copy(&mut from_client, &mut writer).await.is_ok() && writer.shutdown().await.is_ok()
+            {
+                sleep(GREETING_PATIENCE).await;
+            } else {
+                sleep(SHORTEST_PAUSE).await;
+            }
+        };
+        tokio::select! {
+            copied = tokio::io::copy(&mut from_leader, &mut to_client) => copied.map(drop),
+            () = upward => Ok(()),
+            _ = routes.changed() => Ok(()),
+        }
+    }
+}
+
+/// Tells a command that its request went nowhere, so that it may safely be sent again.
+async fn refuse(client: UnixStream, cause: &str) -> io::Result<()> {
+    let (reader, mut writer) = client.into_split();
+    match timeout(GREETING_PATIENCE, Receiver::new(reader).next()).await?? {
+        None | Some(Request::Register(_)) => Ok(()),
+        Some(_) => Ok(frame::send(&mut writer, &Reply::Refused(Refusal::NoLeader(cause.to_owned()))).await?),
+    }
+}

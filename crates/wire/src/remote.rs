@@ -1,0 +1,100 @@
+//! What a host and a controller say to each other over TLS, before or in place of a client's requests.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use drover_model::{Gid, NodeName, PartitionName, Timestamp, Uid};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::frame;
+
+/// How often a controller tells each host its `Standing`.
+pub const STANDING_INTERVAL: Duration = Duration::from_millis(500);
+const TOKEN_PREFIX: &str = "drover1.";
+
+/// The first message on a connection.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Greeting {
+    /// Answered by `Certificate`. It alone needs no certificate.
+    Join { secret: ByteBuf, name: NodeName, public_key: ByteBuf },
+    /// Answered by `Certificate`.
+    Renew { public_key: ByteBuf },
+    /// Answered by `Standing`, again and again.
+    Watch,
+    /// Answered by `Ready`. The connection then stands for one that this user made to the host's socket.
+    Relay { uid: Uid, gid: Gid, clock: Timestamp },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Response {
+    Refused(String),
+    Certificate { certificate: ByteBuf, name: NodeName, is_node: bool },
+    Standing(Standing),
+    Ready,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    /// Higher for each later leader.
+    pub term: i64,
+    /// False while it cannot renew its lease, when another may have taken over.
+    pub is_sure: bool,
+    /// The address of every controller.
+    pub controllers: Vec<String>,
+    /// The host should ask for a new certificate.
+    pub renew: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// It runs jobs. These apply if the cluster file has no node of its name.
+    Node { partitions: Vec<PartitionName>, features: Vec<String> },
+    /// It speaks for any user, and for root as an administrator.
+    Login,
+}
+
+/// What a token lets one host do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invitation {
+    /// Without it, the host may take any name that no other has.
+    pub name: Option<NodeName>,
+    pub role: Role,
+    /// How long each of the host's certificates lasts.
+    pub lifetime: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostView {
+    pub name: NodeName,
+    pub role: Role,
+    pub expires: Timestamp,
+}
+
+/// All that a new host needs: where the cluster is, how to know it, and the secret that admits it once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub controllers: Vec<String>,
+    pub authority: ByteBuf,
+    pub secret: ByteBuf,
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{TOKEN_PREFIX}{}", URL_SAFE_NO_PAD.encode(frame::to_bytes(self)))
+    }
+}
+
+impl FromStr for Token {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bytes = text.trim().strip_prefix(TOKEN_PREFIX).and_then(|text| URL_SAFE_NO_PAD.decode(text).ok());
+        bytes
+            .and_then(|bytes| frame::from_bytes(&bytes).ok())
+            .ok_or("this is not a whole token; copy all that `drover token` printed")
+    }
+}
