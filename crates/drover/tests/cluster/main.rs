@@ -20,6 +20,7 @@ mod lost_nodes;
 mod memory;
 mod mpi;
 mod reference;
+mod released;
 mod requests;
 mod standby;
 mod tampering;
