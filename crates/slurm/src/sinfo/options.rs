@@ -140,7 +140,7 @@ impl Sinfo {
         let layout = layout(settings, &mut frame)?;
         let sort = settings.value(Sort).unwrap_or(match settings.has(ByNode) {
             true => "N",
-            false if layout.shows_any(&["StateCompact", "StateComplete", "StateLong"]) => "#P,-t",
+            false if layout.shows_any(&["StateCompact", "StateComplete", "StateLong", "Reason"]) => "#P,-t",
             false => "#P",
         });
         for (letter, _) in sort_keys(sort).filter(|(letter, _)| Field::with_letter(FIELDS, *letter).is_none())

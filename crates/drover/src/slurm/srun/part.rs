@@ -145,7 +145,8 @@ fn step_request(options: &Options, job: &Job) -> StepRequest {
     if let (None, None, None, Some(each), Some(run)) =
         (&options.job, asked.tasks, asked.tasks_per_node, asked.cpus_per_task, job.run())
         && run.exclusive
-        && asked.all_gres().next().is_none()
+        && asked.gres_per_task.is_empty()
+        && asked.tasks_per_gpu.is_none()
     {
         asked.tasks = Some(run.shares.iter().map(|share| (share.cpus.len() / each.max(1)).max(1)).sum());
     }
