@@ -70,6 +70,7 @@ KNOWN = [
     Known("Estimates", "ReqTRES|NumCPUs|NumNodes|NumTasks", line="^sbatch"),
     Known("`srun --mincpus`", ".*", line="^srun.*--mincpus=2"),
     Known("Node ranges", "outcome", slurm=".*More processors requested than permitted.*", drover="exit 0.*"),
+    Known("Several faults in a request", "outcome", slurm=".*Invalid license.*", drover=".*Invalid node.*"),
     Known("Planned nodes", "output", slurm=r".* (mix-|plnd).*", line="^sinfo"),
     Known("Choice of nodes", "SLURMD_NODENAME", line="^srun.*--nodelist"),
     Known("Overcommitting", "outcome", slurm=".*nodes are busy.*", line="^srun(?=.*--overcommit).*--cpus"),
