@@ -8,7 +8,7 @@ use drover_testbed::Postgres;
 use nix::sys::signal::Signal;
 
 use crate::harness::namespace::{Mount, isolated};
-use crate::harness::{Cluster, send, two_other_users, wait_for};
+use crate::harness::{AWAIT_GATE, Cluster, send, two_other_users, wait_for};
 
 const SITE: &str = "\
 ClusterName=test
@@ -79,6 +79,10 @@ fn no_job_is_lost_or_doubled_whatever_happens_to_the_leader() {
         );
         assert_eq!(login.ok(&mpi), "1 1 1 1");
 
+        let task = format!("touch up.$SLURM_PROCID; {AWAIT_GATE}; echo through");
+        let interactive = login.spawn(&format!("{} srun -N4 sh -c '{task}'", as_user(1)));
+        login.until("ls up.* | wc -l", "4");
+
         login.write("stream", STREAM);
         let streams = [0, 1].map(|user| login.spawn(&format!("{} sh stream", as_user(user))));
         let jobs_run = || login.ok("cat ran-* 2>/dev/null | wc -l").parse::<u32>().unwrap();
@@ -115,6 +119,7 @@ fn no_job_is_lost_or_doubled_whatever_happens_to_the_leader() {
         login
             .run("scontrol update NodeName=n1 State=DRAIN Reason=unsaved")
             .fails_with("cannot write the database");
+        assert_eq!(login.ok("squeue -h -n sh -o %T"), "RUNNING");
         database.resume();
         settled_leader();
 
@@ -122,6 +127,7 @@ fn no_job_is_lost_or_doubled_whatever_happens_to_the_leader() {
         for stream in streams {
             stream.finish();
         }
+        assert_eq!(interactive.finish().ok(), ["through"; 4].join("\n"));
         login.until("squeue -h && echo empty", "empty");
         let lines = |line| Vec::from_iter(login.ok(line).lines().map(String::from));
         assert_eq!(lines("sort ran-*"), lines("sort acknowledged-*"));
