@@ -1,6 +1,6 @@
 //! How long `sbatch` on a login host takes when the leader has just died. It needs Debian's PostgreSQL.
 
-#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/cluster/harness/mod.rs"]
 mod harness;
 

@@ -9,6 +9,7 @@ use drover_model::{
 };
 
 use crate::components::is_follower;
+use crate::suspension::{SIGCONT, SIGSTOP};
 use crate::{Caller, Engine, Recollection};
 
 const SIGKILL: i32 = 9;
@@ -120,7 +121,9 @@ impl Engine {
             _ if cancels(action) => Ok(()),
             (JobAction::Suspend | JobAction::Resume, _) if !caller.is_admin => Err(Refusal::AccessDenied),
             (JobAction::Suspend, _) if job.state() == JobState::Suspended => Err(Refusal::JobSuspended),
-            (JobAction::Suspend, _) if job.state() != JobState::Running => Err(Refusal::JobNotRunning),
+            (JobAction::Suspend, _) if !matches!(job.state(), JobState::Running | JobState::Stopped) => {
+                Err(Refusal::JobNotRunning)
+            }
             (JobAction::Resume, Phase::Pending) => Err(Refusal::JobNotRunning),
             (JobAction::Resume, _) if job.state() != JobState::Suspended => Err(Refusal::JobNotSuspended),
             (JobAction::CancelStep(_) | JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => {
@@ -151,7 +154,14 @@ impl Engine {
         let cancelled = Outcome::Cancelled(Canceller::User(caller.uid));
         match action {
             JobAction::Signal { signal, to } if !cancels(action) => {
-                _ = self.signal_steps(job.run_id(), *signal, *to)
+                self.signal_steps(job.run_id(), *signal, *to);
+                if [SIGSTOP, SIGCONT].contains(signal) && !matches!(to, SignalTarget::Step(_)) {
+                    self.edit_job(id, |job| {
+                        if let Phase::Running(run) = &mut job.phase {
+                            run.stopped = *signal == SIGSTOP;
+                        }
+                    });
+                }
             }
             JobAction::Cancel | JobAction::Signal { .. } => {
                 if matches!(action, JobAction::Signal { .. }) {

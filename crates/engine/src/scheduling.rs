@@ -146,6 +146,7 @@ impl Engine {
             next_errand: 0,
             derived_exit: Exit::SUCCESS,
             suspended_since: None,
+            stopped: false,
             suspended_for: Duration::ZERO,
             ports: self.state.cluster.free_ports(demand.resources.job_port_count()),
             out_of_memory: None,

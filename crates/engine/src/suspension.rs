@@ -4,8 +4,8 @@ use drover_model::{Job, Run, SignalTarget, Timestamp};
 
 use crate::Engine;
 
-const SIGCONT: i32 = 18;
-const SIGSTOP: i32 = 19;
+pub(crate) const SIGCONT: i32 = 18;
+pub(crate) const SIGSTOP: i32 = 19;
 
 pub(crate) fn end_suspension(run: &mut Run, now: Timestamp) {
     run.suspended_for += run.suspended_since.take().map(|since| now.since(since)).unwrap_or_default();

@@ -225,7 +225,7 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::Nice(nice) => request.nice = nice,
         JobChange::Priority(0) if caller.is_admin => job.hold = Some(Hold::Admin),
         JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
-        JobChange::Priority(priority) => (request.priority, job.hold) = (Some(priority), None),
+        JobChange::Priority(priority) => request.priority = Some(priority),
         JobChange::Requeue(requeue) => request.requeue = Some(requeue),
         JobChange::ArrayThrottle(most) => {
             job.array.as_mut().ok_or(Refusal::NotArray)?.throttle = most.filter(|&most| most > 0)

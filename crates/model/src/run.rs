@@ -45,6 +45,9 @@ pub struct Run {
     /// While this is set its processes are stopped, and its CPUs are free for other jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspended_since: Option<Timestamp>,
+    /// Its owner has sent it SIGSTOP. It keeps its CPUs, and its time runs on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped: bool,
     /// The length of its earlier suspensions, which do not count against its limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspended_for: Duration,

@@ -81,6 +81,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         batch_node: None,
         next_errand: 0,
         suspended_since: None,
+        stopped: false,
         suspended_for: Default::default(),
         out_of_memory: None,
         unrunnable: None,

@@ -142,7 +142,6 @@ pub fn scan<'t, A>(
                 continue;
             }
         };
-        flag.action()?;
         let value = match flag.takes {
             Takes::Nothing if letter.is_none() && parser.optional_value().is_some() => {
                 return Err(OptionError::UnwantedValue(flag.long));
@@ -153,8 +152,17 @@ pub fn scan<'t, A>(
                 letter.map_or(OptionError::LongNeedsValue(flag.long), OptionError::ShortNeedsValue)
             })?),
         };
-        let value =
-            value.map(OsString::into_string).transpose().map_err(|_| OptionError::NotUtf8(flag.long))?;
+        // A template leaves `--reservation=` where it has nothing to ask for.
+        if flag.action().is_err() && value.as_ref().is_some_and(|value| value.is_empty()) {
+            continue;
+        }
+        flag.action()?;
+        let value = value.map(|value| match flag.long {
+            // These are only ever shown.
+            "job-name" | "comment" => Ok(value.to_string_lossy().into_owned()),
+            _ => value.into_string().map_err(|_| OptionError::NotUtf8(flag.long)),
+        });
+        let value = value.transpose()?;
         line.options.push((flag, value));
     }
     Ok(line)

@@ -193,7 +193,7 @@ mod tests {
         let expected = JobFilter {
             users: vec![Uid(7)],
             names: vec!["a".into()],
-            states: Some(vec![JobState::Running, JobState::Configuring]),
+            states: Some(vec![JobState::Running, JobState::Stopped, JobState::Configuring]),
             nodes: vec!["n1".into(), "n2".into()],
             ..JobFilter::default()
         };

@@ -105,7 +105,9 @@ impl Sinfo {
         members: &[Member<'a>],
         context: &Context,
     ) -> Vec<(&'a Partition, Vec<Member<'a>>)> {
-        let telling: Vec<_> = self.layout.fields().filter(|field| field.value.splits(self.exact)).collect();
+        let size = Field::with_letter(FIELDS, 'c').filter(|_| self.layout.shows_any(&["CPUsState"]));
+        let telling: Vec<_> =
+            self.layout.fields().chain(size).filter(|field| field.value.splits(self.exact)).collect();
         let lists_empty_partitions =
             !self.each_node && self.layout.shows_any(&["Partition", "PartitionName"]);
         let mut groups: Vec<(_, Vec<Member>)> = Vec::new();

@@ -112,8 +112,12 @@ impl Squeue {
             }
             Columns::Steps(_) => {
                 query.with_steps = true;
-                query.filter.states =
-                    Some(vec![JobState::Running, JobState::Suspended, JobState::Completing]);
+                query.filter.states = Some(vec![
+                    JobState::Running,
+                    JobState::Stopped,
+                    JobState::Suspended,
+                    JobState::Completing,
+                ]);
                 query.filter.names.clear();
                 query.filter.accounts.clear();
                 if query.filter.jobs.is_empty() {

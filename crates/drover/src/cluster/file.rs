@@ -66,8 +66,14 @@ fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan
     let jobs = if partitions.is_empty() {
         Vec::new()
     } else {
-        let states =
-            Some(vec![JobState::Pending, JobState::SpecialExit, JobState::Configuring, JobState::Running]);
+        let states = Some(vec![
+            JobState::Pending,
+            JobState::SpecialExit,
+            JobState::Configuring,
+            JobState::Running,
+            JobState::Stopped,
+            JobState::Suspended,
+        ]);
         let filter = JobFilter { partitions, states, ..JobFilter::default() };
         client.queue(QueueQuery { filter, ..QueueQuery::default() }).map_err(call_error)?
     };

@@ -72,9 +72,9 @@ fn no_job_is_lost_or_doubled_whatever_happens_to_the_leader() {
         };
 
         login.write("ring.c", include_str!("mpi/ring.c"));
-        login.ok("mpicc.mpich -o ring ring.c");
+        login.ok("mpicc.openmpi -o ring ring.c");
         let mpi = format!(
-            "UCX_TLS=tcp,self {} sbatch -QW -N4 -o ring.out --wrap 'srun --mpi=pmi2 ./ring'; cat ring.out",
+            "OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self {} sbatch -QW -N4 -o ring.out --wrap 'srun --mpi=pmix ./ring'; cat ring.out",
             as_user(0)
         );
         assert_eq!(login.ok(&mpi), "1 1 1 1");

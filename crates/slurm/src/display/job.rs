@@ -60,6 +60,7 @@ pub fn system_comment(job: &Job) -> Option<String> {
         Outcome::OutOfMemory(memory) => {
             Some(format!("out of memory: the limit was {}, and the peak {}", memory.limit, memory.peak))
         }
+        Outcome::NodeFailed { node, cause } => Some(format!("node {node} was lost: {cause}")),
         _ => job.run()?.unrunnable.clone(),
     }
 }

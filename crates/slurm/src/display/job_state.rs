@@ -27,7 +27,7 @@ pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("SIGNALING", "SI", None),
     ("SPECIAL_EXIT", "SE", Some(JobState::SpecialExit)),
     ("STAGE_OUT", "SO", None),
-    ("STOPPED", "ST", None),
+    ("STOPPED", "ST", Some(JobState::Stopped)),
 ];
 
 fn names(state: JobState) -> (&'static str, &'static str) {

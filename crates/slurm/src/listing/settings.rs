@@ -37,6 +37,24 @@ impl<A: Copy + PartialEq> Settings<A> {
             _ => format!("slurm {VERSION}\n"),
         })
     }
+
+    /// The same for `--helpformat`, `--helpFormat` and `--helpstate`.
+    pub fn choices<V>(
+        &self,
+        actions: [A; 3],
+        fields: &[super::Field<V>],
+        states: impl Iterator<Item = &'static str>,
+    ) -> Option<String> {
+        let letters = fields.iter().filter_map(|field| Some(format!("%{:5}", field.letter?)));
+        let names =
+            fields.iter().filter(|field| !field.name.is_empty()).map(|field| format!("{:19} ", field.name));
+        let (entries, in_a_line): (Vec<_>, _) = match self.last_of(&actions)?.0 {
+            action if action == actions[0] => (letters.collect(), 8),
+            action if action == actions[1] => (names.collect(), 4),
+            _ => (states.map(str::to_ascii_lowercase).collect(), 1),
+        };
+        Some(entries.chunks(in_a_line).map(|line| line.concat() + "\n").collect())
+    }
 }
 
 /// The entries between commas.

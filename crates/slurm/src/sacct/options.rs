@@ -60,6 +60,13 @@ pub fn parse(arguments: &[OsString], surroundings: &Surroundings) -> Result<Plan
         match action {
             Action::Help => return Ok(Plan::Print(format!("{ABOUT}{}", getopt::help(OPTIONS)))),
             Action::HelpFormat => return Ok(Plan::Print(fields::listing())),
+            Action::HelpReasons => {
+                return Ok(Plan::Print(super::table::name_listing(record::REASONS.into_iter())));
+            }
+            Action::HelpStates => {
+                let states = crate::display::JOB_STATES.iter().map(|(name, ..)| *name);
+                return Ok(Plan::Print(super::table::name_listing(states)));
+            }
             Action::Usage => return Ok(Plan::Print(USAGE.into())),
             Action::Version => return Ok(Plan::Print(format!("slurm {VERSION}\n"))),
             _ => given.apply(*action, value.as_deref().unwrap_or_default(), surroundings)?,
@@ -160,6 +167,8 @@ impl Given {
             | Action::Environment
             | Action::Help
             | Action::HelpFormat
+            | Action::HelpReasons
+            | Action::HelpStates
             | Action::Long
             | Action::Scope
             | Action::Usage

@@ -246,7 +246,7 @@ fn states(value: &str) -> Result<(&'static str, Vec<JobState>), Failure> {
             Ok((name, vec![JobState::Pending, JobState::SpecialExit]))
         }
         Some((name, _, Some(JobState::Running))) => {
-            Ok((name, vec![JobState::Running, JobState::Configuring]))
+            Ok((name, vec![JobState::Running, JobState::Stopped, JobState::Configuring]))
         }
         Some((name, _, state)) => Ok((name, state.iter().copied().collect())),
         None => Err(Failure::new(

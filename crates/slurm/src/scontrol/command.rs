@@ -261,7 +261,12 @@ fn requeue(words: &[String], mut hold: Option<Hold>) -> Command {
     for word in words {
         match word.to_ascii_lowercase().as_str() {
             "incomplete" => {
-                list.states = Some(vec![JobState::Configuring, JobState::Running, JobState::Suspended])
+                list.states = Some(vec![
+                    JobState::Configuring,
+                    JobState::Running,
+                    JobState::Stopped,
+                    JobState::Suspended,
+                ])
             }
             "state=specialexit" | "state=se" if hold.is_some() => hold = Some(Hold::SpecialExit),
             _ => list.add_ids(word),

@@ -20,6 +20,9 @@ pub enum Action {
     Dead,
     Exact,
     Help,
+    HelpLetters,
+    HelpNames,
+    HelpStates,
     Hide,
     Iterate,
     Letters,
@@ -56,6 +59,9 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("Format", Some('O'), Value("LIST"), Works(NamedFields, "columns as name[:[.][width][suffix]]")),
     Flag::new("future", Some('F'), Nothing, NoEffect("no node is ever in the FUTURE state")),
     Flag::new("help", None, Nothing, Works(Help, "print this help")),
+    Flag::new("helpformat", None, Nothing, Works(HelpLetters, "list the letters of --format")),
+    Flag::new("helpFormat", None, Nothing, Works(HelpNames, "list the fields of --Format")),
+    Flag::new("helpstate", None, Nothing, Works(HelpStates, "list the states")),
     Flag::new("hide", None, Nothing, Works(Hide, "leave out hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
     Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
@@ -99,6 +105,11 @@ impl Sinfo {
         let given = read_options(COMMAND, OPTIONS, VARIABLES, arguments, variables)?;
         let mut settings = given.from_line;
         if let Some(text) = settings.about(COMMAND, OPTIONS, [Help, Usage, Version]) {
+            return Ok(Asked::Text(text));
+        }
+        if let Some(text) =
+            settings.choices([HelpLetters, HelpNames, HelpStates], FIELDS, super::states::names())
+        {
             return Ok(Asked::Text(text));
         }
         if settings.has(Letters) && settings.has(Long) {

@@ -43,6 +43,10 @@ const STATES: &[(&str, Test)] = &[
     ("all", |_| true),
 ];
 
+pub fn names() -> impl Iterator<Item = &'static str> {
+    STATES.iter().map(|(name, _)| *name)
+}
+
 #[derive(Debug)]
 pub struct StateFilter {
     tests: Vec<Test>,

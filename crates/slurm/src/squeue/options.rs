@@ -21,6 +21,9 @@ pub enum Action {
     Clusters,
     ExpandPatterns,
     Help,
+    HelpLetters,
+    HelpNames,
+    HelpStates,
     Hide,
     Iterate,
     Jobs,
@@ -67,6 +70,9 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("format", Some('o'), Value("FORMAT"), Works(Letters, "columns as %[[.]width]letter")),
     Flag::new("Format", Some('O'), Value("LIST"), Works(NamedFields, "columns as name[:[.][width][suffix]]")),
     Flag::new("help", None, Nothing, Works(Help, "print this help")),
+    Flag::new("helpformat", None, Nothing, Works(HelpLetters, "list the letters of --format")),
+    Flag::new("helpFormat", None, Nothing, Works(HelpNames, "list the fields of --Format")),
+    Flag::new("helpstate", None, Nothing, Works(HelpStates, "list the states")),
     Flag::new("hide", None, Nothing, Works(Hide, "leave out jobs in hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
     Flag::new("jobs", Some('j'), OptionalValue("LIST"), Works(Jobs, "only these jobs or array tasks")),
@@ -128,11 +134,12 @@ const START_FORMAT: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
 const STATE_FORMAT: &str = "%.18i %.2t";
 const STEP_FORMAT: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 
-const ACTIVE_STATES: [JobState; 6] = [
+const ACTIVE_STATES: [JobState; 7] = [
     JobState::Pending,
     JobState::SpecialExit,
     JobState::Configuring,
     JobState::Running,
+    JobState::Stopped,
     JobState::Suspended,
     JobState::Completing,
 ];
@@ -153,6 +160,13 @@ impl Squeue {
         let given = read_options(COMMAND, OPTIONS, VARIABLES, arguments, caller.variables)?;
         let mut settings = given.from_line;
         if let Some(text) = settings.about(COMMAND, OPTIONS, [Help, Usage, Version]) {
+            return Ok(Asked::Text(text));
+        }
+        if let Some(text) = settings.choices(
+            [HelpLetters, HelpNames, HelpStates],
+            super::job_fields::JOB_FIELDS,
+            display::JOB_STATES.iter().map(|(name, ..)| *name),
+        ) {
             return Ok(Asked::Text(text));
         }
         if settings.has(Letters) && settings.has(NamedFields) {

@@ -15,7 +15,7 @@ impl Options {
         let array = self.text("array").filter(|text| !text.is_empty()).map(|text| {
             values::array(text).ok_or_else(|| {
                 let advice = format!(
-                    "write indexes below {MAX_ARRAY_SIZE}, as in 1,4-6 or 0-99:2%5; \
+                    "write indexes below the cluster's MaxArraySize, as in 1,4-6 or 0-99:2%5; \
                      ranges with a step may hold {MAX_STEPPED_INDEXES} in all"
                 );
                 self.refusal(&Refusal::BadArray { max_index: MAX_ARRAY_SIZE - 1 }, advice)

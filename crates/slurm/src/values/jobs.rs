@@ -115,7 +115,7 @@ pub fn dependencies(text: &str) -> Option<Dependencies> {
         }
         // A delay holds for the later jobs of the same entry too.
         let mut delay_minutes = 0;
-        for target in targets.split(':') {
+        for target in targets.split(':').map(str::trim_start) {
             let (target, delay) =
                 target.split_once('+').map_or((target, None), |(job, delay)| (job, Some(delay)));
             delay_minutes = delay.map_or(Some(delay_minutes), number)?;

@@ -182,7 +182,7 @@ impl Session {
             };
         }
         let line = match state {
-            Some(JobState::Running | JobState::Suspended) => {
+            Some(JobState::Running | JobState::Stopped | JobState::Suspended) => {
                 if self.style.verbosity != Verbosity::Quiet {
                     warn(&format!("scontrol: Nodes are ready for job {id}\n"));
                 }

@@ -62,6 +62,8 @@ struct Watcher<'a> {
     /// One task's failure is ending the others.
     is_terminating: bool,
     interrupted_at: Option<Instant>,
+    /// A node ended the step with output still unsent.
+    was_outrun: bool,
     /// When `--wait` runs out.
     stragglers_due: Option<Instant>,
     kill_at: Option<Instant>,
@@ -99,6 +101,7 @@ pub fn watch(
         said_aborted: false,
         is_terminating: false,
         interrupted_at: None,
+        was_outrun: false,
         stragglers_due: None,
         kill_at: None,
         leave_at: None,
@@ -271,7 +274,19 @@ impl Watcher<'_> {
     }
 
     fn lose(&mut self, index: usize) {
-        if self.links.close(index) {
+        if !self.links.close(index) {
+            return;
+        }
+        // A node that is told to end a step hangs up on an `srun` whose reader has fallen behind.
+        if self.is_over
+            || self.is_ending()
+            || self.said_aborted
+            || allocation::is_ending(self.steps[0].id.run.job)
+        {
+            if !std::mem::replace(&mut self.was_outrun, true) {
+                self.complain("Timed out waiting for job step to complete");
+            }
+        } else {
             self.lost_node = true;
             self.complain(format_args!("Node failure on {}", self.shares[index].node));
             self.end_other_parts();

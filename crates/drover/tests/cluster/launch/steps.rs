@@ -190,6 +190,18 @@ fn tasks_ignore_no_signal_that_the_daemons_did() {
 }
 
 #[test]
+fn a_cancel_behind_a_stalled_reader_blames_no_node() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    let srun = cluster.spawn(&format!("srun sh -c 'touch up; exec yes' | ({AWAIT_GATE}; cat >/dev/null)"));
+    cluster.until("ls up", "up");
+    cluster.ok("scancel 1");
+    cluster.until_state(1, "CANCELLED");
+    cluster.open_gate();
+    let errors = srun.finish().stderr;
+    assert!(!errors.contains("Node failure"), "{errors}");
+}
+
+#[test]
 fn multi_prog_gives_each_rank_its_command() {
     let cluster = Cluster::with_conf(TWO_NODES);
     cluster.write("programs", "# note\r\n0 echo leader\r\n2,1 echo %t %o '%t'\r\n");
