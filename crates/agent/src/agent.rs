@@ -3,12 +3,14 @@
 mod link;
 mod machine;
 mod pool;
+mod reboot;
 mod steps;
+mod suspects;
 
 use std::io;
 use std::time::Duration;
 
-use drover_model::{Boot, InstanceId, LaunchKey, Registration, Timestamp};
+use drover_model::{Boot, InstanceId, LaunchKey, Registration, StepResult, Timestamp};
 use drover_wire::{Answer, FromAgent, Request, ToAgent};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
@@ -18,10 +20,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
 use self::link::Link;
-use self::machine::Machine;
+use self::machine::{Checking, Checkup, Machine};
 use self::steps::Steps;
+use self::suspects::Suspects;
 use crate::AgentOptions;
-use crate::gpu::Survey;
 use crate::protocol::{FromSupervisor, Site};
 use crate::spool::{Lock, Spool};
 
@@ -43,7 +45,7 @@ enum Event {
     Supervisor(pool::Id, Option<FromSupervisor>),
     /// The last process of a step that lost its supervisor has been killed.
     Swept(drover_model::StepId),
-    Surveyed(Survey),
+    Checked(Checkup),
 }
 
 /// Serves as the node's agent until it is dismissed or told to end.
@@ -56,8 +58,9 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
     };
     let lock = spool.lock(LOCK_PATIENCE).map_err(in_spool)?;
     let kernel_boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-    let machine = if options.instance.is_some() { Machine::default() } else { Machine::measure() };
-    let boot = describe_boot(&options, &machine, spool.prepare(kernel_boot.trim()).map_err(in_spool)?)?;
+    let boot_id = spool.prepare(kernel_boot.trim()).map_err(in_spool)?;
+    let machine = if options.instance.is_some() { Machine::default() } else { Machine::measure(&spool) };
+    let boot = describe_boot(&options, &machine, boot_id)?;
     let lease = crate::confine::establish(&options.node, spool.path());
     let site = Site {
         node: options.node.clone(),
@@ -79,6 +82,10 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
             machine,
             boot,
             lock,
+            spool,
+            suspects: Suspects::default(),
+            is_hanging_up: false,
+            obeyed_reboot: None,
             steps,
             events,
             inbox,
@@ -108,6 +115,7 @@ fn describe_boot(options: &AgentOptions, machine: &Machine, id: String) -> io::R
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         booted,
         agent_started: now,
+        faults: machine.faults(),
     })
 }
 
@@ -116,10 +124,16 @@ struct Agent {
     machine: Machine,
     boot: Boot,
     lock: Lock,
+    spool: Spool,
+    suspects: Suspects,
     steps: Steps,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
     contact: Contact,
+    /// The controller has to hear of a change in the machine before it hears anything more.
+    is_hanging_up: bool,
+    /// The spool has it too, unless that is what the reboot is to put right.
+    obeyed_reboot: Option<Timestamp>,
     /// How long to wait after the next failure to connect.
     pause: Duration,
     /// Set by a reclaim notice.
@@ -137,14 +151,17 @@ impl Agent {
         let mut terminate = signal(SignalKind::terminate())?;
         self.hear_supervisors_until(Steps::all_have_answered).await;
         loop {
-            let next =
-                [self.contact_due(), self.steps.next_retirement(), self.ends_at, self.machine.check_at]
-                    .into_iter()
-                    .flatten()
-                    .min();
+            let next = [self.contact_due(), self.steps.next_retirement(), self.ends_at, self.machine.due()]
+                .into_iter()
+                .flatten()
+                .min();
             tokio::select! {
                 Some(event) = self.inbox.recv() => match event {
                     Event::Controller(Some(ToAgent::Dismiss { reason })) => return self.leave(&reason).await,
+                    Event::Controller(Some(ToAgent::Reboot { program: None, .. })) => {
+                        self.spool.end_boot()?;
+                        return self.leave("the emulated node is rebooting").await;
+                    }
                     event => self.handle(event),
                 },
                 _ = terminate.recv() => match self.options.instance {
@@ -160,9 +177,7 @@ impl Agent {
                         return self.leave("the spool is gone").await;
                     }
                     self.steps.retire_idle(now);
-                    if self.machine.check_at.is_some_and(|due| due <= now) {
-                        self.machine.check(&self.events);
-                    }
+                    self.tend_machine();
                     if self.contact_due().is_some_and(|due| due <= now) {
                         self.keep_contact();
                     }
@@ -178,28 +193,61 @@ impl Agent {
                 if matches!(self.contact, Contact::Welcomed { .. }) {
                     warn!("lost the controller");
                 }
+                self.is_hanging_up = false;
                 self.back_off();
             }
             Event::Supervisor(_, Some(FromSupervisor::Answer { ticket, answer })) => {
                 self.tell(&FromAgent::Answer { ticket, answer })
             }
             Event::Supervisor(id, message) => self.steps.hear(id, message),
-            Event::Swept(step) => self.steps.report_lost(step, "its supervisor died"),
-            Event::Surveyed(survey) => self.adopt(survey),
+            Event::Swept(step) => self.steps.report(step, StepResult::Lost("its supervisor died".into())),
+            Event::Checked(checkup) => {
+                let has_changed = self.machine.adopt(checkup);
+                self.end_check(has_changed);
+            }
         }
+        let can_check = self.machine.due().is_some();
         for report in self.steps.take_news() {
-            self.tell(&FromAgent::Report(report));
+            if !(can_check && self.suspects.detain(&report)) {
+                self.tell(&FromAgent::Report(report));
+            }
+        }
+        self.tend_machine();
+    }
+
+    /// Begins a check of the machine if one is due, or if a failed step's report waits for one.
+    fn tend_machine(&mut self) {
+        let is_due = self.machine.due().is_some_and(|due| due <= Instant::now());
+        match self.machine.state {
+            Checking::At(_) if is_due || self.suspects.want_check() => {
+                let is_busy = !self.steps.known().is_empty();
+                self.suspects.begin_check();
+                if !self.machine.check(&self.spool, is_busy, &self.events) {
+                    self.end_check(false);
+                }
+            }
+            Checking::UnderWay { .. } if is_due => {
+                self.machine.state = Checking::Hung;
+                self.suspects.begin_check();
+                self.end_check(true);
+            }
+            _ => {}
         }
     }
 
     /// The controller learns of new hardware as it does of everything else: from a registration.
-    fn adopt(&mut self, survey: Survey) {
-        if self.machine.adopt(survey) {
-            self.boot.measured = self.machine.hardware();
-            self.steps.set_gpus(self.machine.gpus().clone());
+    fn end_check(&mut self, has_changed: bool) {
+        if has_changed {
+            (self.boot.measured, self.boot.faults) = (self.machine.hardware(), self.machine.faults());
+            self.steps.set_devices(self.machine.cpus.clone(), self.machine.gpus().clone());
             if let Contact::Registering(link) | Contact::Welcomed { link, .. } = &self.contact {
                 link.hang_up();
+                self.is_hanging_up = true;
             }
+        }
+        let checked = self.suspects.end_check();
+        for report in self.steps.reports().filter(|report| checked.contains(&report.step)) {
+            self.tell(&FromAgent::Report(report.clone()));
         }
     }
 
@@ -208,13 +256,24 @@ impl Agent {
             ToAgent::Welcome { heartbeat } => self.welcome(heartbeat),
             ToAgent::Launch(launch) => self.steps.launch(launch),
             ToAgent::Signal { step, signal, reach } => self.steps.signal(step, signal, reach),
-            ToAgent::Stop { step, cause, grace } => self.steps.stop(step, cause, grace),
+            ToAgent::Stop { step, cause, grace } => {
+                self.suspects.excuse(step);
+                self.steps.stop(step, cause, grace)
+            }
             ToAgent::Ask { ticket, step, question } => {
                 if !self.steps.ask(ticket, step, question) {
                     self.tell(&FromAgent::Answer { ticket, answer: Answer::NotHere });
                 }
             }
-            ToAgent::Acknowledge(step) => self.steps.forget(step),
+            ToAgent::Acknowledge(step) => {
+                self.suspects.forget(step);
+                self.steps.forget(step)
+            }
+            ToAgent::Reboot { issued, program } => {
+                if self.obeyed_reboot.replace(issued) != Some(issued) && self.spool.claim_reboot(issued) {
+                    program.into_iter().for_each(reboot::run);
+                }
+            }
             // `serve` acts on it, being the one that can end.
             ToAgent::Dismiss { .. } => {}
         }
@@ -232,7 +291,7 @@ impl Agent {
         if self.ends_at.is_some() {
             self.tell(&FromAgent::Reclaim);
         }
-        for report in self.steps.reports() {
+        for report in self.steps.reports().filter(|report| !self.suspects.holds(report.step)) {
             self.tell(&FromAgent::Report(report.clone()));
         }
     }
@@ -244,7 +303,7 @@ impl Agent {
 
     /// What cannot be sent now is sent after the next welcome.
     fn tell(&self, message: &FromAgent) {
-        if let Contact::Welcomed { link, .. } = &self.contact {
+        if let (Contact::Welcomed { link, .. }, false) = (&self.contact, self.is_hanging_up) {
             link.send(message);
         }
     }

@@ -13,16 +13,19 @@ pub use self::cpus::HostCpus;
 use crate::gpu::HostGpus;
 
 pub fn describe(cpus: &HostCpus, gpus: &HostGpus) -> Hardware {
-    let read = |path: &Path| fs::read_to_string(path).ok();
     let tmp_bytes = statvfs("/tmp").map_or(0, |disk| disk.blocks().saturating_mul(disk.fragment_size()));
     Hardware {
         topology: cpus.topology,
-        memory: memory(read),
+        memory: own_memory(),
         tmp_disk: MiB(tmp_bytes >> 20),
         gres: gpus.gres(),
         gpu_sockets: gpus.sockets(cpus),
         gpu_setup: GpuSetup { ids: gpus.ids(), runtimes: None },
     }
+}
+
+pub fn own_memory() -> MiB {
+    memory(|path| fs::read_to_string(path).ok())
 }
 
 /// A list of the kernel's, such as `0-3,8`. Empty if there is none.

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use drover_model::{Attempt, JobId, RunId, StepId, StepNumber};
+use drover_model::{Attempt, JobId, RunId, StepId, StepNumber, Timestamp};
 
 use crate::record;
 
@@ -116,7 +116,7 @@ impl Spool {
         let stored = fs::read_to_string(self.0.join("boot.id")).unwrap_or_default();
         let intact = stored.starts_with(&format!("{kernel_boot}+")) && self.records().exists();
         if !intact {
-            remove(&self.0.join("boot.id"))?;
+            self.end_boot()?;
         }
         make_folder(&self.records(), 0o700)?;
         make_folder(&self.sockets(), 0o700)?;
@@ -133,6 +133,25 @@ impl Spool {
         let id = format!("{kernel_boot}+{:016x}", u64::from_ne_bytes(drover_wire::random_bytes()));
         self.replace("boot.id", &id)?;
         Ok(id)
+    }
+
+    /// Makes the next agent take this for another boot.
+    pub fn end_boot(&self) -> io::Result<()> {
+        remove(&self.0.join("boot.id"))
+    }
+
+    /// Whether this order to reboot is new. One that cannot be noted is obeyed all the same.
+    pub fn claim_reboot(&self, issued: Timestamp) -> bool {
+        let order = issued.0.to_string();
+        let is_new = fs::read_to_string(self.0.join("reboot")).ok().as_ref() != Some(&order);
+        let _ = self.replace("reboot", &order);
+        is_new
+    }
+
+    /// Tries what every launch needs.
+    pub fn probe(&self) -> io::Result<()> {
+        let file = self.records().join("probe");
+        fs::write(&file, [0; 4096]).and(remove(&file))
     }
 
     pub fn recorded_steps(&self) -> io::Result<Vec<StepId>> {

@@ -219,7 +219,7 @@ impl Supervisor {
         if self.lease.as_ref().map(Lease::cgroups) != site.cgroups.as_ref() {
             match site.cgroups.as_ref().map(Lease::take).transpose() {
                 Ok(lease) => self.lease = lease,
-                Err(error) => return self.report_lost(id, format!("cannot confine the step: {error}")),
+                Err(error) => return self.refuse(id, format!("cannot confine the step: {error}")),
             }
         }
         match Record::claim(&Spool::new(&site.spool).record(id)) {
@@ -237,12 +237,16 @@ impl Supervisor {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.tell(&FromSupervisor::Holding(None))
             }
-            Err(error) => self.report_lost(id, format!("cannot write to the spool: {error}")),
+            Err(error) => self.refuse(id, format!("cannot write to the spool: {error}")),
         }
     }
 
-    fn report_lost(&mut self, step: StepId, cause: String) {
-        self.tell(&FromSupervisor::Report(record::report(step, StepResult::Lost(cause), Usage::default())));
+    fn refuse(&mut self, step: StepId, cause: String) {
+        self.tell(&FromSupervisor::Report(record::report(
+            step,
+            StepResult::NotStarted(cause),
+            Usage::default(),
+        )));
     }
 
     /// With no agent to tell, the next one reads the record.

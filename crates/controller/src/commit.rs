@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 
 use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
-use drover_model::{Changes, Digest, Job, Refusal, Step};
+use drover_model::{Changes, Digest, Job, ProgramCall, Refusal, Step};
 use drover_store::{Store, StoreError};
 use drover_wire::ToAgent;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
@@ -28,6 +28,7 @@ pub enum Delivery {
     Agent(AgentLink, AgentOrder),
     Relay(AgentLink, Box<ToAgent>),
     Cloud(CloudOrder),
+    Program(ProgramCall),
 }
 
 pub struct Committer<'a> {
@@ -96,6 +97,7 @@ impl<'a> Committer<'a> {
                 Delivery::Agent(link, order) => self.order(&link, order),
                 Delivery::Relay(link, message) => link.send(Outgoing::Plain(*message)),
                 Delivery::Cloud(order) => _ = self.cloud.send(order),
+                Delivery::Program(call) => self.hub.programs.enqueue(call),
             }
         }
         let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
@@ -108,6 +110,7 @@ impl<'a> Committer<'a> {
             AgentOrder::Signal { step, signal, reach } => ToAgent::Signal { step, signal, reach },
             AgentOrder::Stop { step, cause, grace } => ToAgent::Stop { step, cause, grace },
             AgentOrder::Acknowledge(step) => ToAgent::Acknowledge(step),
+            AgentOrder::Reboot { issued, program } => ToAgent::Reboot { issued, program },
             AgentOrder::Dismiss(reason) => ToAgent::Dismiss { reason },
         };
         link.send(Outgoing::Plain(message));

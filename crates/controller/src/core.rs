@@ -159,6 +159,7 @@ impl Core {
         self.deliveries.extend(output.effects.into_iter().filter_map(|effect| match effect {
             Effect::Agent(node, order) => Some(Delivery::Agent(self.agents.get(&node)?.clone(), order)),
             Effect::Cloud(order) => Some(Delivery::Cloud(order)),
+            Effect::Program(call) => Some(Delivery::Program(call)),
         }));
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, Semaphore, oneshot, watch};
 use crate::core::Input;
 use crate::hosts::Hosts;
 use crate::lead::Lead;
+use crate::programs::Programs;
 use crate::questions::Questions;
 use crate::quota::Quotas;
 use crate::users::Users;
@@ -36,6 +37,7 @@ pub struct Hub {
     pub started: Timestamp,
     pub users: Users,
     pub questions: Questions,
+    pub programs: Programs,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
     /// While the store cannot be written: the refusal for the commands that the failed commit held.
@@ -75,6 +77,7 @@ impl Hub {
             started: drover_wire::now(),
             users: Users::default(),
             questions: Questions::default(),
+            programs: Programs::default(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),
             closing: watch::Sender::new(false),

@@ -17,6 +17,7 @@ mod lead;
 mod local_nodes;
 mod network;
 mod origin;
+mod programs;
 mod queries;
 mod questions;
 mod quota;

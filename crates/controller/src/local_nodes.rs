@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use drover_cloud::{AgentProcess, AgentStarter};
 use drover_engine::Snapshot;
-use drover_model::{NodeName, Power};
+use drover_model::{NodeName, Power, Stage};
 
 use crate::hub::Hub;
 use crate::setup::{host_name, short_host_name};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The local nodes, each with whether its agent is connected.
+/// The local nodes, each with whether it has the agent that it should: a node that is powered down needs none.
 pub fn list(snapshot: &Snapshot) -> Vec<(NodeName, bool)> {
     let setup = snapshot.setup();
     if setup.config.nodes.is_empty() && !setup.emulate {
@@ -29,8 +29,11 @@ pub fn list(snapshot: &Snapshot) -> Vec<(NodeName, bool)> {
     let local = snapshot
         .contacts()
         .filter(|(node, _)| !setup.config.dynamic_nodes.contains(&node.name))
-        .filter(|(node, _)| node.power == Power::Static && (setup.emulate || is_here(&node.name)));
-    local.map(|(node, connected)| (node.name.clone(), connected)).collect()
+        .filter(|(node, _)| {
+            node.power == Power::Static && !node.on_demand && (setup.emulate || is_here(&node.name))
+        });
+    let is_off = |stage| matches!(stage, Stage::Off | Stage::PoweringDown(_));
+    local.map(|(node, connected)| (node.name.clone(), connected || is_off(node.cycle.stage))).collect()
 }
 
 pub fn agent(hub: &Hub, node: &NodeName) -> AgentProcess {

@@ -150,6 +150,10 @@ impl Session {
             Request::ActOnNodes { nodes, action } => {
                 self.command(Command::ActOnNodes { nodes, action }).await
             }
+            Request::Exempt(change) => {
+                let _turn = hub.changing_setup.lock().await;
+                self.command(Command::Exempt(change)).await
+            }
             Request::Queue(query) => {
                 check_filter(&query.filter)?;
                 queries::queue(hub, caller, query, writer).await

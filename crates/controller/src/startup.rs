@@ -18,7 +18,7 @@ use crate::hosts::Hosts;
 use crate::hub::{Hub, blocking};
 use crate::lead::{self, Lead};
 use crate::site::{self, Site, SiteOptions};
-use crate::{ClusterFile, cloud, core, joined, local_nodes, network, rest, serve, setup, standby};
+use crate::{ClusterFile, cloud, core, joined, local_nodes, network, programs, rest, serve, setup, standby};
 
 /// How long local agents get to register at the start, and to exit at the end.
 const AGENT_PATIENCE: Duration = Duration::from_secs(5);
@@ -205,6 +205,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
         .await;
     tracing::info!("serving cluster {} in {}", hub.snapshot().config().name, dir.path().display());
     daemon.ready()?;
+    tokio::spawn(programs::serve(hub.clone(), daemon.binary.clone()));
 
     while !daemon.wind_down {
         tokio::select! {
@@ -261,6 +262,7 @@ async fn close(hub: &Hub) {
         tracing::warn!("some jobs or instances had not ended after {patience:?}");
         end_instances(hub).await;
     }
+    hub.programs.let_finish().await;
     hub.closing.send_replace(true);
     let give_up = Instant::now() + AGENT_PATIENCE;
     while agents.iter().any(|agent| agent.is_running()) && Instant::now() < give_up {

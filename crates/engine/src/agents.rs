@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use drover_model::{Instance, NodeName, Note, Outcome, Power, Registration, Timestamp};
+use drover_model::{Instance, NodeName, Note, Outcome, Power, PowerWish, Registration, Stage, Timestamp};
 
+use crate::health::standing_fault;
+use crate::power_saving::has_powered_up;
+use crate::reboots::{complete_reboot, has_rebooted};
 use crate::snapshot::Contact;
 use crate::timers::Timer;
 use crate::{AgentOrder, CloudOrder, Effect, Engine};
@@ -30,15 +33,24 @@ impl Engine {
         let is_real = power != Power::Static || !self.state.setup.emulate;
         let shortage =
             (is_real && found < expected).then(|| format!("found {found} GPUs, expected {expected}"));
-        if let (Some(shortage), Power::Booting(_)) = (&shortage, &node.power) {
-            self.boot_failed(&name, shortage);
-            return Err(shortage.clone());
+        let fault = shortage.or_else(|| standing_fault(&boot, &hardware, is_real));
+        if let (Some(fault), Power::Booting(_)) = (&fault, &node.power) {
+            self.boot_failed(&name, fault);
+            return Err(fault.clone());
         }
         if node.boot.as_ref().is_some_and(|last| last.id != boot.id) && !self.steps_on(&name).is_empty() {
             self.evict_jobs(&name, "it rebooted");
             self.abandon_steps(&name, "it rebooted");
         }
-        let returns = self.settings().return_to_service || node.boot.is_none();
+        self.rescue_jobs(&node, &boot, &hardware, is_real);
+        if fault.is_some() {
+            self.release_waiting_jobs(&name);
+        }
+        let is_back = has_powered_up(&node, &boot) || has_rebooted(&node, &boot);
+        let returns = match node.cycle.stage {
+            Stage::On => self.settings().return_to_service || node.boot.is_none(),
+            _ => self.settings().return_to_service && is_back,
+        };
         let is_idle = self.jobs_on(&name).is_empty();
         let ours: BTreeSet<_> = self.steps_on(&name).into_iter().collect();
         let theirs: BTreeSet<_> = steps.into_iter().collect();
@@ -46,14 +58,26 @@ impl Engine {
         self.edit_link(&name, |link| {
             link.contact = Contact::Since(now);
             link.stale = &theirs - &ours;
-            link.idle_since = is_idle.then(|| link.idle_since.filter(|_| node.boot.is_some()).unwrap_or(now));
+            link.idle_since =
+                is_idle.then(|| link.idle_since.filter(|_| node.boot.is_some() && !is_back).unwrap_or(now));
         });
         self.edit_node(&name, |node| {
             node.power = power;
             node.boot = Some(boot);
+            if is_back {
+                complete_reboot(node);
+                node.cycle.stage = Stage::On;
+                node.cycle.wish.take_if(|wish| *wish == PowerWish::Up);
+            }
             if node.power == Power::Static {
-                let by_hand = node.drain.take().filter(|note| note.by.is_some());
-                node.drain = by_hand.or(shortage.map(|reason| Note { reason, by: None, at: now }));
+                let stands = |note: &Note| note.by.is_some() || Some(&note.reason) == fault.as_ref();
+                node.drain = node.drain.take().filter(stands).or(fault.map(|reason| Note {
+                    reason,
+                    by: None,
+                    at: now,
+                }));
+            } else {
+                node.retiring |= fault.is_some();
             }
             node.down.take_if(|note| note.by.is_none() && returns);
         });
@@ -80,6 +104,7 @@ impl Engine {
             self.repeat_suspension(&self.state.jobs[&id].clone());
             self.to_review.insert(id);
         }
+        self.order_reboot(&name);
         Ok(())
     }
 
@@ -93,7 +118,9 @@ impl Engine {
             return;
         }
         self.edit_link(name, |link| link.contact = Contact::Lost);
-        self.await_agent(name, silent_for);
+        if self.node(name).is_some_and(|node| node.cycle.stage == Stage::On) {
+            self.await_agent(name, silent_for);
+        }
         self.refresh_node(name);
         if self.node(name).is_some_and(|node| node.pool.is_some()) {
             self.output.effects.push(Effect::Cloud(CloudOrder::Survey));

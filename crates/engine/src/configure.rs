@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use drover_model::hostlist::natural_order;
 use drover_model::{
-    Job, Node, NodeName, Note, Phase, Pool, Power, Refusal, Setup, StaticNode, Uid, Withheld,
+    Cycle, Job, Node, NodeName, Note, Phase, Pool, Power, PowerPolicies, Refusal, Setup, Stage, StaticNode,
+    Uid, Withheld,
 };
 use drover_scheduler::{Cluster, Host, Queue, Shape, estimate};
 
@@ -16,8 +17,17 @@ use crate::timers::Timer;
 use crate::{AgentOrder, Caller, Engine};
 
 impl Engine {
-    pub(crate) fn configure(&mut self, caller: Caller, setup: Setup) -> Result<(), Refusal> {
+    pub(crate) fn configure(&mut self, caller: Caller, mut setup: Setup) -> Result<(), Refusal> {
         caller.require_admin()?;
+        let current = self.state.config();
+        if setup.config.settings.power_saving.keep_exemptions && !current.name.is_empty() {
+            Arc::make_mut(&mut setup.config).settings.power_saving.exemptions =
+                current.settings.power_saving.exemptions.clone();
+        }
+        self.put_in_force(setup)
+    }
+
+    pub(crate) fn put_in_force(&mut self, setup: Setup) -> Result<(), Refusal> {
         let (old, new) = (self.state.config().clone(), setup.config.clone());
         if !old.name.is_empty() && old.name != new.name {
             let problem =
@@ -37,6 +47,11 @@ impl Engine {
             return Ok(());
         }
         self.output.changes.setup = Some(setup.clone());
+        // What was measured of a machine that is gone says nothing of the one that the file now describes.
+        let earlier: BTreeMap<_, _> = old.nodes.iter().map(|node| (&node.name, &node.hardware)).collect();
+        for declared in new.nodes.iter().filter(|node| earlier.get(&node.name) != Some(&&node.hardware)) {
+            self.edit_node(&declared.name, |node| node.boot = node.present_boot().cloned());
+        }
         self.rebuild(setup);
         // A machine whose type has changed is replaced once its jobs have ended.
         for node in self.state.cluster.hosts().map(|host| host.node.clone()).collect::<Vec<_>>() {
@@ -64,6 +79,7 @@ impl Engine {
             let node = &host.node;
             node.retiring
                 && node.power.instance().is_none()
+                && !self.state.ends_with_cluster(node)
                 && host.tenants().is_empty()
                 && self.steps_on(&node.name).is_empty()
         };
@@ -104,6 +120,7 @@ impl Engine {
     pub(crate) fn build_cluster(&mut self, setup: Setup, nodes: Vec<Arc<Node>>) {
         let config = setup.config.clone();
         self.state.setup = Arc::new(setup);
+        self.state.power_policies = Arc::new(PowerPolicies::new(&config));
         let known: BTreeMap<NodeName, Arc<Node>> =
             nodes.into_iter().map(|node| (node.name.clone(), node)).collect();
         let mut wanted: BTreeMap<NodeName, (Node, Arc<[Shape]>)> = BTreeMap::new();
@@ -135,7 +152,9 @@ impl Engine {
             if known.get(&name).is_some_and(|old| old.pool.is_some() != node.pool.is_some()) {
                 self.forget_agent(&name);
             }
-            if node.power == Power::Static && !self.state.links.contains_key(&name) {
+            if node.cycle.stage != Stage::On {
+                self.timers.set(Timer::Silence(name.clone()), None);
+            } else if node.power == Power::Static && !self.state.links.contains_key(&name) {
                 self.await_agent(&name, Duration::ZERO);
             }
             self.edit_link(&name, |_| ());
@@ -156,10 +175,20 @@ impl Engine {
             (None, None) => (None, None),
         };
         let boot = known.and_then(|node| node.boot.clone());
+        let mut cycle = known.map(|node| node.cycle.clone()).unwrap_or_default();
+        if declared.on_demand
+            && boot.is_none()
+            && known.is_none_or(|node| !node.on_demand)
+            && cycle.stage == Stage::On
+        {
+            cycle = Cycle { stage: Stage::Off, ..Cycle::default() };
+        }
         Node {
             name: declared.name.clone(),
             pool: None,
             power: Power::Static,
+            on_demand: declared.on_demand,
+            cycle,
             hardware: offered(
                 &declared.hardware,
                 boot.as_ref().map(|boot| &boot.measured),
@@ -183,6 +212,8 @@ fn pool_node(name: &NodeName, pool: &Pool, shapes: &[Shape], known: Option<&Arc<
         name: name.clone(),
         pool: Some(pool.name.clone()),
         power: Power::Off,
+        on_demand: false,
+        cycle: Cycle::default(),
         hardware: shapes.first()?.hardware.clone(),
         features: pool.features.clone(),
         weight: pool.weight,

@@ -75,7 +75,7 @@ impl Engine {
     pub(crate) fn power_down(&mut self, name: &NodeName) {
         let Some(instance) = self.node(name).and_then(|node| node.power.instance().cloned()) else { return };
         self.order_cloud(CloudOrder::Terminate(instance.key.clone()));
-        self.edit_node(name, |node| node.power = Power::Stopping(instance));
+        self.edit_node(name, |node| (node.power, node.cycle.wish) = (Power::Stopping(instance), None));
     }
 
     /// Boots nodes of the pools that have fewer than their minimum, and says whether it booted any.
@@ -131,9 +131,14 @@ impl Engine {
     /// Does whatever is now due for a node, and sets its timer for the next such moment.
     pub(crate) fn review_node(&mut self, name: &NodeName) {
         let Some(node) = self.node(name) else { return };
+        if node.power == Power::Static
+            && let Some(wake) = self.review_cycle(&node)
+        {
+            self.timers.set(Timer::Node(name.clone()), Some(wake));
+        }
         let is_idle = self.is_idle(name);
         let pool = self.pool_of(&node).cloned();
-        let must_go = node.retiring || self.state.winding_down;
+        let must_go = node.retiring || node.cycle.is_to_power_down() || self.state.winding_down;
         let wake = match (&node.power, &pool) {
             (Power::Static | Power::Off, _) if node.retiring && is_idle => {
                 return self.remove_retired_nodes();
@@ -241,7 +246,7 @@ impl Engine {
         self.timers.set(Timer::Silence(name.clone()), None);
         self.edit_link(name, |link| *link = Link::default());
         self.edit_node(name, |node| {
-            (node.power, node.boot) = (Power::Off, None);
+            (node.power, node.boot, node.cycle.wish) = (Power::Off, None, None);
             node.drain.take_if(|note| note.by.is_none());
             // With no shape, the cluster file no longer has this node.
             node.retiring = host.shapes.is_empty();

@@ -161,9 +161,13 @@ impl Engine {
         };
         let host = self.state.cluster.host_mut(index);
         let was_idle = host.tenants().is_empty();
+        let is_switched = host.node.cycle != Default::default();
         host.admit(tenant);
         if was_idle {
             self.edit_link(&share.node, |link| link.idle_since = None);
+            if is_switched {
+                self.refresh_node(&share.node);
+            }
         }
     }
 }

@@ -125,6 +125,7 @@ impl Engine {
     pub(crate) fn begin_running(&mut self, mut job: Job) {
         let Phase::Configuring(mut run) = job.phase else { return };
         run.started = self.now;
+        self.note_use(&run);
         job.phase = Phase::Running(run);
         let job = self.put_job(job);
         if job.batch.is_some() && !is_follower(&job) {

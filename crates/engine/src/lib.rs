@@ -8,17 +8,22 @@ mod admission;
 mod agents;
 mod arrays;
 mod blobs;
+mod calls;
 mod catalogue;
 mod components;
 mod configure;
 mod dependencies;
+mod exemptions;
 mod fleet;
+mod health;
 mod index;
 mod jobs;
 mod messages;
 mod nodes;
 mod ports;
+mod power_saving;
 mod queries;
+mod reboots;
 mod scheduling;
 mod snapshot;
 mod steps;
@@ -66,6 +71,7 @@ pub struct Engine {
     boot_failures: BTreeMap<PoolName, fleet::BootFailures>,
     /// Some pool may have fallen below its minimum.
     fleet_changed: bool,
+    calls: calls::Calls,
     /// The latest record of each user, shared among their jobs.
     owners: BTreeMap<Uid, Arc<Owner>>,
 }
@@ -93,6 +99,7 @@ impl Engine {
             clients: BTreeMap::new(),
             boot_failures: BTreeMap::new(),
             fleet_changed: false,
+            calls: calls::Calls::default(),
             owners: BTreeMap::new(),
         };
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
@@ -101,6 +108,7 @@ impl Engine {
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
         engine.drop_unreferenced_blobs(saved.blobs);
         engine.resume_fleet();
+        engine.resume_calls();
         engine
     }
 
@@ -121,6 +129,7 @@ impl Engine {
                 self.act_on_nodes(caller, &nodes, &action).map(|()| Answer::Done)
             }
             Command::Configure(setup) => self.configure(caller, setup).map(|()| Answer::Done),
+            Command::Exempt(change) => self.exempt(caller, change).map(|()| Answer::Done),
             Command::Sync => Ok(Answer::Done),
             Command::WindDown => self.wind_down(caller).map(|()| Answer::Done),
         }
@@ -134,6 +143,8 @@ impl Engine {
             Event::Disconnected { node, silent_for } => self.disconnected(&node, silent_for),
             Event::Launched { key, result } => self.launched(&key, result),
             Event::Inventory(instances) => self.take_inventory(&instances),
+            Event::ProgramStarted(serial) => self.program_started(serial),
+            Event::ProgramFailed { nodes, cause } => self.program_failed(&nodes, &cause),
             Event::ClientAttached(job) => self.client_attached(job),
             Event::ClientLeft(job) => self.client_left(job),
         }
@@ -148,7 +159,7 @@ impl Engine {
                 self.review_job(job);
             } else if let Some(timer) = self.timers.pop_due(self.now) {
                 self.fire(timer);
-            } else if !self.schedule() && !self.keep_pool_minimums() {
+            } else if !self.schedule() && !self.keep_pool_minimums() && !self.call_programs() {
                 return std::mem::take(&mut self.output);
             }
         }
@@ -173,6 +184,8 @@ impl Engine {
             Timer::Step(step) => self.step_timed_out(step),
             Timer::Node(name) => self.review_node(&name),
             Timer::Resume(name) => self.resume_node(&name),
+            Timer::Pause(name) => self.refresh_node(&name),
+            Timer::Calls => self.calls.are_due = true,
             Timer::Silence(name) => self.give_up_on(&name),
             Timer::Client(job) => self.client_timed_out(job),
             Timer::Key(key) => {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Accepted, Changes, Exit, InstanceId, Job, JobAction, JobFailure, JobFilter, JobId, LaunchKey,
-    LiveInstance, MachineName, NodeAction, NodeName, Outcome, Owner, Reach, Recalled, Refusal, RequestKey,
-    Setup, Step, StepId, StepReport, StepRequest, Submission, Uid,
+    Accepted, Changes, ExemptionChange, Exit, InstanceId, Job, JobAction, JobFailure, JobFilter, JobId,
+    LaunchKey, LiveInstance, MachineName, NodeAction, NodeName, Outcome, Owner, ProgramCall, Reach, Recalled,
+    Refusal, RequestKey, Setup, Step, StepId, StepReport, StepRequest, Submission, Timestamp, Uid,
 };
 
 use crate::Blob;
@@ -55,6 +55,7 @@ pub enum Command {
         action: NodeAction,
     },
     Configure(Setup),
+    Exempt(ExemptionChange),
     /// Changes nothing. Like any answer, its own shows that all before it is durable.
     Sync,
     /// Ends every running job and instance, and starts no more. Waiting jobs stay in the queue.
@@ -100,6 +101,12 @@ pub enum Event {
     },
     /// Every live instance, among them all whose `Launched` came before.
     Inventory(Vec<LiveInstance>),
+    /// The call of this serial has been made, or cannot be.
+    ProgramStarted(u64),
+    ProgramFailed {
+        nodes: Vec<NodeName>,
+        cause: String,
+    },
     ClientAttached(JobId),
     ClientLeft(JobId),
 }
@@ -116,6 +123,8 @@ pub enum Effect {
     /// Dropped if the node is not connected: registration repeats whatever still matters.
     Agent(NodeName, AgentOrder),
     Cloud(CloudOrder),
+    /// Repeated after a restart, until `Event::ProgramStarted` is durable.
+    Program(ProgramCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -125,6 +134,7 @@ pub enum AgentOrder {
     Stop { step: StepId, cause: Outcome, grace: Duration },
     Acknowledge(StepId),
     Dismiss(String),
+    Reboot { issued: Timestamp, program: Option<String> },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

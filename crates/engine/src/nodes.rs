@@ -3,15 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::limits::{MAX_TEXT_BYTES, check_size};
+use drover_model::limits::{MAX_HOST_NAME_BYTES, MAX_TEXT_BYTES, check_size};
 use drover_model::{
-    Canceller, JobId, Node, NodeAction, NodeName, Note, Outcome, Phase, Power, Refusal, Requeue, Urgency,
+    Canceller, JobId, Node, NodeAction, NodeLabel, NodeName, Note, Outcome, Phase, Power, PowerWish, Refusal,
+    Requeue, Stage, Urgency,
 };
 use drover_scheduler::Readiness;
 
+use crate::power_saving::switch_off;
 use crate::snapshot::{Contact, Link};
 use crate::timers::Timer;
 use crate::{Caller, Engine};
+
+/// A node that was to power down or reboot still does, when it happens to fall idle.
+fn undrain(node: &mut Node) {
+    (node.drain, node.resume_at) = (None, None);
+    node.cycle.reboot.iter_mut().for_each(|reboot| reboot.asap = false);
+    if let Some(PowerWish::Down(urgency)) = &mut node.cycle.wish {
+        *urgency = Urgency::WhenIdle;
+    }
+}
 
 impl Engine {
     pub(crate) fn node(&self, name: &NodeName) -> Option<Arc<Node>> {
@@ -50,8 +61,16 @@ impl Engine {
         let node = &self.state.cluster.host(index).node;
         let link = self.state.links.get(name).cloned().unwrap_or_default();
         let is_expected = node.boot.is_some() && self.timers.is_set(&Timer::Silence(name.clone()));
+        let (stage, is_empty) = (node.cycle.stage, self.state.cluster.host(index).tenants().is_empty());
         let readiness = match (&node.power, link.contact) {
-            _ if node.drain.is_some() || node.down.is_some() || node.retiring => Readiness::Unavailable,
+            _ if node.is_withheld() || node.retiring => Readiness::Unavailable,
+            _ if is_empty && node.cycle.is_to_power_down() => Readiness::Returning,
+            _ if stage == Stage::Off && !self.settings().power_saving.is_on() => Readiness::Unavailable,
+            _ if stage == Stage::Off && is_empty => Readiness::Off,
+            _ if matches!(stage, Stage::Off | Stage::PoweringUp(_)) => Readiness::Booting,
+            _ if stage != Stage::On || self.timers.is_set(&Timer::Pause(name.clone())) => {
+                Readiness::Returning
+            }
             _ if !link.stale.is_empty() => Readiness::Returning,
             (Power::Static | Power::Up(_), Contact::Since(_)) => Readiness::Up,
             // After a restart it is about to reconnect, which beats booting another.
@@ -75,29 +94,42 @@ impl Engine {
         }
         self.agenda.reconsider_all();
         if host.tenants().is_empty() {
-            let now = self.now;
+            let (now, is_switched) = (self.now, host.node.cycle != Default::default());
             self.edit_link(name, |link| link.idle_since = Some(now));
             self.timers.set(Timer::Node(name.clone()), Some(now));
+            if is_switched {
+                self.refresh_node(name);
+            }
         }
     }
 
     /// Takes a node's jobs from it: they are requeued if they allow it, or placed again if they had not begun.
     pub(crate) fn evict_jobs(&mut self, name: &NodeName, cause: &str) {
+        self.jobs_on(name).into_iter().for_each(|id| self.evict(id, name, cause));
+    }
+
+    /// Puts the jobs that were waiting to begin on a node back in the queue, at no cost.
+    pub(crate) fn release_waiting_jobs(&mut self, name: &NodeName) {
+        self.jobs_on(name).into_iter().for_each(|id| self.unplace(id));
+    }
+
+    pub(crate) fn evict(&mut self, id: JobId, name: &NodeName, cause: &str) {
         let outcome = Outcome::NodeFailed { node: name.clone(), cause: cause.to_owned() };
-        let now = self.now;
-        for id in self.jobs_on(name) {
-            let job = self.state.jobs[&id].clone();
-            match &job.phase {
-                Phase::Configuring(_) => self.unplace(id),
-                Phase::Running(run)
-                    if job.request.survive_node_loss && run.head().is_some_and(|head| head.node != *name) =>
-                {
-                    self.edit_run(id, |run| run.shrink(now, |node| node != name));
-                    let steps = self.steps_on(name).into_iter().filter(|step| step.run.job == id);
-                    steps.for_each(|step| self.stop_step(step, outcome.clone()));
-                }
-                _ => self.end_job(id, outcome.clone(), self.may_requeue(&job).then(Requeue::default)),
+        let (job, now) = (self.state.jobs[&id].clone(), self.now);
+        // Sites' tools count on Slurm's rule that a node which fails to power up costs its job an attempt.
+        let was_waking = self.node(name).is_some_and(|node| node.cycle.stage != Stage::On);
+        match &job.phase {
+            // It was put back with another component.
+            Phase::Pending => {}
+            Phase::Configuring(_) if !was_waking => self.unplace(id),
+            Phase::Running(run)
+                if job.request.survive_node_loss && run.head().is_some_and(|head| head.node != *name) =>
+            {
+                self.edit_run(id, |run| run.shrink(now, |node| node != name));
+                let steps = self.steps_on(name).into_iter().filter(|step| step.run.job == id);
+                steps.for_each(|step| self.stop_step(step, outcome.clone()));
             }
+            _ => self.end_job(id, outcome.clone(), self.may_requeue(&job).then(Requeue::default)),
         }
     }
 
@@ -122,11 +154,28 @@ impl Engine {
         action: &NodeAction,
     ) -> Result<(), Refusal> {
         caller.require_admin()?;
-        if let NodeAction::Drain(reason) | NodeAction::Down(reason) | NodeAction::Reason(reason) = action {
+        if let NodeAction::Drain(reason)
+        | NodeAction::Down(reason)
+        | NodeAction::Reason(reason)
+        | NodeAction::Reboot { reason: Some(reason), .. } = action
+        {
             check_size("reason", reason.len(), MAX_TEXT_BYTES)?;
         }
         if let NodeAction::Comment(text) | NodeAction::Extra(text) = action {
             check_size("remark", text.len(), MAX_TEXT_BYTES)?;
+        }
+        match action {
+            NodeAction::Label(_, values) if values.len() != 1 && values.len() != names.len() => {
+                return Err(Refusal::Malformed("there must be one value, or one for each node".into()));
+            }
+            NodeAction::Label(_, values) => {
+                values.iter().try_for_each(|value| check_size("label", value.len(), MAX_HOST_NAME_BYTES))?
+            }
+            NodeAction::Reboot { .. } if self.settings().power_saving.reboot_program.is_none() => {
+                return Err(Refusal::NoRebootProgram);
+            }
+            NodeAction::PowerUp => self.check_power_cap(names)?,
+            _ => {}
         }
         for name in names {
             let node = self.node(name).ok_or_else(|| Refusal::UnknownNode(name.clone()))?;
@@ -138,11 +187,20 @@ impl Engine {
                 | NodeAction::Weight(_)
                 | NodeAction::Comment(_)
                 | NodeAction::Extra(_)
+                | NodeAction::Label(..)
+                | NodeAction::Reboot { .. }
                 | NodeAction::ResumeAfter(None) => true,
-                NodeAction::Resume | NodeAction::Reason(_) | NodeAction::ResumeAfter(_) => {
+                NodeAction::Resume => node.can_resume(),
+                NodeAction::CancelReboot => node.cycle.reboot.is_some() && node.cycle.stage == Stage::On,
+                NodeAction::Reason(_) | NodeAction::ResumeAfter(_) => {
                     node.drain.is_some() || node.down.is_some()
                 }
-                NodeAction::PowerUp | NodeAction::PowerDown(_) => node.pool.is_some(),
+                NodeAction::PowerUp | NodeAction::PowerDown(_) => {
+                    if node.pool.is_none() && !self.settings().power_saving.is_on() {
+                        return Err(Refusal::NoPowerSaving(name.clone()));
+                    }
+                    true
+                }
             };
             if !applies {
                 return Err(Refusal::BadNodeState);
@@ -150,7 +208,8 @@ impl Engine {
         }
         let now = self.now;
         let note = |reason: &String| Some(Note { reason: reason.clone(), by: Some(caller.uid), at: now });
-        for name in names {
+        for (place, name) in names.iter().enumerate() {
+            let is_pooled = self.node(name).is_some_and(|node| node.pool.is_some());
             match action {
                 NodeAction::Drain(reason) => {
                     self.edit_node(name, |node| (node.drain, node.resume_at) = (note(reason), None))
@@ -159,9 +218,7 @@ impl Engine {
                     self.edit_node(name, |node| (node.down, node.resume_at) = (note(reason), None));
                     self.fail_node(name, &format!("an administrator set it down: {reason}"));
                 }
-                NodeAction::Undrain => {
-                    self.edit_node(name, |node| (node.drain, node.resume_at) = (None, None))
-                }
+                NodeAction::Undrain => self.edit_node(name, undrain),
                 NodeAction::Resume => self.resume_node(name),
                 NodeAction::ResumeAfter(seconds) => self.edit_node(name, |node| {
                     node.resume_at = seconds.map(|seconds| now + Duration::from_secs(seconds.into()))
@@ -178,7 +235,35 @@ impl Engine {
                     self.edit_node(name, |node| node.features.clone_from(features))
                 }
                 NodeAction::Weight(weight) => self.edit_node(name, |node| node.weight = *weight),
-                NodeAction::PowerUp => self.power_up_any(name),
+                NodeAction::Label(label, values) => self.edit_node(name, |node| {
+                    let remarks = &mut node.remarks;
+                    *match label {
+                        NodeLabel::Address => &mut remarks.address,
+                        NodeLabel::HostName => &mut remarks.host_name,
+                        NodeLabel::InstanceId => &mut remarks.instance_id,
+                        NodeLabel::InstanceType => &mut remarks.instance_type,
+                    } = values[place % values.len()].clone()
+                }),
+                NodeAction::Reboot { asap, then, reason } => {
+                    self.request_reboot(name, caller.uid, (*asap, *then, reason.as_ref()))
+                }
+                NodeAction::CancelReboot => self.edit_node(name, |node| node.cycle.reboot = None),
+                NodeAction::PowerUp if !is_pooled => self.wish_up(name),
+                NodeAction::PowerUp => {
+                    self.edit_node(name, |node| node.cycle.wish = None);
+                    self.power_up_any(name)
+                }
+                NodeAction::PowerDown(urgency) if !is_pooled => {
+                    self.wish_down(name, *urgency);
+                    if *urgency == Urgency::Now {
+                        self.fail_node(name, "an administrator powered it down");
+                    }
+                }
+                NodeAction::PowerDown(Urgency::WhenIdle) => self.edit_node(name, |node| {
+                    if matches!(node.power, Power::Booting(_) | Power::Up(_)) {
+                        node.cycle.wish = Some(PowerWish::Down(Urgency::WhenIdle));
+                    }
+                }),
                 NodeAction::PowerDown(Urgency::AfterJobs) => {
                     self.edit_node(name, |node| node.retiring |= node.power.instance().is_some())
                 }
@@ -195,7 +280,20 @@ impl Engine {
     }
 
     pub(crate) fn resume_node(&mut self, name: &NodeName) {
-        self.edit_node(name, |node| (node.drain, node.down, node.resume_at) = (None, None, None));
+        let was_rebooting =
+            self.node(name).is_some_and(|node| matches!(node.cycle.stage, Stage::Rebooting(_)));
+        self.edit_node(name, |node| {
+            undrain(node);
+            node.down = None;
+            match node.cycle.stage {
+                Stage::PoweringDown(_) => switch_off(node),
+                Stage::Rebooting(_) => (node.cycle.stage, node.cycle.reboot) = (Stage::On, None),
+                Stage::On | Stage::Off | Stage::PoweringUp(_) => {}
+            }
+        });
+        if was_rebooting {
+            self.expect_agent(name);
+        }
     }
 
     pub(crate) fn wind_down(&mut self, caller: Caller) -> Result<(), Refusal> {

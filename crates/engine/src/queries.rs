@@ -159,7 +159,8 @@ impl Snapshot {
                 used_memory: shares().map(|share| share.memory).sum(),
                 used_gres: shares().flat_map(|share| share.gres.clone()).collect(),
                 completing: host.tenants().iter().any(|tenant| is_completing(&tenant.job)),
-                powering_down: node.retiring && node.power.instance().is_some(),
+                powering_down: (node.retiring && node.power.instance().is_some())
+                    || node.cycle.is_to_power_down(),
                 idle_since: self.links.get(&node.name).and_then(|link| link.idle_since),
                 load: None,
             }
@@ -187,8 +188,11 @@ impl Snapshot {
         self.cluster.licenses_in_use().collect()
     }
 
-    /// Whether no step and no instance is left.
+    /// Whether no step and no instance is left, and the site's programs have been told to end theirs.
     pub fn is_at_rest(&self) -> bool {
-        self.steps.is_empty() && self.cluster.hosts().all(|host| host.node.power.instance().is_none())
+        let is_left = |node: &Node| node.power.instance().is_some() || self.ends_with_cluster(node);
+        self.steps.is_empty()
+            && self.fleet.calls.is_empty()
+            && !self.cluster.hosts().any(|host| is_left(&host.node))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Exit, Job, Partition, Phase, Power, Run, TimeLimit};
+use drover_model::{Exit, Job, Partition, Phase, Power, Run, Stage, TimeLimit};
 use drover_scheduler::{Demand, Grant, Pass, Rank, Start};
 
 use crate::throttle::Throttled;
@@ -158,8 +158,10 @@ impl Engine {
 
     pub(crate) fn nodes_are_ready(&self, run: &Run) -> bool {
         run.shares.iter().all(|share| {
-            let is_on =
-                |index| matches!(self.state.cluster.host(index).node.power, Power::Static | Power::Up(_));
+            let is_on = |index| {
+                let node = &self.state.cluster.host(index).node;
+                matches!(node.power, Power::Static | Power::Up(_)) && node.cycle.stage == Stage::On
+            };
             self.state.connected_since(&share.node).is_some()
                 && self.state.cluster.find(&share.node).is_some_and(is_on)
         })

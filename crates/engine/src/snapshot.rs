@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, Node, NodeName, RunId,
-    Setup, Step, StepId, StepNumber, Timestamp, Uid,
+    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, Node, NodeName,
+    PowerPolicies, RunId, Setup, Step, StepId, StepNumber, Timestamp, Uid,
 };
 use drover_scheduler::{Cluster, Queue};
 use imbl::{OrdMap, OrdSet};
@@ -17,6 +17,7 @@ pub(crate) const MANY: u32 = u32::MAX;
 pub struct Snapshot {
     pub(crate) setup: Arc<Setup>,
     pub(crate) fleet: Arc<FleetRecord>,
+    pub(crate) power_policies: Arc<PowerPolicies>,
     pub(crate) cluster: Cluster,
     pub(crate) queue: Queue,
     pub(crate) last_job: JobId,
@@ -50,6 +51,8 @@ pub(crate) struct Link {
     /// Steps that the node is ending because no job wants them any more.
     pub stale: BTreeSet<StepId>,
     pub idle_since: Option<Timestamp>,
+    /// How many launches it has failed in a row, and when the last was.
+    pub failed_launches: Option<(u32, Timestamp)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,6 +69,7 @@ impl Snapshot {
         Self {
             setup: Arc::default(),
             fleet: Arc::new(fleet),
+            power_policies: Arc::default(),
             cluster: Cluster::default(),
             queue: Queue::default(),
             last_job,
@@ -114,6 +118,11 @@ impl Snapshot {
 
     pub fn has_live_step(&self, id: StepId) -> bool {
         self.steps.contains_key(&id)
+    }
+
+    /// The calls of the site's programs that are not known to have started.
+    pub fn owed_calls(&self) -> &[drover_model::ProgramCall] {
+        &self.fleet.calls
     }
 
     pub fn next_job(&self) -> JobId {

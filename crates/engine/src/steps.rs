@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use drover_model::limits::{MAX_COMPONENTS, MAX_SUBMIT_LINE_BYTES, MAX_TEXT_BYTES, check_size};
 use drover_model::{
-    Ending, Ensemble, Exit, Hold, IndexSet, Job, JobId, JobState, NodeName, Note, Outcome, Phase, Power,
-    Purpose, Reach, Refusal, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher,
-    StepNumber, StepReport, StepRequest, StepResult, StepShare, Timestamp, Uid, Usage,
+    Ending, Ensemble, Exit, Hold, IndexSet, Job, JobId, JobState, NodeName, Outcome, Phase, Purpose, Reach,
+    Refusal, Requeue, RunId, SignalTarget, Step, StepEnding, StepId, StepLauncher, StepNumber, StepReport,
+    StepRequest, StepResult, StepShare, Timestamp, Usage,
 };
 use drover_scheduler::lay_out_step;
 
@@ -270,19 +270,6 @@ impl Engine {
         }
     }
 
-    /// A cloud node is replaced when its other jobs have ended. A static one waits for an administrator.
-    fn quarantine(&mut self, name: &NodeName, job: JobId, processes: &str) {
-        let note = Note {
-            reason: format!("Kill task failed (JobId={job}): {processes}"),
-            by: Some(Uid::ROOT),
-            at: self.now,
-        };
-        self.edit_node(name, |node| match node.power {
-            Power::Static => _ = node.drain.get_or_insert(note),
-            _ => node.retiring = true,
-        });
-    }
-
     /// Whether any step was there to be signalled.
     pub(crate) fn signal_steps(&mut self, run: RunId, signal: i32, to: SignalTarget) -> bool {
         let reach = |step: &Step| match (to, step.id.number) {
@@ -334,6 +321,15 @@ impl Engine {
         let at: Timestamp = report.at.min(self.now).max(step.started);
         step.shares.iter_mut().filter(|share| share.node == *node).for_each(|share| share.done = true);
         step.usage = step.usage.merge(&report.usage);
+        let never_ran = match &report.result {
+            StepResult::NotStarted(cause) => Some(cause.clone()),
+            StepResult::Lost(_) => None,
+            _ => {
+                self.launch_succeeded(node, &step);
+                None
+            }
+        };
+        never_ran.iter().for_each(|cause| self.launch_failed(node, cause));
         let failure = match report.result {
             StepResult::Exited(exit) => {
                 step.exit = step.exit.worse(exit);
@@ -351,7 +347,7 @@ impl Engine {
                 None
             }
             StepResult::Unkillable(processes) => {
-                self.quarantine(node, job.id, &processes);
+                self.quarantine(node, format!("Kill task failed (JobId={}): {processes}", job.id));
                 Some(Outcome::NodeFailed {
                     node: node.clone(),
                     cause: format!("it could not kill {processes}"),
@@ -365,7 +361,9 @@ impl Engine {
                 });
                 Some(Outcome::LaunchFailed(reason))
             }
-            StepResult::Lost(cause) => Some(Outcome::NodeFailed { node: node.clone(), cause }),
+            StepResult::Lost(cause) | StepResult::NotStarted(cause) => {
+                Some(Outcome::NodeFailed { node: node.clone(), cause })
+            }
         };
         let (exit, out_of_memory) = (step.exit, step.out_of_memory);
         let is_over = live_nodes(&step).next().is_none();
@@ -387,12 +385,20 @@ impl Engine {
             }
             (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),
             (StepNumber::Batch, Some(outcome)) => {
-                let hold = (job.attempt.0 >= MAX_LOST_ATTEMPTS).then_some(Hold::Requeued);
-                let again = matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job);
+                let hold =
+                    (job.attempt.0 >= MAX_LOST_ATTEMPTS && never_ran.is_none()).then_some(Hold::Requeued);
+                // A script that never ran cannot run twice, so even a job that forbids requeueing tries again.
+                let again = never_ran.is_some()
+                    || (matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job));
                 self.conclude(
                     job.id,
                     Ending { outcome, at, exit, requeue: again.then_some(Requeue { hold }) },
                 );
+            }
+            (StepNumber::Numbered(_), Some(outcome))
+                if never_ran.is_some() && self.may_requeue(&job) && !job.request.survive_node_loss =>
+            {
+                self.end_job(job.id, outcome, Some(Requeue::default()))
             }
             (_, Some(outcome)) => self.stop_step(id, outcome),
             (_, None) => {}
@@ -403,6 +409,9 @@ impl Engine {
         if matches!(job.phase, Phase::Completing(..)) && !self.has_step_on(node, id.run) {
             self.release_tenant(node, job.id);
             self.review_job(job.id);
+        } else if self.state.tenants(node).next().is_none() {
+            // The step outlasted its job's hold on the node.
+            self.refresh_node(node);
         }
     }
 }

@@ -22,6 +22,10 @@ pub enum Timer {
     Node(NodeName),
     /// A node that was taken out of service for a while returns to it.
     Resume(NodeName),
+    /// A node that failed a launch takes jobs again.
+    Pause(NodeName),
+    /// A limit on calls of the site's programs lets more through.
+    Calls,
     Key(RequestKey),
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, MiB, Mpi,
-    NodeName, PartitionName, PoolName, SystemShare, TimeLimit, is_default,
+    NodeName, PartitionName, PartitionPower, PoolName, PowerSaving, SystemShare, TimeLimit, is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +115,8 @@ pub struct Settings {
     pub ports: IndexSet,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
     pub gres_types: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub power_saving: PowerSaving,
 }
 
 /// How fast each user but the administrators may send requests.
@@ -184,6 +186,7 @@ impl Default for Settings {
             licenses: Vec::new(),
             ports: IndexSet::default(),
             gres_types: Vec::new(),
+            power_saving: PowerSaving::default(),
         }
     }
 }
@@ -223,6 +226,9 @@ pub struct StaticNode {
     pub weight: u32,
     /// The node starts out of service.
     pub withheld: Option<Withheld>,
+    /// It starts out off, and has a machine only while the site's programs keep one up for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_demand: bool,
 }
 
 impl StaticNode {
@@ -236,6 +242,7 @@ impl StaticNode {
             features: Vec::new(),
             weight: 1,
             withheld: None,
+            on_demand: false,
         }
     }
 }
@@ -307,6 +314,8 @@ pub struct Partition {
     pub priority_tier: u32,
     pub hidden: bool,
     pub root_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub power: PartitionPower,
 }
 
 impl Partition {
@@ -330,6 +339,7 @@ impl Partition {
             priority_tier: 1,
             hidden: false,
             root_only: false,
+            power: PartitionPower::default(),
         }
     }
 }

@@ -83,6 +83,9 @@ pub enum GpuRuntime {
 }
 
 impl Hardware {
+    /// A sound machine's memory may change by one part in this many, as drivers take and return some.
+    pub const MEMORY_DRIFT: u64 = 50;
+
     pub fn gpus(&self) -> u64 {
         self.gres.iter().filter(|gres| gres.name == GPU).map(|gres| gres.count).fold(0, u64::saturating_add)
     }

@@ -50,6 +50,8 @@ pub const MAX_CONSTRAINT_DEPTH: usize = 8;
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A blueprint, or a `slurm.conf` with all that it includes, in bytes.
 pub const MAX_CLUSTER_FILE_BYTES: usize = 8 << 20;
+/// The host list that one call of a power program gets, in bytes. Linux takes no argument over 128 KiB.
+pub const MAX_PROGRAM_ARGUMENT_BYTES: usize = 100_000;
 /// Ids, names or other values in one list of a filter.
 pub const MAX_FILTER_ITEMS: usize = 262_144;
 

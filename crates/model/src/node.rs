@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Hardware, InstanceId, LaunchKey, MachineName, MiB, NodeName, PoolName, StepId, Timestamp, Uid, is_default,
+    Cycle, Hardware, InstanceId, LaunchKey, MachineName, MiB, NodeName, PoolName, Stage, StepId, Timestamp,
+    Uid, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +13,11 @@ pub struct Node {
     /// `None` for a static node.
     pub pool: Option<PoolName>,
     pub power: Power,
+    /// As in `StaticNode`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_demand: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cycle: Cycle,
     /// Measured if the node has registered, else planned.
     pub hardware: Hardware,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -40,6 +46,11 @@ pub struct Node {
 pub struct Remarks {
     pub comment: String,
     pub extra: String,
+    /// What the site's programs say of its machine. They are shown, and nothing connects by them.
+    pub address: String,
+    pub host_name: String,
+    pub instance_id: String,
+    pub instance_type: String,
 }
 
 /// The part of a node that jobs do not get.
@@ -50,6 +61,35 @@ pub struct SystemShare {
 }
 
 impl Node {
+    /// Whether it is out of service until it is resumed, or will be once its jobs have ended.
+    pub fn is_withheld(&self) -> bool {
+        self.drain.is_some() || self.down.is_some() || self.cycle.is_emptying()
+    }
+
+    /// Whether resuming it would change anything.
+    pub fn can_resume(&self) -> bool {
+        self.is_withheld() || matches!(self.cycle.stage, Stage::PoweringDown(_) | Stage::Rebooting(_))
+    }
+
+    pub fn can_reboot(&self) -> bool {
+        let cycle = &self.cycle;
+        self.power == Power::Static
+            && cycle.stage == Stage::On
+            && cycle.reboot.is_none()
+            && !cycle.is_to_power_down()
+    }
+
+    /// What its agent said, unless that was of a machine which it no longer has.
+    pub fn present_boot(&self) -> Option<&Boot> {
+        let has_none = self.on_demand && matches!(self.cycle.stage, Stage::Off | Stage::PoweringUp(_));
+        self.boot.as_ref().filter(|_| !has_none)
+    }
+
+    pub fn shown_address(&self) -> Option<&str> {
+        let given = Some(self.remarks.address.as_str()).filter(|address| !address.is_empty());
+        given.or(self.present_boot().map(|boot| boot.address.as_str()))
+    }
+
     /// The CPUs that are not kept for the system.
     pub fn effective_cpus(&self) -> u32 {
         let kept = self.system.cores.saturating_mul(self.hardware.topology.threads_per_core);
@@ -59,7 +99,7 @@ impl Node {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Power {
-    /// A static node, which Drover neither starts nor stops.
+    /// A static node. If anything starts and stops it, that is the site's programs: see `Cycle`.
     Static,
     Off,
     Booting(Instance),
@@ -107,6 +147,27 @@ pub struct Boot {
     pub agent_version: String,
     pub booted: Timestamp,
     pub agent_started: Timestamp,
+    /// What is wrong with the machine now. The agent registers again when this changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub part: FaultyPart,
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FaultyPart {
+    /// One card, as the `GpuSetup::ids` of itself or of its parts.
+    Gpus(Vec<String>),
+    /// No program can begin to use a GPU, though those that have begun may go on.
+    GpuDriver,
+    /// Its disk fails writes.
+    Spool,
+    /// Its disk is sound, and full.
+    SpoolSpace,
 }
 
 /// The first thing that an agent says on each connection.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Constraint, Dependencies, Gres, Hold, JobId, JobRef, License, MemoryRequest, MiB, NodeCount, NodeName,
-    PartitionName, Refusal, SetAside, Sharing, StepNumber, TimeLimit, Timestamp,
+    AfterReboot, Constraint, Dependencies, Gres, Hold, JobId, JobRef, License, MemoryRequest, MiB, NodeCount,
+    NodeName, PartitionName, Refusal, SetAside, Sharing, StepNumber, TimeLimit, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,10 +121,30 @@ pub enum NodeAction {
     ResumeAfter(Option<u32>),
     PowerUp,
     PowerDown(Urgency),
+    /// One value for all the nodes, or one for each in turn.
+    Label(NodeLabel, Vec<String>),
+    /// Nodes that cannot be rebooted now are passed over.
+    Reboot {
+        asap: bool,
+        then: Option<AfterReboot>,
+        reason: Option<String>,
+    },
+    CancelReboot,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeLabel {
+    Address,
+    HostName,
+    InstanceId,
+    InstanceType,
+}
+
+/// From the least urgent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Urgency {
+    /// Takes jobs until it falls idle.
+    WhenIdle,
     /// Takes no new job, and powers down once its jobs have ended.
     AfterJobs,
     /// Ends its jobs, requeueing those that allow it.

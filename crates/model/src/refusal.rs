@@ -69,6 +69,14 @@ pub enum Refusal {
     StepExceedsJob(StepExcess),
     /// The node is not in a state that the change applies to.
     BadNodeState,
+    /// The cluster file lacks the programs that would switch this static node.
+    NoPowerSaving(NodeName),
+    NoRebootProgram,
+    TooManyPoweredNodes {
+        limit: u32,
+    },
+    /// A list of exempt nodes that has counts can only be replaced.
+    CountedExemptions,
     /// The cluster file has these faults, and nothing was changed.
     BadConfig(String),
     /// The state could not be written, so the request was not acknowledged.

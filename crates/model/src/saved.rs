@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayResults, ClusterConfig, Digest, Job, JobId, LearnedMachine, MachineName, Node, NodeName, RunId,
-    Step, StepId,
+    ArrayResults, ClusterConfig, Digest, Job, JobId, LearnedMachine, MachineName, Node, NodeName,
+    ProgramCall, RunId, Step, StepId,
 };
 
 /// The cluster file in force, and how the cluster was started.
@@ -24,6 +24,11 @@ pub struct Setup {
 pub struct FleetRecord {
     pub launches: u64,
     pub learned: BTreeMap<MachineName, LearnedMachine>,
+    #[serde(default)]
+    pub last_call: u64,
+    /// The calls of the site's programs that are not known to have started, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ProgramCall>,
 }
 
 /// One commit. Each record replaces the stored one, and `None` deletes it.

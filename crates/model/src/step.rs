@@ -152,6 +152,8 @@ pub enum StepResult {
     Unrunnable(u8, String),
     /// The node lost track of the step (such as by the death of its supervisor).
     Lost(String),
+    /// Nothing ran, for this reason, which is the node's fault (such as a spool that cannot be written).
+    NotStarted(String),
 }
 
 /// Which of a step's processes a signal goes to.

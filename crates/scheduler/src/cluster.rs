@@ -1,11 +1,11 @@
 //! The scheduler's view of the nodes. Cloning it is cheap, so snapshots hold it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    ClusterConfig, Hardware, IndexSet, JobId, MachineName, Node, NodeName, PartitionName, Power, Share,
-    Timestamp, Uid,
+    ClusterConfig, Hardware, IndexSet, JobId, MachineName, Node, NodeName, PartitionName, Power, PowerWish,
+    Share, Stage, Timestamp, Uid,
 };
 
 use crate::licenses::Ledger;
@@ -152,6 +152,18 @@ impl Cluster {
 
     pub fn hosts(&self) -> impl ExactSizeIterator<Item = &Host> {
         self.hosts.iter().map(Arc::as_ref)
+    }
+
+    /// The site's limit on static nodes that are on, if switching these on too would pass it.
+    pub fn broken_power_cap(&self, wanted: impl Iterator<Item = HostIndex>) -> Option<u32> {
+        let limit = self.config.settings.power_saving.max_powered_nodes?;
+        let is_off = |host: &&Host| {
+            let cycle = &host.node.cycle;
+            cycle.stage == Stage::Off && cycle.wish != Some(PowerWish::Up) && host.tenants.is_empty()
+        };
+        let more = wanted.filter(|&index| is_off(&self.host(index))).collect::<BTreeSet<_>>().len();
+        let on = || self.hosts().filter(|host| host.node.power == Power::Static && !is_off(host)).count();
+        (more > 0 && on() + more > limit as usize).then_some(limit)
     }
 
     pub fn members(&self, partition: &PartitionName) -> &[HostIndex] {

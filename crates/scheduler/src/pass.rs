@@ -54,6 +54,9 @@ impl Pass {
                 continue;
             }
             let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };
+            if cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_some() {
+                continue;
+            }
             self.cursor = Bound::Included(rank);
             return Some(Start {
                 job: rank.job,

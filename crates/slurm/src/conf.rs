@@ -4,6 +4,7 @@ mod gres;
 mod keys;
 mod nodes;
 mod partitions;
+pub mod power_saving;
 mod problem;
 mod settings;
 mod show;
@@ -39,7 +40,14 @@ pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
     lines("DownNodes").for_each(|line| nodes.set_down(line, &mut reading));
     lines("NodeSet").for_each(|line| nodes.add_set(line, &mut reading));
     let partitions = partitions::read(lines("PartitionName"), &nodes, &mut reading);
-    let mut config = ClusterConfig { nodes: nodes.into_list(), partitions, ..cluster };
+    let mut config = ClusterConfig { partitions, ..cluster };
+    let place = |key: &str| {
+        let mut pairs = statements.iter().flat_map(|line| line.rest.iter().chain([&line.head]));
+        pairs.rfind(|pair| pair.is(key)).map_or_else(|| source.place(0..0), |pair| pair.place.clone())
+    };
+    power_saving::resolve_exemptions(&mut config, &nodes, &place, &mut reading);
+    config.nodes = nodes.into_list();
+    power_saving::check_programs(&config, &place, &mut reading);
     gres::read(source, read, &mut config.nodes, &mut reading);
 
     let Reading { mut findings, ignored, .. } = reading;

@@ -190,6 +190,7 @@ pub fn node(name: &str) -> NodeView {
         agent_version: "0.1.0".into(),
         booted: ago(7200),
         agent_started: ago(3600),
+        faults: Vec::new(),
     };
     NodeView {
         load: None,
@@ -197,6 +198,8 @@ pub fn node(name: &str) -> NodeView {
             name: name.into(),
             pool: None,
             power: Power::Static,
+            on_demand: false,
+            cycle: Default::default(),
             hardware,
             features: vec!["cpu".into(), "fast".into()],
             weight: 1,

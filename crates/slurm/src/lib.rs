@@ -12,6 +12,7 @@ pub mod listing;
 pub mod messages;
 pub mod mpi;
 pub mod multi_prog;
+pub mod resume_file;
 pub mod sacct;
 pub mod sacctmgr;
 pub mod sattach;

@@ -8,6 +8,7 @@ mod options;
 mod resize;
 pub mod show;
 mod update;
+mod update_exemptions;
 mod update_job;
 mod update_node;
 mod update_step;

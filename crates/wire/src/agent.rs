@@ -5,7 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Hardware, Invocation, Job, NodeLoad, Outcome, Reach, Step, StepId, StepReport, Usage};
+use drover_model::{
+    Hardware, Invocation, Job, NodeLoad, Outcome, Reach, Step, StepId, StepReport, Timestamp, Usage,
+};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -41,6 +43,11 @@ pub enum ToAgent {
         ticket: u64,
         step: StepId,
         question: Question,
+    },
+    /// Run the program, unless this order has been obeyed. With none, only act as if the machine had rebooted.
+    Reboot {
+        issued: Timestamp,
+        program: Option<String>,
     },
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Accepted, ClusterConfig, ClusterView, Exit, Forecast, HistoryQuery, HistoryRecord, Invocation, Job,
-    JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction, NodeName, NodeView, QueueQuery,
-    Refusal, Registration, RequestKey, Step, StepId, StepRequest, StepRules, Submission,
+    Accepted, ClusterConfig, ClusterView, ExemptionChange, Exit, Forecast, HistoryQuery, HistoryRecord,
+    Invocation, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction, NodeName,
+    NodeView, QueueQuery, Refusal, Registration, RequestKey, Step, StepId, StepRequest, StepRules,
+    Submission,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -62,6 +63,8 @@ pub enum Request {
         nodes: Vec<NodeName>,
         action: NodeAction,
     },
+    /// Answered by `Done`.
+    Exempt(ExemptionChange),
     /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.
     Queue(QueueQuery),
     /// Answered by lists of `History`, by array or job id, then index, then attempt.

@@ -14,6 +14,7 @@ use tracing::warn;
 use super::Event;
 use super::pool::{Id, Pool, State};
 use crate::gpu::HostGpus;
+use crate::hardware::HostCpus;
 use crate::processes;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
@@ -51,8 +52,8 @@ impl Steps {
         Ok(recovered)
     }
 
-    pub fn set_gpus(&mut self, gpus: HostGpus) {
-        self.site.gpus = gpus;
+    pub fn set_devices(&mut self, cpus: HostCpus, gpus: HostGpus) {
+        (self.site.cpus, self.site.gpus) = (cpus, gpus);
     }
 
     pub fn known(&self) -> Vec<StepId> {
@@ -80,7 +81,7 @@ impl Steps {
         site.gpus =
             if launch.emulated { HostGpus::default() } else { site.gpus.numbered_as(&launch.hardware) };
         if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, site)) {
-            self.report_lost(step, &format!("cannot start a supervisor: {error}"));
+            self.report(step, StepResult::NotStarted(format!("cannot start a supervisor: {error}")));
         }
     }
 
@@ -111,6 +112,7 @@ impl Steps {
 
     pub fn hear(&mut self, id: Id, message: Option<FromSupervisor>) {
         let idle = State::Idle(Instant::now());
+        let has_died = message.is_none();
         let before = match message {
             None => self.pool.remove(id),
             Some(FromSupervisor::Answer { .. }) => None,
@@ -127,6 +129,14 @@ impl Steps {
             }
         };
         match before {
+            Some(State::Holding(step))
+                if has_died && self.is_unheld(step) && !self.spool.record(step).exists() =>
+            {
+                self.report(
+                    step,
+                    StepResult::NotStarted("its supervisor died before it could start it".into()),
+                )
+            }
             Some(State::Holding(step)) => self.settle(step),
             Some(State::Unknown) => self.settle_all(),
             Some(State::Idle(_)) | None => {}
@@ -137,17 +147,24 @@ impl Steps {
         self.known().into_iter().for_each(|step| self.settle(step));
     }
 
-    /// Finds out what became of a step, if it has no report and no supervisor can be holding it.
-    fn settle(&mut self, step: StepId) {
+    /// Whether the step has no report, and no supervisor can be holding it.
+    fn is_unheld(&self, step: StepId) -> bool {
         let is_running = matches!(self.steps.get(&step), Some(Progress::Running));
-        if self.aborted || !is_running || self.pool.might_hold(step).next().is_some() {
+        !self.aborted && is_running && self.pool.might_hold(step).next().is_none()
+    }
+
+    /// Finds out what became of a step that nothing holds.
+    fn settle(&mut self, step: StepId) {
+        if !self.is_unheld(step) {
             return;
         }
         let path = self.spool.record(step);
         let contents = record::read(&path);
         match contents.report {
             Some(report) => self.publish(report),
-            None if !path.exists() => self.report_lost(step, "it never started on this node"),
+            None if !path.exists() => {
+                self.report(step, StepResult::Lost("it never started on this node".into()))
+            }
             None => {
                 self.steps.insert(step, Progress::Sweeping);
                 let mark = processes::mark(&self.site.boot_id, step);
@@ -162,10 +179,11 @@ impl Steps {
         }
     }
 
-    pub fn report_lost(&mut self, step: StepId, reason: &str) {
+    /// For a step that no supervisor will report.
+    pub fn report(&mut self, step: StepId, result: StepResult) {
         let name = spool::file_name(step);
-        warn!("step {name} is lost: {reason}");
-        let report = record::report(step, StepResult::Lost(reason.to_owned()), Usage::default());
+        warn!("step {name} is given up: {result:?}");
+        let report = record::report(step, result, Usage::default());
         if let Err(error) =
             Record::replace(&self.spool.record(step)).and_then(|record| record.finish(&report))
         {

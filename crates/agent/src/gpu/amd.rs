@@ -18,6 +18,17 @@ pub fn find(root: &Path) -> Vec<Gpu> {
     gpus.zip(0..).map(|(gpu, ordinal)| Gpu { ordinal, ..gpu }).collect()
 }
 
+/// The errors in the card's memory that could not be corrected. A card without ECC counts none.
+pub fn memory_errors(root: &Path, gpu: &Gpu) -> u64 {
+    let counts = |node: &DeviceNode| {
+        fs::read_to_string(root.join(format!("sys/class/drm/renderD{}/device/ras/umc_err_count", node.minor)))
+            .ok()
+    };
+    let uncorrected =
+        |text: String| text.lines().find_map(|line| line.strip_prefix("ue:")?.trim().parse().ok());
+    gpu.nodes.first().and_then(counts).and_then(uncorrected).unwrap_or(0)
+}
+
 /// `None` for a CPU, and for a GPU that is kept from this container.
 fn describe(root: &Path, node: u32) -> Option<Gpu> {
     let properties = fs::read_to_string(root.join(format!("{TOPOLOGY}/{node}/properties"))).ok()?;
@@ -61,6 +72,7 @@ mod tests {
             (&node(3), "simd_count 416\ngfx_target_version 90010\ndrm_render_minor 130\n"),
             (&node(10), "simd_count 416\ngfx_target_version 90010\ndrm_render_minor 128\n"),
             ("dev/dri/renderD128", ""),
+            ("sys/class/drm/renderD129/device/ras/umc_err_count", "ue: 2\nce: 9\n"),
             ("dev/dri/renderD129", ""),
             ("sys/class/drm/renderD129/device/product_name", "AMD Instinct MI210\n"),
             ("sys/class/drm/renderD129/device/local_cpulist", "4-7,12\n"),
@@ -69,5 +81,9 @@ mod tests {
             |gpu: &Gpu| format!("{} {} {} [{}]", gpu.ordinal, gpu.kind, gpu.nodes[0].minor, gpu.near_cpus);
         let found: Vec<_> = find(root.path()).iter().map(line).collect();
         assert_eq!(found, ["0 amd_instinct_mi210 129 [4-7,12]", "1 gfx90a 128 []"]);
+        assert_eq!(
+            Vec::from_iter(find(root.path()).iter().map(|gpu| memory_errors(root.path(), gpu))),
+            [2, 0]
+        );
     }
 }

@@ -18,6 +18,8 @@ pub struct Card {
     pub address: Option<(u32, u32, u32)>,
     /// There is none under WSL.
     pub minor: Option<u32>,
+    /// Those that could not be corrected.
+    pub memory_errors: u64,
     /// Present in MIG mode, when only these can be used.
     pub instances: Option<Vec<Instance>>,
 }
@@ -103,7 +105,7 @@ pub mod tests {
 
     pub fn made_up(name: &str, bus: u32, minor: u32) -> Card {
         let (name, uuid) = (name.to_owned(), format!("GPU-{bus}"));
-        Card { name, uuid, address: Some((0, bus, 0)), minor: Some(minor), instances: None }
+        Card { name, uuid, address: Some((0, bus, 0)), minor: Some(minor), memory_errors: 0, instances: None }
     }
 
     #[test]

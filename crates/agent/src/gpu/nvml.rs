@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::ptr;
 
 use nvml_wrapper_sys::bindings::{
-    NVML_DEVICE_MIG_ENABLE, NVML_DEVICE_NAME_V2_BUFFER_SIZE, NvmlLib, nvmlDevice_t, nvmlPciInfo_t,
+    NVML_DEVICE_MIG_ENABLE, NVML_DEVICE_NAME_V2_BUFFER_SIZE, NvmlLib, nvmlDevice_t,
+    nvmlEccCounterType_enum_NVML_VOLATILE_ECC as SINCE_RESET,
+    nvmlMemoryErrorType_enum_NVML_MEMORY_ERROR_TYPE_UNCORRECTED as UNCORRECTED, nvmlPciInfo_t,
     nvmlReturn_enum_NVML_ERROR_NO_PERMISSION as NO_PERMISSION, nvmlReturn_t,
 };
 
@@ -39,19 +41,16 @@ impl Fault {
 
 struct Nvml(NvmlLib);
 
-/// The cards that can be used, and the first reason that any cannot. The library is let go of
-/// afterwards, so that the agent never keeps a GPU from being reset.
-pub fn cards() -> (Vec<Card>, Option<String>) {
+/// The cards that answer, and the first reason that any does not. An error is the whole driver's.
+pub type Listing = Result<(Vec<Card>, Option<String>), String>;
+
+/// The library is let go of afterwards, so that the agent never keeps a GPU from being reset.
+pub fn cards() -> Listing {
     // SAFETY: the driver's own library is trusted to be what its name says.
-    let nvml = match unsafe { NvmlLib::new(LIBRARY) } {
-        Ok(library) => Nvml(library),
-        Err(error) => return (Vec::new(), Some(error.to_string())),
-    };
-    if let Err(fault) = call!(nvml, nvmlInit_v2()) {
-        return (Vec::new(), Some(fault.text));
-    }
+    let nvml = Nvml(unsafe { NvmlLib::new(LIBRARY) }.map_err(|error| error.to_string())?);
+    call!(nvml, nvmlInit_v2()).map_err(|fault| fault.text)?;
     let (mut cards, mut count) = (Vec::new(), 0);
-    let mut problem = call!(nvml, nvmlDeviceGetCount_v2(&mut count)).err().map(|fault| fault.text);
+    let (counted, mut problem) = (call!(nvml, nvmlDeviceGetCount_v2(&mut count)), None);
     for index in 0..count {
         match nvml.card(index) {
             Ok(card) => cards.push(card),
@@ -61,7 +60,7 @@ pub fn cards() -> (Vec<Card>, Option<String>) {
         }
     }
     let _ = call!(nvml, nvmlShutdown());
-    (cards, problem)
+    counted.map(|()| (cards, problem)).map_err(|fault| fault.text)
 }
 
 impl Nvml {
@@ -86,7 +85,12 @@ impl Nvml {
         let has_address = call!(self, nvmlDeviceGetPciInfo_v3(device, &mut pci)).is_ok();
         let has_minor = call!(self, nvmlDeviceGetMinorNumber(device, &mut minor)).is_ok();
         let has_mode = call!(self, nvmlDeviceGetMigMode(device, &mut mode, &mut next_mode)).is_ok();
+        // The count starts again when the card is reset. A card without ECC has none.
+        let mut memory_errors = 0;
+        let _ =
+            call!(self, nvmlDeviceGetTotalEccErrors(device, UNCORRECTED, SINCE_RESET, &mut memory_errors));
         Ok(Card {
+            memory_errors,
             name,
             uuid,
             address: has_address.then_some((pci.domain, pci.bus, pci.device)),

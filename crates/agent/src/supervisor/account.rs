@@ -50,13 +50,18 @@ pub fn hand_over(file: impl AsFd, owner: &Owner) -> io::Result<()> {
     }
 }
 
+pub fn check_power_over(owner: &Owner) -> Result<(), String> {
+    let (uid, own) = (owner.uid.0, Uid::effective());
+    match own.is_root() || own.as_raw() == uid {
+        true => Ok(()),
+        false => Err(format!("this node's agent runs as uid {own}, so it cannot run jobs of uid {uid}")),
+    }
+}
+
 pub fn become_owner(owner: &Owner, cache: &GroupCache, notes: &Notes) -> Result<(), String> {
     let (uid, gid, own) = (Uid::from_raw(owner.uid.0), Gid::from_raw(owner.gid.0), Uid::effective());
     if own == uid && !own.is_root() {
         return Ok(());
-    }
-    if !own.is_root() {
-        return Err(format!("this node's agent runs as uid {own}, so it cannot run jobs of uid {uid}"));
     }
     let switch = || -> io::Result<()> {
         let groups = match cache.recall(owner) {

@@ -29,6 +29,8 @@ pub enum Note {
         task: usize,
         reason: String,
     },
+    /// The task could not join its cgroup, for this reason.
+    Unconfined(String),
     /// The batch script could not be executed: the number of the error, and why.
     Unrunnable(u8, String),
 }

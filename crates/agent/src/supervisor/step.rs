@@ -122,10 +122,17 @@ impl RunningStep {
             return Err(StepResult::Lost("the step has no share of this node".to_owned()));
         };
         let mut ranks: Vec<_> = share.ranks.iter().collect();
+        // With more tasks than CPUs, it may be the job that asks too much of a sound node.
+        let is_modest = ranks.len() <= share.cpus.len().max(1) as usize;
+        let unable = |doing: &'static str| {
+            let result = if is_modest { StepResult::NotStarted } else { StepResult::Lost };
+            move |error| result(format!("cannot {doing}: {}", describe(&error)))
+        };
+        account::check_power_over(&self.owner).map_err(StepResult::NotStarted)?;
         match (&launch.script, &launch.invocation.tasks) {
             (Some(script), _) => {
                 ranks = vec![0];
-                self.write_script(script).map_err(lost("write the script to the spool"))?;
+                self.write_script(script).map_err(unable("write the script to the spool"))?;
             }
             (None, Some(setup)) => {
                 let relay = Relay::dial(&launch.step, node_index, setup).map_err(|error| {
@@ -135,11 +142,11 @@ impl RunningStep {
             }
             (None, None) => return Err(StepResult::LaunchFailed("there is nothing to run".to_owned())),
         }
-        self.warden.enclose(lease, self.id, ranks.len()).map_err(lost("confine the step"))?;
+        self.warden.enclose(lease, self.id, ranks.len()).map_err(unable("confine the step"))?;
         self.mpi = MpiService::start(launch, &self.site).map_err(lost("start the MPI service"))?;
-        let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
+        let notes = self.notes.insert(Notes::new().map_err(unable("make a socket"))?);
         private.push(notes.as_fd().as_raw_fd());
-        let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(lost("make a pipe"))?;
+        let gate = (ranks.len() > 1).then(io::pipe).transpose().map_err(unable("make a pipe"))?;
         let hold = self.relay.as_mut().and_then(Relay::take_hold);
         let (site, record, private) = (&self.site, &self.record, &private[..]);
         let warden = &self.warden;
@@ -147,11 +154,16 @@ impl RunningStep {
             Plan { launch, site, run, node_index, share, record, notes, warden, groups, private, gate, hold };
         for (index, rank) in ranks.into_iter().enumerate() {
             let pipes = self.relay.as_mut().map(|relay| relay.add_task(rank, &self.owner)).transpose();
-            let pipes = pipes.map_err(lost("make a pipe"))?;
+            let pipes = pipes.map_err(unable("make a pipe"))?;
             let streams = pipes.as_ref().map_or([null.as_fd(); 3], |pipes| pipes.each_ref().map(AsFd::as_fd));
-            let mpi =
-                self.mpi.as_mut().map(|mpi| mpi.add_task(rank)).transpose().map_err(lost("make a socket"))?;
-            let pid = Task { plan: &plan, index, rank, mpi }.start(streams).map_err(lost("start a task"))?;
+            let mpi = self
+                .mpi
+                .as_mut()
+                .map(|mpi| mpi.add_task(rank))
+                .transpose()
+                .map_err(unable("make a socket"))?;
+            let pid =
+                Task { plan: &plan, index, rank, mpi }.start(streams).map_err(unable("start a task"))?;
             self.tasks.insert(pid, index);
             self.ranks.push(rank);
         }
@@ -288,6 +300,9 @@ impl RunningStep {
                 (Note::File { .. }, ..) => {}
                 (Note::Unrunnable(code, reason), ..) => {
                     _ = self.failure.get_or_insert(StepResult::Unrunnable(code, reason))
+                }
+                (Note::Unconfined(reason), ..) => {
+                    _ = self.failure.get_or_insert(StepResult::NotStarted(reason))
                 }
                 (Note::Failed { task, reason }, _, relay) => {
                     relay.iter_mut().for_each(|relay| relay.launch_failed(task, &reason));

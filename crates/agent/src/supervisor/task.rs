@@ -108,7 +108,9 @@ impl Task<'_> {
 
     fn prepare(&self, streams: [BorrowedFd; 3]) -> Result<(Vec<Vec<u8>>, Environment), String> {
         let Plan { launch, groups, notes, .. } = self.plan;
-        self.plan.warden.enter(self.index).map_err(|error| format!("cannot confine the task: {error}"))?;
+        let entered =
+            self.plan.warden.enter(self.index).map_err(|error| format!("cannot confine the task: {error}"));
+        entered.inspect_err(|reason| notes.send(&Note::Unconfined(reason.clone()), None))?;
         detach(streams).map_err(|error| format!("cannot set up the task: {}", describe(&error)))?;
         let setup = launch.invocation.tasks.as_ref();
         if self.rank == 0 && setup.is_some_and(|setup| setup.terminal.is_some()) {

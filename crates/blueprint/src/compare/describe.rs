@@ -5,9 +5,10 @@
 use std::time::Duration;
 
 use drover_model::{
-    DeclaredHardware, Hardware, LocalMachine, MemoryRequest, MiB, Partition, Pool, Settings, StaticNode,
-    TimeLimit, Topology, Withheld,
+    DeclaredHardware, Exemptions, Hardware, IdleLimit, LocalMachine, MemoryRequest, MiB, Partition,
+    PartitionPower, Pool, PowerSaving, Settings, StaticNode, TimeLimit, Topology, Withheld,
 };
+use drover_slurm::conf::power_saving::{show_exempt_nodes, show_exempt_states};
 use drover_slurm::conf::{GPU_FLAGS, LIMIT_NAMES, NEVER, PARTITION_STATES};
 use drover_slurm::display;
 
@@ -57,8 +58,9 @@ pub fn settings(settings: &Settings) -> Values {
         licenses,
         ports,
         gres_types,
+        power_saving,
     } = settings;
-    vec![
+    let mut values = vec![
         ("default_memory", optional(default_memory, memory)),
         ("max_memory", optional(max_memory, memory)),
         ("default_cpus_per_gpu", optional(&gpu_defaults.cpus, |count| count.to_string())),
@@ -105,7 +107,53 @@ pub fn settings(settings: &Settings) -> Values {
         ("licenses", or_none(display::licenses(licenses))),
         ("ports", or_none(ports.to_string())),
         ("gres_types", list(gres_types)),
+    ];
+    values.extend(power(power_saving));
+    values
+}
+
+/// Only a `slurm.conf` has these, so they go by its names.
+fn power(settings: &PowerSaving) -> Values {
+    let PowerSaving {
+        resume_program,
+        suspend_program,
+        resume_fail_program,
+        reboot_program,
+        reboot_from_controller,
+        resume_timeout,
+        suspend_timeout,
+        suspend_time,
+        resume_rate,
+        suspend_rate,
+        min_interval,
+        max_powered_nodes,
+        idle_on_suspend,
+        exemptions: Exemptions { nodes, partitions, states },
+        keep_exemptions,
+    } = settings;
+    let unless_kept = |text: String| if *keep_exemptions { "kept as it is".into() } else { or_none(text) };
+    vec![
+        ("ResumeProgram", optional(resume_program, |path| path)),
+        ("SuspendProgram", optional(suspend_program, |path| path)),
+        ("ResumeFailProgram", optional(resume_fail_program, |path| path)),
+        ("RebootProgram", optional(reboot_program, |path| path)),
+        ("reboot_from_controller", reboot_from_controller.to_string()),
+        ("ResumeTimeout", duration(*resume_timeout)),
+        ("SuspendTimeout", duration(*suspend_timeout)),
+        ("SuspendTime", idle_limit(*suspend_time)),
+        ("ResumeRate", resume_rate.to_string()),
+        ("SuspendRate", suspend_rate.to_string()),
+        ("power_save_min_interval", duration(*min_interval)),
+        ("max_powered_nodes", optional(max_powered_nodes, |count| count.to_string())),
+        ("idle_on_node_suspend", idle_on_suspend.to_string()),
+        ("SuspendExcNodes", unless_kept(show_exempt_nodes(nodes))),
+        ("SuspendExcParts", unless_kept(display::comma_list(partitions))),
+        ("SuspendExcStates", unless_kept(show_exempt_states(states))),
     ]
+}
+
+fn idle_limit(limit: IdleLimit) -> String {
+    duration(if let IdleLimit::After(span) = limit { span } else { NEVER })
 }
 
 pub fn machine(LocalMachine { advertised, actual, boot_time }: &LocalMachine) -> Values {
@@ -137,7 +185,7 @@ pub fn pool(pool: &Pool) -> Values {
 }
 
 pub fn node(
-    StaticNode { name: _, host_name, hardware, system, features, weight, withheld }: &StaticNode,
+    StaticNode { name: _, host_name, hardware, system, features, weight, withheld, on_demand }: &StaticNode,
 ) -> Values {
     let DeclaredHardware { topology, memory, tmp_disk, gres, gpu_sockets, gpu_setup, only_declared_gpus } =
         hardware;
@@ -166,6 +214,7 @@ pub fn node(
         ("features", list(features)),
         ("weight", weight.to_string()),
         ("state", state),
+        ("cloud", if *on_demand { "true" } else { NONE }.into()),
     ]
 }
 
@@ -188,6 +237,7 @@ pub fn partition(partition: &Partition) -> Values {
         priority_tier,
         hidden,
         root_only,
+        power: PartitionPower { resume_timeout, suspend_timeout, suspend_time, down_on_idle },
     } = partition;
     vec![
         ("nodes", or_none(display::node_list(nodes))),
@@ -207,6 +257,10 @@ pub fn partition(partition: &Partition) -> Values {
         ("priority_tier", priority_tier.to_string()),
         ("hidden", hidden.to_string()),
         ("root_only", root_only.to_string()),
+        ("ResumeTimeout", optional(resume_timeout, duration)),
+        ("SuspendTimeout", optional(suspend_timeout, duration)),
+        ("SuspendTime", optional(suspend_time, idle_limit)),
+        ("PowerDownOnIdle", down_on_idle.to_string()),
     ]
 }
 

@@ -35,6 +35,8 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
         requested: Timestamp(0),
     };
     let node = Node {
+        on_demand: false,
+        cycle: Default::default(),
         name: name.into(),
         pool: Some("cpu".into()),
         power: if jobs.is_some() { Power::Up(instance) } else { Power::Off },

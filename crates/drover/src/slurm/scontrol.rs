@@ -82,6 +82,7 @@ impl Session {
             Command::UpdateJobs(update) => self.update_jobs(update),
             Command::UpdateNodes(update) => self.update_nodes(update),
             Command::UpdateSteps(update) => self.update_steps(&update),
+            Command::Exempt(changes) => self.exempt(changes),
             Command::Notify(job, message) => self.notify(job, message),
             Command::Addresses(list) => self.show_addresses(&list),
             Command::WriteScript { job, file } => self.write_script(job, file),

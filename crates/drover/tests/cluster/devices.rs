@@ -19,7 +19,7 @@ fn each(cluster: &Cluster, options: &str, words: &str) -> String {
 }
 
 /// A real node, whose driver tells of `cards`.
-fn with_driver(node: &str, gres_conf: &str, cards: &str, test: impl FnOnce(&Cluster)) {
+pub fn with_driver(node: &str, gres_conf: &str, cards: &str, test: impl FnOnce(&Cluster)) {
     isolated(|| {
         let _driver = Mount::tmpfs(Path::new("/proc/driver"), 1);
         let cluster = Cluster::unstarted();
@@ -35,7 +35,7 @@ fn with_driver(node: &str, gres_conf: &str, cards: &str, test: impl FnOnce(&Clus
     });
 }
 
-fn plug_in(cluster: &Cluster, cards: &str) {
+pub fn plug_in(cluster: &Cluster, cards: &str) {
     cluster.write("cards", cards);
     for bus in cards.lines().filter_map(|card| card.split(' ').next()) {
         fs::create_dir_all(format!("/proc/driver/nvidia/gpus/{bus}")).unwrap();

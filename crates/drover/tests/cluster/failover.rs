@@ -27,12 +27,12 @@ until [ -e gate ]; do
     sleep 0.2
 done"#;
 
-fn ip(words: &str) {
+pub fn ip(words: &str) {
     assert!(Command::new("ip").args(words.split(' ')).status().unwrap().success(), "ip {words}");
 }
 
 /// A host on the bridge, at 10.0.0.`number`.
-fn host(number: u8) -> Cluster {
+pub fn host(number: u8) -> Cluster {
     ip(&format!("netns add h{number}"));
     ip(&format!("link add v{number} master switch up type veth peer name eth0 netns h{number}"));
     ip(&format!("-n h{number} address add 10.0.0.{number}/24 dev eth0"));

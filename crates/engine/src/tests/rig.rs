@@ -36,6 +36,8 @@ pub struct Rig {
     pub launches: BTreeMap<LaunchKey, MachineName>,
     pub refused_launches: Vec<Timestamp>,
     pub signals: Vec<(StepNumber, i32)>,
+    /// What the site's programs were run for, such as `Resume c[1-2]`.
+    pub calls: Vec<String>,
     started: BTreeSet<(StepId, NodeName)>,
     requests: u128,
 }
@@ -57,6 +59,7 @@ impl Rig {
             launches: BTreeMap::new(),
             refused_launches: Vec::new(),
             signals: Vec::new(),
+            calls: Vec::new(),
             started: BTreeSet::new(),
             requests: 0,
         };
@@ -100,6 +103,10 @@ impl Rig {
                 match effect {
                     Effect::Agent(node, order) => self.agent_obeys(&node, order),
                     Effect::Cloud(order) => self.cloud_obeys(order),
+                    Effect::Program(call) => {
+                        self.calls.push(format!("{:?} {}", call.program, call.program.argument(&call.nodes)));
+                        self.inbox.push_back(Event::ProgramStarted(call.serial));
+                    }
                 }
             }
             if self.inbox.is_empty() {

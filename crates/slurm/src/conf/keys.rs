@@ -250,7 +250,6 @@ pub(super) mod why {
     pub const ACCOUNTS: &str = "accounts, QOS and their limits are not built yet";
     pub const PRIORITY: &str = "priority weights are not built yet; jobs go in order of tier, nice and age";
     pub const PREEMPTION: &str = "preemption is not built yet";
-    pub const POWER: &str = "power saving is not built yet; a blueprint's pools start and stop nodes";
     pub const FAILOVER: &str = "a backup controller is not built yet";
     pub const ACCESS: &str = "limiting who may use or see things is not built yet";
     pub const BINDING: &str = "site-wide CPU binding and frequency are not built yet";

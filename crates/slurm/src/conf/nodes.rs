@@ -27,6 +27,7 @@ pub struct NodeDraft {
     pub weight: Option<u32>,
     withhold: Option<fn(String) -> Withheld>,
     reason: Option<String>,
+    on_demand: bool,
 }
 
 pub fn count(text: &str) -> Result<Option<u32>, String> {
@@ -47,13 +48,13 @@ impl NodeDraft {
     }
 
     pub fn state(&mut self, text: &str) -> Result<(), String> {
+        self.on_demand = text.eq_ignore_ascii_case("CLOUD");
         self.withhold = match text.to_ascii_uppercase().as_str() {
-            "UNKNOWN" | "IDLE" => None,
+            "UNKNOWN" | "IDLE" | "CLOUD" => None,
             "DOWN" => Some(Withheld::Down),
             "DRAIN" | "DRAINED" | "FAIL" | "FAILING" => Some(Withheld::Drain),
-            "CLOUD" => return Err(keys::why::POWER.into()),
             "FUTURE" => return Err("future nodes are not built yet; add the node when it exists".into()),
-            _ => return Err("expected one of UNKNOWN, DOWN, DRAIN, FAIL, FAILING".into()),
+            _ => return Err("expected one of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL, FAILING".into()),
         };
         Ok(())
     }
@@ -180,6 +181,7 @@ impl Nodes {
                 features: draft.features.clone(),
                 weight: draft.weight.unwrap_or(1),
                 withheld: draft.withheld(),
+                on_demand: draft.on_demand,
             });
         }
         if !repeated.is_empty() {
@@ -191,6 +193,9 @@ impl Nodes {
     pub fn set_down(&mut self, line: &Statement, reading: &mut Reading) {
         let mut draft = NodeDraft { withhold: Some(Withheld::Down), ..NodeDraft::default() };
         reading.apply(keys::DOWN_NODES, &mut draft, line);
+        if draft.on_demand {
+            reading.findings.problem(&line.head.place, "State=CLOUD belongs on a NodeName line");
+        }
         let members = self.members(&line.head.value, reading).and_then(|members| {
             reading.spend(members.len() * draft.reason.as_ref().map_or(0, String::len)).map(|()| members)
         });
@@ -223,6 +228,11 @@ impl Nodes {
             members.extend((0..self.list.len()).filter(|index| self.list[*index].features.contains(feature)));
         }
         Ok(members)
+    }
+
+    /// Whether a node, a node set or `ALL` goes by this name.
+    pub fn defines(&self, name: &str) -> bool {
+        self.by_name.contains_key(name) || self.sets.contains_key(name) || name.eq_ignore_ascii_case("ALL")
     }
 
     /// The nodes of a list that may hold node sets and `ALL`, in the cluster's order.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drover_model::{
-    AllocationUnit, ClusterConfig, LimitedResource, MemoryRequest, MiB, Quantifier, Settings, TimeLimit,
+    AllocationUnit, ClusterConfig, ExemptState, LimitedResource, MemoryRequest, MiB, PowerSaving, Quantifier,
+    Settings, TimeLimit,
 };
 
 use super::keys::{self, CLUSTER};
@@ -101,6 +102,16 @@ impl Draft {
 
     pub fn name(&mut self, text: &str) -> Result<(), String> {
         value::name(text).map(|name| self.name = name.to_ascii_lowercase())
+    }
+
+    pub fn power(&mut self) -> &mut PowerSaving {
+        &mut self.settings.power_saving
+    }
+
+    pub fn exempt(&mut self, state: ExemptState) -> Result<(), String> {
+        let states = &mut self.power().exemptions.states;
+        states.extend((!states.contains(&state)).then_some(state));
+        Ok(())
     }
 
     pub fn enforce_limits(&mut self, text: &str) -> Result<(), String> {

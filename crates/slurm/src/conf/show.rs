@@ -4,11 +4,12 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use drover_model::{
-    AllocationUnit, ClusterConfig, ClusterView, LimitedResource, MemoryRequest, MiB, Quantifier, Settings,
-    TimeLimit,
+    AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, PowerSaving,
+    Program, Quantifier, Settings, TimeLimit,
 };
 
 use super::keys::{CLUSTER, NULL};
+use super::power_saving::{show_exempt_nodes, show_exempt_states};
 use super::settings::{LIMIT_NAMES, NEVER};
 use crate::display::{self, Clock, or_null};
 
@@ -144,6 +145,41 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
         "SlurmdTimeout" => seconds(settings.node_timeout),
+        _ => return effective_for_power(key, &settings.power_saving),
+    })
+}
+
+fn effective_for_power(key: &str, power: &PowerSaving) -> Option<String> {
+    let seconds =
+        |span: Duration| if span == NEVER { "INFINITE".into() } else { format!("{} sec", span.as_secs()) };
+    let path = |program| power.path(program).unwrap_or_default().to_owned();
+    Some(match key {
+        "RebootProgram" => path(Program::Reboot),
+        "ReconfigFlags" if power.keep_exemptions => "KeepPowerSaveSettings".into(),
+        "ResumeFailProgram" => path(Program::ResumeFail),
+        "ResumeProgram" => path(Program::Resume),
+        "ResumeRate" => format!("{} nodes/min", power.resume_rate),
+        "ResumeTimeout" => seconds(power.resume_timeout),
+        "SlurmctldParameters" => {
+            let interval = power.min_interval.as_secs();
+            let options = [
+                power.idle_on_suspend.then(|| "idle_on_node_suspend".to_owned()),
+                power.max_powered_nodes.map(|most| format!("max_powered_nodes={most}")),
+                (interval > 0).then(|| format!("power_save_min_interval={interval}")),
+                power.reboot_from_controller.then(|| "reboot_from_controller".to_owned()),
+            ];
+            display::comma_list(options.into_iter().flatten())
+        }
+        "SuspendExcNodes" => show_exempt_nodes(&power.exemptions.nodes),
+        "SuspendExcParts" => display::comma_list(&power.exemptions.partitions),
+        "SuspendExcStates" => show_exempt_states(&power.exemptions.states),
+        "SuspendProgram" => path(Program::Suspend),
+        "SuspendRate" => format!("{} nodes/min", power.suspend_rate),
+        "SuspendTime" => match power.suspend_time {
+            IdleLimit::After(span) => seconds(span),
+            IdleLimit::Never => "INFINITE".into(),
+        },
+        "SuspendTimeout" => seconds(power.suspend_timeout),
         _ => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use drover_model::{NodeView, Note, Power};
+use drover_model::{NodeView, Note, Power, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum BaseState {
@@ -21,17 +21,21 @@ pub enum NodeFlag {
     Drain,
     /// It will power down when its jobs end.
     PowerDown,
+    RebootRequested,
+    RebootIssued,
     PoweredDown,
     NotResponding,
     PoweringUp,
     PoweringDown,
 }
 
-const FLAG_NAMES: [(NodeFlag, &str); 8] = [
+const FLAG_NAMES: [(NodeFlag, &str); 10] = [
     (NodeFlag::Cloud, "CLOUD"),
     (NodeFlag::Completing, "COMPLETING"),
     (NodeFlag::Drain, "DRAIN"),
     (NodeFlag::PowerDown, "POWER_DOWN"),
+    (NodeFlag::RebootRequested, "REBOOT_REQUESTED"),
+    (NodeFlag::RebootIssued, "REBOOT_ISSUED"),
     (NodeFlag::PoweredDown, "POWERED_DOWN"),
     (NodeFlag::NotResponding, "NOT_RESPONDING"),
     (NodeFlag::PoweringUp, "POWERING_UP"),
@@ -39,7 +43,9 @@ const FLAG_NAMES: [(NodeFlag, &str); 8] = [
 ];
 
 /// The first that applies is the one shown.
-const SUFFIXES: [(NodeFlag, &str); 5] = [
+const SUFFIXES: [(NodeFlag, &str); 7] = [
+    (NodeFlag::RebootRequested, "@"),
+    (NodeFlag::RebootIssued, "^"),
     (NodeFlag::PoweringUp, "#"),
     (NodeFlag::PoweringDown, "%"),
     (NodeFlag::PoweredDown, "~"),
@@ -50,34 +56,44 @@ const SUFFIXES: [(NodeFlag, &str); 5] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeState {
     pub base: BaseState,
-    flags: u8,
+    flags: u16,
 }
 
 impl NodeState {
     pub fn of(view: &NodeView) -> Self {
         let node = &view.node;
         let only_completing = view.completing && view.jobs.len() <= 1;
-        let base = if node.down.is_some() {
+        let (stage, is_rebooting) = (node.cycle.stage, matches!(node.cycle.stage, Stage::Rebooting(_)));
+        let base = if node.down.is_some() || is_rebooting {
             BaseState::Down
         } else if view.used_cpus > 0 && !only_completing {
             if view.used_cpus < node.effective_cpus() { BaseState::Mixed } else { BaseState::Allocated }
-        } else if node.power == Power::Static && node.boot.is_none() && !view.responding {
+        } else if node.power == Power::Static && stage == Stage::On && node.boot.is_none() && !view.responding
+        {
             BaseState::Unknown
         } else {
             BaseState::Idle
         };
-        let should_respond = matches!(node.power, Power::Static | Power::Up(_)) && base != BaseState::Unknown;
+        let should_respond = matches!(node.power, Power::Static | Power::Up(_))
+            && stage == Stage::On
+            && base != BaseState::Unknown;
+        let is_waking = matches!(stage, Stage::PoweringUp(_));
         let flags = [
-            (NodeFlag::Cloud, node.pool.is_some()),
+            (NodeFlag::Cloud, node.pool.is_some() || node.on_demand),
             (NodeFlag::Completing, view.completing),
-            (NodeFlag::Drain, node.drain.is_some() || node.retiring),
+            (NodeFlag::Drain, node.drain.is_some() || node.retiring || node.cycle.is_emptying()),
             (NodeFlag::PowerDown, view.powering_down),
-            (NodeFlag::PoweredDown, node.power == Power::Off),
-            (NodeFlag::NotResponding, should_respond && !view.responding),
-            (NodeFlag::PoweringUp, matches!(node.power, Power::Booting(_))),
-            (NodeFlag::PoweringDown, matches!(node.power, Power::Stopping(_))),
+            (NodeFlag::RebootRequested, node.cycle.reboot.is_some() && !is_rebooting),
+            (NodeFlag::RebootIssued, is_rebooting),
+            (NodeFlag::PoweredDown, node.power == Power::Off || stage == Stage::Off),
+            (NodeFlag::NotResponding, (should_respond && !view.responding) || is_waking),
+            (NodeFlag::PoweringUp, matches!(node.power, Power::Booting(_)) || is_waking),
+            (
+                NodeFlag::PoweringDown,
+                matches!(node.power, Power::Stopping(_)) || matches!(stage, Stage::PoweringDown(_)),
+            ),
         ];
-        Self { base, flags: flags.iter().map(|(flag, set)| u8::from(*set) << *flag as u8).sum() }
+        Self { base, flags: flags.iter().map(|(flag, set)| u16::from(*set) << *flag as u8).sum() }
     }
 
     pub fn has(self, flag: NodeFlag) -> bool {
@@ -92,8 +108,18 @@ impl NodeState {
     /// Its place in `sinfo`'s order of states, where flags count for more than the base state.
     pub fn rank(self) -> i64 {
         use NodeFlag::*;
-        let flags =
-            [PowerDown, PoweringDown, PoweringUp, PoweredDown, NotResponding, Completing, Drain, Cloud];
+        let flags = [
+            PowerDown,
+            RebootIssued,
+            PoweringDown,
+            RebootRequested,
+            PoweringUp,
+            PoweredDown,
+            NotResponding,
+            Completing,
+            Drain,
+            Cloud,
+        ];
         flags.iter().fold(0, |rank, flag| rank * 2 + i64::from(self.has(*flag))) * 8 + self.base as i64
     }
 
@@ -125,6 +151,11 @@ impl NodeState {
 
     fn words(self) -> (&'static str, &'static str) {
         match self.base {
+            _ if self.has(NodeFlag::RebootIssued)
+                || (self.has(NodeFlag::RebootRequested) && !self.is_busy()) =>
+            {
+                ("reboot", "boot")
+            }
             _ if self.has(NodeFlag::Drain) && self.is_busy() => ("draining", "drng"),
             _ if self.has(NodeFlag::Drain) => ("drained", "drain"),
             BaseState::Idle | BaseState::Mixed if self.has(NodeFlag::Completing) => ("completing", "comp"),
@@ -134,18 +165,30 @@ impl NodeState {
 
     fn suffix(self) -> &'static str {
         let some_completing = self.words().1 == "alloc" && self.has(NodeFlag::Completing);
+        if self.has(NodeFlag::RebootRequested) && !self.is_busy() {
+            return if self.has(NodeFlag::NotResponding) { "*" } else { "" };
+        }
         let suffix = SUFFIXES.iter().find(|(flag, _)| self.has(*flag));
         suffix.map_or(if some_completing { "+" } else { "" }, |(_, suffix)| suffix)
     }
 }
 
-/// Why a node is down or drained. A retiring node's note has no time, which is `Timestamp(0)`.
+/// Why a node is down or drained. The note of one that is retiring or powering down has no time, which is `Timestamp(0)`.
 pub fn node_note(view: &NodeView) -> Option<Cow<'_, Note>> {
     let node = &view.node;
-    let retiring =
-        || Note { reason: "Retiring: cluster file changed".into(), by: None, at: Default::default() };
+    if let Some(reboot) = &node.cycle.reboot {
+        let progress = if node.cycle.stage == Stage::On { "" } else { " : reboot issued" };
+        return Some(Cow::Owned(Note {
+            reason: reboot.note.reason.clone() + progress,
+            ..reboot.note.clone()
+        }));
+    }
+    let reasons =
+        [(node.retiring, "Retiring: cluster file changed"), (node.cycle.is_emptying(), "POWER_DOWN_ASAP")];
+    let reason = reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason));
+    let untimed = |reason: &str| Cow::Owned(Note { reason: reason.into(), by: None, at: Default::default() });
     let note = node.down.as_ref().or(node.drain.as_ref());
-    note.map(Cow::Borrowed).or_else(|| node.retiring.then(|| Cow::Owned(retiring())))
+    note.map(Cow::Borrowed).or_else(|| reason.map(untimed))
 }
 
 #[cfg(test)]

@@ -41,6 +41,15 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         }
         Refusal::TooManySteps { limit } => format!("a job may start at most {limit} steps (MaxStepCount)"),
         Refusal::TooLarge { what, limit } => format!("{what} is past its limit of {limit}"),
+        Refusal::NoPowerSaving(node) => {
+            format!("{node} is in no pool, so only a ResumeProgram and a SuspendProgram could switch it")
+        }
+        Refusal::TooManyPoweredNodes { limit } => {
+            format!("at most {limit} nodes may be on (max_powered_nodes)")
+        }
+        Refusal::CountedExemptions => {
+            "SuspendExcNodes cannot take += or -= with a count; give the whole list with =".into()
+        }
         Refusal::NotArray => "the job is not an array".into(),
         Refusal::RequeueDisabled => {
             "the job does not allow requeueing; `scontrol update JobId=ID Requeue=1` allows it".into()

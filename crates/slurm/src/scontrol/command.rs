@@ -1,6 +1,6 @@
 //! From the words of one command to what it asks for.
 
-use drover_model::{Hold, JobAction, JobFilter, JobId, JobRef, JobState};
+use drover_model::{ExemptionChange, Hold, JobAction, JobFilter, JobId, JobRef, JobState};
 
 use super::keyword::{Keyword, find};
 use super::{Inquiry, JobUpdate, Mode, NodeUpdate, StepUpdate, Surroundings, failure, update, update_node};
@@ -20,6 +20,7 @@ pub enum Command {
     UpdateJobs(JobUpdate),
     UpdateNodes(NodeUpdate),
     UpdateSteps(StepUpdate),
+    Exempt(Vec<ExemptionChange>),
     /// There is no job if its id made no sense.
     Notify(Option<JobId>, String),
     /// The addresses of the nodes in a host list.
@@ -52,6 +53,7 @@ pub struct JobList {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Addresses,
+    CancelReboot,
     Cluster,
     Completing,
     Help,
@@ -65,6 +67,7 @@ pub enum Verb {
     Ping,
     Power,
     Quit,
+    Reboot,
     Reconfigure,
     Release,
     Requeue,
@@ -107,12 +110,11 @@ pub enum Writable {
 
 pub(super) const EDIT_THE_FILE: &str = "edit the cluster file, then run `drover apply`";
 const NO_LOG_LEVELS: &str = "the log level cannot be changed while the controller runs";
-const NO_REBOOT: &str = "nodes are not rebooted; drain a static node, or power a cloud node down";
 
 #[rustfmt::skip]
 pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("all", Verb::Mode(Mode::All), "the same as --all, for the commands that follow"),
-    Keyword::refused("cancel_reboot", NO_REBOOT),
+    Keyword::works("cancel_reboot", Verb::CancelReboot, "NODES: take back a reboot that has not been issued"),
     Keyword::works("cluster", Verb::Cluster, "NAME: fail unless this is the cluster's name"),
     Keyword::works("completing", Verb::Completing, "list the jobs that are ending, and the nodes that they are still on"),
     Keyword::refused("create", "there are no reservations; for nodes and partitions, edit the cluster file, then run `drover apply`"),
@@ -131,10 +133,10 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("oneliner", Verb::Mode(Mode::OneLiner), "the same as --oneliner, for the commands that follow"),
     Keyword::works("pidinfo", Verb::PidInfo, "PID: the job of a process on this node, and when it must end"),
     Keyword::works("ping", Verb::Ping, "say whether the controller answers"),
-    Keyword::works("power", Verb::Power, "up|down [asap|force] NODES: start or end cloud nodes"),
+    Keyword::works("power", Verb::Power, "up|down [asap|force] NODES: power nodes up or down"),
     Keyword::works("quiet", Verb::Mode(Mode::Quiet), "the same as --quiet, for the commands that follow"),
     Keyword::works("quit", Verb::Quit, "stop reading commands").or(&["exit"]),
-    Keyword::refused("reboot", NO_REBOOT).or(&["reboot_nodes"]),
+    Keyword::works("reboot", Verb::Reboot, "[ASAP] [nextstate=RESUME|DOWN] [reason=TEXT] NODES: run RebootProgram on each once it is idle").or(&["reboot_nodes"]),
     Keyword::works("reconfigure", Verb::Reconfigure, "read the cluster file again"),
     Keyword::works("release", Verb::Release, "JOBS: let held jobs start"),
     Keyword::works("requeue", Verb::Requeue, "[Incomplete] IDS: put running or ended batch jobs back in the queue"),
@@ -207,6 +209,8 @@ impl Command {
             (Verb::Reconfigure, []) => Self::Reconfigure,
             (Verb::Version, []) => Self::Version,
             (Verb::Update, []) => return Err(failure(format_args!("too few arguments for {tag} keyword"))),
+            (Verb::Reboot, _) => Self::UpdateNodes(update_node::reboot(rest)?),
+            (Verb::CancelReboot, [nodes]) => Self::UpdateNodes(update_node::cancel_reboot(nodes)?),
             (_, []) | (Verb::Power | Verb::Notify, [_]) => return too("few"),
             (Verb::Addresses, [nodes]) => Self::Addresses(nodes.clone()),
             (Verb::Notify, [id, message @ ..]) => Self::Notify(values::job_id(id), message.join(" ")),

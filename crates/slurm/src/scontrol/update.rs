@@ -4,7 +4,7 @@ use drover_model::Uid;
 
 use super::command::EDIT_THE_FILE;
 use super::keyword::{Keyword, find};
-use super::{Command, error, failure, update_job, update_node, update_step};
+use super::{Command, error, failure, update_exemptions, update_job, update_node, update_step};
 use crate::Failure;
 use crate::display::Clock;
 
@@ -19,6 +19,9 @@ pub enum UpdateTarget {
     Jobs,
     Nodes,
     Steps,
+    ExemptNodes,
+    ExemptPartitions,
+    ExemptStates,
 }
 
 /// The keys that say what is updated. Of several, the one that is first here decides.
@@ -31,9 +34,13 @@ pub static UPDATE_TARGETS: &[Keyword<UpdateTarget>] = &[
     Keyword::works("NodeName", UpdateTarget::Nodes, "nodes by name"),
     Keyword::refused("FrontendName", "there are no front-end nodes"),
     Keyword::refused("SlurmctldDebug", "the log level cannot be changed while the controller runs"),
-    Keyword::refused("SuspendExcNodes", EDIT_THE_FILE),
-    Keyword::refused("SuspendExcParts", EDIT_THE_FILE),
-    Keyword::refused("SuspendExcStates", EDIT_THE_FILE),
+    Keyword::works(
+        "SuspendExcNodes",
+        UpdateTarget::ExemptNodes,
+        "nodes that idleness does not power down; =, += or -=",
+    ),
+    Keyword::works("SuspendExcParts", UpdateTarget::ExemptPartitions, "the same for partitions"),
+    Keyword::works("SuspendExcStates", UpdateTarget::ExemptStates, "the same for states"),
 ];
 
 /// `KEY`, `KEY=VALUE`, `KEY+=VALUE` or `KEY-=VALUE`.
@@ -103,5 +110,8 @@ pub(super) fn parse(words: &[String], surroundings: &Surroundings) -> Result<Com
         UpdateTarget::Jobs => update_job::parse(&assignments, surroundings).map(Command::UpdateJobs),
         UpdateTarget::Nodes => update_node::parse(&assignments).map(Command::UpdateNodes),
         UpdateTarget::Steps => update_step::parse(&assignments).map(Command::UpdateSteps),
+        UpdateTarget::ExemptNodes | UpdateTarget::ExemptPartitions | UpdateTarget::ExemptStates => {
+            update_exemptions::parse(&assignments).map(Command::Exempt)
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! `scontrol update NodeName=` and `scontrol power`.
+//! `scontrol update NodeName=`, `scontrol power` and `scontrol reboot`.
 
 use std::collections::BTreeSet;
 
-use drover_model::{NodeAction, NodeName, NodeView, Urgency, hostlist};
+use drover_model::{AfterReboot, NodeAction, NodeLabel, NodeName, NodeView, Urgency, hostlist};
 
 use super::command::EDIT_THE_FILE;
 use super::keyword::{Keyword, find};
@@ -31,6 +31,7 @@ pub enum NodeKey {
     Comment,
     Extra,
     Features,
+    Label(NodeLabel),
     Name,
     Reason,
     ResumeAfter,
@@ -40,6 +41,7 @@ pub enum NodeKey {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeVerb {
+    CancelReboot,
     Down,
     Drain,
     Idle,
@@ -48,8 +50,6 @@ pub enum NodeVerb {
     Resume,
     Undrain,
 }
-
-const REPORTED: &str = "a node reports this itself";
 
 #[rustfmt::skip]
 pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
@@ -62,26 +62,26 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("Comment", NodeKey::Comment, "a comment"),
     Keyword::works("Extra", NodeKey::Extra, "any text, to be shown with the node"),
     Keyword::works("ResumeAfter", NodeKey::ResumeAfter, "with DRAIN or DOWN, the seconds until it resumes; -1 for never"),
+    Keyword::works("InstanceId", NodeKey::Label(NodeLabel::InstanceId), "to be shown: one for all the nodes, or one for each"),
+    Keyword::works("InstanceType", NodeKey::Label(NodeLabel::InstanceType), "to be shown: one for all the nodes, or one for each"),
+    Keyword::works("NodeAddr", NodeKey::Label(NodeLabel::Address), "one for each node, to be shown in place of what it reports"),
+    Keyword::works("NodeHostname", NodeKey::Label(NodeLabel::HostName), "one for each node, to be shown in place of what it reports"),
     Keyword::refused("CpuBind", "nodes have no default binding"),
     Keyword::refused("Gres", EDIT_THE_FILE),
-    Keyword::refused("InstanceId", REPORTED),
-    Keyword::refused("InstanceType", REPORTED),
-    Keyword::refused("NodeAddr", REPORTED),
-    Keyword::refused("NodeHostname", REPORTED),
 ];
 
 #[rustfmt::skip]
 pub static NODE_STATES: &[Keyword<NodeVerb>] = &[
+    Keyword::works("CANCEL_REBOOT", NodeVerb::CancelReboot, "take back a reboot that has not been issued"),
     Keyword::works("DOWN", NodeVerb::Down, "take no new job, and requeue or end those running"),
     Keyword::works("DRAIN", NodeVerb::Drain, "take no new job"),
     Keyword::works("IDLE", NodeVerb::Idle, "return to service, if not in it already"),
-    Keyword::works("POWER_DOWN", NodeVerb::PowerDown(Urgency::AfterJobs), "take no new job, and end the instance after its jobs"),
-    Keyword::works("POWER_DOWN_ASAP", NodeVerb::PowerDown(Urgency::AfterJobs), "the same as POWER_DOWN"),
-    Keyword::works("POWER_DOWN_FORCE", NodeVerb::PowerDown(Urgency::Now), "end the instance now, and requeue or end its jobs"),
-    Keyword::works("POWER_UP", NodeVerb::PowerUp, "start an instance"),
+    Keyword::works("POWER_DOWN", NodeVerb::PowerDown(Urgency::WhenIdle), "power down when next idle"),
+    Keyword::works("POWER_DOWN_ASAP", NodeVerb::PowerDown(Urgency::AfterJobs), "take no new job, and power down after those running"),
+    Keyword::works("POWER_DOWN_FORCE", NodeVerb::PowerDown(Urgency::Now), "power down now, and requeue or end its jobs"),
+    Keyword::works("POWER_UP", NodeVerb::PowerUp, "power up"),
     Keyword::works("RESUME", NodeVerb::Resume, "return to service from DRAIN or DOWN"),
     Keyword::works("UNDRAIN", NodeVerb::Undrain, "undo DRAIN, but not DOWN"),
-    Keyword::refused("CANCEL_REBOOT", "nodes are not rebooted"),
     Keyword::refused("FAIL", "use State=DRAIN"),
     Keyword::refused("FUTURE", EDIT_THE_FILE),
     Keyword::refused("NoResp", "a node is not responding only while its agent is away"),
@@ -98,6 +98,7 @@ fn change_of_state(verb: Option<NodeVerb>, reason: Option<&str>) -> Result<Optio
         }
         (Some(NodeVerb::Idle | NodeVerb::Resume), _) => NodeAction::Resume,
         (Some(NodeVerb::Undrain), _) => NodeAction::Undrain,
+        (Some(NodeVerb::CancelReboot), _) => NodeAction::CancelReboot,
         (Some(NodeVerb::PowerUp), _) => NodeAction::PowerUp,
         (Some(NodeVerb::PowerDown(urgency)), _) => NodeAction::PowerDown(urgency),
     }))
@@ -120,6 +121,18 @@ impl NodeUpdate {
         if names.is_empty() {
             return Err(invalid());
         }
+        let is_miscounted = |action: &NodeAction| match action {
+            NodeAction::Label(NodeLabel::InstanceId | NodeLabel::InstanceType, values)
+                if values.len() == 1 =>
+            {
+                false
+            }
+            NodeAction::Label(_, values) => values.len() != names.len(),
+            _ => false,
+        };
+        if actions.iter().any(is_miscounted) {
+            return Err(invalid().hint("give one value for each node, in the same order"));
+        }
         Ok(Self {
             nodes: (!nodes.eq_ignore_ascii_case("ALL"))
                 .then(|| names.into_iter().map(NodeName::from).collect()),
@@ -139,7 +152,7 @@ impl NodeUpdate {
     ) -> Result<Vec<NodeName>, E> {
         let only_if_withheld = self.only_if_withheld && *action == NodeAction::Resume;
         let views = if self.nodes.is_none() || only_if_withheld { list()? } else { Vec::new() };
-        let in_service = |view: &&NodeView| view.node.drain.is_none() && view.node.down.is_none();
+        let in_service = |view: &&NodeView| !view.node.can_resume();
         let passed_over: BTreeSet<_> = views
             .iter()
             .filter(|view| only_if_withheld && in_service(view))
@@ -168,6 +181,12 @@ pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
             NodeKey::ActiveFeatures => active = Some(value),
             NodeKey::Comment => settings.push(NodeAction::Comment(value.into())),
             NodeKey::Extra => settings.push(NodeAction::Extra(value.into())),
+            NodeKey::Label(label) => {
+                let mut values = hostlist::expand(value)
+                    .map_err(|cause| error(format_args!("Invalid {name}: {cause}")))?;
+                values.extend(values.is_empty().then(String::new));
+                settings.push(NodeAction::Label(label, values))
+            }
             NodeKey::Weight => settings.push(NodeAction::Weight(number()?)),
             NodeKey::ResumeAfter if value == "-1" => resume = Some(None),
             NodeKey::ResumeAfter => resume = Some(Some(number()?)),
@@ -206,11 +225,51 @@ pub(super) fn power(direction: &str, how: Option<&str>, nodes: &str) -> Result<N
         ("up", Some(how)) => {
             return Err(failure(format_args!("The '{how}' argument is not valid for power up requests")));
         }
-        ("down", None | Some("asap")) => NodeVerb::PowerDown(Urgency::AfterJobs),
+        ("down", None) => NodeVerb::PowerDown(Urgency::WhenIdle),
+        ("down", Some("asap")) => NodeVerb::PowerDown(Urgency::AfterJobs),
         ("down", Some("force")) => NodeVerb::PowerDown(Urgency::Now),
         ("down", Some(word)) | (word, _) => return Err(failure(format_args!("unexpected argument: {word}"))),
     };
     NodeUpdate::new(nodes, Some(verb), None, Vec::new(), "scontrol_power_nodes error: ")
+}
+
+pub(super) fn reboot(words: &[String]) -> Result<NodeUpdate, Failure> {
+    let (mut asap, mut then, mut reason, mut nodes) = (false, None, None, None);
+    for word in words {
+        let (key, value) =
+            word.split_once('=').map_or((word.as_str(), None), |(key, value)| (key, Some(value)));
+        match (key.to_ascii_lowercase().as_str(), value) {
+            ("asap", None) => asap = true,
+            ("reason", Some(text)) => {
+                reason = Some(text.trim_matches('"').to_owned()).filter(|text| !text.is_empty())
+            }
+            ("nextstate", Some(state)) if state.eq_ignore_ascii_case("DOWN") => {
+                then = Some(AfterReboot::Down)
+            }
+            ("nextstate", Some(state)) if state.eq_ignore_ascii_case("RESUME") => {
+                then = Some(AfterReboot::Resume)
+            }
+            ("nextstate", Some(state)) => {
+                return Err(failure(format_args!("Invalid state: {state}\nValid states: DOWN, RESUME")));
+            }
+            _ if nodes.replace(word).is_some() => {
+                return Err(failure("too many arguments for keyword:reboot"));
+            }
+            _ => {}
+        }
+    }
+    let nodes = nodes.ok_or_else(|| failure("Missing node list. Specify ALL|<NodeList>"))?;
+    NodeUpdate::new(
+        nodes,
+        None,
+        None,
+        vec![NodeAction::Reboot { asap, then, reason }],
+        "scontrol_reboot_nodes error: ",
+    )
+}
+
+pub(super) fn cancel_reboot(nodes: &str) -> Result<NodeUpdate, Failure> {
+    NodeUpdate::new(nodes, Some(NodeVerb::CancelReboot), None, Vec::new(), "slurm_update error: ")
 }
 
 #[cfg(test)]
@@ -234,7 +293,19 @@ mod tests {
             ("update State=RESUME NodeName=n1", "n1", NodeAction::Resume),
             ("update NodeName=n1,n2,zz State=IDLE", "n2,zz", NodeAction::Resume),
             ("update NodeName=n2 Reason=x", "n2", NodeAction::Reason("x".into())),
-            ("update NodeName=ALL State=POWER_DOWN", "n[1-2]", NodeAction::PowerDown(Urgency::AfterJobs)),
+            ("update NodeName=ALL State=POWER_DOWN", "n[1-2]", NodeAction::PowerDown(Urgency::WhenIdle)),
+            ("power down asap n1", "n1", NodeAction::PowerDown(Urgency::AfterJobs)),
+            (
+                "update NodeName=n[1-2] NodeAddr=10.0.0.[7-8]",
+                "n[1-2]",
+                NodeAction::Label(NodeLabel::Address, vec!["10.0.0.7".into(), "10.0.0.8".into()]),
+            ),
+            (
+                "reboot ASAP nextstate=down reason=bios ALL",
+                "n[1-2]",
+                NodeAction::Reboot { asap: true, then: Some(AfterReboot::Down), reason: Some("bios".into()) },
+            ),
+            ("cancel_reboot n1", "n1", NodeAction::CancelReboot),
             ("power DOWN force n1", "n1", NodeAction::PowerDown(Urgency::Now)),
         ] {
             let Ok(Command::UpdateNodes(update)) = read(line) else { panic!("{line}") };
@@ -253,6 +324,9 @@ mod tests {
             ),
             ("update node=n3 foo=1", "Update of this parameter is not supported: foo=1\nRequest aborted\n"),
             ("update node=n[ state=resume", "slurm_update error: Invalid node name specified\n"),
+            ("update node=n[1-2] nodeaddr=a", "slurm_update error: Invalid node name specified\n"),
+            ("reboot asap", "Missing node list. Specify ALL|<NodeList>\n"),
+            ("reboot nextstate=x n1", "Invalid state: x\nValid states: DOWN, RESUME\n"),
             ("power up asap n3", "The 'asap' argument is not valid for power up requests\n"),
             (
                 "update Partition=p Nodes=n1",

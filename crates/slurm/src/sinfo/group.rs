@@ -100,12 +100,14 @@ impl<'a> Group<'a> {
 
     pub fn host_name(self) -> &'a str {
         let declared = |name| self.context.host_names.get(name).copied();
-        self.sample().map_or("", |view| declared(&view.node.name).unwrap_or(view.node.name.as_str()))
+        self.sample().map_or("", |view| match view.node.remarks.host_name.as_str() {
+            "" => declared(&view.node.name).unwrap_or(view.node.name.as_str()),
+            given => given,
+        })
     }
 
     pub fn address(self) -> &'a str {
-        let boot = self.sample().and_then(|view| view.node.boot.as_ref());
-        boot.map_or(self.host_name(), |boot| &boot.address)
+        self.sample().and_then(|view| view.node.shown_address()).unwrap_or(self.host_name())
     }
 
     pub fn state(self, spelling: fn(NodeState) -> String) -> Cell<'a> {

@@ -1,6 +1,6 @@
 //! What a node is doing, and why.
 
-use drover_model::{ClusterView, NodeView, Note, Power};
+use drover_model::{ClusterView, IdleLimit, NodeView, Note, Power, PowerPolicies, Stage, Timestamp};
 use drover_slurm::display::{self, Clock};
 
 /// One sentence on where the node stands.
@@ -8,6 +8,9 @@ pub fn state(view: &NodeView, clock: &Clock) -> String {
     let node = &view.node;
     let why = |note: &Note| format!("since {}: {}", clock.timestamp(note.at), note.reason);
     let state = match (&node.down, &node.drain, &node.power) {
+        _ if let Stage::Rebooting(at) = node.cycle.stage => {
+            format!("has been rebooting since {}", clock.timestamp(at))
+        }
         (Some(note), _, _) => format!("has been down {}", why(note)),
         (_, Some(note), _) => format!("has taken no new jobs {}", why(note)),
         (_, _, Power::Off) => "is off, and boots when a job needs it".into(),
@@ -20,6 +23,16 @@ pub fn state(view: &NodeView, clock: &Clock) -> String {
         }
         (_, _, Power::Stopping(_)) => {
             "is powering down, and the cloud has yet to confirm that its instance has ended".into()
+        }
+        _ if node.cycle.stage == Stage::Off && !view.jobs.is_empty() => {
+            "is off, and waits for its turn to power up".into()
+        }
+        _ if node.cycle.stage == Stage::Off => "is off, and powers up when a job needs it".into(),
+        _ if let Stage::PoweringUp(at) = node.cycle.stage => {
+            format!("has been powering up since {}, and no new agent has registered", clock.timestamp(at))
+        }
+        _ if let Stage::PoweringDown(at) = node.cycle.stage => {
+            format!("has been powering down since {}", clock.timestamp(at))
         }
         _ if !view.responding && node.boot.is_none() => "has no agent yet".into(),
         _ if !view.responding => "is not responding".into(),
@@ -36,6 +49,36 @@ pub fn state(view: &NodeView, clock: &Clock) -> String {
     format!("Node {} {state}.", node.name)
 }
 
+/// What the site's programs are next to do to the node.
+fn next_switch(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> Option<String> {
+    let (node, settings) = (&view.node, &cluster.config.settings.power_saving);
+    let policy = PowerPolicies::new(&cluster.config).of(&node.name, settings);
+    let at = |since: Timestamp, span| clock.timestamp(since.max(cluster.controller_started) + span);
+    Some(match node.cycle.stage {
+        Stage::PoweringUp(since) | Stage::Rebooting(since) => {
+            format!("It is set down at {} unless it is back by then.", at(since, policy.resume_timeout))
+        }
+        Stage::PoweringDown(since) => {
+            format!("It can power up again from {}.", at(since, policy.suspend_timeout))
+        }
+        Stage::Off if !settings.is_on() => {
+            "But the cluster file lacks a ResumeProgram or a SuspendProgram.".into()
+        }
+        Stage::Off => return None,
+        Stage::On if node.cycle.reboot.is_some() => "It reboots once it is idle.".into(),
+        Stage::On if node.cycle.is_to_power_down() => "It powers down once it is idle.".into(),
+        Stage::On => match (policy.suspend_time, view.idle_since?) {
+            (IdleLimit::After(span), since) if node.pool.is_none() && !policy.is_exempt => {
+                format!(
+                    "It powers down at {}, unless a job comes or an exemption keeps it up.",
+                    at(since, span)
+                )
+            }
+            _ => return None,
+        },
+    })
+}
+
 pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String {
     let node = &view.node;
     let mut lines = vec![state(view, clock)];
@@ -47,7 +90,11 @@ pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String 
             lines.push(format!("It returns to service at {}.", clock.timestamp(at)))
         }
         Some(note)
-            if note.by.is_some() || (node.pool.is_none() && !cluster.config.settings.return_to_service) =>
+            if note.by.is_some()
+                || node.cycle.stage != Stage::On
+                || (node.pool.is_none()
+                    && node.down.is_some()
+                    && !cluster.config.settings.return_to_service) =>
         {
             lines.push(format!(
                 "`scontrol update NodeName={} State=RESUME` puts it back in service.",
@@ -55,11 +102,18 @@ pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String 
             ));
         }
         Some(_) => lines.push("It returns to service by itself once the cause is gone.".into()),
-        None if node.power == Power::Static && node.boot.is_none() => {
+        None if node.power == Power::Static && node.cycle.stage == Stage::On && node.boot.is_none() => {
             lines.push("Agents run only on the controller's machine; `drover up --emulate` starts one for every node.".into());
         }
         None => {}
     }
+    lines.extend(
+        node.cycle
+            .trouble
+            .as_ref()
+            .map(|trouble| format!("{trouble}; see programs.log in the controller's folder.")),
+    );
+    lines.extend(next_switch(view, cluster, clock));
     let pool = node.pool.as_ref().and_then(|pool| cluster.config.pool(pool));
     if let (Some(pool), Power::Up(_), Some(since)) = (pool, &node.power, view.idle_since) {
         let unless = if pool.min > 0 { ", or the pool needs it for its minimum" } else { "" };

@@ -1,9 +1,13 @@
 //! The commands that act on jobs, nodes and the cluster.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
-use drover_model::{JobAction, JobChange, JobFilter, JobId, JobRef, JobState, QueueQuery, Refusal};
+use drover_model::{
+    ExemptionChange, JobAction, JobChange, JobFilter, JobId, JobRef, JobState, NodeAction, QueueQuery,
+    Refusal, hostlist,
+};
 use drover_slurm::Failure;
 use drover_slurm::scontrol::{self, JobList, JobUpdate, JobVerb, NodeUpdate, StepUpdate, Updated, Verbosity};
 use drover_wire::{Answer, ClientError, Question, Reply, Request};
@@ -133,14 +137,33 @@ impl Session {
         let failed = |error| failed(update.error_prefix, &error);
         for action in &update.actions {
             let nodes = update.nodes(action, || self.client.nodes()).map_err(failed)?;
+            let views = match action {
+                NodeAction::Reboot { .. } => self.client.nodes().map_err(failed)?,
+                _ => Vec::new(),
+            };
+            let named: BTreeSet<_> = nodes.iter().collect();
+            let unfit = views.iter().map(|view| &view.node).filter(|node| !node.can_reboot());
+            let skipped: Vec<_> = unfit.map(|node| &node.name).filter(|name| named.contains(name)).collect();
             if !nodes.is_empty() {
                 self.client.call(&Request::ActOnNodes { nodes, action: action.clone() }).map_err(failed)?;
+            }
+            if !skipped.is_empty() {
+                let skipped = hostlist::compress(&skipped);
+                warn(&format!(
+                    "scontrol: error: Skipping reboot of nodes {skipped} due to current node state.\n"
+                ));
             }
         }
         if update.drops_reason {
             warn(&Failure::hint_line("the reason was not kept: only a drained or down node has one"));
         }
         Ok(())
+    }
+
+    pub(super) fn exempt(&mut self, changes: Vec<ExemptionChange>) -> Result<(), Failure> {
+        let sent =
+            changes.into_iter().try_for_each(|change| self.client.call(&Request::Exempt(change)).map(drop));
+        sent.map_err(|error| failed("slurm_update error: ", &error))
     }
 
     pub(super) fn reconfigure(&mut self) -> Result<(), Failure> {

@@ -189,10 +189,10 @@ impl Session {
         let invalid = || Failure::error(1, "scontrol", "Invalid node name specified");
         let names = hostlist::expand(list).map_err(|cause| invalid().hint(cause))?;
         let nodes = self.nodes()?;
-        let boots: HashMap<_, _> =
-            nodes.iter().map(|view| (view.node.name.as_str(), &view.node.boot)).collect();
-        let line = |name: &String| match boots.get(name.as_str()).ok_or_else(invalid)? {
-            Some(boot) => Ok(format!("{name}: {}:0\n", boot.address)),
+        let addresses: HashMap<_, _> =
+            nodes.iter().map(|view| (view.node.name.as_str(), view.node.shown_address())).collect();
+        let line = |name: &String| match addresses.get(name.as_str()).ok_or_else(invalid)? {
+            Some(address) => Ok(format!("{name}: {address}:0\n")),
             None => Err(Failure::error(
                 1,
                 "scontrol",

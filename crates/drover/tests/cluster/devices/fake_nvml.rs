@@ -1,8 +1,10 @@
 //! Stands in for `libnvidia-ml.so.1`. Each line of the file `$FAKE_CARDS` is `BUS MINOR MIG_INSTANCES NAME`.
+//! A card named `lost` has fallen off the bus, and one whose name ends in ` spoilt` has bad memory.
 
 #![allow(non_snake_case)]
 
 const NOT_FOUND: u32 = 6;
+const GPU_IS_LOST: u32 = 15;
 /// A handle is its card's line, counted from 1, plus this much for each MIG slot, counted from 1.
 const SLOT: usize = 100;
 
@@ -40,7 +42,12 @@ export! {
     nvmlInit_v2() { 0 }
     nvmlShutdown() { 0 }
     nvmlDeviceGetCount_v2(count: &mut u32) { put(count, cards().len() as u32) }
-    nvmlDeviceGetHandleByIndex_v2(index: u32, device: &mut usize) { put(device, index as usize + 1) }
+    nvmlDeviceGetHandleByIndex_v2(index: u32, device: &mut usize) {
+        if field(index as usize + 1, 3) == "lost" { GPU_IS_LOST } else { put(device, index as usize + 1) }
+    }
+    nvmlDeviceGetTotalEccErrors(device: usize, _kind: u32, _span: u32, count: &mut u64) {
+        put(count, field(device, 3).ends_with(" spoilt").into())
+    }
     // The bus follows 16 bytes of text and the domain.
     nvmlDeviceGetPciInfo_v3(device: usize, info: &mut [u32; 17]) { put(&mut info[5], number(device, 0)) }
     nvmlDeviceGetMinorNumber(device: usize, minor: &mut u32) { put(minor, number(device, 1)) }
@@ -52,7 +59,7 @@ export! {
     nvmlDeviceGetGpuInstanceId(device: usize, id: &mut u32) { put(id, (device / SLOT) as u32) }
     nvmlDeviceGetComputeInstanceId(_device: usize, id: &mut u32) { put(id, 0) }
     nvmlDeviceGetName(device: usize, name: *mut u8, size: u32) {
-        put_text(name, size, field(device, 3) + if device > SLOT { " MIG 1g.5gb" } else { "" })
+        put_text(name, size, field(device, 3).replace(" spoilt", "") + if device > SLOT { " MIG 1g.5gb" } else { "" })
     }
     nvmlDeviceGetUUID(device: usize, uuid: *mut u8, size: u32) {
         put_text(uuid, size, format!("{}-{device}", if device > SLOT { "MIG" } else { "GPU" }))

@@ -10,6 +10,7 @@ use crate::{AgentOrder, CloudOrder, Event};
 
 pub struct Machine {
     pub hardware: Hardware,
+    pub faults: Vec<Fault>,
     boots: u32,
     /// When its agent next calls the controller, unless it is connected or cut off.
     pub calls_at: Option<Timestamp>,
@@ -20,7 +21,14 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(hardware: Hardware, calls_at: Timestamp) -> Self {
-        Self { hardware, boots: 0, calls_at: Some(calls_at), connected: false, steps: BTreeMap::new() }
+        Self {
+            hardware,
+            faults: Vec::new(),
+            boots: 0,
+            calls_at: Some(calls_at),
+            connected: false,
+            steps: BTreeMap::new(),
+        }
     }
 
     pub fn running(&self) -> impl Iterator<Item = StepId> {
@@ -38,6 +46,7 @@ impl Machine {
             agent_version: "1".into(),
             booted: Timestamp(0),
             agent_started: Timestamp(0),
+            faults: self.faults.clone(),
         };
         let instance = is_instance(key).then(|| (key.clone(), instance_id(key)));
         Registration { node: key.node.clone(), instance, boot, steps: self.steps.keys().copied().collect() }
@@ -64,7 +73,7 @@ pub enum CloudFault {
 
 impl Rig {
     pub(super) fn plug_in(&mut self, config: &ClusterConfig) {
-        for node in &config.nodes {
+        for node in config.nodes.iter().filter(|node| !node.on_demand) {
             let machine = Machine::new(node.hardware.over(&hardware(2, 4000)), self.now);
             self.machines.entry(LaunchKey { node: node.name.clone(), serial: 0 }).or_insert(machine);
         }
@@ -97,6 +106,7 @@ impl Rig {
             AgentOrder::Stop { step, .. } if self.slow_to_die && machine.steps.contains_key(&step) => {}
             AgentOrder::Stop { step, .. } => self.end_step(&key, step, StepResult::Exited(Exit::Signal(15))),
             AgentOrder::Acknowledge(step) => _ = self.machines.get_mut(&key).unwrap().steps.remove(&step),
+            AgentOrder::Reboot { .. } => self.calls.push(format!("{node} reboots")),
             AgentOrder::Dismiss(_) => _ = self.machines.remove(&key),
         }
     }
@@ -180,6 +190,25 @@ impl Rig {
             *machine =
                 Machine { boots: machine.boots + 1, ..Machine::new(machine.hardware.clone(), rig.now) };
         });
+    }
+
+    /// The site's programs give the node a new machine, as it is declared.
+    pub fn switch_on(&mut self, node: &str) {
+        let config = self.engine.snapshot().config().clone();
+        let declared = config.nodes.iter().find(|declared| declared.name.as_str() == node).unwrap();
+        let machine = Machine::new(declared.hardware.over(&hardware(2, 4000)), self.now);
+        self.machines.entry(LaunchKey { node: node.into(), serial: 0 }).or_insert(machine);
+        self.reboot(node);
+    }
+
+    /// The node's agent finds a change in its machine.
+    pub fn alter(&mut self, node: &str, change: impl FnOnce(&mut Machine)) {
+        self.machines
+            .iter_mut()
+            .rfind(|(key, _)| key.node.as_str() == node)
+            .map(|(_, it)| change(it))
+            .unwrap();
+        self.reconnect(node);
     }
 
     pub fn vanish(&mut self, node: &str) {

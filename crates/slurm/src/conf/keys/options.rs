@@ -1,11 +1,12 @@
 //! The options that some of the cluster's settings list, with commas between them.
 
 use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
+use drover_model::ExemptState;
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
-use crate::conf::settings::Draft;
-use crate::conf::value::{number_within, port_range};
+use crate::conf::settings::{Draft, seconds};
+use crate::conf::value::{limit, number_within, port_range};
 
 const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's has only a depth";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
@@ -204,11 +205,21 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     inert("no_quick_restart", TUNING),
     inert("allow_user_triggers", DEPENDENT),
     inert("disable_triggers", DEPENDENT),
-    inert("idle_on_node_suspend", DEPENDENT),
-    inert("max_powered_nodes", DEPENDENT),
-    inert("power_save_interval", DEPENDENT),
-    inert("power_save_min_interval", DEPENDENT),
-    inert("reboot_from_controller", DEPENDENT),
+    works("idle_on_node_suspend", "powering a node down ends its drain or down state", |d, _| {
+        set(&mut d.power().idle_on_suspend, Ok(true))
+    }),
+    works("max_powered_nodes", "the most nodes that may be on; a job that needs more waits", |d, v| {
+        set(&mut d.power().max_powered_nodes, limit(v))
+    }),
+    inert("power_save_interval", "a power program is called as soon as it is due"),
+    works(
+        "power_save_min_interval",
+        "the fewest seconds between rounds of ResumeProgram and SuspendProgram",
+        |d, v| set(&mut d.power().min_interval, seconds(v)),
+    ),
+    works("reboot_from_controller", "the controller runs RebootProgram, and gives it the nodes", |d, _| {
+        set(&mut d.power().reboot_from_controller, Ok(true))
+    }),
     works("rl_bucket_size", "requests that a user may send at once", |d, v| {
         set(&mut d.settings.rate_limit.burst, number_within(v, 1, u32::MAX))
     }),
@@ -230,6 +241,34 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     }),
 ];
 
+const EXEMPT: &str = "idleness does not power down a node in this state";
+const NO_SUCH_STATE: &str = "no node is ever in this state";
+
+pub static EXEMPT_STATES: &[Key<Draft>] = &[
+    works("CLOUD", EXEMPT, |d, _| d.exempt(ExemptState::OnDemand)),
+    works("DOWN", EXEMPT, |d, _| d.exempt(ExemptState::Down)),
+    works("DRAIN", EXEMPT, |d, _| d.exempt(ExemptState::Drained)),
+    works("DYNAMIC_NORM", EXEMPT, |d, _| d.exempt(ExemptState::Dynamic)),
+    works("FAIL", "the same as DRAIN", |d, _| d.exempt(ExemptState::Drained)),
+    works("NOT_RESPONDING", EXEMPT, |d, _| d.exempt(ExemptState::Silent)),
+    inert("DYNAMIC_FUTURE", NO_SUCH_STATE),
+    inert("INVALID_REG", NO_SUCH_STATE),
+    inert("MAINTENANCE", NO_SUCH_STATE),
+    inert("PERFCTRS", NO_SUCH_STATE),
+    inert("PLANNED", NO_SUCH_STATE),
+    inert("RESERVED", NO_SUCH_STATE),
+];
+
+pub static RECONFIGURE: &[Key<Draft>] = &[
+    works(
+        "KeepPowerSaveSettings",
+        "the SuspendExc lists in force outlast a new reading of the file",
+        |d, _| set(&mut d.power().keep_exemptions, Ok(true)),
+    ),
+    inert("KeepPartInfo", "partitions change only through the file"),
+    inert("KeepPartState", "partitions change only through the file"),
+];
+
 pub static NODE_DAEMON: &[Key<Draft>] = &[
     inert("conmgr_connect_timeout", NETWORK),
     inert("conmgr_max_connections", NETWORK),
@@ -243,7 +282,7 @@ pub static NODE_DAEMON: &[Key<Draft>] = &[
     inert("l3cache_as_socket", MEASURED),
     inert("numa_node_as_socket", MEASURED),
     inert("contain_spank", DEPENDENT),
-    inert("shutdown_on_reboot", DEPENDENT),
+    inert("shutdown_on_reboot", "a node that is rebooting takes no job, whether or not its agent runs"),
 ];
 
 pub static TASK: &[Key<Draft>] = &[

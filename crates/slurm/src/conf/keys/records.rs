@@ -4,6 +4,7 @@ use super::why::*;
 use super::{Key, inert, refused, set, works};
 use crate::conf::nodes::{NodeDraft, NodeSetDraft, count};
 use crate::conf::partitions::{PartitionDraft, STATES, time_limit};
+use crate::conf::power_saving::{idle_limit, timeout};
 use crate::conf::value::{
     default_cpus, default_megabytes, gres, label, labels, limit, megabytes, number, number_within, one_of,
     yes_or_no,
@@ -41,7 +42,8 @@ pub static NODE: &[Key<NodeDraft>] = &[
     refused("RestrictedCoresPerGPU", BINDING).or("0"),
 ];
 
-const STATE: &str = "UNKNOWN, DOWN or DRAIN; FAIL and FAILING drain; CLOUD and FUTURE are refused";
+const STATE: &str =
+    "UNKNOWN, DOWN, DRAIN, or on a NodeName line CLOUD; FAIL and FAILING drain; FUTURE is refused";
 const REASON: &str = "why the nodes are out of service";
 
 pub static DOWN_NODES: &[Key<NodeDraft>] =
@@ -81,10 +83,13 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     works("Hidden", "sinfo and squeue leave it out unless asked",
         |d, v| set(&mut d.partition.hidden, yes_or_no(v))),
     works("RootOnly", "only root may submit to it", |d, v| set(&mut d.partition.root_only, yes_or_no(v))),
+    works("PowerDownOnIdle", "a node that has run one of its jobs powers down when it is next idle",
+        |d, v| set(&mut d.partition.power.down_on_idle, yes_or_no(v))),
+    works("ResumeTimeout", LONGEST, |d, v| set(&mut d.partition.power.resume_timeout, timeout(v).map(Some))),
+    works("SuspendTime", LONGEST, |d, v| set(&mut d.partition.power.suspend_time, idle_limit(v).map(Some))),
+    works("SuspendTimeout", LONGEST, |d, v| set(&mut d.partition.power.suspend_timeout, timeout(v).map(Some))),
     inert("GraceTime", DEPENDENT),
     inert("PriorityJobFactor", DEPENDENT),
-    inert("ResumeTimeout", DEPENDENT),
-    inert("SuspendTimeout", DEPENDENT),
     refused("AllocNodes", ACCESS).or("ALL"),
     refused("AllowAccounts", ACCOUNTS).or("ALL"),
     refused("AllowGroups", ACCESS).or("ALL"),
@@ -99,13 +104,12 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     refused("MaxCPUsPerNode", LATER).or("UNLIMITED"),
     refused("MaxCPUsPerSocket", LATER).or("UNLIMITED"),
     refused("OverTimeLimit", "it is not built yet for one partition; set it for the cluster"),
-    refused("PowerDownOnIdle", POWER).or("no"),
     refused("PreemptMode", PREEMPTION).or("OFF"),
     refused("QOS", ACCOUNTS).or("N/A"),
     refused("ReqResv", "reservations are not built yet").or("no"),
     refused("SelectTypeParameters", "it is not built yet for one partition; set it for the cluster"),
-    refused("SuspendTime", POWER).or("INFINITE"),
     refused("TRESBillingWeights", ACCOUNTS),
 ];
 
+const LONGEST: &str = "in place of the cluster's setting; a node takes the longest among its partitions";
 const IN_PLACE: &str = "in place of the cluster's setting";

@@ -1,8 +1,11 @@
 //! `scontrol show partition`, `show licenses` and `ping`.
 
-use drover_model::{License, MemoryRequest, NodeView, Partition, PartitionState, hostlist};
+use std::time::Duration;
+
+use drover_model::{IdleLimit, License, MemoryRequest, NodeView, Partition, PartitionState, hostlist};
 
 use super::{Record, Style};
+use crate::conf::NEVER;
 use crate::display::{self, Tres, or_null};
 
 fn yes_or_no(flag: bool) -> &'static str {
@@ -73,6 +76,23 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         memory_setting(partition.max_memory)
     ));
     record.line(format!("TRES={}", or_null(&total.to_string())));
+    let power = partition.power;
+    if power != Default::default() {
+        let seconds = |span: Option<Duration>| match span {
+            Some(NEVER) => "INFINITE".into(),
+            Some(span) => span.as_secs().to_string(),
+            None => "GLOBAL".into(),
+        };
+        let idle =
+            power.suspend_time.map(|limit| if let IdleLimit::After(span) = limit { span } else { NEVER });
+        record.line(format!(
+            "ResumeTimeout={} SuspendTimeout={} SuspendTime={} PowerDownOnIdle={}",
+            seconds(power.resume_timeout),
+            seconds(power.suspend_timeout),
+            seconds(idle),
+            yes_or_no(power.down_on_idle),
+        ));
+    }
     record.finish()
 }
 

@@ -1,6 +1,6 @@
 //! `scontrol show node`.
 
-use drover_model::{NodeView, Uid};
+use drover_model::{AfterReboot, NodeView, Uid};
 
 use super::{Record, Style};
 use crate::VERSION;
@@ -8,7 +8,7 @@ use crate::display::{self, Clock, NodeState, Tres, or_null};
 
 /// `author` names whoever took the node out of service, given `None` if it was the controller.
 pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option<Uid>) -> String) -> String {
-    let (node, hardware, boot) = (&view.node, &view.node.hardware, view.node.boot.as_ref());
+    let (node, hardware, boot) = (&view.node, &view.node.hardware, view.node.present_boot());
     let (name, topology) = (&node.name, hardware.topology);
     let architecture = boot.map(|boot| format!("Arch={} ", boot.architecture)).unwrap_or_default();
     let mut record = Record::new(
@@ -30,13 +30,16 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         record.line("GresDrain=N/A");
         record.line_if_set("GresUsed", &display::used_gres(view));
     }
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let host_name = given(&node.remarks.host_name).or(boot.map(|boot| boot.host_name.clone()));
+    let (address, host_name) =
+        (node.shown_address().unwrap_or(name.as_str()), host_name.unwrap_or(name.to_string()));
     match boot {
         Some(boot) => {
-            record
-                .line(format!("NodeAddr={} NodeHostName={} Version={VERSION}", boot.address, boot.host_name));
+            record.line(format!("NodeAddr={address} NodeHostName={host_name} Version={VERSION}"));
             record.line(format!("OS={} ", boot.operating_system));
         }
-        None => record.line(format!("NodeAddr={name} NodeHostName={name} ")),
+        None => record.line(format!("NodeAddr={address} NodeHostName={host_name} ")),
     }
     record.line(format!(
         "RealMemory={} AllocMem={} FreeMem={} Sockets={} Boards=1",
@@ -61,6 +64,13 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         hardware.tmp_disk.0,
         node.weight,
     ));
+    let next_state = node.cycle.reboot.as_ref().map_or("", |reboot| match reboot.then {
+        Some(AfterReboot::Resume) => "RESUME",
+        Some(AfterReboot::Down) => "DOWN",
+        None if reboot.asap => "UNDRAIN",
+        None => "",
+    });
+    record.line_if_set("NextState", next_state);
     if !view.partitions.is_empty() {
         record.line(format!("Partitions={} ", display::comma_list(&view.partitions)));
     }
@@ -86,9 +96,12 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
     }
     record.line_if_set("Comment", &node.remarks.comment);
     record.line_if_set("Extra", &node.remarks.extra);
-    if let Some(instance) = node.power.instance() {
-        let id = instance.id.as_ref().map(|id| format!("InstanceId={id} ")).unwrap_or_default();
-        record.line(format!("{id}InstanceType={}", instance.machine));
+    let instance = node.power.instance();
+    let id = given(&node.remarks.instance_id).or(instance.and_then(|it| Some(it.id.as_ref()?.to_string())));
+    let kind = given(&node.remarks.instance_type).or(instance.map(|it| it.machine.to_string()));
+    let words = [id.map(|id| format!("InstanceId={id}")), kind.map(|kind| format!("InstanceType={kind}"))];
+    if words != [None, None] {
+        record.line(words.into_iter().flatten().collect::<Vec<_>>().join(" "));
     }
     record.finish()
 }
