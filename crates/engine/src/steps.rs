@@ -18,6 +18,8 @@ use crate::{AgentOrder, Caller, Effect, Engine, RESEND_WINDOW, StepOrder};
 
 /// A job whose script is lost on a later attempt than this is held: it may be killing its own supervisor.
 const MAX_LOST_ATTEMPTS: u32 = 5;
+/// The same for a script that cloud machines cannot start, which would else have new ones started for ever.
+const MAX_UNSTARTED_ATTEMPTS: u32 = 15;
 const UNKILLABLE_REPORT_PATIENCE: Duration = Duration::from_secs(30);
 /// Slurm records a script that could not be started as ended by this signal, and tools know it so.
 const LAUNCH_FAILURE: Exit = Exit::Signal(53);
@@ -385,8 +387,13 @@ impl Engine {
             }
             (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),
             (StepNumber::Batch, Some(outcome)) => {
-                let hold =
-                    (job.attempt.0 >= MAX_LOST_ATTEMPTS && never_ran.is_none()).then_some(Hold::Requeued);
+                let is_renewed = self.node(node).is_some_and(|node| node.pool.is_some() || node.on_demand);
+                let most = if never_ran.is_none() {
+                    Some(MAX_LOST_ATTEMPTS)
+                } else {
+                    is_renewed.then_some(MAX_UNSTARTED_ATTEMPTS)
+                };
+                let hold = most.filter(|&most| job.attempt.0 >= most).map(|_| Hold::Requeued);
                 // A script that never ran cannot run twice, so even a job that forbids requeueing tries again.
                 let again = never_ran.is_some()
                     || (matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job));

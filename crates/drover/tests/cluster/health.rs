@@ -51,8 +51,8 @@ fn a_jobs_own_faults_never_drain_a_node() {
     cluster.write("script", "#!/no/such/shell\n");
     for _ in 0..4 {
         for line in [
-            "sbatch -W -w n1 -o /no/such/folder/out --wrap true",
-            "sbatch -W -w n1 -D /no/such/folder --wrap true",
+            "sbatch -W -w n1 -o /dev/null/out --wrap true",
+            "sbatch -W -w n1 -D /dev/null/folder --wrap true",
             "sbatch -W -w n1 script",
             "srun -w n1 /no/such/program",
             "srun -w n1 -i /no/such/file true",

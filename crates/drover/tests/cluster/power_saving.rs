@@ -38,8 +38,19 @@ fn write_conf(head: &Cluster, resume: &str, suspend: &str, more: &str) {
     );
 }
 
+/// Submits as an ordinary user, since root's jobs cannot run steps across hosts.
+fn sbatch(head: &Cluster, options: &str, script: &str) -> u32 {
+    let user = if nix::unistd::geteuid().is_root() {
+        "setpriv --reuid 65534 --regid 65534 --clear-groups"
+    } else {
+        ""
+    };
+    head.write("job", format!("#!/bin/sh\n{script}\n"));
+    head.ok(&format!("{user} sbatch --parsable {options} job")).parse().unwrap()
+}
+
 fn start(resume: &str, suspend: &str, more: &str) -> Cluster {
-    let head = Cluster::unstarted();
+    let head = Cluster::unstarted_for_all_users();
     write_conf(&head, resume, suspend, more);
     head.ok(&format!("drover up --detach --listen {} slurm.conf", free_address()));
     head
@@ -49,7 +60,7 @@ fn start(resume: &str, suspend: &str, more: &str) -> Cluster {
 fn programs_boot_real_nodes_for_a_job_and_end_them_when_they_are_idle() {
     let head = start(&format!("cp \"$SLURM_RESUME_FILE\" jobs.json\n{BOOT}"), HALT, "SuspendTime=1");
     assert_eq!(head.ok(STATES), "c1 idle~\nc2 idle~");
-    let job = head.submit("-N2 -o out", &format!("srun printenv SLURMD_NODENAME | sort; {AWAIT_GATE}"));
+    let job = sbatch(&head, "-N2 -o out", &format!("srun printenv SLURMD_NODENAME | sort; {AWAIT_GATE}"));
     head.until("cat out", "c1\nc2");
     head.until("scontrol show node c2 | grep -o 'InstanceId.*'", "InstanceId=i-c2 InstanceType=small");
     assert_has(
@@ -146,7 +157,7 @@ fn nod_2_a_node_that_returns_elsewhere_takes_part_in_steps_at_once() {
             machine
         };
         // The script runs on c1, so the other node has to reach its `srun` at the new address.
-        let run = |out: &str| head.submit(&format!("-N2 -o {out}"), "srun -l hostname | sort");
+        let run = |out: &str| sbatch(&head, &format!("-N2 -o {out}"), "srun -l hostname | sort");
         let job = run("first");
         let (first, _other) = (boot("c1", 11), boot("c2", 12));
         head.until_ended(job, "COMPLETED|0:0");
@@ -169,8 +180,8 @@ fn het_2_a_heterogeneous_job_on_dynamic_nodes_keeps_its_order_across_a_restart()
     let _nodes = ["z9", "z10", "a1"].map(|name| head.joined(&format!("--name {name} --partition joined")));
     head.until("sinfo -h -p joined -o '%D %t'", "3 idle");
     let ranks = "srun --het-group=0,1 -l printenv SLURMD_NODENAME | sort";
-    head.write("job", format!("#!/bin/sh\n{ranks} >before\n{AWAIT_GATE}\n{ranks} >after\n"));
-    head.ok("sbatch -p joined -N2 -w z10,z9 : -p joined -w a1 job");
+    let script = format!("{ranks} >before\n{AWAIT_GATE}\n{ranks} >after");
+    sbatch(&head, "-p joined -N2 -w z10,z9 : -p joined -w a1", &script);
     let (expected, layout) = ("0: z9\n1: z10\n2: a1", "squeue -h -o '%i %T %N'");
     head.until("cat before", expected);
     let running = head.ok(layout);

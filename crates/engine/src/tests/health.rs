@@ -76,6 +76,17 @@ fn a_cloud_node_that_keeps_failing_launches_is_replaced() {
     assert_eq!((rig.states(), rig.launches.len()), ("R".into(), 2));
 }
 
+#[test]
+fn a_job_that_no_cloud_machine_can_start_is_held_in_the_end() {
+    let mut rig = Rig::new(cloud(1, &[small()]));
+    rig.sbatch("-n1");
+    for _ in 0..16 {
+        rig.sleep(BOOT_SECONDS + 2);
+        fail_launch(&mut rig, 1);
+    }
+    assert_eq!((rig.job("1").hold, rig.launches.len()), (Some(Hold::Requeued), 6));
+}
+
 /// Jobs 1 and 2 have a GPU each, and job 3 has none.
 fn with_gpu_jobs() -> Rig {
     let mut rig = Rig::new(site(""));
