@@ -2,6 +2,9 @@
 
 use drover_slurm::conf::power_saving::exempt_nodes;
 use drover_slurm::display::{NodeState, node_note};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 
 use super::rig::*;
 use crate::Command;
@@ -324,4 +327,59 @@ fn the_controller_can_reboot_a_node_that_is_out_of_touch() {
     rig.reboot("n1");
     assert_eq!((rig.new_calls(), rig.sinfo("n1")), ("Reboot n1,n2".into(), "idle".into()));
     assert_eq!(Rig::new(site("")).act_on_node("n1", reboot(false, None)), Err(Refusal::NoRebootProgram));
+}
+
+const NODES: [&str; 6] = ["n1", "n2", "c1", "c2", "c3", "c4"];
+
+fn act_at_random(rig: &mut Rig, (kind, node, size): (u8, &str, u64)) {
+    let action = match kind {
+        0..=2 => return rig.sbatch(&format!("-p all -t1 -c2 -N{}", 1 + size % 3)),
+        3 | 4 => return rig.sleep(size),
+        5 | 6 => return rig.switch_on(node),
+        7 => return rig.cut_off(node),
+        8 => return rig.reconnect(node),
+        9 => return rig.crash(size),
+        10 => return rig.batching = !rig.batching,
+        11 => NodeAction::PowerUp,
+        12 => NodeAction::PowerDown([Urgency::WhenIdle, Urgency::AfterJobs, Urgency::Now][size as usize % 3]),
+        13 => NodeAction::Drain("test".into()),
+        14 => NodeAction::Down("test".into()),
+        15 => NodeAction::Resume,
+        _ => reboot(size % 2 == 0, None),
+    };
+    // The node may be in no state for it.
+    let _ = rig.act_on_node(node, action);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn after_any_history_every_job_runs_and_every_node_powers_down(
+        limits in select(&["", "ResumeRate=1\nSuspendRate=1", "SlurmctldParameters=idle_on_node_suspend,power_save_min_interval=7"][..]),
+        once in select(&["NO", "YES"][..]),
+        history in prop::collection::vec((0..17_u8, select(&NODES[..]), 0..RESUME_TIMEOUT), 0..60),
+    ) {
+        let mut rig = cluster(&format!("SuspendTime=150\nPartitionName=all Nodes=n[1-2],c[1-4] PowerDownOnIdle={once}\n{limits}"));
+        history.into_iter().for_each(|step| act_at_random(&mut rig, step));
+        rig.batching = false;
+        let stage = |rig: &Rig, node| rig.node(node).cycle.stage;
+        for _ in 0..1000 {
+            rig.sleep(SUSPEND_TIMEOUT);
+            for node in NODES {
+                let is_silent = rig.sinfo(node).contains('*') && stage(&rig, node) == Stage::On;
+                if is_silent || matches!(stage(&rig, node), Stage::PoweringUp(_) | Stage::Rebooting(_)) {
+                    rig.switch_on(node);
+                }
+                if rig.node(node).is_withheld() {
+                    rig.order(node, NodeAction::Resume);
+                }
+            }
+            if rig.queue().iter().all(|view| view.job.has_ended()) && NODES.iter().all(|node| stage(&rig, node) == Stage::Off) {
+                prop_assert_eq!(rig.engine.snapshot().owed_calls().len(), 0);
+                return Ok(());
+            }
+        }
+        prop_assert!(false, "it never comes to rest: {} / {}", rig.states(), rig.sinfo("n[1-2],c[1-4]"));
+    }
 }
