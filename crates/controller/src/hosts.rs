@@ -59,6 +59,7 @@ pub struct Hosts {
     pub authority: Authority,
     pub roll: watch::Sender<Roll>,
     pub controllers: Mutex<Vec<String>>,
+    own_id: String,
     /// Held through each change, which may block.
     store: Mutex<Store>,
 }
@@ -103,7 +104,7 @@ impl Hosts {
         let mut roll = Roll::default();
         store.entries(HOST)?.into_iter().for_each(|(name, host)| roll.put(&name.into(), Some(host)));
         let (roll, store) = (watch::Sender::new(roll), Mutex::new(store));
-        let hosts = Self { authority, roll, controllers: Mutex::default(), store };
+        let hosts = Self { authority, roll, controllers: Mutex::default(), own_id: own.0.into(), store };
         hosts.list_controllers()?;
         Ok(Arc::new(hosts))
     }
@@ -204,13 +205,26 @@ impl Hosts {
 
     pub fn revoke(&self, name: &NodeName) -> Result<()> {
         let mut store = lock(&self.store);
-        ensure!(
-            self.roll.borrow().hosts.contains_key(name),
-            "no host named {name} has joined; `drover hosts` lists them"
-        );
+        if !self.roll.borrow().hosts.contains_key(name) {
+            return self.forget_controller(&mut store, name.as_str());
+        }
         store.put_entry::<Host>(HOST, name.as_str(), None)?;
         self.roll.send_modify(|roll| roll.put(name, None));
         Ok(())
+    }
+
+    /// Hosts stop dialling it. One that still runs adds itself again at the next takeover.
+    fn forget_controller(&self, store: &mut Store, address: &str) -> Result<()> {
+        let mut others = store.entries::<String>(CONTROLLER)?;
+        others.remove(&self.own_id);
+        let Some(id) = others.iter().find_map(|(id, known)| (known == address).then_some(id)) else {
+            let standbys = others.values().map(|address| format!("; a standby is at {address}"));
+            bail!(
+                "no host named {address} has joined; `drover hosts` lists them{}",
+                String::from_iter(standbys)
+            );
+        };
+        Ok(store.put_entry::<String>(CONTROLLER, id, None)?)
     }
 }
 
@@ -229,6 +243,12 @@ fn check_name(name: &NodeName, role: &Role, cluster: &Snapshot) -> Result<()> {
     check_word("a host's name", name.as_str())?;
     let Some(node) = cluster.node(name) else { return Ok(()) };
     ensure!(*role != Role::Login, "{name} is a node, so a login host needs another name");
+    let is_shaped =
+        matches!(role, Role::Node { partitions, features } if partitions.len() + features.len() > 0);
+    ensure!(
+        !is_shaped || cluster.config().dynamic_nodes.contains(name),
+        "the cluster file gives node {name} its partitions and features; use a token that has neither, or another name"
+    );
     let is_taken = node.pool.is_some() || local_nodes::list(cluster).iter().any(|(local, _)| local == name);
     ensure!(!is_taken, "node {name} is run by the controller itself, so this host needs another name");
     Ok(())

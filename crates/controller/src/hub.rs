@@ -132,7 +132,7 @@ impl Hub {
             }
             value
         });
-        result.await.map_err(|error| Refusal::StoreFailed(error.to_string()))
+        result.await.map_err(|error| Refusal::StoreFailed(format!("cannot read {}: {error}", self.database)))
     }
 
     /// Subscribe, then look at the snapshot, then wait: that way no change is missed.

@@ -173,7 +173,10 @@ pub async fn obey(hub: &Hub, caller: Caller, order: HostOrder) -> Result<Reply, 
         )
     };
     let (hosts, cluster) = (hub.hosts.clone().ok_or_else(alone)?, hub.snapshot());
-    let refuse = |error: anyhow::Error| Refusal::Declined(format!("{error:#}"));
+    let refuse = |error: anyhow::Error| match error.is::<drover_store::StoreError>() {
+        true => Refusal::StoreFailed(format!("cannot write {}: {error:#}", hub.database)),
+        false => Refusal::Declined(format!("{error:#}")),
+    };
     match order {
         HostOrder::List => Ok(Reply::Hosts(hosts.list())),
         HostOrder::Invite { invitation, valid_for } => {

@@ -1,7 +1,7 @@
 //! Where a request comes from, and how far that host is believed about its user.
 
 use drover_engine::{Caller, Snapshot};
-use drover_model::{Gid, Job, JobId, JobRef, NodeAction, NodeName, Refusal, Uid};
+use drover_model::{Gid, Job, JobAction, JobId, JobRef, NodeAction, NodeName, Refusal, Uid};
 use drover_wire::Request;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +43,9 @@ impl Origin {
                 if uid == owner && registration.node == *node =>
             {
                 speaker(false, gid)
+            }
+            (Self::Standby | Self::Login | Self::Node(_), Request::Shutdown) => {
+                Err(Refusal::Declined("only the leader's own host can shut the cluster down".into()))
             }
             (_, Request::Register(_)) => Err(Refusal::AccessDenied),
             (Self::Here | Self::Standby | Self::Login, _) => speaker(is_admin, gid),
@@ -92,7 +95,11 @@ fn jobs_named(request: &Request) -> Option<Vec<JobId>> {
         Request::Attach(job) | Request::Complete { job, .. } => Some(vec![*job]),
         Request::StartStep { parts, .. } => Some(parts.iter().map(|part| part.job).collect()),
         Request::AskNodes { step, .. } => Some(vec![step.run.job]),
-        Request::Act { filter, .. } if !filter.jobs.is_empty() => filter.jobs.iter().map(plain).collect(),
+        // A job that is changed or requeued may run on another node.
+        Request::Act {
+            filter,
+            action: JobAction::Cancel | JobAction::CancelStep(_) | JobAction::Signal { .. },
+        } if !filter.jobs.is_empty() => filter.jobs.iter().map(plain).collect(),
         _ => None,
     }
 }

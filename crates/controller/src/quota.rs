@@ -21,16 +21,26 @@ const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// How long a request may take to arrive, once it has begun to.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A compute node could name any user, so it has one quota for them all.
+/// A compute node could name any user, so it has one quota for them all, and one for its agent.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Payer {
     User(Uid),
-    Node(NodeName),
+    NodeUsers(NodeName),
+    NodeAgent(NodeName),
 }
 
 impl Payer {
-    pub fn of(origin: &Origin, uid: Uid) -> Self {
-        if let Origin::Node(node) = origin { Self::Node(node.clone()) } else { Self::User(uid) }
+    pub fn of(origin: &Origin, uid: Uid, is_admin: bool) -> Self {
+        match origin {
+            Origin::Node(node) if is_admin => Self::NodeAgent(node.clone()),
+            Origin::Node(node) => Self::NodeUsers(node.clone()),
+            _ => Self::User(uid),
+        }
+    }
+
+    /// The node's own daemon holds each of its users to one share, so that none can take them all.
+    fn connections(&self) -> usize {
+        MAX_CONNECTIONS_PER_USER * if matches!(self, Self::NodeUsers(_)) { 4 } else { 1 }
     }
 }
 
@@ -46,8 +56,8 @@ pub struct Quota {
 impl Quotas {
     /// `None` if the user has too many connections. Local agents connect as the cluster's owner, who has no such limit.
     pub fn admit(&mut self, payer: Payer, is_unlimited: bool) -> Option<Quota> {
-        let fresh =
-            || [MAX_CONNECTIONS_PER_USER, MAX_ARRIVING_BYTES].map(Semaphore::new).map(Arc::new).into();
+        let most = payer.connections();
+        let fresh = || [most, MAX_ARRIVING_BYTES].map(Semaphore::new).map(Arc::new).into();
         let (connections, arriving) = self.0.entry(payer).or_insert_with(fresh);
         let connection =
             if is_unlimited { None } else { Some(connections.clone().try_acquire_owned().ok()?) };
@@ -105,6 +115,15 @@ mod tests {
             quotas.admit(Payer::User(Uid(1)), false).unwrap().receive(&mut Receiver::new(server)).await;
         assert_eq!((request.unwrap(), start.elapsed()), (Some(Request::Ping), Duration::ZERO));
         assert_eq!(stuck.join_all().await, [1, 1, 1, 1, 2]);
+    }
+
+    #[test]
+    fn a_nodes_users_cannot_shut_its_agent_out() {
+        let (mut quotas, node) = (Quotas::default(), Origin::Node("n1".into()));
+        let open =
+            Vec::from_iter((1..).map_while(|uid| quotas.admit(Payer::of(&node, Uid(uid), false), false)));
+        assert_eq!(open.len(), 4 * MAX_CONNECTIONS_PER_USER);
+        assert!(quotas.admit(Payer::of(&node, Uid::ROOT, true), false).is_some());
     }
 
     #[test]

@@ -59,8 +59,9 @@ impl Session {
     /// `lag` is how many milliseconds the origin's clock is behind this one.
     pub async fn serve(hub: Arc<Hub>, origin: Origin, user: (Uid, Gid), lag: i64, channel: Channel) {
         let (Channel { mut reader, mut writer }, (uid, gid)) = (channel, user);
-        let is_unlimited = origin == Origin::Here && hub.caller(uid).is_admin;
-        let Some(quota) = lock(&hub.quotas).admit(Payer::of(&origin, uid), is_unlimited) else { return };
+        let is_admin = hub.caller(uid).is_admin;
+        let (payer, is_unlimited) = (Payer::of(&origin, uid, is_admin), origin == Origin::Here && is_admin);
+        let Some(quota) = lock(&hub.quotas).admit(payer, is_unlimited) else { return };
         let mut session =
             Self { hub: hub.clone(), caller: Caller { uid, is_admin: false }, gid, attached: Vec::new() };
         // An engine that resumes after a store fault does not know of this connection's
@@ -81,7 +82,14 @@ impl Session {
                 }
             };
             hub.lead.confirm().await;
-            let admitted = admit(&hub, &origin, user, &request).map(|speaker| {
+            let admitted = admit(&hub, &origin, user, &request);
+            // The host has joined again under another name, so that node's jobs are nobody's now.
+            if let (Err(_), Request::Register(registration), true) = (&admitted, &request, uid == hub.user) {
+                let reason = format!("this host is not, or is no longer, node {}", registration.node);
+                let _ = frame::send(&mut writer, &drover_wire::ToAgent::Dismiss { reason }).await;
+                return;
+            }
+            let admitted = admitted.map(|speaker| {
                 (session.caller, session.gid) = (speaker.caller, speaker.gid);
                 request
             });
@@ -245,7 +253,7 @@ fn admit(hub: &Hub, origin: &Origin, user: (Uid, Gid), request: &Request) -> Res
         (origin.weigh(user, hub.user, request, &cluster)?, cluster.config().settings.rate_limit);
     if limit.is_on && !speaker.caller.is_admin && rate::is_charged(request) {
         lock(&hub.buckets)
-            .take(Payer::of(origin, user.0), limit, std::time::Instant::now())
+            .take(Payer::of(origin, user.0, false), limit, std::time::Instant::now())
             .inspect_err(|_| tracing::debug!(user = user.0.0, "over the rate limit"))?;
     }
     Ok(speaker)

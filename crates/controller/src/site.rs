@@ -88,6 +88,10 @@ impl Site {
         Ok(self)
     }
 
+    pub fn url(&self) -> Option<&str> {
+        self.remembered.options.database.as_deref()
+    }
+
     pub fn save(&self, dir: &ClusterDir) -> Result<()> {
         let path = dir.state().join("site");
         // An unchanged file is left alone, so that a cluster can resume on a full disk.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use drover_engine::Engine;
 use drover_store::{Fence, Lease, Store, Term};
 use drover_wire::gateway::Gateway;
@@ -18,6 +18,15 @@ use crate::lead::LEASE;
 use crate::site::Site;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Time limits run on from one leader's clock to the next's.
+const MAX_SKEW: Duration = Duration::from_secs(60);
+/// Holds the lease of a database whose state now lives elsewhere. No controller has this id.
+pub const MOVED: &str = "moved";
+const LEADER: (&str, &str) = ("leader", "last");
+
+pub fn record_leader(store: &mut Store, site: &Site) -> Result<()> {
+    Ok(store.put_entry(LEADER.0, LEADER.1, Some(&site.id))?)
+}
 
 enum News {
     Leading(Fence),
@@ -56,6 +65,7 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
                 }
             },
             sign = daemon.next_sign() => if sign != Sign::Reconfigure {
+                daemon.wind_down |= sign == Sign::WindDown;
                 break None;
             },
         }
@@ -103,19 +113,44 @@ impl Watcher {
 
     fn look(&mut self, seen: &mut Option<(Term, Instant)>) -> Result<Option<Fence>> {
         let term = self.lease.term()?;
+        ensure!(
+            term.holder != MOVED,
+            "`drover restore` has moved the state elsewhere; give `drover up` its new --database"
+        );
         let was_renewed = seen.take_if(|(earlier, _)| *earlier != term).is_some();
         let (_, since) = seen.get_or_insert_with(|| (term.clone(), Instant::now()));
         // The lock on this folder proves that the last controller with this id is dead.
         if term.holder.is_empty() || term.holder == self.site.id || since.elapsed() >= LEASE {
             let store = self.open()?;
+            self.check_clock()?;
             self.following.iter().try_for_each(|_| check_movable(&store))?;
+            // Its jobs may be running still, out of this controller's sight.
+            if store.entry::<String>(LEADER.0, LEADER.1)?.is_some_and(|last| last != self.site.id)
+                && check_movable(&store).is_err()
+                && !store.load(drover_wire::now())?.steps.is_empty()
+            {
+                bail!(
+                    "its jobs run on another controller's host; start that one or, if it is gone for good, use `drover backup --database URL FILE` and `drover restore --database URL FILE`"
+                );
+            }
             return Ok(self.lease.take(&term, &self.site.id)?);
         }
         if was_renewed && self.following != Some(term.fence) {
+            self.check_clock()?;
             self.follow()?;
             self.following = Some(term.fence);
         }
         Ok(None)
+    }
+
+    fn check_clock(&mut self) -> Result<()> {
+        let skew = Duration::from_millis(self.lease.clock()?.0.abs_diff(drover_wire::now().0));
+        ensure!(
+            skew <= MAX_SKEW,
+            "its clock and this host's are {} min apart; bring them within one",
+            skew.as_secs_f64().div_euclid(60.0)
+        );
+        Ok(())
     }
 
     fn open(&self) -> Result<Store> {

@@ -91,9 +91,15 @@ async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<En
         !daemon.dir.database_file().exists(),
         "this cluster's state is in its folder; move it with `drover backup FILE` and `drover restore --database URL FILE`"
     );
+    // A standby should not find out at a takeover that its port is taken.
+    if !daemon.was_deposed {
+        bind(&site).await?;
+    }
     let Some(fence) = standby::await_lease(daemon, &site).await? else {
-        // It holds no job, so `drover down` has nothing left to end.
-        daemon.close();
+        // Commands wait out a restart for as long as the socket is there.
+        if daemon.wind_down {
+            daemon.close();
+        }
         return Ok(Ending::Stopped);
     };
     if daemon.is_ready() {
@@ -109,7 +115,7 @@ async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<En
     }
     match ending {
         // The database may have failed again during the takeover.
-        Err(error) if daemon.is_ready() && !daemon.wind_down => {
+        Err(error) if (daemon.is_ready() || daemon.was_deposed) && !daemon.wind_down => {
             tracing::error!("cannot lead: {error:#}");
             tokio::time::sleep(lead::LEASE).await;
             Ok(Ending::Deposed)
@@ -129,8 +135,11 @@ fn start_threads(
     let cannot_open = || format!("cannot open {}", site.database);
     let open =
         || Store::open(site.database.clone()).map(|store| store.fenced(lead.fence)).with_context(cannot_open);
-    let store = open()?;
+    let mut store = open()?;
     let mut engine = core::resume(&store).with_context(cannot_open)?;
+    if site.database.is_shared() {
+        standby::record_leader(&mut store, &site)?;
+    }
     let hosts = site
         .network
         .as_ref()
@@ -170,13 +179,13 @@ fn explain(refusal: Refusal) -> anyhow::Error {
     }
 }
 
+async fn bind(site: &Site) -> Result<Option<TcpListener>> {
+    let Some(address) = site.network.as_ref().map(|network| network.listen) else { return Ok(None) };
+    TcpListener::bind(address).await.map(Some).with_context(|| format!("cannot listen on {address}"))
+}
+
 async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) -> Result<Ending> {
-    let listener = match site.network.as_ref().map(|network| network.listen) {
-        Some(address) => {
-            Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?)
-        }
-        None => None,
-    };
+    let listener = bind(&site).await?;
     let (dir, binary, hub_lead) = (daemon.dir.clone(), daemon.binary.clone(), lead.clone());
     let serve = async {
         let hub = blocking(move || start_threads(dir, binary, site, hub_lead, start)).await?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use drover_model::{Instance, NodeName, Note, Outcome, Power, PowerWish, Registration, Stage, Timestamp};
 
-use crate::health::standing_fault;
 use crate::power_saving::has_powered_up;
 use crate::reboots::{complete_reboot, has_rebooted};
 use crate::snapshot::Contact;
@@ -26,14 +25,7 @@ impl Engine {
             }
             _ => return Err(format!("this machine is not, or is no longer, node {name}")),
         };
-        let expected = power
-            .instance()
-            .map_or(Some(&hardware), |instance| self.state.config().advertised(&instance.machine));
-        let (found, expected) = expected.map_or((0, 0), |it| (it.gpus_found_in(&boot.measured), it.gpus()));
-        let is_real = power != Power::Static || !self.state.setup.emulate;
-        let shortage =
-            (is_real && found < expected).then(|| format!("found {found} GPUs, expected {expected}"));
-        let fault = shortage.or_else(|| standing_fault(&boot, &hardware, is_real));
+        let (fault, is_real) = (self.hardware_fault(&power, &boot, &hardware), self.is_real(&power));
         if let (Some(fault), Power::Booting(_)) = (&fault, &node.power) {
             self.boot_failed(&name, fault);
             return Err(fault.clone());

@@ -143,7 +143,7 @@ impl Engine {
                 .entry(name.clone())
                 .or_insert_with(|| (Node { retiring: true, ..Node::clone(node) }, Arc::default()));
         }
-        let mut hosts = Vec::new();
+        let (mut hosts, mut awaited) = (Vec::new(), Vec::new());
         for (name, (node, shapes)) in wanted {
             let node = Arc::new(node);
             if known.get(&name) != Some(&node) {
@@ -155,7 +155,7 @@ impl Engine {
             if node.cycle.stage != Stage::On {
                 self.timers.set(Timer::Silence(name.clone()), None);
             } else if node.power == Power::Static && !self.state.links.contains_key(&name) {
-                self.await_agent(&name, Duration::ZERO);
+                awaited.push(name.clone());
             }
             self.edit_link(&name, |_| ());
             hosts.push(Host::new(node, shapes));
@@ -163,6 +163,8 @@ impl Engine {
         hosts.sort_by(|a, b| natural_order(a.node.name.as_str(), b.node.name.as_str()));
         let names: Vec<_> = hosts.iter().map(|host| host.node.name.clone()).collect();
         self.state.cluster = Cluster::new(config, hosts);
+        // Only now are this file's settings in force.
+        awaited.iter().for_each(|name| self.await_agent(name, Duration::ZERO));
         names.iter().for_each(|name| self.refresh_node(name));
     }
 

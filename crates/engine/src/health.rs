@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use drover_model::{
-    Boot, FaultyPart, GPU, Hardware, Job, JobId, MiB, Node, NodeName, Note, Phase, Power, SHARD, Step, Uid,
+    Boot, FaultyPart, GPU, Hardware, Job, JobId, MiB, Node, NodeName, Note, Phase, Power, Refusal, SHARD,
+    Step, Uid,
 };
 
 use crate::Engine;
@@ -17,7 +18,7 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// The first of the agent's complaints that touches what the node offers.
-pub(crate) fn standing_fault(boot: &Boot, offered: &Hardware, is_real: bool) -> Option<String> {
+fn standing_fault(boot: &Boot, offered: &Hardware, is_real: bool) -> Option<String> {
     let matters = |part: &FaultyPart| match part {
         FaultyPart::Gpus(ids) => is_real && ids.iter().any(|id| offered.gpu_setup.ids.contains(id)),
         FaultyPart::GpuDriver => is_real && offered.gpus() > 0,
@@ -35,6 +36,32 @@ fn gpus_of(job: &Job, node: &NodeName) -> Vec<usize> {
 }
 
 impl Engine {
+    /// Whether such a node's hardware is what its agent measures, rather than emulated.
+    pub(crate) fn is_real(&self, power: &Power) -> bool {
+        *power != Power::Static || !self.state.setup.emulate
+    }
+
+    /// Why a node that reports `boot` cannot give jobs what it offers.
+    pub(crate) fn hardware_fault(&self, power: &Power, boot: &Boot, offered: &Hardware) -> Option<String> {
+        let expected = power
+            .instance()
+            .map_or(Some(offered), |instance| self.state.config().advertised(&instance.machine));
+        let (found, expected) = expected.map_or((0, 0), |it| (it.gpus_found_in(&boot.measured), it.gpus()));
+        let is_real = self.is_real(power);
+        let shortage =
+            (is_real && found < expected).then(|| format!("found {found} GPUs, expected {expected}"));
+        shortage.or_else(|| standing_fault(boot, offered, is_real))
+    }
+
+    /// No command can put a node in service while its agent reports a fault.
+    pub(crate) fn check_sound(&self, node: &Node) -> Result<(), Refusal> {
+        let boot = node.boot.as_ref().filter(|_| self.state.connected_since(&node.name).is_some());
+        match boot.and_then(|boot| self.hardware_fault(&node.power, boot, &node.hardware)) {
+            Some(fault) => Err(Refusal::NodeFaulty { node: node.name.clone(), fault }),
+            None => Ok(()),
+        }
+    }
+
     /// A cloud node is replaced when its other jobs have ended. A static one waits for an administrator.
     pub(crate) fn quarantine(&mut self, name: &NodeName, reason: String) {
         let note = Note { reason, by: Some(Uid::ROOT), at: self.now };

@@ -182,7 +182,6 @@ impl Engine {
             let applies = match action {
                 NodeAction::Drain(_)
                 | NodeAction::Down(_)
-                | NodeAction::Undrain
                 | NodeAction::Features(_)
                 | NodeAction::Weight(_)
                 | NodeAction::Comment(_)
@@ -190,7 +189,10 @@ impl Engine {
                 | NodeAction::Label(..)
                 | NodeAction::Reboot { .. }
                 | NodeAction::ResumeAfter(None) => true,
-                NodeAction::Resume => node.can_resume(),
+                NodeAction::Resume | NodeAction::Undrain => {
+                    self.check_sound(&node)?;
+                    *action == NodeAction::Undrain || node.can_resume()
+                }
                 NodeAction::CancelReboot => node.cycle.reboot.is_some() && node.cycle.stage == Stage::On,
                 NodeAction::Reason(_) | NodeAction::ResumeAfter(_) => {
                     node.drain.is_some() || node.down.is_some()

@@ -85,6 +85,10 @@ pub enum Refusal {
     InDoubt(String),
     /// The host's gateway found no controller to pass the request to.
     NoLeader(String),
+    NodeFaulty {
+        node: NodeName,
+        fault: String,
+    },
     /// One of Drover's own commands cannot be done, for this reason.
     Declined(String),
     /// Nothing was done, and the client should ask again later.

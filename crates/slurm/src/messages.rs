@@ -66,6 +66,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::InDoubt(_) => "Socket timed out on send/recv operation",
         Refusal::NoLeader(_) => "Unable to contact slurm controller (connect failure)",
         Refusal::Declined(_) => "Requested operation is presently disabled",
+        Refusal::NodeFaulty { .. } => "Invalid node state specified",
         Refusal::RateLimited => "Rate limit exceeded. Retry momentarily",
         Refusal::NodeNotTrusted(_) => "Access/permission denied",
         Refusal::Malformed(_) => "Unexpected message received",

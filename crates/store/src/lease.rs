@@ -1,7 +1,7 @@
 //! Which of the controllers that share a database leads.
 //!
 //! The leader counts its renewals, and a standby takes over when it has watched the count stand still. So
-//! no two clocks are ever compared. Safety rests on the fence alone, which every commit checks.
+//! the lease compares no clocks. Safety rests on the fence alone, which every commit checks.
 
 use std::time::Duration;
 
@@ -65,6 +65,13 @@ impl Lease {
         self.rows("SELECT fence, renewals, holder FROM lease", &[], read)?
             .pop()
             .ok_or(crate::StoreError::Column)
+    }
+
+    /// The server's time.
+    pub fn clock(&mut self) -> Result<drover_model::Timestamp> {
+        let sql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+        let now = self.rows(sql, &[], |row| row[0].int().map(drover_model::Timestamp))?.pop();
+        now.ok_or(crate::StoreError::Column)
     }
 
     /// `None` if the term has been renewed or taken since it was seen.

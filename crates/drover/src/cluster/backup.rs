@@ -39,7 +39,8 @@ pub fn restore(dir: ClusterDir, arguments: RestoreArguments) -> Result<()> {
     };
     up::set_umask();
     let was_running = down::stop(&dir)?;
-    let restored = backup.restore(&dir, destination);
+    let restored =
+        backup.restore(&dir, destination, |text| crate::slurm::warn(&format!("drover: warning: {text}\n")));
     // A restore that failed changed nothing, so the cluster can go on as it was.
     let resumed = if was_running { up::run(dir, up::Arguments::resume(true)) } else { Ok(()) };
     if let Some(kept) = restored? {

@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_controller::Options;
-use drover_wire::{Client, ClusterDir, Request};
+use drover_model::Refusal;
+use drover_wire::{Client, ClientError, ClusterDir, Request};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
@@ -20,14 +21,11 @@ pub fn run(dir: ClusterDir) -> Result<()> {
         })?,
     };
     if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-        // These would relay a request to the leader, and end the whole cluster.
-        if dir.membership_file().exists() {
-            signal(&dir, Signal::SIGINT)?;
-        } else if dir.standby_file().exists() {
-            signal(&dir, Signal::SIGTERM)?;
-            return Ok(lock.lock()?);
-        } else {
-            Client::new(dir.clone()).call(&Request::Shutdown).map_err(super::call_error)?;
+        let relays = dir.membership_file().exists() || dir.standby_file().exists();
+        match (!relays).then(|| Client::new(dir.clone()).call(&Request::Shutdown)) {
+            // The leader declines a request that was relayed, as by a standby that had only just started.
+            None | Some(Err(ClientError::Refused(Refusal::Declined(_)))) => signal(&dir, Signal::SIGINT)?,
+            Some(answer) => _ = answer.map_err(super::call_error)?,
         }
         lock.lock()?;
     }

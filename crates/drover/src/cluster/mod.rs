@@ -71,10 +71,15 @@ enum Command {
     Join(hosts::JoinArguments),
     /// List the hosts that have joined
     Hosts,
-    /// Stop trusting a host that has joined, at once
+    /// Stop trusting a host that has joined, at once, or forget a retired standby's address
     Revoke { host: String },
     /// Copy the cluster's state to a new file, while it runs
-    Backup { file: PathBuf },
+    Backup {
+        /// Copy from this PostgreSQL database [default: wherever the cluster's folder says]
+        #[arg(long, value_name = "URL", env = up::DATABASE_VARIABLE, hide_env_values = true)]
+        database: Option<String>,
+        file: PathBuf,
+    },
     /// Replace the cluster's state with a backup, or move it to another store
     Restore(backup::RestoreArguments),
     #[command(hide = true)]
@@ -105,7 +110,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Join(arguments) => hosts::join(dir(), arguments).map(done),
         Command::Hosts => hosts::list(dir()).map(done),
         Command::Revoke { host } => hosts::revoke(dir(), host).map(done),
-        Command::Backup { file } => drover_controller::back_up(&dir(), &file).map(done),
+        Command::Backup { database, file } => drover_controller::back_up(&dir(), database, &file).map(done),
         Command::Restore(arguments) => backup::restore(dir(), arguments).map(done),
         Command::Agent(arguments) => agent::run(dir(), arguments).map(done),
         Command::PmixServer { folder } => drover_agent::serve_pmix(folder).map(done).map_err(Into::into),

@@ -63,6 +63,7 @@ fn with_the_database_down_jobs_run_on_and_writes_fail_clearly() {
     let refused = cluster.run("sbatch --wrap true");
     refused.fails_with("cannot write the database postgres on 127.0.0.1");
     assert!(!(refused.stderr + &cluster.ok("cat $DROVER_DIR/controller.log")).contains("secret"));
+    cluster.run("sacct").fails_with("cannot read the database postgres");
     assert_eq!(cluster.ok("squeue -h -o %T"), "RUNNING");
     cluster.open_gate();
     cluster.until("ls done", "done");
@@ -75,4 +76,10 @@ fn with_the_database_down_jobs_run_on_and_writes_fail_clearly() {
     second
         .run(&format!("drover up --detach --database '{}'", server.url()))
         .fails_with("another controller leads");
+    cluster.until_state(cluster.submit("", "sleep 600"), "RUNNING");
+    cluster.stop();
+    second
+        .run(&format!("drover up --detach --database '{}'", server.url()))
+        .fails_with("another controller's host");
+    cluster.resume();
 }

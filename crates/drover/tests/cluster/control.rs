@@ -120,3 +120,19 @@ fn a_job_whose_owner_may_not_write_its_output_says_so() {
     let job = cluster.run_as(&alice, "sbatch --parsable -o closed/out --wrap true").ok().parse().unwrap();
     assert_says_why(&cluster, job, "FAILED|0:53", "closed/out: Permission denied");
 }
+
+/// HW-5
+#[test]
+fn a_node_that_lacks_its_gpus_cannot_be_resumed() {
+    let cluster = Cluster::unstarted();
+    cluster.write(
+        "slurm.conf",
+        "ClusterName=test\nNodeName=localhost Gres=gpu:999\nPartitionName=p Nodes=ALL\n",
+    );
+    cluster.ok("drover up --detach slurm.conf");
+    cluster.until("sinfo -h -o %t", "drain");
+    for state in ["RESUME", "UNDRAIN"] {
+        cluster.run(&format!("scontrol update NodeName=localhost State={state}")).fails_with("expected 999");
+    }
+    assert_has(&cluster.ok("drover why localhost"), "by itself");
+}

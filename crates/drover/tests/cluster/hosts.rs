@@ -5,7 +5,9 @@ use std::net::{SocketAddr, TcpStream};
 
 use nix::sys::signal::Signal;
 
-use crate::harness::{AWAIT_GATE, Cluster, assert_has, free_address, send, two_other_users};
+use crate::harness::{
+    AWAIT_GATE, Cluster, assert_has, free_address, send, two_other_users, wait_for, with_clock,
+};
 
 const SITE: &str = "\
 ClusterName=test
@@ -70,6 +72,8 @@ fn a_used_expired_foreign_or_damaged_token_is_refused() {
     host.run(&head.ok("drover token --valid-for 0 && sleep 0.01")).fails_with("has expired");
     host.run(&used[..used.len() - 9]).fails_with("not a whole token");
     host.run(&format!("{} --name n1", head.ok("drover token"))).fails_with("a host named n1 has joined");
+    host.run(&format!("{} --name n2", head.ok("drover token --partition spare")))
+        .fails_with("gives node n2 its");
     host.run(&format!("{} --name ../n", head.ok("drover token"))).fails_with("ASCII letters");
 
     let token = |cluster: &Cluster| -> drover_wire::remote::Token {
@@ -127,6 +131,11 @@ fn a_compute_node_speaks_only_for_its_own_jobs_users() {
 
     // Root's job may run steps on its one node, and never on another.
     head.ok("sbatch -W -w n1 --wrap 'srun true'");
+    let own = head.submit("-w n1", "sleep 600");
+    head.until_state(own, "RUNNING");
+    node.run(&format!("scontrol requeue {own}")).fails_with("denied");
+    node.run(&format!("scontrol update JobId={own} Name=/chosen")).fails_with("denied");
+    node.ok(&format!("scancel {own}"));
     assert_eq!(head.run("sbatch -W -N2 -o wide --wrap 'srun true'").code, 1);
     assert_has(&head.read("wide"), "for root only within that node");
 }
@@ -162,8 +171,7 @@ fn a_node_whose_clock_is_hours_off_works() {
     let (head, _) = controller();
     let shifted = [("n1", "-5h"), ("n2", "+9h")].map(|(name, shift)| {
         let (node, join) = (Cluster::unstarted(), head.ok(&format!("drover token --name {name}")));
-        let library = "$(echo /usr/lib/*/faketime/libfaketimeMT.so.1)";
-        node.ok(&format!("LD_PRELOAD={library} FAKETIME={shift} DONT_FAKE_MONOTONIC=1 {join}"));
+        node.ok(&format!("{} {join}", with_clock(shift)));
         node
     });
     for name in ["n1", "n2"] {
@@ -194,6 +202,18 @@ fn certificates_renew_and_a_revoked_host_is_cut_off() {
     head.run("drover revoke extra").fails_with("no host named extra");
     node.ok(&head.ok("drover token --name extra"));
     node.until("sinfo -hN -n extra -o %t", "idle");
+}
+
+#[test]
+fn a_host_that_joins_under_another_name_ends_its_old_nodes_jobs() {
+    let (head, _) = controller();
+    let node = head.joined("--name n1");
+    head.submit("-w n1", "echo $$ >pid; exec sleep 600");
+    wait_for("the job to start", || head.read("pid").ends_with('\n'));
+    node.ok(&head.ok("drover token --name n2"));
+    head.until("kill -0 $(cat pid) || echo gone", "gone");
+    head.until("sinfo -hN -n n2 -o %t", "idle");
+    head.ok("scontrol update NodeName=n1 State=DOWN Reason=renamed");
 }
 
 #[test]

@@ -22,6 +22,20 @@ fn a_short_silence_costs_a_job_nothing() {
 }
 
 #[test]
+fn a_new_controller_waits_for_a_node_as_long_as_the_site_says() {
+    let mut config = site("");
+    config.settings.node_timeout = Duration::from_secs(600);
+    let mut rig = Rig::new(config);
+    rig.sbatch("-n1");
+    rig.cut_off("n1");
+    rig.restart();
+    rig.sleep(599);
+    assert_eq!((rig.layout("1"), &rig.node("n1").down), ("n1:1".into(), &None));
+    rig.sleep(2);
+    assert!(rig.node("n1").down.is_some());
+}
+
+#[test]
 fn the_controllers_own_stall_is_not_held_against_a_node() {
     let mut rig = Rig::new(site(""));
     rig.sbatch("-n1");

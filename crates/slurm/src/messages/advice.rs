@@ -58,7 +58,10 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::BadConfig(faults) => {
             format!("the cluster file has faults, so nothing was changed\n{faults}")
         }
-        Refusal::StoreFailed(cause) => format!("the controller could not save the request: {cause}"),
+        Refusal::NodeFaulty { node, fault } => {
+            format!("node {node} still has a fault, and returns by itself once that is mended: {fault}")
+        }
+        Refusal::StoreFailed(cause) => format!("the controller could not serve the request: {cause}"),
         Refusal::InDoubt(cause) => {
             format!("the request may have taken effect, so look before you repeat it: {cause}")
         }

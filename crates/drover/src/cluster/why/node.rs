@@ -103,7 +103,10 @@ pub fn explain(view: &NodeView, cluster: &ClusterView, clock: &Clock) -> String 
         }
         Some(_) => lines.push("It returns to service by itself once the cause is gone.".into()),
         None if node.power == Power::Static && node.cycle.stage == Stage::On && node.boot.is_none() => {
-            lines.push("Agents run only on the controller's machine; `drover up --emulate` starts one for every node.".into());
+            lines.push(format!(
+                "`drover token --name {}` prints the command that joins its machine; `drover up --emulate` runs every node here.",
+                node.name
+            ));
         }
         None => {}
     }

@@ -264,6 +264,13 @@ impl Drop for Cluster {
     }
 }
 
+/// Variables that shift the wall clock of the command that follows them, as by `-5h`.
+pub fn with_clock(shift: &str) -> String {
+    format!(
+        "LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketimeMT.so.1) FAKETIME={shift} DONT_FAKE_MONOTONIC=1"
+    )
+}
+
 /// A loopback address and port that nothing listens on.
 pub fn free_address() -> SocketAddr {
     TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap()
