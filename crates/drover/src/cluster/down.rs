@@ -55,6 +55,8 @@ pub fn stop(dir: &ClusterDir) -> Result<bool> {
     let Some(lock) = File::open(dir.lock_file()).ok().filter(|lock| lock.try_lock().is_err()) else {
         return Ok(false);
     };
+    // This waits for one that is starting or taking over. Any answer will do.
+    let _ = Client::new(dir.clone()).call(&Request::Ping);
     signal(dir, Signal::SIGTERM)?;
     lock.lock()?;
     Ok(true)
