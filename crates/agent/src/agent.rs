@@ -4,6 +4,8 @@ mod link;
 mod machine;
 mod pool;
 mod reboot;
+mod resolver;
+mod scripts;
 mod steps;
 mod suspects;
 
@@ -71,6 +73,7 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
         cgroups: lease.as_ref().map(|lease| lease.cgroups().clone()),
         cpus: machine.cpus.clone(),
         gpus: machine.gpus().clone(),
+        scripts: Default::default(),
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (events, inbox) = mpsc::channel(EVENT_BACKLOG);
@@ -253,7 +256,10 @@ impl Agent {
 
     fn obey(&mut self, order: ToAgent) {
         match order {
-            ToAgent::Welcome { heartbeat } => self.welcome(heartbeat),
+            ToAgent::Welcome { heartbeat, scripts } => {
+                scripts.into_iter().for_each(|scripts| self.steps.set_scripts(*scripts));
+                self.welcome(heartbeat);
+            }
             ToAgent::Launch(launch) => self.steps.launch(launch),
             ToAgent::Signal { step, signal, reach } => self.steps.signal(step, signal, reach),
             ToAgent::Stop { step, cause, grace } => {

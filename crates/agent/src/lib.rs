@@ -9,6 +9,7 @@ mod binding;
 mod confine;
 mod gpu;
 mod hardware;
+mod hosts_file;
 mod options;
 mod pmi;
 mod pmix;

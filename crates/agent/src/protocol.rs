@@ -17,7 +17,7 @@ pub enum ToSupervisor {
     /// Answered by `Holding`.
     Ask,
     /// Answered by `Report`, or by `Holding(None)` if the step was claimed before.
-    Launch(Box<Launch>, Site),
+    Launch(Box<Launch>, Box<Site>),
     Signal {
         step: StepId,
         signal: i32,
@@ -66,6 +66,27 @@ pub struct Site {
     /// The node's cgroup, if it has one.
     #[serde(default)]
     pub cgroups: Option<Cgroups>,
+    #[serde(default)]
+    pub scripts: Installed,
+}
+
+/// The site's scripts, in the order of running.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Installed {
+    pub prolog: Vec<InstalledScript>,
+    pub epilog: Vec<InstalledScript>,
+    pub task_prolog: Vec<InstalledScript>,
+    pub task_epilog: Vec<InstalledScript>,
+    pub timeout: Duration,
+    pub serial: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InstalledScript {
+    pub copy: PathBuf,
+    /// Its path beside the cluster file, which is how administrators know it.
+    pub original: String,
 }
 
 impl Site {

@@ -49,6 +49,31 @@ impl Spool {
         self.0.join("scripts")
     }
 
+    /// Holds the copies of the site's scripts.
+    pub fn site_scripts(&self) -> PathBuf {
+        self.0.join("site")
+    }
+
+    /// What a prolog or epilog prints, while it runs.
+    pub fn script_output(&self, step: StepId) -> PathBuf {
+        self.scripts().join(format!("{}.out", file_name(step)))
+    }
+
+    /// What the last one to fail printed.
+    pub fn failed_script_output(&self) -> PathBuf {
+        self.0.join("failed-script.out")
+    }
+
+    /// Locked by the prolog or epilog whose turn it is.
+    pub fn script_turn(&self) -> PathBuf {
+        self.0.join("script.lock")
+    }
+
+    /// Holds a folder for each supervisor that shows its steps other names than the node's, by process id.
+    pub fn views(&self) -> PathBuf {
+        self.0.join("views")
+    }
+
     pub fn sockets(&self) -> PathBuf {
         self.0.join("supervisors")
     }
@@ -121,6 +146,11 @@ impl Spool {
         make_folder(&self.records(), 0o700)?;
         make_folder(&self.sockets(), 0o700)?;
         make_folder(&self.scripts(), 0o711)?;
+        for view in fs::read_dir(self.views()).into_iter().flatten().flatten() {
+            if !Path::new("/proc").join(view.file_name()).exists() {
+                let _ = fs::remove_dir_all(view.path());
+            }
+        }
         if intact {
             return Ok(stored);
         }
@@ -166,6 +196,9 @@ impl Spool {
         } else {
             self.remove_scratch(step);
         }
+        if let StepNumber::Errand(_) = step.number {
+            remove(&self.script_output(step))?;
+        }
         remove(&self.record(step))
     }
 
@@ -176,7 +209,7 @@ impl Spool {
     }
 }
 
-fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     fs::create_dir_all(path)?;
     fs::set_permissions(path, Permissions::from_mode(mode))
 }

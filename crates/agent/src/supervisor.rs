@@ -1,10 +1,12 @@
 //! A supervisor: one thread that holds one step at a time, whether or not its agent lives.
 //!
-//! It is a child subreaper, so every process that a step starts stays below it.
+//! It is a child subreaper, so every process that a job's step starts stays below it.
 
 mod account;
+mod duty;
 mod files;
 mod hooks;
+mod membership;
 mod mpi;
 mod notes;
 mod output;
@@ -13,6 +15,7 @@ mod program;
 mod relay;
 mod step;
 mod task;
+mod view;
 mod warden;
 
 use std::fs::File;
@@ -30,11 +33,12 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use self::account::GroupCache;
 pub use self::files::create_output;
+use self::membership::Memberships;
 use self::peer::Peer;
 pub use self::program::find as find_program;
 use self::step::RunningStep;
+use self::view::{Additions, Views};
 pub use self::warden::Ledger;
 use crate::confine::Lease;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
@@ -54,7 +58,6 @@ pub fn supervise() -> io::Result<()> {
     let null = File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdout(&null)?;
     prctl::set_name(c"drover")?;
-    prctl::set_child_subreaper(true)?;
     expose_to_oom_killer();
     stop_ignoring_signals();
     let child_exits = SigSet::from(Signal::SIGCHLD);
@@ -62,8 +65,17 @@ pub fn supervise() -> io::Result<()> {
     let exits = SignalFd::with_flags(&child_exits, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     first.set_nonblocking(true)?;
     let agent = Some(Peer::new(first));
-    Supervisor { listener, agent, exits, null, groups: GroupCache::default(), step: None, lease: None }
-        .serve()
+    Supervisor {
+        listener,
+        agent,
+        exits,
+        null,
+        memberships: Memberships::default(),
+        views: Views::default(),
+        step: None,
+        lease: None,
+    }
+    .serve()
 }
 
 /// Whatever started the agent may have leaked descriptors, which must not reach a job.
@@ -100,7 +112,8 @@ struct Supervisor {
     agent: Option<Peer<UnixStream>>,
     exits: SignalFd,
     null: File,
-    groups: GroupCache,
+    memberships: Memberships,
+    views: Views,
     step: Option<RunningStep>,
     /// Keeps the node's cgroup while there is no agent to.
     lease: Option<Lease>,
@@ -138,6 +151,7 @@ impl Supervisor {
     fn serve(mut self) -> io::Result<()> {
         while self.agent.is_some() || self.step.is_some() {
             let ready = self.wait()?;
+            self.views.advance(&ready);
             let children_exited = ready.has(&self.exits) && self.exits.read_signal()?.is_some();
             let carry_on = match &self.agent {
                 Some(agent) => !ready.has(agent) || self.hear_agent(),
@@ -149,7 +163,7 @@ impl Supervisor {
                 break;
             }
             if let Some(step) = &mut self.step
-                && let Some(report) = step.advance(&ready, children_exited, &mut self.groups)
+                && let Some(report) = step.advance(&ready, children_exited, &mut self.memberships)
             {
                 self.step = None;
                 self.tell(&FromSupervisor::Report(report));
@@ -165,6 +179,9 @@ impl Supervisor {
         match &self.agent {
             Some(agent) => agent.watch(&mut watch),
             None => watch.add(self.listener.as_fd(), PollFlags::POLLIN),
+        }
+        if self.step.is_some() {
+            self.views.watch(&mut watch);
         }
         let step_deadline = self.step.as_ref().and_then(|step| step.watch(&mut watch));
         let orphan_check = self.agent.is_none().then(|| Instant::now() + ORPHAN_CHECK);
@@ -189,7 +206,7 @@ impl Supervisor {
             let held = self.step.as_ref().map(RunningStep::id);
             match (order, &mut self.step) {
                 (ToSupervisor::Abort, _) => return false,
-                (ToSupervisor::Launch(launch, site), None) => self.launch(*launch, site),
+                (ToSupervisor::Launch(launch, site), None) => self.launch(*launch, *site),
                 (ToSupervisor::Ask | ToSupervisor::Launch(..), _) => {
                     self.tell(&FromSupervisor::Holding(held))
                 }
@@ -223,22 +240,44 @@ impl Supervisor {
             }
         }
         match Record::claim(&Spool::new(&site.spool).record(id)) {
-            Ok(record) => {
-                let mut private = vec![self.listener.as_raw_fd()];
-                private.extend(self.agent.as_ref().map(|agent| agent.as_fd().as_raw_fd()));
-                let host = step::Host {
-                    null: &self.null,
-                    groups: &self.groups,
-                    private,
-                    lease: self.lease.as_ref(),
-                };
-                self.step = Some(RunningStep::start(&launch, site, record, host));
-            }
+            Ok(record) => self.start(launch, site, record),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.tell(&FromSupervisor::Holding(None))
             }
             Err(error) => self.refuse(id, format!("cannot write to the spool: {error}")),
         }
+    }
+
+    fn start(&mut self, mut launch: Launch, site: Site, record: Record) {
+        let mut private = vec![self.listener.as_raw_fd()];
+        private.extend(self.agent.as_ref().map(|agent| agent.as_fd().as_raw_fd()));
+        // The site's scripts see the node as it is, and what they change is the node's.
+        let is_the_jobs = launch.step.duty.is_none() && nix::unistd::geteuid().is_root();
+        let membership = match is_the_jobs.then(|| self.memberships.of(&launch, &site, &private)).transpose()
+        {
+            Ok(membership) => membership.flatten(),
+            Err(error) => {
+                let cause = format!("cannot look up user {}: {}", launch.job.owner.user, describe(&error));
+                let report = record::report(launch.step.id, StepResult::NotStarted(cause), Usage::default());
+                // Without this, the next agent finds the step lost in any case.
+                let _ = record.finish(&report);
+                return self.tell(&FromSupervisor::Report(report));
+            }
+        };
+        let (groups, mut additions) = match membership {
+            Some(it) => {
+                (Some(it.groups), Additions { passwd: it.passwd, group: it.group, hosts: Vec::new() })
+            }
+            None => (None, Additions::default()),
+        };
+        if is_the_jobs {
+            additions.hosts = std::mem::take(&mut launch.addresses);
+        }
+        let host =
+            step::Host { null: &self.null, groups: groups.as_deref(), private, lease: self.lease.as_ref() };
+        let spool = Spool::new(&site.spool);
+        self.step =
+            Some(self.views.within(additions, &spool, || RunningStep::start(&launch, site, record, host)));
     }
 
     fn refuse(&mut self, step: StepId, cause: String) {

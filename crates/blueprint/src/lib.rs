@@ -2,6 +2,7 @@
 
 mod compare;
 mod problems;
+mod site_scripts;
 mod yaml;
 
 use std::fs::File;
@@ -30,9 +31,9 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     let text = read(path).map_err(|cause| Problems::Unreadable { path: path.to_owned(), cause })?;
     let source = Source::new(path, &text);
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("conf")) {
-        return accept(yaml::parse(&source));
+        return accept(yaml::parse(&source), path);
     }
-    let mut loaded = accept(conf::parse(&source, &read))?;
+    let mut loaded = accept(conf::parse(&source, &read), path)?;
     let unread: Vec<_> =
         UNREAD_COMPANIONS.into_iter().filter(|name| path.with_file_name(name).exists()).collect();
     if !unread.is_empty() {
@@ -41,7 +42,9 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     Ok(loaded)
 }
 
-fn accept(Parsed { config, findings }: Parsed) -> Result<Loaded, Problems> {
+fn accept(Parsed { mut config, mut findings }: Parsed, path: &Path) -> Result<Loaded, Problems> {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    site_scripts::read(&mut config.settings.scripts, path.parent().unwrap_or(&path), &mut findings);
     if findings.problems.is_empty() {
         Ok(Loaded { config, notes: findings.notes })
     } else {

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use drover_engine::Event;
-use drover_model::{Invocation, Job, NodeName, Purpose, Registration, Step};
+use drover_model::{ClusterConfig, Invocation, Job, NodeName, Purpose, Registration, SiteScripts, Step, Uid};
 use drover_wire::frame::{self, FrameError};
 use drover_wire::{FromAgent, Launch, ToAgent};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, mpsc};
 
+use crate::addresses;
 use crate::core::Input;
 use crate::hub::{Hub, lock};
 use crate::serve::{Channel, Reader, Writer};
@@ -31,6 +32,7 @@ pub enum Outgoing {
         step: Arc<Step>,
         script: Option<Arc<[u8]>>,
         invocation: Arc<[u8]>,
+        user_entry: Option<Arc<[u8]>>,
     },
 }
 
@@ -145,6 +147,21 @@ async fn listen(
     }
 }
 
+/// The configuration whose scripts one connection has last been sent.
+#[derive(Default)]
+struct Briefing(Option<Arc<ClusterConfig>>);
+
+impl Briefing {
+    /// The site's scripts, unless the agent has them.
+    fn news(&mut self, hub: &Hub) -> Option<Box<SiteScripts>> {
+        let config = hub.snapshots.borrow().config().clone();
+        let is_known = self.0.replace(config.clone()).is_some_and(|last| {
+            Arc::ptr_eq(&last, &config) || last.settings.scripts == config.settings.scripts
+        });
+        (!is_known).then(|| Box::new(config.settings.scripts.clone()))
+    }
+}
+
 async fn speak(
     hub: &Hub,
     node: &NodeName,
@@ -152,7 +169,7 @@ async fn speak(
     mut writer: Writer,
 ) -> Result<(), FrameError> {
     let mut closing = hub.closing.subscribe();
-    let mut promised = None;
+    let (mut promised, mut briefing) = (None, Briefing::default());
     loop {
         let first = tokio::select! {
             message = outgoing.recv() => match message {
@@ -174,10 +191,17 @@ async fn speak(
         let mut dismissed = false;
         while let Some(message) = next {
             let message = match message {
-                Outgoing::Welcome => ToAgent::Welcome { heartbeat: *promised.insert(heartbeat(hub)) },
+                Outgoing::Welcome => ToAgent::Welcome {
+                    heartbeat: *promised.insert(heartbeat(hub)),
+                    scripts: briefing.news(hub),
+                },
                 Outgoing::Plain(message) => message,
-                Outgoing::Launch { job, step, script, invocation } => {
-                    launch(hub, node, job, step, script, &invocation)?
+                Outgoing::Launch { job, step, script, invocation, user_entry } => {
+                    if let scripts @ Some(_) = briefing.news(hub) {
+                        let heartbeat = *promised.insert(heartbeat(hub));
+                        frame::encode(&mut bytes, &ToAgent::Welcome { heartbeat, scripts })?;
+                    }
+                    launch(hub, node, job, step, script, &invocation, user_entry.as_deref())?
                 }
             };
             dismissed |= matches!(message, ToAgent::Dismiss { .. });
@@ -200,6 +224,7 @@ fn launch(
     step: Arc<Step>,
     script: Option<Arc<[u8]>>,
     invocation: &[u8],
+    user_entry: Option<&[u8]>,
 ) -> Result<ToAgent, FrameError> {
     let snapshot = hub.snapshot();
     let config = snapshot.config();
@@ -225,6 +250,9 @@ fn launch(
         unkillable_timeout: config.settings.unkillable_timeout,
         usage_interval: step.usage_interval(&job, &config.settings),
         oom_kills_step: step.oom_kills_step(&job, &config.settings),
+        // Only root can give a job names of its own.
+        addresses: if hub.user == Uid::ROOT { addresses::of_job(&snapshot, &job) } else { Vec::new() },
+        user_entry: user_entry.map(frame::from_bytes).transpose()?,
         job,
         step,
         script: script.map(|script| script.to_vec().into()),

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 
 use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
-use drover_model::{Changes, Digest, Job, ProgramCall, Refusal, Step};
+use drover_model::{Changes, Digest, Invocation, Job, ProgramCall, Refusal, Step};
 use drover_store::{Store, StoreError};
-use drover_wire::ToAgent;
+use drover_wire::{ToAgent, frame};
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::agents::{AgentLink, Outgoing};
@@ -118,12 +118,16 @@ impl<'a> Committer<'a> {
 
     fn launch(&mut self, link: &AgentLink, job: Arc<Job>, step: Arc<Step>) {
         let payload = match (&step.launcher, job.batch) {
+            _ if step.duty.is_some() => Some((None, frame::to_bytes(&Invocation::default()).into())),
             (Some(launcher), _) => self.blob(launcher.invocation).map(|invocation| (None, invocation)),
             (None, Some(batch)) => self.blob(batch.script).map(Some).zip(self.blob(batch.invocation)),
             (None, None) => None,
         };
-        match payload {
-            Some((script, invocation)) => link.send(Outgoing::Launch { job, step, script, invocation }),
+        let user_entry = job.owner.entry.map_or(Some(None), |digest| self.blob(digest).map(Some));
+        match payload.zip(user_entry) {
+            Some(((script, invocation), user_entry)) => {
+                link.send(Outgoing::Launch { job, step, script, invocation, user_entry })
+            }
             // When the agent registers again, the launch is repeated if its step is still wanted.
             None => link.hang_up(),
         }

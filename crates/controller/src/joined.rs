@@ -22,6 +22,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use crate::daemon::{self, Daemon, Sign};
 use crate::quota::{Payer, Quotas};
 use crate::site;
+use crate::users::Users;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 /// How long the agent gets to end its jobs, once it is dismissed.
@@ -73,7 +74,7 @@ pub async fn serve(daemon: &mut Daemon, mut membership: Membership) -> Result<()
     let gateway = Gateway::new(dir.clone(), dialler, membership.controllers.clone());
     let agent = AgentProcess { spool: dir.node(&membership.name) };
     agent.retire_if_outdated();
-    let relays = tokio::spawn(relay_all(gateway.clone(), daemon.listen()?));
+    let relays = tokio::spawn(relay_all(gateway.clone(), daemon.listen()?, !membership.is_node));
     let (mut starter, mut upkeep) =
         (AgentStarter::new(&daemon.binary, dir.path()), interval(UPKEEP_INTERVAL));
     upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -139,18 +140,21 @@ async fn keep_current(dir: &ClusterDir, gateway: &Gateway, membership: &mut Memb
 }
 
 /// Follows the leader and relays to it. Dropping this ends every connection.
-pub async fn relay_all(gateway: Arc<Gateway>, listener: UnixListener) {
+/// If it `vouches`, it tells the leader what this host knows of each user.
+pub async fn relay_all(gateway: Arc<Gateway>, listener: UnixListener, vouches: bool) {
+    let users = Arc::new(Users::default());
     let (mut tasks, mut quotas, follower) = (JoinSet::new(), Quotas::default(), gateway.clone());
     tasks.spawn(async move { follower.follow().await });
     loop {
-        let (client, uid, _) = daemon::accept(&listener).await;
+        let (client, uid, gid) = daemon::accept(&listener).await;
         while tasks.try_join_next().is_some() {}
         if let Some(quota) = quotas.admit(Payer::User(uid), uid.0 == nix::unistd::geteuid().as_raw()) {
-            let gateway = gateway.clone();
+            let (gateway, users) = (gateway.clone(), users.clone());
             tasks.spawn(async move {
                 let _quota = quota;
+                let entry = if vouches { users.entry(uid, gid).await } else { None };
                 // The client sees the connection end, and says what that means for it.
-                let _ = gateway.relay(client).await;
+                let _ = gateway.relay(client, entry).await;
             });
         }
     }

@@ -3,6 +3,7 @@
 //! Three threads carry the work: one serves every socket, one runs the engine, and one commits
 //! and then releases the replies and effects that were waiting for that commit.
 
+mod addresses;
 mod agents;
 mod authority;
 mod backup;

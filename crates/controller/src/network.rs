@@ -24,6 +24,8 @@ use crate::setup;
 const MAX_STRANGERS: usize = 4096;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_GREETING_BYTES: usize = 4096;
+/// A host that has a certificate also lists its user's groups.
+const MAX_MEMBER_GREETING_BYTES: usize = 1 << 20;
 const CONTROLLER_LIST_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> Result<()> {
@@ -74,8 +76,9 @@ impl Visit {
         let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|it| it.to_vec());
         let (reader, writer) = tokio::io::split(stream);
         let mut channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
+        let longest = if certificate.is_some() { MAX_MEMBER_GREETING_BYTES } else { MAX_GREETING_BYTES };
         let greeting = match channel.reader.next_length().await {
-            Ok(Some(length)) if length <= MAX_GREETING_BYTES => channel.reader.next().await,
+            Ok(Some(length)) if length <= longest => channel.reader.next().await,
             other => other.map(|_| None),
         };
         let greeting = greeting.map_err(|error| error.to_string());
@@ -105,7 +108,7 @@ impl Visit {
             (Ok(Greeting::Watch), _) if is_controller || member.is_some() => {
                 return while_trusted(&hosts, &member, tell_standing(&hub, &hosts, &member, channel)).await;
             }
-            (Ok(Greeting::Relay { uid, gid, clock }), _) if is_controller || member.is_some() => {
+            (Ok(Greeting::Relay { uid, gid, clock, user_entry }), _) if is_controller || member.is_some() => {
                 let origin = match member.clone() {
                     None => Origin::Standby,
                     Some(Member { host, .. }) if host.role == Role::Login => Origin::Login,
@@ -113,7 +116,15 @@ impl Visit {
                 };
                 frame::send(&mut channel.writer, &Response::Ready).await?;
                 let session = async {
-                    Session::serve(hub, origin, (uid, gid), now().0.saturating_sub(clock.0), channel).await;
+                    Session::serve(
+                        hub,
+                        origin,
+                        (uid, gid),
+                        user_entry,
+                        now().0.saturating_sub(clock.0),
+                        channel,
+                    )
+                    .await;
                     Ok(())
                 };
                 return while_trusted(&hosts, &member, session).await;

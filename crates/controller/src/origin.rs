@@ -51,7 +51,12 @@ impl Origin {
             (Self::Here | Self::Standby | Self::Login, _) => speaker(is_admin, gid),
             (
                 Self::Node(_),
-                Request::Ping | Request::Queue(_) | Request::History(_) | Request::Nodes | Request::Cluster,
+                Request::Ping
+                | Request::Queue(_)
+                | Request::History(_)
+                | Request::Nodes
+                | Request::Cluster
+                | Request::SrunPorts,
             ) => speaker(false, gid),
             // These show no more than the queue does, and they outlast the job that would vouch for them.
             (Self::Node(_), Request::AwaitStart(_) | Request::AwaitEnd(_) | Request::AwaitStep(_)) => {

@@ -120,7 +120,7 @@ pub async fn history(hub: &Arc<Hub>, query: HistoryQuery, writer: &mut Writer) -
 pub fn cluster(hub: &Hub) -> Reply {
     let snapshot = hub.snapshot();
     Reply::Cluster(Box::new(ClusterView {
-        config: snapshot.config().clone(),
+        config: snapshot.config().without_script_texts(),
         config_file: snapshot.setup().file.clone(),
         controller_host: crate::setup::host_name(),
         controller_user: hub.user,

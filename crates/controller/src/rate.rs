@@ -15,7 +15,10 @@ pub struct Buckets(HashMap<Payer, Instant>);
 /// What carries on work that was already admitted is free, so that the limit cannot strand a job.
 pub fn is_charged(request: &Request) -> bool {
     !request.is_open_ended()
-        && !matches!(request, Request::Attach(_) | Request::Complete { .. } | Request::Register(_))
+        && !matches!(
+            request,
+            Request::Attach(_) | Request::Complete { .. } | Request::Register(_) | Request::SrunPorts
+        )
 }
 
 impl Buckets {

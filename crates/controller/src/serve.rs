@@ -7,8 +7,8 @@ use drover_model::limits::{
     MAX_DEPENDENCIES, MAX_ENVIRONMENT_BYTES, MAX_FILTER_ITEMS, MAX_SCRIPT_BYTES, check_size,
 };
 use drover_model::{
-    Dependencies, Digest, Gid, Invocation, JobAction, JobChange, JobFilter, JobId, Owner, Prerequisite,
-    Refusal, Submission, Uid,
+    Dependencies, Digest, Gid, Invocation, Job, JobAction, JobChange, JobFilter, JobId, Owner, Prerequisite,
+    Refusal, Submission, Uid, UserEntry,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{Batch, Reply, Request, StepPart, now};
@@ -36,7 +36,7 @@ pub async fn accept(hub: Arc<Hub>, listener: UnixListener) {
         let (stream, uid, gid) = daemon::accept(&listener).await;
         let (reader, writer) = stream.into_split();
         let channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
-        tokio::spawn(Session::serve(hub.clone(), Origin::Here, (uid, gid), 0, channel));
+        tokio::spawn(Session::serve(hub.clone(), Origin::Here, (uid, gid), None, 0, channel));
     }
 }
 
@@ -45,6 +45,9 @@ pub struct Session {
     /// Whom the request in hand comes from.
     caller: Caller,
     gid: Gid,
+    origin: Origin,
+    /// What the origin says of the user.
+    user_entry: Option<UserEntry>,
     /// The allocations that this connection keeps alive.
     attached: Vec<JobId>,
 }
@@ -57,13 +60,26 @@ impl Drop for Session {
 
 impl Session {
     /// `lag` is how many milliseconds the origin's clock is behind this one.
-    pub async fn serve(hub: Arc<Hub>, origin: Origin, user: (Uid, Gid), lag: i64, channel: Channel) {
+    pub async fn serve(
+        hub: Arc<Hub>,
+        origin: Origin,
+        user: (Uid, Gid),
+        user_entry: Option<UserEntry>,
+        lag: i64,
+        channel: Channel,
+    ) {
         let (Channel { mut reader, mut writer }, (uid, gid)) = (channel, user);
         let is_admin = hub.caller(uid).is_admin;
         let (payer, is_unlimited) = (Payer::of(&origin, uid, is_admin), origin == Origin::Here && is_admin);
         let Some(quota) = lock(&hub.quotas).admit(payer, is_unlimited) else { return };
-        let mut session =
-            Self { hub: hub.clone(), caller: Caller { uid, is_admin: false }, gid, attached: Vec::new() };
+        let mut session = Self {
+            hub: hub.clone(),
+            caller: Caller { uid, is_admin: false },
+            gid,
+            origin: origin.clone(),
+            user_entry,
+            attached: Vec::new(),
+        };
         // An engine that resumes after a store fault does not know of this connection's
         // allocations, so the client is made to connect again.
         let mut faults = hub.store_fault.subscribe();
@@ -172,6 +188,7 @@ impl Session {
             }
             Request::Nodes => queries::nodes(hub, writer).await,
             Request::Cluster => Ok(queries::cluster(hub)),
+            Request::SrunPorts => Ok(Reply::Ports(hub.snapshot().config().settings.srun_ports.clone())),
             Request::Script(job) => queries::script(hub, caller, &job).await,
             Request::Environment(job) => queries::environment(hub, caller, &job).await,
             Request::Apply { config, file } => {
@@ -222,8 +239,15 @@ impl Session {
         let batch = batch.transpose()?;
         let is_allocation = batch.is_none();
         let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
-        let owner = self.owner(&submission).await?;
-        let reply = self.command(Command::Submit { submission, owner, batch, recalled }).await?;
+        let mut owner = self.owner(&submission).await?;
+        let user_entry = self.trusted_entry(&owner).await?.map(|entry| {
+            let stored = blob(frame::to_bytes(&entry));
+            let own_group = entry.groups.into_iter().find(|(gid, _)| *gid == owner.gid);
+            own_group.into_iter().for_each(|(_, name)| owner.group = name);
+            (owner.user, owner.entry) = (entry.name, Some(stored.digest));
+            Box::new(stored)
+        });
+        let reply = self.command(Command::Submit { submission, owner, user_entry, batch, recalled }).await?;
         if let (Reply::Accepted(accepted), true) = (&reply, is_allocation) {
             self.attach(accepted.job);
         }
@@ -237,6 +261,32 @@ impl Session {
             return Err(Refusal::AccessDenied);
         }
         Ok(self.hub.users.owner(uid, gid).await)
+    }
+
+    /// The entry that a job of this owner takes to its nodes. It is never the user's own word, nor a
+    /// compute node's: from a node, the job has what the owner's job there has.
+    async fn trusted_entry(&self, owner: &Owner) -> Result<Option<UserEntry>, Refusal> {
+        let (hub, &Owner { uid, gid, .. }) = (&self.hub, owner);
+        if hub.hosts.is_none() || hub.user != Uid::ROOT {
+            return Ok(None);
+        }
+        let Origin::Node(node) = &self.origin else {
+            return Ok(match self.user_entry.clone().filter(|_| (uid, gid) == (self.caller.uid, self.gid)) {
+                None => hub.users.entry(uid, gid).await,
+                vouched => vouched,
+            });
+        };
+        let is_own = |job: &&Arc<Job>| (job.owner.uid, job.owner.gid) == (uid, gid);
+        let parent = hub.snapshot().tenants(node).find(is_own).map(|job| job.owner.clone());
+        let own = hub.users.entry(uid, gid).await;
+        match parent.and_then(|parent| Some((parent.entry?, parent))) {
+            // This host's word is newer, if it is about the same user.
+            Some((digest, parent)) if own.as_ref().is_none_or(|own| own.name != parent.user) => {
+                let stored = hub.read(move |reader| reader.blob(digest)).await?;
+                Ok(stored.and_then(|bytes| frame::from_bytes(&bytes).ok()))
+            }
+            _ => Ok(own),
+        }
     }
 
     fn attach(&mut self, job: JobId) {

@@ -58,7 +58,7 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
                     let dialler = Dialler::new(&authority.root.certificate, Some(&authority.controller))?;
                     let gateway = gateway.insert(Gateway::new(daemon.dir.clone(), dialler, controllers));
                     fs::write(daemon.dir.standby_file(), "")?;
-                    tasks.spawn(crate::joined::relay_all(gateway.clone(), daemon.listen()?));
+                    tasks.spawn(crate::joined::relay_all(gateway.clone(), daemon.listen()?, true));
                     site.save(&daemon.dir)?;
                     tracing::info!("standing by");
                     daemon.ready()?;

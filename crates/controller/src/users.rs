@@ -1,51 +1,108 @@
-//! Names for uids and gids. A directory service can hang, so look-ups run off the socket thread,
-//! and a known name is used while it is refreshed.
+//! What this host knows of its users. A directory service can hang, so look-ups run off the socket
+//! thread, and the last answer stands when a new one is late.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::ffi::CString;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use drover_model::{Gid, Owner, Uid};
-use nix::unistd::{Group, User};
+use drover_model::{Gid, Owner, Uid, UserEntry};
+use nix::unistd::{Group, User, getgrouplist};
 use tokio::sync::watch;
 
 use crate::hub::lock;
 
-const FRESH_FOR: Duration = Duration::from_secs(300);
+const NAMES_FRESH_FOR: Duration = Duration::from_secs(300);
+/// An entry grants groups, so a change must count soon.
+const ENTRY_FRESH_FOR: Duration = Duration::from_secs(5);
 /// After this, the job is recorded under the numbers.
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Users(Mutex<HashMap<(Uid, Gid), Entry>>);
+pub struct Users {
+    owners: Memory<Owner>,
+    entries: Memory<Option<UserEntry>>,
+}
 
-struct Entry {
-    asked: Option<Instant>,
-    owner: watch::Sender<Option<Owner>>,
+/// Each answer comes with when it was asked for.
+type Answers<T> = watch::Sender<Option<(Instant, T)>>;
+
+/// When it was last asked, and where its answers go.
+type Question<T> = (Instant, Arc<Answers<T>>);
+
+struct Memory<T>(Mutex<HashMap<(Uid, Gid), Question<T>>>);
+
+impl<T> Default for Memory<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> Memory<T> {
+    /// With `awaits_news`, a stale answer is used only if the next is late.
+    async fn recall(
+        &self,
+        (uid, gid): (Uid, Gid),
+        fresh_for: Duration,
+        awaits_news: bool,
+        look_up: fn(Uid, Gid) -> T,
+    ) -> Option<T> {
+        let ask = |answers: Arc<Answers<T>>| {
+            let (asked, sender) = (Instant::now(), answers.clone());
+            tokio::task::spawn_blocking(move || _ = sender.send_replace(Some((asked, look_up(uid, gid)))));
+            (asked, answers)
+        };
+        let (asked, answers) = {
+            let mut all = lock(&self.0);
+            let last = all.entry((uid, gid)).or_insert_with(|| ask(Arc::default()));
+            let is_answered = last.1.borrow().as_ref().is_some_and(|(asked, _)| *asked == last.0);
+            if is_answered && last.0.elapsed() > fresh_for {
+                *last = ask(last.1.clone());
+            }
+            last.clone()
+        };
+        let will_do =
+            |answer: &Option<(Instant, T)>| answer.as_ref().is_some_and(|it| it.0 >= asked || !awaits_news);
+        let mut news = answers.subscribe();
+        let _ = tokio::time::timeout_at((asked + LOOKUP_PATIENCE).into(), news.wait_for(will_do)).await;
+        answers.borrow().as_ref().map(|(_, answer)| answer.clone())
+    }
 }
 
 impl Users {
     pub async fn owner(&self, uid: Uid, gid: Gid) -> Owner {
-        let (mut answer, asked) = {
-            let mut entries = lock(&self.0);
-            let entry = entries
-                .entry((uid, gid))
-                .or_insert_with(|| Entry { asked: None, owner: watch::Sender::new(None) });
-            if entry.asked.take_if(|asked| asked.elapsed() > FRESH_FOR).is_some() || entry.asked.is_none() {
-                let owner = entry.owner.clone();
-                tokio::task::spawn_blocking(move || owner.send_replace(Some(look_up(uid, gid))));
-            }
-            (entry.owner.subscribe(), *entry.asked.get_or_insert_with(Instant::now))
-        };
-        let _ =
-            tokio::time::timeout_at((asked + LOOKUP_PATIENCE).into(), answer.wait_for(Option::is_some)).await;
-        let owner = answer.borrow().clone();
-        owner.unwrap_or_else(|| Owner { uid, gid, user: uid.to_string(), group: gid.to_string() })
+        let known = self.owners.recall((uid, gid), NAMES_FRESH_FOR, false, look_up_owner).await;
+        known.unwrap_or_else(|| Owner {
+            uid,
+            gid,
+            user: uid.to_string(),
+            group: gid.to_string(),
+            entry: None,
+        })
+    }
+
+    pub async fn entry(&self, uid: Uid, gid: Gid) -> Option<UserEntry> {
+        self.entries.recall((uid, gid), ENTRY_FRESH_FOR, true, look_up_entry).await?
     }
 }
 
-fn look_up(uid: Uid, gid: Gid) -> Owner {
+fn look_up_owner(uid: Uid, gid: Gid) -> Owner {
     let user = User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    let group =
-        Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name);
-    Owner { uid, gid, user, group }
+    Owner { uid, gid, user, group: group_name(gid), entry: None }
+}
+
+fn group_name(gid: Gid) -> String {
+    Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
+}
+
+fn look_up_entry(uid: Uid, gid: Gid) -> Option<UserEntry> {
+    let user = User::from_uid(uid.0.into()).ok()??;
+    let groups = getgrouplist(&CString::new(user.name.as_str()).ok()?, gid.0.into()).ok()?;
+    Some(UserEntry {
+        full_name: user.gecos.to_string_lossy().into_owned(),
+        home: user.dir.to_string_lossy().into_owned(),
+        shell: user.shell.to_string_lossy().into_owned(),
+        groups: groups.into_iter().map(|it| Gid(it.as_raw())).map(|gid| (gid, group_name(gid))).collect(),
+        name: user.name,
+    })
 }

@@ -18,10 +18,14 @@ pub async fn any_change(watches: &mut [JobWatch<'_>]) {
 
 pub async fn start(hub: &Arc<Hub>, id: JobId) -> Result<Arc<Job>, Refusal> {
     let mut watch = hub.watch_job(id);
-    while let Some(job) = hub.snapshot().job(id).cloned() {
-        if !matches!(job.phase, Phase::Pending | Phase::Configuring(_)) {
-            return Ok(job);
+    loop {
+        let snapshot = hub.snapshot();
+        let Some(job) = snapshot.job(id) else { break };
+        let is_placed = !matches!(job.phase, Phase::Pending | Phase::Configuring(_));
+        if is_placed && !snapshot.group(job).any(|part| snapshot.is_being_prepared(part)) {
+            return Ok(job.clone());
         }
+        drop(snapshot);
         watch.changed().await;
     }
     match hub.read(move |reader| reader.recall(id)).await? {

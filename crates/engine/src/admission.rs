@@ -25,7 +25,7 @@ impl Engine {
         &mut self,
         caller: Caller,
         submission: Submission,
-        owner: Owner,
+        (owner, user_entry): (Owner, Option<Box<crate::Blob>>),
         batch: Option<BatchBlobs>,
         recalled: &Recollection,
     ) -> Result<Accepted, Refusal> {
@@ -37,6 +37,7 @@ impl Engine {
         }
         let (immediate, owner) = (submission.immediate, self.intern_owner(&owner));
         let (jobs, misfit) = self.state.draft_all(caller, submission, owner, recalled, self.now)?;
+        user_entry.into_iter().for_each(|entry| _ = self.store_blob(*entry));
         let batch = batch.map(|batch| BatchPayload {
             script: self.store_blob(batch.script),
             invocation: self.store_blob(batch.invocation),

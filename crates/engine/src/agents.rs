@@ -85,6 +85,7 @@ impl Engine {
         for id in ours {
             let (job, step) = (self.state.jobs[&id.run.job].clone(), self.state.steps[&id].clone());
             match step.stopping.clone() {
+                _ if step.withheld.contains(&name) => {}
                 Some(cause) => {
                     self.order(&name, AgentOrder::Stop { step: id, cause, grace: self.settings().kill_wait })
                 }

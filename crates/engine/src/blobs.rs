@@ -42,11 +42,8 @@ impl Engine {
     pub(crate) fn drop_unreferenced_blobs(&mut self, stored: Vec<Digest>) {
         let stored = BTreeSet::from_iter(stored);
         // A job that had left memory stays out, even if jobs are now kept for longer: its payload is gone.
-        let had_left = |job: &&Arc<Job>| {
-            let is_gone = |digest| !stored.contains(&digest);
-            job.has_ended()
-                && job.batch.is_some_and(|batch| is_gone(batch.script) || is_gone(batch.invocation))
-        };
+        let had_left =
+            |job: &&Arc<Job>| job.has_ended() && job.blobs().any(|digest| !stored.contains(&digest));
         let ids: Vec<_> = self.state.jobs.values().filter(had_left).map(|job| job.id).collect();
         ids.into_iter().for_each(|id| self.forget_job(id));
         let unreferenced = stored.into_iter().filter(|digest| !self.blobs.0.contains_key(digest));

@@ -59,11 +59,7 @@ impl Engine {
         let old = self.state.jobs.insert(job.id, job.clone());
         match &old {
             Some(old) => self.unindex(old),
-            None => job
-                .batch
-                .iter()
-                .flat_map(|batch| [batch.script, batch.invocation])
-                .for_each(|digest| self.retain_blob(digest)),
+            None => job.blobs().for_each(|digest| self.retain_blob(digest)),
         }
         self.index(&job);
         self.move_tenancy(old.as_deref(), &job);
@@ -78,10 +74,7 @@ impl Engine {
         let Some(job) = self.state.jobs.remove(&id) else { return };
         self.unindex(&job);
         self.timers.set(Timer::Job(id), None);
-        job.batch
-            .iter()
-            .flat_map(|batch| [batch.script, batch.invocation])
-            .for_each(|digest| self.release_blob(digest));
+        job.blobs().for_each(|digest| self.release_blob(digest));
         if let Some(array) = &job.array
             && self.state.array_records(array.id, 0, MANY).next().is_none()
         {
@@ -128,7 +121,10 @@ impl Engine {
         self.state.cluster.hold_ports(job.id, after.map(|run| &run.ports));
         let mut held = std::collections::BTreeSet::new();
         for (run, share) in after.iter().flat_map(|run| run.shares.iter().map(move |share| (run, share))) {
-            if !matches!(job.phase, Phase::Completing(..)) || self.has_step_on(&share.node, job.run_id()) {
+            if !matches!(job.phase, Phase::Completing(..))
+                || run.duties.epilog.contains(&share.node)
+                || self.has_step_on(&share.node, job.run_id())
+            {
                 self.admit_tenant(job, run, share);
                 held.insert(&share.node);
             }

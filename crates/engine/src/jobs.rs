@@ -35,6 +35,9 @@ pub(crate) fn last_start(job: &Job) -> Option<Timestamp> {
 impl Engine {
     /// Does whatever is now due for a job, and sets its timer for the next such moment.
     pub(crate) fn review_job(&mut self, id: JobId) {
+        if let Some(job) = self.state.jobs.get(&id).cloned() {
+            self.review_duties(&job);
+        }
         let Some(job) = self.state.jobs.get(&id).cloned() else { return };
         let wake = match &job.phase {
             Phase::Pending => self.review_pending(&job),
@@ -44,7 +47,7 @@ impl Engine {
             }
             Phase::Running(run) => self.review_running(&job, run),
             Phase::Completing(..) => {
-                if self.state.steps_of(job.run_id()).next().is_none() {
+                if self.has_nothing_left(&job) {
                     self.finish(Job::clone(&job));
                 }
                 None
@@ -126,8 +129,12 @@ impl Engine {
         let Phase::Configuring(mut run) = job.phase else { return };
         run.started = self.now;
         self.note_use(&run);
+        run.duties = self.duties_of(&run);
         job.phase = Phase::Running(run);
         let job = self.put_job(job);
+        if self.settings().scripts.prolog_runs_at_allocation() {
+            self.begin_prolog(job.id, job.run().iter().flat_map(|run| run.node_names()));
+        }
         if job.batch.is_some() && !is_follower(&job) {
             self.start_batch_step(&job);
         }
@@ -205,17 +212,24 @@ impl Engine {
             }
             Phase::Completing(..) | Phase::Ended(..) => return,
         };
-        let steps: Vec<_> = self.state.steps_of(job.run_id()).map(|step| step.id).collect();
-        if steps.is_empty() {
+        if self.has_nothing_left(&job) {
             return self.finish(job);
         }
+        let steps: Vec<_> = self.state.steps_of(job.run_id()).map(|step| step.id).collect();
         self.put_job(job);
         steps.into_iter().for_each(|step| self.stop_step(step, cause.clone()));
     }
 
+    /// Whether it has no step, and no epilog still to come.
+    fn has_nothing_left(&self, job: &Job) -> bool {
+        self.state.steps_of(job.run_id()).next().is_none()
+            && job.run().is_none_or(|run| run.duties.epilog.is_empty())
+    }
+
     /// Closes an attempt of which no process is left.
     fn finish(&mut self, mut job: Job) {
-        if let Phase::Completing(run, ending) = job.phase {
+        if let Phase::Completing(mut run, ending) = job.phase {
+            run.duties.prolog.clear();
             job.phase = Phase::Ended(Some(run), ending);
         }
         self.clients.remove(&job.id);

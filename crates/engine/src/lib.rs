@@ -13,6 +13,7 @@ mod catalogue;
 mod components;
 mod configure;
 mod dependencies;
+mod duties;
 mod exemptions;
 mod fleet;
 mod health;
@@ -115,8 +116,8 @@ impl Engine {
     pub fn command(&mut self, caller: Caller, command: Command, now: Timestamp) -> Result<Answer, Refusal> {
         self.set_time(now);
         match command {
-            Command::Submit { submission, owner, batch, recalled } => {
-                self.submit(caller, *submission, owner, batch, &recalled).map(Answer::Accepted)
+            Command::Submit { submission, owner, user_entry, batch, recalled } => {
+                self.submit(caller, *submission, (owner, user_entry), batch, &recalled).map(Answer::Accepted)
             }
             Command::Complete { job, exit } => {
                 self.complete_allocation(caller, job, exit).map(|()| Answer::Done)

@@ -36,6 +36,8 @@ pub enum Command {
     Submit {
         submission: Box<Submission>,
         owner: Owner,
+        /// What `Owner::entry` names.
+        user_entry: Option<Box<Blob>>,
         batch: Option<BatchBlobs>,
         recalled: Recollection,
     },

@@ -42,7 +42,8 @@ impl Snapshot {
             forecast: forecasts.remove(&job.id),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {
                 self.steps_of(job.run_id())
-                    .filter(|step| !matches!(step.id.number, StepNumber::Errand(_)))
+                    // An errand is never listed, but it keeps a completing job on its node.
+                    .filter(|step| !query.with_steps || !matches!(step.id.number, StepNumber::Errand(_)))
                     .cloned()
                     .collect()
             } else {

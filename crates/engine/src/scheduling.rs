@@ -153,6 +153,7 @@ impl Engine {
             unrunnable: None,
             stopped_exit: None,
             resizes: Vec::new(),
+            duties: Default::default(),
         }
     }
 

@@ -24,8 +24,13 @@ const UNKILLABLE_REPORT_PATIENCE: Duration = Duration::from_secs(30);
 /// Slurm records a script that could not be started as ended by this signal, and tools know it so.
 const LAUNCH_FAILURE: Exit = Exit::Signal(53);
 
-fn live_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
+pub(crate) fn live_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
     step.shares.iter().filter(|share| !share.done).map(|share| &share.node)
+}
+
+/// Those of them that have been told to start it.
+fn told_nodes(step: &Step) -> impl Iterator<Item = &NodeName> {
+    live_nodes(step).filter(|node| !step.withheld.contains(node))
 }
 
 /// Numbers each part's tasks after those of the parts before it, and returns every node's ranks.
@@ -67,13 +72,16 @@ impl Engine {
         if step.stopping.is_some() {
             self.bound_stop(step.id);
         }
+        if step.duty.is_some() {
+            self.bound_duty(step.id);
+        }
         self.state.steps.insert(step.id, step);
     }
 
     /// Sets the timer of a step's own limit.
     fn time_step(&mut self, step: &Step) {
         let limit = step.launcher.as_ref().and_then(|launcher| launcher.request.time_limit?.duration());
-        if step.stopping.is_none() {
+        if step.stopping.is_none() && step.duty.is_none() {
             let due = limit.map(|limit| step.started + limit + step.suspended_for);
             self.timers.set(Timer::Step(step.id), due);
         }
@@ -88,17 +96,13 @@ impl Engine {
         }
     }
 
-    fn launch(
-        &mut self,
-        job: &Arc<Job>,
-        number: StepNumber,
-        launcher: Option<StepLauncher>,
-        shares: Vec<StepShare>,
-    ) -> Arc<Step> {
-        let step = Arc::new(Step {
+    pub(crate) fn new_step(&self, job: &Job, number: StepNumber, shares: Vec<StepShare>) -> Step {
+        Step {
             id: StepId { run: job.run_id(), number },
-            launcher: launcher.map(Box::new),
+            launcher: None,
+            duty: None,
             shares,
+            withheld: Default::default(),
             started: self.now,
             suspended_for: Duration::ZERO,
             stopping: None,
@@ -106,10 +110,18 @@ impl Engine {
             usage: Usage::default(),
             out_of_memory: None,
             ended: None,
-        });
+        }
+    }
+
+    pub(crate) fn launch(&mut self, job: &Arc<Job>, mut step: Step) -> Arc<Step> {
+        if step.duty.is_none() {
+            self.begin_prolog(job.id, live_nodes(&step));
+            step.withheld = self.state.unprepared(step.id, live_nodes(&step));
+        }
+        let step = Arc::new(step);
         self.output.changes.steps.insert(step.id, step.clone());
         self.resume_step(step.clone());
-        for node in live_nodes(&step) {
+        for node in told_nodes(&step) {
             self.order(node, AgentOrder::Launch { job: job.clone(), step: step.clone() });
         }
         step
@@ -126,7 +138,7 @@ impl Engine {
             gres: first.gres,
             done: false,
         };
-        self.launch(job, StepNumber::Batch, None, vec![share]);
+        self.launch(job, self.new_step(job, StepNumber::Batch, vec![share]));
     }
 
     pub(crate) fn start_step(
@@ -182,7 +194,8 @@ impl Engine {
             let ports = self.take_step_ports(id, port_count(&request, &shares));
             let launcher =
                 StepLauncher { key, request, invocation: self.store_blob(invocation), ensemble, ports };
-            steps.push(self.launch(&job, number, Some(launcher), shares));
+            let step = Step { launcher: Some(Box::new(launcher)), ..self.new_step(&job, number, shares) };
+            steps.push(self.launch(&job, step));
         }
         Ok(steps)
     }
@@ -206,7 +219,7 @@ impl Engine {
         lay_out_step(&self.state.cluster, &job.request.resources, run, &others, request)
     }
 
-    fn put_step(&mut self, step: Step) {
+    pub(crate) fn put_step(&mut self, step: Step) {
         let step = Arc::new(step);
         self.output.changes.steps.insert(step.id, step.clone());
         if step.ended.is_none() {
@@ -218,16 +231,18 @@ impl Engine {
         step.launcher.iter().for_each(|launcher| self.release_blob(launcher.invocation));
     }
 
-    /// Tells the step's nodes to end it, unless they have been told.
+    /// Tells the step's nodes to end it, unless they have been told. A duty always runs its course.
     pub(crate) fn stop_step(&mut self, id: StepId, cause: Outcome) {
         self.stop_step_within(id, cause, self.settings().kill_wait);
     }
 
     pub(crate) fn stop_step_within(&mut self, id: StepId, cause: Outcome, grace: Duration) {
-        let Some(step) = self.state.steps.get(&id).filter(|step| step.stopping.is_none()).cloned() else {
-            return;
-        };
-        for node in live_nodes(&step) {
+        let may_stop = |step: &&Arc<Step>| step.stopping.is_none() && step.duty.is_none();
+        let Some(step) = self.state.steps.get(&id).filter(may_stop).cloned() else { return };
+        if !step.withheld.is_empty() {
+            self.to_review.insert(id.run.job);
+        }
+        for node in told_nodes(&step) {
             self.order(node, AgentOrder::Stop { step: id, cause: cause.clone(), grace });
         }
         self.put_step(Step { stopping: Some(cause), ..Step::clone(&step) });
@@ -246,6 +261,9 @@ impl Engine {
 
     pub(crate) fn step_timed_out(&mut self, id: StepId) {
         let Some(step) = self.state.steps.get(&id).cloned() else { return };
+        if step.duty.is_some() {
+            return self.duty_timed_out(&step);
+        }
         if step.stopping.is_none() {
             // The timer is set again when a suspension ends.
             if self.state.jobs[&id.run.job].state() != JobState::Suspended {
@@ -275,6 +293,7 @@ impl Engine {
     /// Whether any step was there to be signalled.
     pub(crate) fn signal_steps(&mut self, run: RunId, signal: i32, to: SignalTarget) -> bool {
         let reach = |step: &Step| match (to, step.id.number) {
+            _ if step.duty.is_some() => None,
             (SignalTarget::Everything, StepNumber::Errand(_)) => Some(Reach::Descendants),
             (_, StepNumber::Errand(_)) => None,
             (SignalTarget::Steps, StepNumber::Batch)
@@ -286,7 +305,7 @@ impl Engine {
         let steps: Vec<_> =
             self.state.steps_of(run).filter_map(|step| Some((step.clone(), reach(step)?))).collect();
         for (step, reach) in &steps {
-            live_nodes(step).for_each(|node| {
+            told_nodes(step).for_each(|node| {
                 self.order(node, AgentOrder::Signal { step: step.id, signal, reach: *reach })
             });
         }
@@ -299,6 +318,7 @@ impl Engine {
             self.edit_link(node, |link| _ = link.stale.remove(&report.step));
             self.refresh_node(node);
         }
+        self.judge_duty(node, report.step, &report.result);
         self.close_share(node, report);
     }
 
@@ -312,7 +332,7 @@ impl Engine {
     }
 
     /// Records that a step is over on one node. A repeat, or a report of an old attempt, does nothing.
-    fn close_share(&mut self, node: &NodeName, report: StepReport) {
+    pub(crate) fn close_share(&mut self, node: &NodeName, report: StepReport) {
         let id = report.step;
         if !self.steps_on.remove(&(node.clone(), id)) {
             return;
@@ -322,10 +342,13 @@ impl Engine {
         // The node's clock may be off, but it alone knows when a job ended during an outage.
         let at: Timestamp = report.at.min(self.now).max(step.started);
         step.shares.iter_mut().filter(|share| share.node == *node).for_each(|share| share.done = true);
+        let was_withheld = step.withheld.remove(node);
         step.usage = step.usage.merge(&report.usage);
         let never_ran = match &report.result {
             StepResult::NotStarted(cause) => Some(cause.clone()),
             StepResult::Lost(_) => None,
+            // Neither shows that the node can start a job.
+            _ if was_withheld || step.duty.is_some() => None,
             _ => {
                 self.launch_succeeded(node, &step);
                 None
@@ -375,6 +398,7 @@ impl Engine {
             step.ended =
                 Some(StepEnding { outcome: step.stopping.clone().or(failure.clone()).unwrap_or(own), at });
         }
+        let is_duty = step.duty.is_some();
         let spreads = out_of_memory.filter(|_| step.oom_kills_step(&job, self.settings()));
         self.put_step(step);
         if let Some(memory) = spreads {
@@ -413,9 +437,14 @@ impl Engine {
         if is_over && matches!(id.number, StepNumber::Numbered(_)) && exit != Exit::SUCCESS {
             self.edit_run(job.id, |run| run.derived_exit = run.derived_exit.worse(exit));
         }
-        if matches!(job.phase, Phase::Completing(..)) && !self.has_step_on(node, id.run) {
+        let owes_epilog = job.run().is_some_and(|run| run.duties.epilog.contains(node));
+        if is_duty || owes_epilog {
+            self.to_review.insert(job.id);
+        }
+        if matches!(job.phase, Phase::Completing(..)) && !owes_epilog && !self.has_step_on(node, id.run) {
             self.release_tenant(node, job.id);
-            self.review_job(job.id);
+            // A review is what closes withheld shares, and must not nest once for each.
+            if was_withheld { _ = self.to_review.insert(job.id) } else { self.review_job(job.id) }
         } else if self.state.tenants(node).next().is_none() {
             // The step outlasted its job's hold on the node.
             self.refresh_node(node);

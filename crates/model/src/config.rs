@@ -1,13 +1,15 @@
 //! A cluster as its file describes it. A blueprint and a `slurm.conf` both become this.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     DeclaredHardware, Hardware, IndexSet, License, LimitedResource, MachineName, MemoryRequest, MiB, Mpi,
-    NodeName, PartitionName, PartitionPower, PoolName, PowerSaving, SystemShare, TimeLimit, is_default,
+    NodeName, PartitionName, PartitionPower, PoolName, PowerSaving, SiteScripts, SystemShare, TimeLimit,
+    is_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +36,19 @@ impl ClusterConfig {
             partition.nodes.retain(|node| !self.dynamic_nodes.contains(node));
         }
         config
+    }
+
+    /// What any user may see of it.
+    pub fn without_script_texts(self: &Arc<Self>) -> Arc<Self> {
+        let mut shown = self.clone();
+        if self.settings.scripts.files().next().is_some() {
+            let lists = Arc::make_mut(&mut shown).settings.scripts.lists_mut();
+            lists
+                .into_iter()
+                .flat_map(|list| &mut list.files)
+                .for_each(|script| script.text = Arc::default());
+        }
+        shown
     }
 
     pub fn partition(&self, name: &PartitionName) -> Option<&Partition> {
@@ -113,10 +128,14 @@ pub struct Settings {
     pub licenses: Vec<License>,
     /// The network ports that jobs and steps may reserve.
     pub ports: IndexSet,
+    /// Those that `srun` may listen on for other hosts. Empty allows any.
+    pub srun_ports: IndexSet,
     /// Generic resources that jobs may name, besides GPUs and those that some node has.
     pub gres_types: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub power_saving: PowerSaving,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scripts: SiteScripts,
 }
 
 /// How fast each user but the administrators may send requests.
@@ -185,8 +204,10 @@ impl Default for Settings {
             propagated_limits: LimitedResource::ALL.to_vec(),
             licenses: Vec::new(),
             ports: IndexSet::default(),
+            srun_ports: IndexSet::default(),
             gres_types: Vec::new(),
             power_saving: PowerSaving::default(),
+            scripts: SiteScripts::default(),
         }
     }
 }

@@ -57,6 +57,20 @@ pub struct Owner {
     pub gid: Gid,
     pub user: String,
     pub group: String,
+    /// Their `UserEntry`, which is stored by content. Only a cluster of several hosts keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<Digest>,
+}
+
+/// What a trusted host's user database says of a user, for nodes whose own says less.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserEntry {
+    pub name: String,
+    pub full_name: String,
+    pub home: String,
+    pub shell: String,
+    /// Each with its name, or its number if it has none.
+    pub groups: Vec<(Gid, String)>,
 }
 
 /// What the request comes to in its first partition, with the site's defaults filled in.
@@ -85,6 +99,8 @@ pub enum Hold {
     Requeued,
     /// Requeued and held, in the state that Slurm calls SPECIAL_EXIT.
     SpecialExit,
+    /// Requeued and held because a prolog failed. The owner may release it.
+    PrologFailed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,6 +171,11 @@ pub struct ArrayResults {
 impl Job {
     pub fn run_id(&self) -> RunId {
         RunId { job: self.id, attempt: self.attempt }
+    }
+
+    /// All that the store keeps for it by content.
+    pub fn blobs(&self) -> impl Iterator<Item = Digest> {
+        self.batch.iter().flat_map(|batch| [batch.script, batch.invocation]).chain(self.owner.entry)
     }
 
     pub fn run(&self) -> Option<&Run> {

@@ -52,6 +52,10 @@ pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub const MAX_CLUSTER_FILE_BYTES: usize = 8 << 20;
 /// The host list that one call of a power program gets, in bytes. Linux takes no argument over 128 KiB.
 pub const MAX_PROGRAM_ARGUMENT_BYTES: usize = 100_000;
+/// The site's prologs and epilogs together, in bytes.
+pub const MAX_SITE_SCRIPT_BYTES: usize = 2 << 20;
+/// The site's prologs and epilogs, in number.
+pub const MAX_SITE_SCRIPTS: usize = 256;
 /// Ids, names or other values in one list of a filter.
 pub const MAX_FILTER_ITEMS: usize = 262_144;
 

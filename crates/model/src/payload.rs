@@ -41,6 +41,9 @@ pub struct TaskSetup {
     pub io_address: String,
     /// Proves to `srun` that a connection belongs to this step.
     pub io_secret: ByteBuf,
+    /// The certificate by which nodes know `srun`. Without one, the address must be on loopback.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub io_certificate: Option<ByteBuf>,
     /// Patterns for the files that nodes open. A stream that has none goes through `srun`.
     pub files: crate::JobFiles,
     /// The one task that gets `srun`'s input, if not all do.

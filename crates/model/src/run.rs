@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Gres, Hold, IndexSet, JobState, MemoryRequest, MiB, NodeName, PartitionName, TimeLimit, Timestamp, Uid,
-    is_default,
+    Duties, Gres, Hold, IndexSet, JobState, MemoryRequest, MiB, NodeName, PartitionName, TimeLimit,
+    Timestamp, Uid, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +66,8 @@ pub struct Run {
     /// Each time that it gave up nodes, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resizes: Vec<Resize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duties: Duties,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,13 +1,14 @@
 //! A step: the batch script, or one `srun`, within a run.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    Digest, Exit, GresGrant, IndexSet, MiB, NodeName, OutOfMemory, Outcome, RequestKey, Resources, StepId,
-    TimeLimit, Timestamp, Usage, is_default,
+    Digest, Duty, Exit, GresGrant, IndexSet, MiB, NodeName, OutOfMemory, Outcome, RequestKey, Resources,
+    StepId, TimeLimit, Timestamp, Usage, is_default,
 };
 
 #[skip_serializing_none]
@@ -45,9 +46,14 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub id: StepId,
-    /// `None` for the batch step.
+    /// `None` for the batch step, and for a duty.
     pub launcher: Option<Box<StepLauncher>>,
+    /// Present if it runs the site's scripts. It is then numbered `StepNumber::Errand`.
+    pub duty: Option<Duty>,
     pub shares: Vec<StepShare>,
+    /// The nodes that have not been told of it, since it waits for a prolog.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: BTreeSet<NodeName>,
     pub started: Timestamp,
     /// The length of its job's suspensions that ended while it ran.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -25,7 +25,13 @@ pub fn pending(id: u32) -> Job {
         id: JobId(id),
         attempt: Attempt(0),
         key: RequestKey([0; 16]),
-        owner: Arc::new(Owner { uid: Uid(1000), gid: Gid(100), user: "alice".into(), group: "users".into() }),
+        owner: Arc::new(Owner {
+            uid: Uid(1000),
+            gid: Gid(100),
+            user: "alice".into(),
+            group: "users".into(),
+            entry: None,
+        }),
         request: Arc::new(JobRequest {
             name: "work".into(),
             partitions: vec!["batch".into()],
@@ -87,6 +93,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         unrunnable: None,
         stopped_exit: None,
         resizes: Vec::new(),
+        duties: Default::default(),
         next_step: 0,
         derived_exit: Exit::SUCCESS,
     };
@@ -149,6 +156,8 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
         started: run.started,
         suspended_for: Default::default(),
         stopping: None,
+        duty: None,
+        withheld: Default::default(),
         exit: Exit::SUCCESS,
         usage: Usage::default(),
         out_of_memory: None,

@@ -5,6 +5,7 @@ mod binding;
 mod ensemble;
 mod files;
 mod notices;
+mod site_scripts;
 mod variables;
 
 pub use allocation::is_per_group;

@@ -2,21 +2,26 @@
 //!
 //! Any message may be repeated after a reconnection, and takes effect once.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Hardware, Invocation, Job, NodeLoad, Outcome, Reach, Step, StepId, StepReport, Timestamp, Usage,
+    Hardware, Invocation, Job, NodeLoad, Outcome, Reach, SiteScripts, Step, StepId, StepReport, Timestamp,
+    Usage, UserEntry,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ToAgent {
-    /// The first message, and again if the interval changes. The agent then sends every report
+    /// The first message, and again if what it says changes. The agent then sends every report
     /// that has not been acknowledged, and a `Heartbeat` at this interval.
     Welcome {
         heartbeat: Duration,
+        /// They hold for every later launch. `None` leaves them as they were.
+        #[serde(default)]
+        scripts: Option<Box<SiteScripts>>,
     },
     /// This machine is no longer a node: the agent kills its steps and exits.
     Dismiss {
@@ -74,6 +79,8 @@ pub enum Question {
     Attach {
         address: String,
         secret: ByteBuf,
+        #[serde(default)]
+        certificate: Option<ByteBuf>,
         /// The one task that gets its input, if not all do.
         input_rank: Option<u32>,
     },
@@ -119,4 +126,15 @@ pub struct Launch {
     /// When one process is killed for memory, the whole step is.
     #[serde(default)]
     pub oom_kills_step: bool,
+    /// The names of the job's nodes, which the step must be able to resolve.
+    #[serde(default)]
+    pub addresses: Vec<NamedAddress>,
+    #[serde(default)]
+    pub user_entry: Option<UserEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamedAddress {
+    pub name: String,
+    pub address: IpAddr,
 }

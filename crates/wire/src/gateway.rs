@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use drover_model::{Gid, Refusal, Uid};
+use drover_model::{Gid, Refusal, Uid, UserEntry};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
@@ -162,10 +162,11 @@ impl Gateway {
     }
 
     /// Serves one connection to this host's socket.
-    pub async fn relay(&self, client: UnixStream) -> io::Result<()> {
+    pub async fn relay(&self, client: UnixStream, user_entry: Option<UserEntry>) -> io::Result<()> {
         let (peer, address, mut routes) = (client.peer_cred()?, self.dir.address(), self.route.subscribe());
         let _ = timeout(SEARCH_PATIENCE, routes.wait_for(Result::is_ok)).await;
-        let greeting = Greeting::Relay { uid: Uid(peer.uid()), gid: Gid(peer.gid()), clock: now() };
+        let greeting =
+            Greeting::Relay { uid: Uid(peer.uid()), gid: Gid(peer.gid()), clock: now(), user_entry };
         let connected = tokio::select! {
             answer = self.ask(&greeting) => answer,
             _ = routes.changed() => Err(io::Error::other("the leader is changing")),

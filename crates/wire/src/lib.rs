@@ -11,6 +11,7 @@ pub mod mpi;
 pub mod remote;
 mod request;
 pub mod task_io;
+pub mod task_tls;
 pub mod tls;
 
 pub use agent::*;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use drover_model::{Gid, NodeName, PartitionName, Timestamp, Uid};
+use drover_model::{Gid, NodeName, PartitionName, Timestamp, Uid, UserEntry};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -26,7 +26,14 @@ pub enum Greeting {
     /// Answered by `Standing`, again and again.
     Watch,
     /// Answered by `Ready`. The connection then stands for one that this user made to the host's socket.
-    Relay { uid: Uid, gid: Gid, clock: Timestamp },
+    Relay {
+        uid: Uid,
+        gid: Gid,
+        clock: Timestamp,
+        /// What the host knows of the user. A compute node is not believed.
+        #[serde(default)]
+        user_entry: Option<UserEntry>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

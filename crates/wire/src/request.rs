@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use drover_model::{
     Accepted, ClusterConfig, ClusterView, ExemptionChange, Exit, Forecast, HistoryQuery, HistoryRecord,
-    Invocation, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction, NodeName,
-    NodeView, QueueQuery, Refusal, Registration, RequestKey, Step, StepId, StepRequest, StepRules,
+    IndexSet, Invocation, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, NodeAction,
+    NodeName, NodeView, QueueQuery, Refusal, Registration, RequestKey, Step, StepId, StepRequest, StepRules,
     Submission,
 };
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,8 @@ pub enum Request {
     Nodes,
     /// Answered by `Cluster`.
     Cluster,
+    /// Answered by `Ports`: those that a command may listen on for its tasks. Empty allows any.
+    SrunPorts,
     /// Answered by `Script`.
     Script(JobRef),
     /// Answered by `Environment`: the variables that a batch job was submitted with.
@@ -158,6 +160,7 @@ pub enum Reply {
     History(Vec<HistoryRecord>),
     Nodes(Vec<NodeView>),
     Cluster(Box<ClusterView>),
+    Ports(IndexSet),
     Script(ByteBuf),
     Hosts(Vec<HostView>),
     Token(Token),

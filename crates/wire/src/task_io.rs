@@ -3,10 +3,14 @@
 //! A node reads its tasks' output only as fast as `srun` takes it, and `srun` sends one chunk of
 //! input at a time. So no buffer grows, and a signal never waits behind input.
 //! `sattach` speaks the same way, but its signals, window and end of input are not heeded.
+//! Off loopback, all of it goes inside `task_tls`.
 
+use std::io;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use drover_model::{Exit, Reach, StepId, WindowSize};
+use nix::sys::socket::{setsockopt, sockopt};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -93,6 +97,15 @@ pub fn labelled(rank: u32, tasks: u32, bytes: &[u8]) -> Vec<u8> {
         text.push(b'\n');
     }
     text
+}
+
+/// Has a connection end when the other host has been gone for a quarter of an hour, which is about when
+/// it would if there were something to send. A shorter outage costs the step nothing.
+pub fn notice_a_lost_host(stream: &TcpStream) -> io::Result<()> {
+    setsockopt(stream, sockopt::KeepAlive, &true)?;
+    setsockopt(stream, sockopt::TcpKeepIdle, &120)?;
+    setsockopt(stream, sockopt::TcpKeepInterval, &60)?;
+    Ok(setsockopt(stream, sockopt::TcpKeepCount, &13)?)
 }
 
 /// The halves of `TaskSetup::io_secret`. Each side shows one, so a stranger that has taken over the

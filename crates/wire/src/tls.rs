@@ -39,14 +39,14 @@ pub fn new_key() -> io::Result<(ByteBuf, ByteBuf)> {
     Ok((pair.serialize_der().into(), pair.public_key_raw().to_vec().into()))
 }
 
-fn roots(authority: &[u8]) -> io::Result<Arc<RootCertStore>> {
+pub(crate) fn roots(authority: &[u8]) -> io::Result<Arc<RootCertStore>> {
     let mut roots = RootCertStore::empty();
     roots.add(authority.into()).map_err(io::Error::other)?;
     Ok(Arc::new(roots))
 }
 
 #[expect(deprecated, reason = "its successor adds post-quantum key exchange, and a far larger C build")]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

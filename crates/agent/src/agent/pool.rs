@@ -35,11 +35,13 @@ pub struct Pool {
     events: mpsc::Sender<Event>,
     members: BTreeMap<Id, (State, Link)>,
     next_id: Id,
+    /// Those before it were started by an earlier agent.
+    first_own: Id,
 }
 
 impl Pool {
     pub fn recover(sockets: PathBuf, events: mpsc::Sender<Event>) -> io::Result<Self> {
-        let mut pool = Self { sockets, events, members: BTreeMap::new(), next_id: 0 };
+        let mut pool = Self { sockets, events, members: BTreeMap::new(), next_id: 0, first_own: 0 };
         for entry in std::fs::read_dir(&pool.sockets)? {
             let Some(id) = entry?.file_name().to_str().and_then(|name| name.parse::<Id>().ok()) else {
                 continue;
@@ -54,6 +56,7 @@ impl Pool {
                 Err(error) => return Err(error),
             }
         }
+        pool.first_own = pool.next_id;
         Ok(pool)
     }
 
@@ -93,6 +96,10 @@ impl Pool {
 
     /// Returns the state that it replaces.
     pub fn set_state(&mut self, id: Id, state: State) -> Option<State> {
+        // An earlier agent's supervisor may be of an earlier release, which would pass over part of a launch.
+        if id < self.first_own && matches!(state, State::Idle(_)) {
+            return self.remove(id);
+        }
         self.members.get_mut(&id).map(|member| std::mem::replace(&mut member.0, state))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use drover_model::{Outcome, Reach, StepId, StepReport, StepResult, Usage};
+use drover_model::{Outcome, Reach, SiteScripts, StepId, StepReport, StepResult, Usage};
 use drover_wire::{Launch, Question};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -13,6 +13,8 @@ use tracing::warn;
 
 use super::Event;
 use super::pool::{Id, Pool, State};
+use super::resolver::Resolver;
+use super::scripts;
 use crate::gpu::HostGpus;
 use crate::hardware::HostCpus;
 use crate::processes;
@@ -32,11 +34,14 @@ pub struct Steps {
     site: Site,
     spool: Spool,
     pool: Pool,
+    resolver: Resolver,
     events: mpsc::Sender<Event>,
     steps: BTreeMap<StepId, Progress>,
     /// Reports that the agent has yet to pick up.
     news: Vec<StepReport>,
     aborted: bool,
+    /// Scripts that have come, and are not yet in the spool.
+    uninstalled: Option<SiteScripts>,
 }
 
 impl Steps {
@@ -47,13 +52,37 @@ impl Steps {
             |step| record::read(&spool.record(step)).report.map_or(Progress::Running, Progress::Reported);
         let steps = spool.recorded_steps()?.into_iter().map(|step| (step, progress(step))).collect();
         let pool = Pool::recover(spool.sockets(), events.clone())?;
-        let mut recovered = Self { site, spool, pool, events, steps, news: Vec::new(), aborted: false };
+        let mut recovered = Self {
+            site,
+            spool,
+            pool,
+            events,
+            steps,
+            news: Vec::new(),
+            aborted: false,
+            uninstalled: None,
+            resolver: Resolver::default(),
+        };
         recovered.settle_all();
         Ok(recovered)
     }
 
     pub fn set_devices(&mut self, cpus: HostCpus, gpus: HostGpus) {
         (self.site.cpus, self.site.gpus) = (cpus, gpus);
+    }
+
+    pub fn set_scripts(&mut self, scripts: SiteScripts) {
+        self.uninstalled = Some(scripts);
+    }
+
+    /// After a failure, such as on a full disk, the next launch tries again.
+    fn install_scripts(&mut self) -> io::Result<()> {
+        if let Some(scripts) = &self.uninstalled {
+            let is_idle = self.steps.values().all(|progress| matches!(progress, Progress::Reported(_)));
+            self.site.scripts = scripts::install(scripts, &self.spool.site_scripts(), is_idle)?;
+            self.uninstalled = None;
+        }
+        Ok(())
     }
 
     pub fn known(&self) -> Vec<StepId> {
@@ -71,16 +100,23 @@ impl Steps {
         std::mem::take(&mut self.news)
     }
 
-    pub fn launch(&mut self, launch: Box<Launch>) {
+    pub fn launch(&mut self, mut launch: Box<Launch>) {
         let step = launch.step.id;
         if self.steps.contains_key(&step) {
             return;
         }
+        if let Err(error) = self.install_scripts() {
+            return self.report(
+                step,
+                StepResult::NotStarted(format!("cannot write the site's scripts to the spool: {error}")),
+            );
+        }
         self.steps.insert(step, Progress::Running);
+        self.resolver.keep_missing(&mut launch.addresses);
         let mut site = self.site.clone();
         site.gpus =
             if launch.emulated { HostGpus::default() } else { site.gpus.numbered_as(&launch.hardware) };
-        if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, site)) {
+        if let Err(error) = self.pool.assign(step, &ToSupervisor::Launch(launch, Box::new(site))) {
             self.report(step, StepResult::NotStarted(format!("cannot start a supervisor: {error}")));
         }
     }

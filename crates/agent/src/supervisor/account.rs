@@ -1,4 +1,4 @@
-//! Becoming a job's owner. Look-ups can hang, so a task makes them and the supervisor never does.
+//! Becoming a job's owner. Look-ups can hang, so they are made in the task.
 
 use std::ffi::CString;
 use std::io::{self, Read};
@@ -6,7 +6,6 @@ use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ChildStdout, Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_model::Owner;
@@ -19,28 +18,11 @@ use nix::unistd::{self, Gid, Pid, Uid, User};
 use super::notes::{Note, Notes};
 use super::{Watch, describe};
 
-/// A change to a user's groups reaches new jobs after this long at most.
-const GROUP_MEMORY: Duration = Duration::from_secs(2);
 const LOGIN_PATIENCE: Duration = Duration::from_secs(120);
 const LOGIN_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Sets the variables apart from whatever a profile prints. Every common shell reads the command.
 const FENCE: &[u8] = b"\0=\0";
 const PRINT_VARIABLES: &str = r"printf '\0=\0' && /usr/bin/env -0 && printf '=\0'";
-
-/// The groups of the last owner, since looking them up would cost more than a short job does.
-#[derive(Default)]
-pub struct GroupCache(Option<(Arc<Owner>, Vec<u32>, Instant)>);
-
-impl GroupCache {
-    pub fn remember(&mut self, owner: &Arc<Owner>, groups: Vec<u32>) {
-        self.0 = Some((owner.clone(), groups, Instant::now()));
-    }
-
-    fn recall(&self, owner: &Owner) -> Option<&[u32]> {
-        let (known, groups, since) = self.0.as_ref()?;
-        (**known == *owner && since.elapsed() < GROUP_MEMORY).then_some(groups)
-    }
-}
 
 /// Gives the owner a file or pipe that root made for them.
 pub fn hand_over(file: impl AsFd, owner: &Owner) -> io::Result<()> {
@@ -58,13 +40,13 @@ pub fn check_power_over(owner: &Owner) -> Result<(), String> {
     }
 }
 
-pub fn become_owner(owner: &Owner, cache: &GroupCache, notes: &Notes) -> Result<(), String> {
+pub fn become_owner(owner: &Owner, known_groups: Option<&[u32]>, notes: &Notes) -> Result<(), String> {
     let (uid, gid, own) = (Uid::from_raw(owner.uid.0), Gid::from_raw(owner.gid.0), Uid::effective());
     if own == uid && !own.is_root() {
         return Ok(());
     }
     let switch = || -> io::Result<()> {
-        let groups = match cache.recall(owner) {
+        let groups = match known_groups {
             Some(groups) => groups.iter().copied().map(Gid::from_raw).collect(),
             None => {
                 let groups = unistd::getgrouplist(&CString::new(owner.user.as_str())?, gid)?;

@@ -1,16 +1,18 @@
-//! `--task-prolog` and `--task-epilog`. They run in the task, with its user's rights and variables.
+//! A task's prologs and epilogs: the site's, and those that `srun` was given. They run in the task, with
+//! its user's rights and variables.
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
-use drover_model::TaskSetup;
+use drover_model::StepNumber;
 use drover_model::limits::MAX_ENVIRONMENT_BYTES;
 use drover_slurm::job_env::Environment;
+use drover_wire::Launch;
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, killpg};
@@ -19,62 +21,152 @@ use nix::unistd::{self, ForkResult, Pid};
 
 use super::task::complain;
 use super::{describe, program};
+use crate::protocol::{InstalledScript, Site};
 
-const EPILOG_PATIENCE: Duration = Duration::from_secs(5);
+const USER_EPILOG_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Returns in the process that is to become the user's program.
-pub fn surround(setup: &TaskSetup, environment: &mut Environment, work_dir: &Path) -> Result<(), String> {
-    if let Some(epilog) = &setup.epilog {
-        SigSet::all().thread_block().map_err(|error| error.desc())?;
-        // SAFETY: a task has one thread until it becomes the user's program.
-        let forked =
-            unsafe { unistd::fork() }.map_err(|error| format!("cannot start a task: {}", error.desc()))?;
-        if let ForkResult::Parent { child } = forked {
-            environment.set("SLURM_TASK_PID", child);
-            follow(child, hook(epilog, "epilog", environment, work_dir));
-        }
-        SigSet::empty().thread_set_mask().map_err(|error| error.desc())?;
-        environment.set("SLURM_TASK_PID", std::process::id());
-    }
-    let Some(prolog) = &setup.prolog else { return Ok(()) };
-    if let Err(reason) = run_prolog(hook(prolog, "prolog", environment, work_dir), environment) {
-        complain(reason);
-        // SAFETY: it skips destructors, which belong to the supervisor.
-        unsafe { libc::_exit(1) }
-    }
-    Ok(())
+#[derive(Clone, Copy)]
+enum Hook<'a> {
+    Site(&'a InstalledScript),
+    User(&'a str),
 }
 
-fn hook(name: &str, kind: &str, environment: &Environment, work_dir: &Path) -> Command {
-    let mut command = Command::new(program::find(name.as_bytes(), environment, work_dir));
+/// Each list is in the order of running.
+#[derive(Default)]
+pub struct Hooks<'a> {
+    prologs: Vec<Hook<'a>>,
+    epilogs: Vec<Hook<'a>>,
+    site_patience: Duration,
+}
+
+impl<'a> Hooks<'a> {
+    pub fn of(launch: &'a Launch, site: &'a Site) -> Self {
+        if let StepNumber::Errand(_) = launch.step.id.number {
+            return Self::default();
+        }
+        let (scripts, setup) = (&site.scripts, launch.invocation.tasks.as_ref());
+        let prolog = setup.and_then(|setup| setup.prolog.as_deref()).map(Hook::User);
+        let epilog = setup.and_then(|setup| setup.epilog.as_deref()).map(Hook::User);
+        Self {
+            prologs: scripts.task_prolog.iter().map(Hook::Site).chain(prolog).collect(),
+            epilogs: epilog.into_iter().chain(scripts.task_epilog.iter().map(Hook::Site)).collect(),
+            site_patience: scripts.timeout,
+        }
+    }
+
+    pub fn has_epilog(&self) -> bool {
+        !self.epilogs.is_empty()
+    }
+
+    /// Returns in the process that is to become the user's program.
+    pub fn surround(&self, environment: &mut Environment, work_dir: &Path) -> Result<(), String> {
+        if self.has_epilog() {
+            SigSet::all().thread_block().map_err(|error| error.desc())?;
+            // SAFETY: a task has one thread until it becomes the user's program.
+            let forked = unsafe { unistd::fork() }
+                .map_err(|error| format!("cannot start a task: {}", error.desc()))?;
+            if let ForkResult::Parent { child } = forked {
+                environment.set("SLURM_TASK_PID", child);
+                let run = |epilog: &Hook| epilog.run_as_epilog(self.site_patience, environment, work_dir);
+                follow(child, || self.epilogs.iter().for_each(run));
+            }
+            SigSet::empty().thread_set_mask().map_err(|error| error.desc())?;
+            environment.set("SLURM_TASK_PID", std::process::id());
+        }
+        for prolog in &self.prologs {
+            if let Err((code, reason)) = prolog.run_as_prolog(environment, work_dir) {
+                complain(reason);
+                // SAFETY: it skips destructors, which belong to the supervisor.
+                unsafe { libc::_exit(code) }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// It has these variables alone, and no input. It runs even from a disk where nothing may be executed.
+pub fn command(script: &Path, environment: &Environment) -> Command {
+    let front = program::interpreter_of_file_if_noexec(script);
+    let mut words = front.iter().map(|word| OsStr::from_bytes(word)).chain([script.as_os_str()]);
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words);
+    within(command, environment)
+}
+
+fn within(mut command: Command, environment: &Environment) -> Command {
     let variables =
         environment.pairs().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)));
-    command
-        .env_clear()
-        .envs(variables)
-        .env("SLURM_SCRIPT_CONTEXT", format!("{kind}_task"))
-        .stdin(Stdio::null());
+    command.env_clear().envs(variables).stdin(Stdio::null());
     command
 }
 
-fn run_prolog(mut command: Command, environment: &mut Environment) -> Result<(), String> {
-    let name = command.get_program().display().to_string();
-    let failure = |error: io::Error| format!("Could not run user task_prolog [{name}]: {}", describe(&error));
-    let mut child = command.stdout(Stdio::piped()).spawn().map_err(failure)?;
-    let mut printed = Vec::new();
-    if let Some(pipe) = child.stdout.take() {
-        pipe.take(MAX_ENVIRONMENT_BYTES as u64 + 1).read_to_end(&mut printed).map_err(failure)?;
+/// `None` if the child has not ended in time. SIGCHLD must have been blocked since before it began.
+pub fn wait_within(child: &mut Child, patience: Duration) -> Option<ExitStatus> {
+    let began = Instant::now();
+    loop {
+        if let Some(status) = child.try_wait().ok()? {
+            return Some(status);
+        }
+        let (exits, left) =
+            (SigSet::from(Signal::SIGCHLD), TimeSpec::from(patience.checked_sub(began.elapsed())?));
+        // SAFETY: the set and the time live through the call, and no details are asked for.
+        unsafe { libc::sigtimedwait(exits.as_ref(), std::ptr::null_mut(), left.as_ref()) };
     }
-    if printed.len() > MAX_ENVIRONMENT_BYTES {
-        let _ = child.kill();
-        return Err(format!("--task-prolog printed more than {MAX_ENVIRONMENT_BYTES} bytes"));
+}
+
+impl Hook<'_> {
+    /// Also returns what to say if it cannot be run.
+    fn command(self, kind: &str, environment: &Environment, work_dir: &Path) -> (Command, String) {
+        let (mut command, whose, name) = match self {
+            Self::Site(script) => {
+                (command(&script.copy, environment), "slurm", PathBuf::from(&script.original))
+            }
+            Self::User(name) => {
+                let path = program::find(name.as_bytes(), environment, work_dir);
+                (within(Command::new(&path), environment), "user", path)
+            }
+        };
+        command.env("SLURM_SCRIPT_CONTEXT", format!("{kind}_task"));
+        (command, format!("Could not run {whose} task_{kind} [{}]", name.display()))
     }
-    let status = child.wait().map_err(failure)?;
-    let _ = io::stdout().write_all(&obey(&printed, environment));
-    let _ = io::stdout().flush();
-    match status.success() {
-        true => Ok(()),
-        false => Err(format!("--task-prolog failed status={}", status.code().unwrap_or(-1))),
+
+    /// An error has the task's exit code.
+    fn run_as_prolog(self, environment: &mut Environment, work_dir: &Path) -> Result<(), (i32, String)> {
+        let (mut command, cannot_run) = self.command("prolog", environment, work_dir);
+        let name = if let Self::Site(_) = self { "TaskProlog" } else { "--task-prolog" };
+        let failure = |error: io::Error| (1, format!("{cannot_run}: {}", describe(&error)));
+        let mut child = command.stdout(Stdio::piped()).spawn().map_err(failure)?;
+        let mut printed = Vec::new();
+        if let Some(pipe) = child.stdout.take() {
+            pipe.take(MAX_ENVIRONMENT_BYTES as u64 + 1).read_to_end(&mut printed).map_err(failure)?;
+        }
+        if printed.len() > MAX_ENVIRONMENT_BYTES {
+            let _ = child.kill();
+            return Err((1, format!("{name} printed more than {MAX_ENVIRONMENT_BYTES} bytes")));
+        }
+        let status = child.wait().map_err(failure)?;
+        let _ = io::stdout().write_all(&obey(&printed, environment));
+        let _ = io::stdout().flush();
+        if status.success() {
+            return Ok(());
+        }
+        let code = status.code().filter(|_| matches!(self, Self::Site(_))).unwrap_or(1);
+        Err((code, format!("{name} failed status={}", status.code().unwrap_or(-1))))
+    }
+
+    fn run_as_epilog(self, site_patience: Duration, environment: &Environment, work_dir: &Path) {
+        let (mut command, cannot_run) = self.command("epilog", environment, work_dir);
+        // SAFETY: it is a plain system call, which is safe between `fork` and `exec`.
+        unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+        let mut child = match command.stdout(Stdio::null()).process_group(0).spawn() {
+            Ok(child) => child,
+            Err(error) => return complain(format_args!("{cannot_run}: {}", describe(&error))),
+        };
+        let patience = if let Self::Site(_) = self { site_patience } else { USER_EPILOG_PATIENCE };
+        if let Some(code @ 1..) = wait_within(&mut child, patience).and_then(|status| status.code()) {
+            complain(format_args!("TaskEpilog failed status={code}"));
+        }
+        let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
     }
 }
 
@@ -96,8 +188,8 @@ fn obey(printed: &[u8], environment: &mut Environment) -> Vec<u8> {
     said
 }
 
-/// Stands in for the task, deaf to its signals: waits for it, runs the epilog, and ends as it did.
-fn follow(task: Pid, mut epilog: Command) -> ! {
+/// Stands in for the task, deaf to its signals: waits for it, runs the epilogs, and ends as it did.
+fn follow(task: Pid, run_epilogs: impl FnOnce()) -> ! {
     let mut status = 0;
     // SAFETY: nothing that owns one of these descriptors is used or dropped again, and `status` is live.
     unsafe {
@@ -106,28 +198,8 @@ fn follow(task: Pid, mut epilog: Command) -> ! {
         let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         open.into_iter().filter(|&open| open > libc::STDERR_FILENO).for_each(|open| _ = libc::close(open));
         libc::waitpid(task.as_raw(), &mut status, 0);
-        epilog.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?));
     }
-    match epilog.stdout(Stdio::null()).process_group(0).spawn() {
-        Ok(mut child) => {
-            let deadline = std::time::Instant::now() + EPILOG_PATIENCE;
-            while let (Ok(None), Some(left)) =
-                (child.try_wait(), deadline.checked_duration_since(std::time::Instant::now()))
-            {
-                let (exits, left) = (SigSet::from(Signal::SIGCHLD), TimeSpec::from(left));
-                // SAFETY: the set and the time live through the call, and no details are asked for.
-                unsafe { libc::sigtimedwait(exits.as_ref(), std::ptr::null_mut(), left.as_ref()) };
-            }
-            if let Ok(Some(code @ 1..)) = child.try_wait().map(|status| status?.code()) {
-                complain(format_args!("TaskEpilog failed status={code}"));
-            }
-            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-        }
-        Err(error) => {
-            let name = epilog.get_program().display();
-            complain(format_args!("Could not run user task_epilog [{name}]: {}", describe(&error)));
-        }
-    }
+    run_epilogs();
     // SAFETY: these take plain numbers and live sets, and the process ends here.
     unsafe {
         if libc::WIFSIGNALED(status) {

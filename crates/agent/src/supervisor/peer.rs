@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use drover_wire::frame;
+use drover_wire::task_tls::Cipher;
 use nix::poll::PollFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +16,7 @@ const TURN_BYTES: u64 = 256 << 10;
 
 pub struct Peer<S> {
     stream: S,
+    cipher: Option<Cipher>,
     received: Vec<u8>,
     unsent: Vec<u8>,
 }
@@ -27,7 +29,11 @@ impl<S: AsFd> AsFd for Peer<S> {
 
 impl<S: Read + Write + AsFd> Peer<S> {
     pub fn new(stream: S) -> Self {
-        Self { stream, received: Vec::new(), unsent: Vec::new() }
+        Self::with_cipher(stream, None)
+    }
+
+    pub fn with_cipher(stream: S, cipher: Option<Cipher>) -> Self {
+        Self { stream, cipher, received: Vec::new(), unsent: Vec::new() }
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
@@ -40,7 +46,10 @@ impl<S: Read + Write + AsFd> Peer<S> {
     }
 
     pub fn send(&mut self, message: &impl Serialize) {
-        frame::encode(&mut self.unsent, message).expect("a supervisor's messages are far below the limit");
+        let mut plain = Vec::new();
+        let buffer = if self.cipher.is_some() { &mut plain } else { &mut self.unsent };
+        frame::encode(buffer, message).expect("a supervisor's messages are far below the limit");
+        self.cipher.iter_mut().for_each(|cipher| cipher.seal(&plain, &mut self.unsent));
         self.flush();
     }
 
@@ -59,10 +68,18 @@ impl<S: Read + Write + AsFd> Peer<S> {
     /// Writes what it can. Returns the messages that have arrived, and whether more may.
     pub fn exchange<T: DeserializeOwned>(&mut self) -> (Vec<T>, bool) {
         self.flush();
-        let is_open = match (&mut self.stream).take(TURN_BYTES).read_to_end(&mut self.received) {
+        let mut sealed = Vec::new();
+        let buffer = if self.cipher.is_some() { &mut sealed } else { &mut self.received };
+        let mut is_open = match (&mut self.stream).take(TURN_BYTES).read_to_end(buffer) {
             Ok(count) => count as u64 == TURN_BYTES,
             Err(error) => error.kind() == ErrorKind::WouldBlock,
         };
+        if let Some(cipher) = &mut self.cipher {
+            is_open &= cipher.open(&sealed, &mut self.received).is_ok();
+            // The handshake calls for an answer.
+            cipher.seal(&[], &mut self.unsent);
+            self.flush();
+        }
         let mut messages = Vec::new();
         loop {
             match frame::take(&mut self.received) {

@@ -57,8 +57,16 @@ pub fn find(name: &[u8], environment: &Environment, work_dir: &Path) -> PathBuf 
 
 /// What the kernel would put before a script's path, if it is on a disk where nothing may be run.
 pub fn interpreter_if_noexec(path: &Path, script: &[u8]) -> Vec<Vec<u8>> {
-    let noexec = statvfs(path).is_ok_and(|disk| disk.flags().contains(FsFlags::ST_NOEXEC));
-    if noexec { interpreter(script) } else { Vec::new() }
+    if is_noexec(path) { interpreter(script) } else { Vec::new() }
+}
+
+/// The same, for a script whose text is not at hand.
+pub fn interpreter_of_file_if_noexec(path: &Path) -> Vec<Vec<u8>> {
+    if is_noexec(path) { interpreter(&std::fs::read(path).unwrap_or_default()) } else { Vec::new() }
+}
+
+fn is_noexec(path: &Path) -> bool {
+    statvfs(path).is_ok_and(|disk| disk.flags().contains(FsFlags::ST_NOEXEC))
 }
 
 fn interpreter(script: &[u8]) -> Vec<Vec<u8>> {

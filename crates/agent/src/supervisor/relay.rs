@@ -14,8 +14,12 @@ use drover_model::limits::MAX_ATTACHED;
 use drover_model::{Exit, Mpi, Owner, Reach, Step, StepId, TaskSetup};
 use drover_wire::Answer;
 use drover_wire::mpi::{FromNode, ToNode};
-use drover_wire::task_io::{CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, labelled, proves};
+use drover_wire::task_io::{
+    CHUNK_BYTES, Channel, FromTasks, Proofs, ToTasks, labelled, notice_a_lost_host, proves,
+};
+use drover_wire::task_tls::Cipher;
 use nix::poll::PollFlags;
+use serde_bytes::ByteBuf;
 
 use self::guests::Guests;
 use self::streams::Streams;
@@ -70,12 +74,24 @@ impl Chunk {
     }
 }
 
-fn greet(address: &str, (step, node): (StepId, u32), secret: &[u8]) -> io::Result<Peer<TcpStream>> {
+fn greet(
+    address: &str,
+    certificate: Option<&ByteBuf>,
+    (step, node): (StepId, u32),
+    secret: &[u8],
+) -> io::Result<Peer<TcpStream>> {
     let address: SocketAddr = address.parse().map_err(io::Error::other)?;
+    let cipher = certificate.map(|certificate| Cipher::dial(certificate)).transpose()?;
+    if cipher.is_none() && !address.ip().is_loopback() {
+        return Err(io::Error::other("it is on the network, and has no key; upgrade Drover on its host"));
+    }
     let stream = TcpStream::connect_timeout(&address, DIAL_PATIENCE)?;
     stream.set_nodelay(true)?;
     stream.set_nonblocking(true)?;
-    let mut peer = Peer::new(stream);
+    if cipher.is_some() {
+        notice_a_lost_host(&stream)?;
+    }
+    let mut peer = Peer::with_cipher(stream, cipher);
     peer.send(&FromTasks::Hello { step, node, proof: Proofs::of(secret).node.to_vec().into() });
     Ok(peer)
 }
@@ -83,7 +99,12 @@ fn greet(address: &str, (step, node): (StepId, u32), secret: &[u8]) -> io::Resul
 impl Relay {
     pub fn dial(step: &Step, node: u32, setup: &TaskSetup) -> io::Result<Self> {
         Ok(Self {
-            srun: Some(greet(&setup.io_address, (step.id, node), &setup.io_secret)?),
+            srun: Some(greet(
+                &setup.io_address,
+                setup.io_certificate.as_ref(),
+                (step.id, node),
+                &setup.io_secret,
+            )?),
             guests: Guests::default(),
             identity: (step.id, node),
             hold: setup.held.then(io::pipe).transpose()?.unzip(),
@@ -102,13 +123,21 @@ impl Relay {
         })
     }
 
-    pub fn attach(&mut self, address: &str, secret: Vec<u8>, input_rank: Option<u32>) -> Answer {
+    pub fn attach(
+        &mut self,
+        address: &str,
+        certificate: Option<&ByteBuf>,
+        secret: Vec<u8>,
+        input_rank: Option<u32>,
+    ) -> Answer {
         if self.guests.is_crowded() {
             return Answer::Failed(format!("{MAX_ATTACHED} commands are attached already"));
         }
-        match greet(address, self.identity, &secret) {
+        match greet(address, certificate, self.identity, &secret) {
             Ok(peer) => self.guests.add(peer, secret, input_rank),
-            Err(error) => return Answer::Failed(format!("cannot reach sattach: {}", describe(&error))),
+            Err(error) => {
+                return Answer::Failed(format!("cannot reach sattach at {address}: {}", describe(&error)));
+            }
         }
         Answer::Attached
     }

@@ -15,16 +15,19 @@ use drover_wire::task_io::Channel;
 use drover_wire::{Answer, Launch, Question};
 use nix::libc;
 use nix::poll::PollFlags;
+use nix::sys::prctl;
 use nix::unistd::Pid;
 use tracing::warn;
 
-use super::account::{self, GroupCache};
+use super::duty::Runner;
+use super::hooks::Hooks;
+use super::membership::Memberships;
 use super::mpi::MpiService;
 use super::notes::{Note, Notes};
 use super::relay::Relay;
 use super::task::{self, Plan, Task};
 use super::warden::Warden;
-use super::{Ready, Watch, describe};
+use super::{Ready, Watch, account, describe};
 use crate::confine::Lease;
 use crate::processes::{self, figures};
 use crate::protocol::Site;
@@ -41,7 +44,7 @@ const LONGEST_GRACE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// What the supervisor lends to a step as it starts.
 pub struct Host<'a> {
     pub null: &'a File,
-    pub groups: &'a GroupCache,
+    pub groups: Option<&'a [u32]>,
     pub private: Vec<RawFd>,
     /// The node's cgroup, if it has one.
     pub lease: Option<&'a Lease>,
@@ -63,6 +66,8 @@ pub struct RunningStep {
     tasks: BTreeMap<Pid, usize>,
     /// The rank of each task, by that index.
     ranks: Vec<u32>,
+    /// Each of `tasks` only waits for the real task, in order to run an epilog after it.
+    has_stand_ins: bool,
     has_children: bool,
     exit: Exit,
     warden: Warden,
@@ -86,6 +91,7 @@ impl RunningStep {
             owner: launch.job.owner.clone(),
             is_first_node: launch.step.shares.first().is_some_and(|share| share.node == site.node),
             warden: Warden::new(launch, &site),
+            has_stand_ins: Hooks::of(launch, &site).has_epilog(),
             site,
             record,
             notes: None,
@@ -115,8 +121,19 @@ impl RunningStep {
         Host { null, groups, mut private, lease }: Host,
     ) -> Result<(), StepResult> {
         let lost = |doing: &'static str| {
-            move |error| StepResult::Lost(format!("cannot {doing}: {}", describe(&error)))
+            move |error: io::Error| StepResult::Lost(format!("cannot {doing}: {}", describe(&error)))
         };
+        // What a prolog or epilog leaves running is the site's business, and is not adopted.
+        prctl::set_child_subreaper(launch.step.duty.is_none())
+            .map_err(|error| lost("adopt the step's processes")(error.into()))?;
+        if let Some(duty) = launch.step.duty {
+            let notes = self.notes.insert(Notes::new().map_err(lost("make a socket"))?);
+            let runner = Runner { duty, launch, site: &self.site };
+            let pid = runner.start(&self.record, notes, null, &private).map_err(lost("start the scripts"))?;
+            self.tasks.insert(pid, 0);
+            self.ranks.push(0);
+            return Ok(());
+        }
         let own = launch.step.shares.iter().zip(0..).find(|(share, _)| share.node == self.site.node);
         let (Some(run), Some((share, node_index))) = (launch.job.run(), own) else {
             return Err(StepResult::Lost("the step has no share of this node".to_owned()));
@@ -136,7 +153,11 @@ impl RunningStep {
             }
             (None, Some(setup)) => {
                 let relay = Relay::dial(&launch.step, node_index, setup).map_err(|error| {
-                    StepResult::LaunchFailed(format!("cannot reach srun: {}", describe(&error)))
+                    StepResult::LaunchFailed(format!(
+                        "cannot reach srun at {}: {}",
+                        setup.io_address,
+                        describe(&error)
+                    ))
                 })?;
                 private.extend(self.relay.insert(relay).private_descriptors());
             }
@@ -206,7 +227,7 @@ impl RunningStep {
         &mut self,
         ready: &Ready,
         children_exited: bool,
-        groups: &mut GroupCache,
+        groups: &mut Memberships,
     ) -> Option<StepReport> {
         let exits = if children_exited { self.reap(libc::WNOHANG) } else { Vec::new() };
         self.read_notes(Some(groups));
@@ -287,7 +308,7 @@ impl RunningStep {
         report
     }
 
-    fn read_notes(&mut self, mut groups: Option<&mut GroupCache>) {
+    fn read_notes(&mut self, mut groups: Option<&mut Memberships>) {
         while let Some((note, file)) = self.notes.as_ref().and_then(Notes::receive) {
             match (note, file, &mut self.relay) {
                 (Note::Groups(list), ..) => {
@@ -346,8 +367,8 @@ impl RunningStep {
                 self.tell(&job_env::error_line(message));
                 Answer::Notified
             }
-            Question::Attach { address, secret, input_rank } => match &mut self.relay {
-                Some(relay) => relay.attach(&address, secret.into_vec(), input_rank),
+            Question::Attach { address, secret, certificate, input_rank } => match &mut self.relay {
+                Some(relay) => relay.attach(&address, certificate.as_ref(), secret.into_vec(), input_rank),
                 None => Answer::Failed("a batch script's streams are files".into()),
             },
         }
@@ -357,6 +378,10 @@ impl RunningStep {
         match (signal, reach) {
             (libc::SIGKILL, Reach::Descendants) => self.warden.kill_all(),
             (libc::SIGSTOP, Reach::Descendants) => processes::signal_descendants(signal),
+            (_, Reach::Leaders) if self.has_stand_ins => {
+                let real = |&stand_in| processes::descendants(stand_in).first().copied().unwrap_or(stand_in);
+                self.tasks.keys().map(real).for_each(|pid| processes::signal(pid, signal));
+            }
             _ => self.members(reach).into_iter().for_each(|pid| processes::signal(pid, signal)),
         }
     }

@@ -17,11 +17,11 @@ use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{self, AccessFlags, ForkResult, Pid};
 
-use super::account::{self, GroupCache};
+use super::hooks::Hooks;
 use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
 use super::warden::Warden;
-use super::{describe, files, hooks, program};
+use super::{account, describe, files, program};
 use crate::binding::Placement;
 use crate::processes::{self, Leader};
 use crate::protocol::Site;
@@ -43,7 +43,8 @@ pub struct Plan<'a> {
     pub record: &'a Record,
     pub notes: &'a Notes,
     pub warden: &'a Warden,
-    pub groups: &'a GroupCache,
+    /// The owner's, if they are known.
+    pub groups: Option<&'a [u32]>,
     /// Sockets whose peers must see them close when the supervisor dies.
     pub private: &'a [RawFd],
     /// Tasks may share a file, so the first truncates it and then opens this gate, by closing it.
@@ -118,16 +119,14 @@ impl Task<'_> {
             unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) };
         }
         self.plan.hold.iter().for_each(|mut hold| _ = hold.read(&mut [0]));
-        account::become_owner(&launch.job.owner, groups, notes)?;
+        account::become_owner(&launch.job.owner, *groups, notes)?;
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
         self.open_files()?;
         let mut environment = self.environment()?;
         self.mpi.iter().try_for_each(|mpi| mpi.join(&mut environment))?;
         let work_dir = self.enter_work_dir();
         settle_tmpdir(&mut environment);
-        if let Some(setup) = setup {
-            hooks::surround(setup, &mut environment, work_dir)?;
-        }
+        Hooks::of(launch, self.plan.site).surround(&mut environment, work_dir)?;
 
         let mut command: Vec<_> = launch.invocation.arguments.iter().map(|word| word.to_vec()).collect();
         if let Some(setup) = setup {
@@ -273,7 +272,7 @@ impl Task<'_> {
 }
 
 /// Leaves the supervisor's session, streams and signal settings behind.
-fn detach([input, output, error]: [BorrowedFd; 3]) -> io::Result<()> {
+pub fn detach([input, output, error]: [BorrowedFd; 3]) -> io::Result<()> {
     unistd::dup2_stdin(input)?;
     unistd::dup2_stdout(output)?;
     unistd::dup2_stderr(error)?;

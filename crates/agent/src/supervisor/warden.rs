@@ -78,7 +78,9 @@ impl Warden {
     pub fn new(launch: &Launch, site: &Site) -> Self {
         let mut shares = launch.job.run().into_iter().flat_map(|run| &run.shares);
         let granted = shares.find(|share| share.node == site.node).map_or(MiB::ZERO, |share| share.memory);
-        let own = launch.step.shares.iter().find(|share| share.node == site.node);
+        // The site's scripts are held to nothing.
+        let own =
+            launch.step.shares.iter().find(|share| share.node == site.node && launch.step.duty.is_none());
         let bounds = own.map(|share| bounds(launch, site, share, granted)).unwrap_or_default();
         let asked = Some(launch.usage_interval).filter(|interval| !interval.is_zero());
         let guards = site.cgroups.is_none() && bounds.job_memory.is_some() || bounds.dies_together;

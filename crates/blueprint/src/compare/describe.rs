@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use drover_model::{
     DeclaredHardware, Exemptions, Hardware, IdleLimit, LocalMachine, MemoryRequest, MiB, Partition,
-    PartitionPower, Pool, PowerSaving, Settings, StaticNode, TimeLimit, Topology, Withheld,
+    PartitionPower, Pool, PowerSaving, Script, ScriptList, Settings, SiteScripts, StaticNode, TimeLimit,
+    Topology, Withheld,
 };
 use drover_slurm::conf::power_saving::{show_exempt_nodes, show_exempt_states};
 use drover_slurm::conf::{GPU_FLAGS, LIMIT_NAMES, NEVER, PARTITION_STATES};
@@ -57,8 +58,10 @@ pub fn settings(settings: &Settings) -> Values {
         propagated_limits,
         licenses,
         ports,
+        srun_ports,
         gres_types,
         power_saving,
+        scripts,
     } = settings;
     let mut values = vec![
         ("default_memory", optional(default_memory, memory)),
@@ -106,9 +109,11 @@ pub fn settings(settings: &Settings) -> Values {
         ("propagated_limits", list(propagated_limits.iter().map(|limit| word(LIMIT_NAMES, limit)))),
         ("licenses", or_none(display::licenses(licenses))),
         ("ports", or_none(ports.to_string())),
+        ("srun_ports", or_none(srun_ports.to_string())),
         ("gres_types", list(gres_types)),
     ];
     values.extend(power(power_saving));
+    values.extend(site_scripts(scripts));
     values
 }
 
@@ -149,6 +154,41 @@ fn power(settings: &PowerSaving) -> Values {
         ("SuspendExcNodes", unless_kept(show_exempt_nodes(nodes))),
         ("SuspendExcParts", unless_kept(display::comma_list(partitions))),
         ("SuspendExcStates", unless_kept(show_exempt_states(states))),
+    ]
+}
+
+fn site_scripts(scripts: &SiteScripts) -> Values {
+    let SiteScripts {
+        prolog,
+        epilog,
+        task_prolog,
+        task_epilog,
+        timeout,
+        at_allocation,
+        grants_early,
+        defers_batch,
+        serial,
+        forces_requeue,
+        holds_on_failure,
+    } = scripts;
+    // The start of its SHA-256 shows that a script has been edited.
+    let file = |Script { path, digest, text: _ }: &Script| {
+        let [a, b, c, d, ..] = digest.0;
+        format!("{path} ({:08x})", u32::from_be_bytes([a, b, c, d]))
+    };
+    let files = |ScriptList { patterns: _, files }: &ScriptList| list(files.iter().map(file));
+    vec![
+        ("prolog", files(prolog)),
+        ("epilog", files(epilog)),
+        ("task_prolog", files(task_prolog)),
+        ("task_epilog", files(task_epilog)),
+        ("script_timeout", duration(*timeout)),
+        ("serial_scripts", serial.to_string()),
+        ("prolog_at_allocation", at_allocation.to_string()),
+        ("grant_before_prolog", grants_early.to_string()),
+        ("batch_awaits_all_prologs", defers_batch.to_string()),
+        ("prolog_failure_forces_requeue", forces_requeue.to_string()),
+        ("prolog_failure_holds_job", holds_on_failure.to_string()),
     ]
 }
 

@@ -18,12 +18,12 @@ partitions:
 const CLOSING: &str = "No job is stopped; the controller, the queue and the history stay.\n";
 
 fn blueprint(text: &str) -> ClusterConfig {
-    crate::accept(crate::yaml::parse(&Source::new("lab.yaml", text))).unwrap().config
+    crate::accept(crate::yaml::parse(&Source::new("lab.yaml", text)), "".as_ref()).unwrap().config
 }
 
 fn slurm_conf(text: &str) -> ClusterConfig {
     let source = Source::new("slurm.conf", &format!("ClusterName=lab\n{text}"));
-    crate::accept(conf::parse(&source, &|_| Err(io::ErrorKind::NotFound.into()))).unwrap().config
+    crate::accept(conf::parse(&source, &|_| Err(io::ErrorKind::NotFound.into())), "".as_ref()).unwrap().config
 }
 
 /// A node of `cpu`: off if `jobs` is `None`.
@@ -76,7 +76,13 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         id: JobId(1),
         attempt: Attempt(0),
         key: RequestKey([0; 16]),
-        owner: Arc::new(Owner { uid: Uid(1), gid: Gid(1), user: "ada".into(), group: "ada".into() }),
+        owner: Arc::new(Owner {
+            uid: Uid(1),
+            gid: Gid(1),
+            user: "ada".into(),
+            group: "ada".into(),
+            entry: None,
+        }),
         request: Arc::new(JobRequest { partitions, ..JobRequest::default() }),
         estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
         batch: None,

@@ -1,7 +1,9 @@
 //! The `settings` of a blueprint.
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE};
-use drover_model::{AllocationUnit, GpuDefaults, License, MemoryRequest, MiB, Quantifier, Settings};
+use drover_model::{
+    AllocationUnit, GpuDefaults, License, MemoryRequest, MiB, Quantifier, Settings, SiteScripts,
+};
 use drover_slurm::conf::value::{label, one_of, port_range};
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID};
 
@@ -40,6 +42,7 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("allow_core_spec", &mut settings.allow_core_spec, boolean);
     record.set("separate_labels", &mut settings.separate_labels, boolean);
     record.set("ports", &mut settings.ports, port_range);
+    record.set("srun_ports", &mut settings.srun_ports, port_range);
     record.set("over_time_limit", &mut settings.over_time_limit, minutes);
     record.set("min_job_age", &mut settings.min_job_age, duration_or_never);
     record.set("node_timeout", &mut settings.node_timeout, timeout);
@@ -76,7 +79,26 @@ pub fn read(record: &mut Record) -> Settings {
             settings.licenses.push(License { name: name.to_owned(), count });
         }
     }
+    settings.scripts = site_scripts(record);
     settings
+}
+
+fn site_scripts(record: &mut Record) -> SiteScripts {
+    let mut scripts = SiteScripts::default();
+    for (key, list) in ["prolog", "epilog", "task_prolog", "task_epilog"].into_iter().zip(scripts.lists_mut())
+    {
+        let Some(field) = record.field(key) else { continue };
+        list.patterns = field.read_list(|text| Ok(text.to_owned()), record.findings);
+        record.findings.scripts.extend(list.patterns.iter().map(|it| (it.clone(), field.place.clone())));
+    }
+    record.set("script_timeout", &mut scripts.timeout, timeout);
+    record.set("serial_scripts", &mut scripts.serial, boolean);
+    record.set("prolog_at_allocation", &mut scripts.at_allocation, boolean);
+    record.set("grant_before_prolog", &mut scripts.grants_early, boolean);
+    record.set("batch_awaits_all_prologs", &mut scripts.defers_batch, boolean);
+    record.set("prolog_failure_forces_requeue", &mut scripts.forces_requeue, boolean);
+    record.set("prolog_failure_holds_job", &mut scripts.holds_on_failure, boolean);
+    scripts
 }
 
 pub fn gpu_defaults(record: &mut Record) -> GpuDefaults {

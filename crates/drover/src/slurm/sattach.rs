@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use drover_agent::describe;
-use drover_model::{Exit, JobFilter, JobRef, QueueQuery, Refusal, Step, StepNumber};
+use drover_model::{Exit, JobFilter, JobRef, QueueQuery, Refusal, Step, StepNumber, TaskSetup};
 use drover_slurm::sattach::{self, Parsed, Sattach, error};
 use drover_slurm::{Failure, display};
 use drover_wire::task_io::FromTasks;
@@ -50,11 +50,12 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     let failure = |cause: io::Error| error(describe(&cause));
     let events = Events::start(client, "sattach", None)?;
     let listener = Listener::open("sattach")?;
-    let (address, secret) = (listener.address.to_string(), listener.secret.to_vec().into());
+    let TaskSetup { io_address: address, io_secret: secret, io_certificate: certificate, .. } =
+        listener.setup();
     let sinks =
         Sinks::standard([options.output_rank, options.error_rank], options.label.then(|| step.all_tasks()));
     listener.serve(vec![(step.clone(), sinks.map_err(failure)?)], &events)?;
-    let question = Question::Attach { address, secret, input_rank: options.input_rank };
+    let question = Question::Attach { address, secret, certificate, input_rank: options.input_rank };
     events.call(Request::AskNodes { step: step.id, question })?;
     let input =
         Input::start(File::from(io::stdin().as_fd().try_clone_to_owned().map_err(failure)?), &events)?;

@@ -6,6 +6,7 @@ pub(super) mod allocation;
 pub(super) mod events;
 mod exchange;
 mod hooks;
+mod line;
 pub(super) mod links;
 pub(super) mod nodes;
 mod part;

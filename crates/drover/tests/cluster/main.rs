@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod across_hosts;
 mod backup;
 mod confinement;
 mod contract;
@@ -24,6 +25,7 @@ mod power_saving;
 mod reference;
 mod released;
 mod requests;
+mod site_scripts;
 mod standby;
 mod tampering;
 mod upgrades;

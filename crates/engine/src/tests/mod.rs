@@ -5,6 +5,7 @@ mod backfill;
 mod control;
 mod cpus;
 mod dependencies;
+mod duties;
 mod gres;
 mod health;
 mod jobs;

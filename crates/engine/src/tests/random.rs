@@ -87,7 +87,9 @@ fn config(variant: u16) -> ClusterConfig {
     if has(10) {
         config.settings.backfill_depth = 2;
     }
-    config
+    let scripts = &mut config.settings.scripts;
+    (scripts.at_allocation, scripts.defers_batch, scripts.holds_on_failure) = (has(12), has(13), has(14));
+    if has(11) { super::duties::with_scripts(config) } else { config }
 }
 
 fn actions() -> Vec<JobAction> {

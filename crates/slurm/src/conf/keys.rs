@@ -245,7 +245,8 @@ pub(super) mod why {
     pub const MAIL: &str = "Drover sends no mail";
     pub const OBSOLETE: &str = "Slurm 24.11 no longer uses it";
 
-    pub const HOOKS: &str = "prologs, epilogs and other site scripts are not built yet";
+    pub const HOOKS: &str =
+        "of the site's scripts, only those round jobs and tasks on nodes are built so far";
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
     pub const ACCOUNTS: &str = "accounts, QOS and their limits are not built yet";
     pub const PRIORITY: &str = "priority weights are not built yet; jobs go in order of tier, nice and age";

@@ -1,5 +1,6 @@
 //! A fault in a cluster file, and where it is. Blueprints report theirs the same way.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -65,6 +66,8 @@ pub struct Findings {
     pub problems: Vec<Problem>,
     /// Things that the file's author should know, which do not stop it from being used.
     pub notes: Vec<String>,
+    /// Where each pattern for a site script stands. Reading those files is left to the caller.
+    pub scripts: BTreeMap<String, Place>,
 }
 
 impl Findings {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     AllocationUnit, ClusterConfig, ExemptState, LimitedResource, MemoryRequest, MiB, PowerSaving, Quantifier,
-    Settings, TimeLimit,
+    ScriptList, Settings, TimeLimit,
 };
 
 use super::keys::{self, CLUSTER};
@@ -193,6 +193,14 @@ pub fn seconds_or_never(text: &str) -> Result<Duration, String> {
     seconds(text).map(|span| if span.is_zero() { NEVER } else { span })
 }
 
+/// The file is read later, by whoever loads the cluster file.
+pub fn add_script(list: &mut ScriptList, text: &str) -> Result<(), String> {
+    if !matches!(text, "" | keys::NULL) && !text.eq_ignore_ascii_case("none") {
+        list.patterns.push(text.to_owned());
+    }
+    Ok(())
+}
+
 /// `ALL`, `NONE`, or a list such as `MEMLOCK,STACK`.
 pub fn limits(text: &str) -> Result<Vec<LimitedResource>, String> {
     let named = match text.to_ascii_uppercase().as_str() {
@@ -208,7 +216,7 @@ pub fn limits(text: &str) -> Result<Vec<LimitedResource>, String> {
 /// A cluster with its name and settings, and nothing else.
 pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Reading) -> ClusterConfig {
     let Reading { findings, ignored, .. } = reading;
-    let mut pairs = BTreeMap::new();
+    let (mut pairs, mut draft) = (BTreeMap::new(), Draft::with_slurms_defaults());
     for Statement { head, rest } in lines {
         if findings.is_full() {
             break;
@@ -219,6 +227,14 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
         };
         if let Some(second) = rest.first().filter(|_| key.name != "FrontendName") {
             findings.problem(&second.place, format!("{} must be on a line of its own", second.key));
+        }
+        if matches!(key.name, "Prolog" | "Epilog" | "TaskProlog" | "TaskEpilog") {
+            findings.scripts.entry(head.value.clone()).or_insert_with(|| head.place.clone());
+        }
+        // Each of these lines adds to those before it.
+        if matches!(key.name, "Prolog" | "Epilog") {
+            key.apply(&mut draft, head, ignored, findings);
+            continue;
         }
         match pairs.insert(key.name, head) {
             Some(earlier) if earlier.value == head.value => {}
@@ -234,7 +250,6 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
             None => {}
         }
     }
-    let mut draft = Draft::with_slurms_defaults();
     let mut inert = BTreeMap::new();
     for key in CLUSTER {
         if let Some(pair) = pairs.get(key.name)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, PowerSaving,
-    Program, Quantifier, Settings, TimeLimit,
+    Program, Quantifier, Settings, SiteScripts, TimeLimit,
 };
 
 use super::keys::{CLUSTER, NULL};
@@ -24,6 +24,13 @@ pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
     for key in CLUSTER {
         let given = config.inert.get(key.name).map(String::as_str);
         match (key.name, key.default) {
+            ("Prolog" | "Epilog", _) => {
+                let scripts = &config.settings.scripts;
+                let list = if key.name == "Prolog" { &scripts.prolog } else { &scripts.epilog };
+                for (index, pattern) in list.patterns.iter().enumerate() {
+                    line(&format!("{}[{index}]", key.name), pattern);
+                }
+            }
             ("DefMemPerCPU" | "MaxMemPerCPU", _) | (_, None) => {}
             ("DefMemPerNode", _) => memory("Def", config.settings.default_memory, &mut line),
             ("MaxMemPerNode", _) => memory("Max", config.settings.max_memory, &mut line),
@@ -77,7 +84,7 @@ fn with_unit(given: &str, default: &str) -> String {
 
 /// The value of a key that has an effect; empty if it is not set.
 fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
-    let settings = &config.settings;
+    let (settings, scripts) = (&config.settings, &config.settings.scripts);
     let seconds =
         |span: Duration| format!("{} sec", if span == NEVER { 0 } else { span.as_millis().div_ceil(1000) });
     let flag = |on: bool| u8::from(on).to_string();
@@ -113,13 +120,33 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             TimeLimit::Minutes(minutes) => format!("{minutes} min"),
             TimeLimit::Unlimited => "UNLIMITED".into(),
         },
+        "PrologEpilogTimeout" if scripts.timeout == NEVER => "65534".into(),
+        "PrologEpilogTimeout" if *scripts != SiteScripts::default() => scripts.timeout.as_secs().to_string(),
+        "PrologFlags" => {
+            let flags = [
+                (scripts.prolog_runs_at_allocation(), "Alloc"),
+                (scripts.defers_batch, "DeferBatch"),
+                (scripts.grants_early, "NoHold"),
+                (scripts.forces_requeue, "ForceRequeueOnFail"),
+                (scripts.serial, "Serial"),
+            ];
+            display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+        }
         "PropagateResourceLimits" => propagated(&settings.propagated_limits),
         "RequeueExit" => settings.requeue_exit.to_string(),
         "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
         "ReturnToService" => flag(settings.return_to_service),
-        "SchedulerParameters" if settings.backfill_depth != Settings::default().backfill_depth => {
-            format!("bf_max_job_test={}", settings.backfill_depth)
+        "SchedulerParameters" => {
+            let depth = format!("bf_max_job_test={}", settings.backfill_depth);
+            let options = [
+                (settings.backfill_depth != Settings::default().backfill_depth, depth.as_str()),
+                (!scripts.holds_on_failure, "nohold_on_prolog_fail"),
+            ];
+            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
+        "SrunPortRange" => format!("{}-{}", settings.srun_ports.first()?, settings.srun_ports.last()?),
+        "TaskEpilog" => scripts.task_epilog.patterns.join(","),
+        "TaskProlog" => scripts.task_prolog.patterns.join(","),
         "TaskPluginParam" if settings.oom_kills_step => "OOMKillStep".into(),
         "WaitTime" => seconds(settings.step_rules.straggler_wait),
         "UnkillableStepTimeout" => seconds(settings.unkillable_timeout),

@@ -198,7 +198,7 @@ fn a_fault_is_named_with_its_line_and_fix() {
         ("KillWait=3 MinJobAge=4", 1, "MinJobAge must be on a line of its own"),
         ("KillWait 3", 1, "expected `Key=value`, not `KillWait`"),
         ("RealMemory=3", 1, "belongs on a NodeName or PartitionName line"),
-        ("Prolog=/bin/x", 1, "Prolog is refused: prologs"),
+        ("PrologSlurmctld=/bin/x", 1, "PrologSlurmctld is refused: of the site's scripts"),
         ("SuspendTime=0", 1, "SuspendTime needs both ResumeProgram and SuspendProgram"),
         ("ResumeProgram=resume.sh", 1, "the whole path of a program"),
         ("SuspendExcNodes=n[1-2]:all", 1, "`all` is not a count"),
@@ -242,7 +242,10 @@ fn a_fault_is_named_with_its_line_and_fix() {
 #[test]
 fn all_faults_are_reported_up_to_a_limit() {
     assert_eq!(problems(&parse_with("", &[])).len(), 2);
-    assert_eq!(problems(&parse_with(&format!("A=1\nEpilog=x\nNodeName=n B=1 CPUs=x{BASE}"), &[])).len(), 4);
+    assert_eq!(
+        problems(&parse_with(&format!("A=1\nEpilogSlurmctld=x\nNodeName=n B=1 CPUs=x{BASE}"), &[])).len(),
+        4
+    );
     assert_eq!(problems(&parse_with(&"A=1\n".repeat(1000), &[])).len(), MAX_PROBLEMS);
 }
 

@@ -55,6 +55,9 @@ pub fn component_ids(part: Component) -> String {
 
 /// What Drover knows of a job's failure that its state and reason leave out.
 pub fn system_comment(job: &Job) -> Option<String> {
+    if let Some(failure) = job.run().and_then(|run| run.duties.failure.as_ref()) {
+        return Some(failure.replace('\n', " "));
+    }
     match &job.ending()?.outcome {
         Outcome::LaunchFailed(cause) => Some(cause.replace('\n', " ")),
         Outcome::OutOfMemory(memory) => {

@@ -22,6 +22,7 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
         Wait::Held(Hold::User) => "JobHeldUser",
         Wait::Held(Hold::Admin) => "JobHeldAdmin",
         Wait::Held(Hold::Requeued | Hold::SpecialExit) => "job requeued in held state",
+        Wait::Held(Hold::PrologFailed) => "launch failed requeued held",
         Wait::Dependency => "Dependency",
         Wait::DependencyNeverSatisfied => "DependencyNeverSatisfied",
         Wait::BeginTime(_) => "BeginTime",

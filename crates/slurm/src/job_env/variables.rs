@@ -103,7 +103,7 @@ impl Environment {
 
     /// Adds all that Slurm tells this task, and drops what was inherited from another job.
     pub fn describe(&mut self, task: &Task) {
-        self.describe_job(task);
+        self.describe_job(task.cluster, task.job, task.run);
         self.describe_task(task);
         self.point_mpi_at_srun(task.step.launcher.is_none());
         match &task.step.launcher {
@@ -114,7 +114,7 @@ impl Environment {
         self.describe_ensemble(task);
     }
 
-    fn describe_job(&mut self, &Task { cluster, job, run, .. }: &Task) {
+    pub(super) fn describe_job(&mut self, cluster: &str, job: &Job, run: &Run) {
         let (request, start) = (&job.request, run.started.seconds());
         self.set("SLURM_CLUSTER_NAME", cluster);
         self.apply(allocation::identity(job, run));

@@ -86,6 +86,7 @@ impl Meter {
         let pid = match unsafe {
             libc::waitid(libc::P_ALL, 0, &mut child, flags | libc::WEXITED | libc::WNOWAIT)
         } {
+            // SAFETY: the structure began as zeros, and the call has filled it in for a child, if any.
             0 => unsafe { child.si_pid() },
             _ => -1,
         };

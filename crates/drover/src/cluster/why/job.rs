@@ -48,9 +48,13 @@ pub fn explain(view: &JobView, nodes: &[NodeView], clock: &Clock) -> String {
         (Phase::Completing(_, ending), _) => {
             let held = nodes.iter().filter(|view| view.jobs.contains(&job.id)).map(|view| &view.node.name);
             let next = if ending.requeue.is_some() { ", and then it goes back to the queue" } else { "" };
+            let held = display::node_list(held);
             vec![
                 format!("Job {id} {}.", explain_ending(job, ending, clock)),
-                format!("Its processes on {} are being ended{next}.", display::node_list(held)),
+                match view.steps.iter().find_map(|step| step.duty) {
+                    Some(_) => format!("It waits for the site's prolog or epilog to end on {held}{next}."),
+                    None => format!("Its processes on {held} are being ended{next}."),
+                },
             ]
         }
         (Phase::Ended(_, ending), _) => [format!("Job {id} {}.", explain_ending(job, ending, clock))]
@@ -64,6 +68,9 @@ pub fn explain(view: &JobView, nodes: &[NodeView], clock: &Clock) -> String {
             "One of its steps ran out of memory: it was given {} and reached {}.",
             memory.limit, memory.peak
         ));
+    }
+    if let Some(failure) = job.run().and_then(|run| run.duties.failure.as_ref()) {
+        lines.push(format!("A node was drained because {failure}."));
     }
     if let Some(previous) = &job.previous {
         lines.push(format!(
@@ -97,6 +104,7 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
                 Hold::User => ("it is held", "Its owner"),
                 Hold::Admin => ("an administrator has held it", "An administrator"),
                 Hold::Requeued | Hold::SpecialExit => ("it was requeued and held", "Its owner"),
+                Hold::PrologFailed => ("a node's prolog failed, so it was requeued and held", "Its owner"),
             };
             (reason.into(), format!("{who} can let it run with `scontrol release {id}`."))
         }

@@ -127,7 +127,12 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
                     }
                     inform(options, "Job has been cancelled");
                 }
-                Err(options.refused(&Refusal::JobFinished))
+                let failure = options.refused(&Refusal::JobFinished);
+                Err(job
+                    .run()
+                    .and_then(|run| run.duties.failure.as_ref())
+                    .into_iter()
+                    .fold(failure, Failure::hint))
             }
         },
         Waited::Answered(other) => {

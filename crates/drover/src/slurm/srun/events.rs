@@ -1,7 +1,6 @@
 //! All that the main thread waits for, in one queue.
 
 use std::ffi::OsStr;
-use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
@@ -41,7 +40,7 @@ pub enum Event {
     /// The answer to `Events::await_steps`.
     Ended(Result<Vec<Arc<Step>>, ClientError>),
     /// A node, by its index in the step, has proved itself.
-    Joined(usize, Arc<TcpStream>),
+    Joined(usize, Arc<super::line::Line>),
     /// Any message but output. `None` is the end of the connection.
     Node(usize, Option<FromTasks>),
     /// Empty at the end of the input.

@@ -1,14 +1,15 @@
 //! Where each node's connection stands, and whose turn it is for input.
 
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::Arc;
 
-use drover_wire::frame;
 use drover_wire::task_io::ToTasks;
+
+use super::line::Line;
 
 enum Link {
     Expected,
-    Connected { stream: Arc<TcpStream>, input: Appetite },
+    Connected { stream: Arc<Line>, input: Appetite },
     Closed,
 }
 
@@ -27,7 +28,7 @@ impl Links {
         Self((0..nodes).map(|_| Link::Expected).collect())
     }
 
-    pub fn join(&mut self, node: usize, stream: Arc<TcpStream>) {
+    pub fn join(&mut self, node: usize, stream: Arc<Line>) {
         self.0[node] = Link::Connected { stream, input: Appetite::Hungry };
     }
 
@@ -35,7 +36,7 @@ impl Links {
     pub fn close(&mut self, node: usize) -> bool {
         let before = std::mem::replace(&mut self.0[node], Link::Closed);
         if let Link::Connected { stream, .. } = &before {
-            let _ = stream.shutdown(Shutdown::Both);
+            let _ = stream.socket.shutdown(Shutdown::Both);
         }
         !matches!(before, Link::Closed)
     }
@@ -87,9 +88,9 @@ impl Links {
     /// After a failure the node's thread still reads what has arrived, and then finds the end.
     pub fn send(&self, node: usize, message: &ToTasks) {
         if let Some(Link::Connected { stream, .. }) = self.0.get(node)
-            && frame::write(&mut &**stream, message).is_err()
+            && stream.send(message).is_err()
         {
-            let _ = stream.shutdown(Shutdown::Write);
+            let _ = stream.socket.shutdown(Shutdown::Write);
         }
     }
 }

@@ -13,8 +13,13 @@ impl Rig {
         assert!(self.started.insert((id, key.node.clone())), "{id:?} started twice on {}", key.node);
         assert!(self.store.steps.contains_key(&id), "{id:?} was launched before its commit");
         let needed = step.launcher.as_ref().map(|launcher| launcher.invocation);
-        let needed = needed.or(job.batch.map(|batch| batch.script)).unwrap();
-        assert!(self.store.blobs.contains(&needed), "{id:?} has lost its payload");
+        let needed = needed.or(job.batch.map(|batch| batch.script));
+        let is_stored = needed.is_some_and(|needed| self.store.blobs.contains(&needed));
+        assert!(is_stored || step.duty.is_some(), "{id:?} has lost its payload");
+        for other in self.machines[key].running().filter(|other| other.run == id.run) {
+            let duty = self.store.steps[&other].duty.or(step.duty);
+            assert_eq!(duty, None, "{id:?} was launched beside {other:?} on {}", key.node);
+        }
         for (other, machine) in self.machines.iter().filter(|(other, _)| is_instance(other) || *other == key)
         {
             let earlier = machine.running().find(|old| old.run.job == job.id && old.run != id.run);

@@ -14,7 +14,13 @@ pub const ANN: Caller = Caller { uid: Uid(1000), is_admin: false };
 pub const BOB: Caller = Caller { uid: Uid(1001), is_admin: false };
 
 pub fn owner(caller: Caller) -> Owner {
-    Owner { uid: caller.uid, gid: Gid(100), user: format!("user{}", caller.uid), group: "users".into() }
+    Owner {
+        uid: caller.uid,
+        gid: Gid(100),
+        user: format!("user{}", caller.uid),
+        group: "users".into(),
+        entry: None,
+    }
 }
 
 impl Rig {
@@ -36,7 +42,7 @@ impl Rig {
     ) -> Result<u32, Refusal> {
         let batch = script.map(|script| BatchBlobs { script: blob(script), invocation: blob("PATH=/bin") });
         let (submission, recalled) = (Box::new(submission), Recollection::new());
-        let command = Command::Submit { submission, owner: owner(caller), batch, recalled };
+        let command = Command::Submit { submission, owner: owner(caller), user_entry: None, batch, recalled };
         let Answer::Accepted(accepted) = self.command(caller, command)? else { panic!("not an acceptance") };
         if script.is_none() {
             self.event(Event::ClientAttached(accepted.job));

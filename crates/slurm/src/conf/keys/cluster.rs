@@ -7,9 +7,9 @@ use drover_model::limits::MAX_ARRAY_SIZE;
 use super::why::*;
 use super::{Key, inert, listing, options, refused, set, works};
 use crate::conf::power_saving::{exempt_nodes, exempt_partitions, idle_limit, program, timeout};
-use crate::conf::settings::{Draft, MAX_FIRST_JOB_ID, limits, seconds, seconds_or_never};
+use crate::conf::settings::{Draft, MAX_FIRST_JOB_ID, add_script, limits, seconds, seconds_or_never};
 use crate::conf::value::{
-    default_cpus, default_megabytes, exit_codes, labels, licenses, number, number_within, one_of,
+    default_cpus, default_megabytes, exit_codes, labels, licenses, number, number_within, one_of, port_range,
     usage_interval, yes_or_no,
 };
 
@@ -65,7 +65,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("DisableRootJobs", ACCESS).or("no"),
     inert("EioTimeout", TUNING).or("60"),
     works("EnforcePartLimits", "refuse a job that breaks its partitions' limits", Draft::enforce_limits),
-    refused("Epilog", HOOKS).unlisted(),
+    works("Epilog", "Scripts that each node runs after a job: a path or a glob, on one line or several",
+        |d: &mut Draft, v| add_script(&mut d.settings.scripts.epilog, v)).unlisted(),
     inert("EpilogMsgTime", TUNING).or("2000 usec"),
     refused("EpilogSlurmctld", HOOKS).unlisted(),
     inert("FairShareDampeningFactor", DEPENDENT).or("1"),
@@ -166,8 +167,10 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("PriorityWeightTRES", PRIORITY),
     listing("PrivateData", options::PRIVATE_DATA).or("none"),
     inert("ProctrackType", "every process of a job is always tracked"),
-    refused("Prolog", HOOKS).unlisted(),
-    inert("PrologEpilogTimeout", DEPENDENT).or("65534"),
+    works("Prolog", "Scripts that each node runs before a job: a path or a glob, on one line or several",
+        |d: &mut Draft, v| add_script(&mut d.settings.scripts.prolog, v)).unlisted(),
+    works("PrologEpilogTimeout", "Seconds that a prolog or epilog may run; the default is an hour",
+        |d: &mut Draft, v| set(&mut d.settings.scripts.timeout, seconds_or_never(v))).or("65534"),
     listing("PrologFlags", options::PROLOG),
     refused("PrologSlurmctld", HOOKS).unlisted(),
     refused("PropagatePrioProcess", LATER).or("0"),
@@ -226,7 +229,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("SlurmSchedLogLevel", LOGGING).or("0"),
     inert("SlurmctldPidFile", FILES),
     refused("SrunEpilog", HOOKS),
-    inert("SrunPortRange", NETWORK).or("0-0"),
+    works("SrunPortRange", "The ports that `srun`, `sattach` and `sbcast` listen on for other hosts, one each",
+        |d: &mut Draft, v| if v == "0-0" { Ok(()) } else { set(&mut d.settings.srun_ports, port_range(v)) }).or("0-0"),
     refused("SrunProlog", HOOKS),
     inert("StateSaveLocation", FILES),
     works("SuspendExcNodes", "nodes that idleness does not power down; NODES:COUNT keeps so many of them up",
@@ -244,10 +248,12 @@ pub static CLUSTER: &[Key<Draft>] = &[
         |d, v| set(&mut d.power().suspend_timeout, timeout(v))),
     inert("SwitchParameters", DEPENDENT),
     refused("SwitchType", PLUGINS),
-    refused("TaskEpilog", HOOKS),
+    works("TaskEpilog", "A script that runs after each task, as its user",
+        |d, v| add_script(&mut d.settings.scripts.task_epilog, v)),
     inert("TaskPlugin", "an agent that is root always confines jobs with cgroups"),
     listing("TaskPluginParam", options::TASK).or("(null type)"),
-    refused("TaskProlog", HOOKS),
+    works("TaskProlog", "A script that runs before each task, as its user",
+        |d, v| add_script(&mut d.settings.scripts.task_prolog, v)),
     inert("TCPTimeout", NETWORK).or("2 sec"),
     inert("TLSParameters", NETWORK),
     refused("TLSType", "TLS is not built yet").or("tls/none"),

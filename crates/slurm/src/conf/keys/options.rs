@@ -71,7 +71,9 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("enable_hetjob_steps", DEPENDENT),
     inert("max_switch_wait", DEPENDENT),
     inert("no_backup_scheduling", DEPENDENT),
-    inert("nohold_on_prolog_fail", DEPENDENT),
+    works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
+        set(&mut d.settings.scripts.holds_on_failure, Ok(false))
+    }),
     inert("whole_hetjob", DEPENDENT),
     inert("Ignore_NUMA", MEASURED),
     inert("bf_licenses", "backfill always keeps licences for the jobs ahead"),
@@ -160,7 +162,7 @@ pub static LAUNCH: &[Key<Draft>] = &[
     inert("lustre_no_flush", DEPENDENT),
     inert("ulimit_pam_adopt", DEPENDENT),
     inert("use_interactive_step", "salloc starts its shell where it is run; srun --pty gives one on a node"),
-    refused("enable_nss_slurm", LATER),
+    inert("enable_nss_slurm", "jobs always see their own user, groups and nodes"),
     refused("test_exec", LATER),
 ];
 
@@ -176,13 +178,19 @@ pub static PRIVATE_DATA: &[Key<Draft>] = &[
     inert("cloud", "nodes that are off are always shown"),
 ];
 
+#[rustfmt::skip]
 pub static PROLOG: &[Key<Draft>] = &[
-    inert("Alloc", DEPENDENT),
-    inert("DeferBatch", DEPENDENT),
-    inert("ForceRequeueOnFail", DEPENDENT),
-    inert("NoHold", DEPENDENT),
-    inert("RunInJob", DEPENDENT),
-    inert("Serial", DEPENDENT),
+    works("Alloc", "The prolog runs on all of a job's nodes when the job starts",
+        |d, _| set(&mut d.settings.scripts.at_allocation, Ok(true))),
+    works("DeferBatch", "A batch script waits for the prolog on all its job's nodes",
+        |d, _| set(&mut d.settings.scripts.defers_batch, Ok(true))),
+    works("ForceRequeueOnFail", "A batch job whose prolog fails is requeued even with `--no-requeue`",
+        |d, _| set(&mut d.settings.scripts.forces_requeue, Ok(true))),
+    works("NoHold", "With `Alloc`, `salloc` does not wait for the prolog",
+        |d, _| set(&mut d.settings.scripts.grants_early, Ok(true))),
+    inert("RunInJob", "prologs and epilogs always run outside the job's limits"),
+    works("Serial", "A node runs one prolog or epilog at a time",
+        |d, _| set(&mut d.settings.scripts.serial, Ok(true))),
     refused("Contain", "adopting SSH sessions into a job is not built yet"),
     refused("X11", "X11 forwarding is not built yet"),
 ];
