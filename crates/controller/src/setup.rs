@@ -56,8 +56,10 @@ pub fn with_joined(hub: &Hub, setup: Setup) -> Setup {
     let written: BTreeSet<_> = config.nodes.iter().map(|node| node.name.clone()).chain(pooled).collect();
     for (name, host) in hosts.roll.borrow().hosts.iter().filter(|(name, _)| !written.contains(name)) {
         let Role::Node { partitions, features } = &host.role else { continue };
+        let is_wanted = config.partitions.iter().any(|partition| partition.admits.takes(features));
         for partition in &mut config.partitions {
-            if partitions.contains(&partition.name) || (partitions.is_empty() && partition.is_default) {
+            let unasked = if is_wanted { partition.admits.takes(features) } else { partition.is_default };
+            if partitions.contains(&partition.name) || (partitions.is_empty() && unasked) {
                 partition.nodes.push(name.clone());
             }
         }

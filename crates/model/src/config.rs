@@ -311,11 +311,28 @@ impl Pool {
     }
 }
 
+/// Which dynamic nodes enter a partition, if their tokens name none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Admission {
+    pub all: bool,
+    /// Any of these will do.
+    pub features: BTreeSet<String>,
+}
+
+impl Admission {
+    pub fn takes(&self, features: &[String]) -> bool {
+        self.all || features.iter().any(|feature| self.features.contains(feature))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
     pub name: PartitionName,
     pub nodes: Vec<NodeName>,
     pub pools: Vec<PoolName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub admits: Admission,
     pub is_default: bool,
     pub state: PartitionState,
     pub max_time: TimeLimit,
@@ -346,6 +363,7 @@ impl Partition {
             name,
             nodes: Vec::new(),
             pools: Vec::new(),
+            admits: Admission::default(),
             is_default: false,
             state: PartitionState::Up,
             max_time: TimeLimit::Unlimited,

@@ -52,7 +52,9 @@ pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
 
     let Reading { mut findings, ignored, .. } = reading;
     for (key, example) in [("ClusterName", "lab"), ("NodeName", "n[1-4]")] {
-        if all_were_read && lines(key).next().is_none() {
+        // That setting is how a file says that nodes will join by themselves.
+        let is_dynamic = key == "NodeName" && lines("MaxNodeCount").next().is_some();
+        if all_were_read && !is_dynamic && lines(key).next().is_none() {
             findings.problem(
                 &source.place(0..0),
                 format!("{key} is missing; add a line such as `{key}={example}`"),

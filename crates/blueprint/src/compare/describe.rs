@@ -263,6 +263,7 @@ pub fn partition(partition: &Partition) -> Values {
         name: _,
         nodes,
         pools,
+        admits,
         is_default,
         state,
         max_time,
@@ -282,6 +283,7 @@ pub fn partition(partition: &Partition) -> Values {
     vec![
         ("nodes", or_none(display::node_list(nodes))),
         ("pools", list(pools)),
+        ("dynamic nodes", if admits.all { "all".into() } else { list(&admits.features) }),
         ("default", is_default.to_string()),
         ("state", word(PARTITION_STATES, state)),
         ("max_time", time_limit(*max_time)),

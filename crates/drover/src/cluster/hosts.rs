@@ -17,7 +17,7 @@ pub struct TokenArguments {
     /// A login host, which runs no jobs and whose root is an administrator
     #[arg(long, conflicts_with_all = ["partition", "feature"])]
     login: bool,
-    /// For a node that the cluster file does not name: its partitions [default: the default one]
+    /// For a node that the cluster file does not name: its partitions [default: those that take its features, else the default one]
     #[arg(long, value_delimiter = ',')]
     partition: Vec<String>,
     /// For a node that the cluster file does not name: its features

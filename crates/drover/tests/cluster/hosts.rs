@@ -63,6 +63,21 @@ fn static_dynamic_and_login_hosts_join_with_one_command_each() {
 }
 
 #[test]
+fn dynamic_nodes_enter_partitions_by_their_features() {
+    let head = Cluster::unstarted();
+    head.write(
+        "slurm.conf",
+        "ClusterName=test\nMaxNodeCount=9\nNodeSet=quick Feature=fast\nPartitionName=first Default=YES\n\
+         PartitionName=fast Nodes=quick\n",
+    );
+    head.ok(&format!("drover up --detach --listen {} slurm.conf", free_address()));
+    let _nodes = [head.joined("--name a --feature fast"), head.joined("--name b")];
+    head.until(STATES, "a fast idle\nb first* idle");
+    head.ok("echo PartitionName=every Nodes=ALL >>slurm.conf && scontrol reconfigure");
+    assert_eq!(head.ok("sinfo -hp every -o %N"), "a,b");
+}
+
+#[test]
 fn a_used_expired_foreign_or_damaged_token_is_refused() {
     let ((head, _), (other, _), host) = (controller(), controller(), Cluster::unstarted());
     let used = head.ok("drover token --name n1");

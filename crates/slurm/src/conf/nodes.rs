@@ -105,6 +105,8 @@ pub struct Nodes {
     /// Places in `list`.
     by_name: HashMap<String, usize>,
     sets: HashMap<String, BTreeSet<usize>>,
+    /// The `Feature` of each set that has one.
+    set_features: HashMap<String, String>,
 }
 
 impl Nodes {
@@ -211,6 +213,7 @@ impl Nodes {
         let members = self.set_members(name, &draft, reading);
         let members = reading.findings.check(&line.head.place, members).unwrap_or_default();
         self.sets.insert(name.clone(), members);
+        self.set_features.extend(draft.feature.map(|feature| (name.clone(), feature)));
     }
 
     fn set_members(
@@ -240,6 +243,14 @@ impl Nodes {
         let members = self.members(list, reading)?;
         reading.spend(members.iter().map(|index| self.list[*index].name.as_str().len()).sum())?;
         Ok(members.into_iter().map(|index| self.list[index].name.clone()).collect())
+    }
+
+    /// The dynamic nodes that such a list stands for.
+    pub fn admission(&self, list: &str) -> drover_model::Admission {
+        drover_model::Admission {
+            all: value::list(list).any(|name| name.eq_ignore_ascii_case("ALL")),
+            features: value::list(list).filter_map(|name| self.set_features.get(name)).cloned().collect(),
+        }
     }
 
     fn members(&self, list: &str, reading: &mut Reading) -> Result<BTreeSet<usize>, String> {

@@ -65,6 +65,7 @@ impl PartitionDraft {
         findings.check(place, value::name(&line.head.value));
         partition.name = line.head.value.as_str().into();
         partition.nodes = findings.check(nodes_place, members).unwrap_or_default();
+        partition.admits = nodes.admission(&self.nodes);
         partition.default_memory = self.default_memory.finish("Def", place, findings);
         partition.max_memory = self.max_memory.finish_maximum(place, findings);
         if partition.default_time.take_if(|default| *default > partition.max_time).is_some() {
