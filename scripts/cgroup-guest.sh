@@ -80,7 +80,7 @@ if [ "$VERSION" = 2 ]; then
   sleep 1000 &
   echo $! >$homes/cgroup.procs
   in_service drover up --detach slurm.conf >/dev/null 2>&1
-  check "a cgroup that others share is left alone" 1 "logged 'uses no cgroups.*also holds process $!'"
+  check "a cgroup that others share is left alone" 1 "logged 'no cgroups.*also holds process $!'"
   job=$(submit --mem=40M "$hog")
   check "memory is then limited by sampling" OUT_OF_MEMORY "step_state $job.batch"
   drover down
@@ -89,13 +89,13 @@ if [ "$VERSION" = 2 ]; then
 
   mkdir -p /run/systemd/system
   in_service drover up --detach slurm.conf >/dev/null 2>&1
-  check "so is one that systemd has not delegated" 1 "logged 'uses no cgroups.*has not delegated'"
+  check "so is one that systemd has not delegated" 1 "logged 'no cgroups.*has not delegated'"
   drover down
   rm -r /run/systemd $DROVER_DIR
 fi
 
 in_service drover up --detach slurm.conf >/dev/null 2>&1
-check "the node's cgroup is beneath the agent's own" 1 "logged 'confines its jobs beneath $homes/drover'"
+check "the node's cgroup is beneath the agent's own" 1 "logged 'confines its jobs.* cgroup=$homes/drover'"
 check "the node is ready" idle "sinfo -h -o %t"
 
 once "a job cannot widen its CPUs" 1 "as_user 'srun -c1 taskset 3 nproc'"
@@ -135,7 +135,7 @@ check "no job's cgroup is left" 0 "left '*/[0-9]*'"
 job=$(submit --mem=40M "touch started; until [ -e restarted ]; do sleep 1; done; $hog")
 check "a job starts" started "ls started"
 kill -KILL "$(cat $DROVER_DIR/nodes/guest/agent.pid)"
-check "a restarted agent finds the same cgroup" 2 "logged 'confines its jobs beneath $homes/drover'"
+check "a restarted agent finds the same cgroup" 2 "logged 'confines its jobs.* cgroup=$homes/drover'"
 touch restarted
 check "and the job's limit has held" OUT_OF_MEMORY "step_state $job.batch"
 

@@ -59,11 +59,12 @@ pub fn run(options: AgentOptions) -> io::Result<()> {
         io::Error::new(error.kind(), format!("cannot use the spool {}: {error}", spool.path().display()))
     };
     let lock = spool.lock(LOCK_PATIENCE).map_err(in_spool)?;
+    let anchor = crate::confine::enter_jobs_unit()?;
     let kernel_boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let boot_id = spool.prepare(kernel_boot.trim()).map_err(in_spool)?;
     let machine = if options.instance.is_some() { Machine::default() } else { Machine::measure(&spool) };
     let boot = describe_boot(&options, &machine, boot_id)?;
-    let lease = crate::confine::establish(&options.node, spool.path());
+    let lease = crate::confine::establish(&options.node, &spool, anchor);
     let site = Site {
         node: options.node.clone(),
         cluster_dir: options.dir.path().to_owned(),
@@ -194,7 +195,7 @@ impl Agent {
             Event::Controller(Some(order)) => self.obey(order),
             Event::Controller(None) => {
                 if matches!(self.contact, Contact::Welcomed { .. }) {
-                    warn!("lost the controller");
+                    warn!(node = self.options.node.as_str(), "lost the controller");
                 }
                 self.is_hanging_up = false;
                 self.back_off();
@@ -286,6 +287,9 @@ impl Agent {
     }
 
     fn welcome(&mut self, interval: Duration) {
+        if matches!(self.contact, Contact::Registering(_)) {
+            info!(node = self.options.node.as_str(), version = self.boot.agent_version, "registered");
+        }
         let absent = Contact::Absent { dial_at: Instant::now() };
         if let Contact::Registering(link) | Contact::Welcomed { link, .. } =
             std::mem::replace(&mut self.contact, absent)
@@ -362,7 +366,7 @@ impl Agent {
 
     /// Kills every step. Their deaths are the node's, so none is reported as an exit.
     async fn leave(mut self, reason: &str) -> io::Result<()> {
-        info!("ending: {reason}");
+        info!(node = self.options.node.as_str(), reason, "agent ending");
         self.steps.abort();
         self.hear_supervisors_until(Steps::no_supervisor_is_left).await;
         Ok(())
@@ -378,7 +382,7 @@ impl Agent {
             }
         };
         if timeout(SUPERVISOR_PATIENCE, hearing).await.is_err() {
-            warn!("a supervisor does not answer");
+            warn!(node = self.options.node.as_str(), "a supervisor does not answer");
         }
     }
 }

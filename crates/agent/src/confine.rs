@@ -11,11 +11,13 @@ mod home;
 mod job;
 mod lease;
 mod step;
+mod unit;
 
 use std::path::Path;
 
 use drover_model::{NodeName, StepId, StepNumber};
 use nix::libc;
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
@@ -23,7 +25,9 @@ use self::group::Group;
 use self::hold::Hold;
 pub use self::lease::Lease;
 pub use self::step::{Bounds, StepGroups};
-use crate::{processes, spool};
+pub use self::unit::enter_jobs_unit;
+use crate::processes;
+use crate::spool::{self, Spool};
 
 const NODE_PREFIX: &str = "drover.";
 
@@ -42,28 +46,62 @@ pub struct Cgroups {
     devices: Option<Group>,
 }
 
-/// Makes the node's cgroup, or says in the log why the node goes without.
-pub fn establish(node: &NodeName, spool: &Path) -> Option<Lease> {
-    const INSTEAD: &str = "memory is limited by sampling, and CPUs and GPUs are not fenced off";
-    if !nix::unistd::geteuid().is_root() {
-        info!("node {node} uses no cgroups, as its agent is not root: {INSTEAD}");
-        return None;
+/// How a node's jobs are confined, as its agent found when it started.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Confinement {
+    /// The agent is not root.
+    Unprivileged,
+    /// Why no cgroup could be made.
+    Failed(String),
+    Cgroup {
+        path: String,
+        unfenced: Vec<String>,
+    },
+}
+
+impl Confinement {
+    pub fn of_spool(spool: &Path) -> Option<Self> {
+        drover_wire::frame::from_bytes(&std::fs::read(Spool::new(spool).confinement()).ok()?).ok()
     }
-    let lease = home::find().and_then(|home| {
-        lease::remove_abandoned(&home);
-        Lease::take(&home.child(&node_name(node, spool)))
-    });
-    match &lease {
-        Ok(lease) => {
-            let Cgroups { memory, cpuset, devices, .. } = lease.cgroups();
-            info!("node {node} confines its jobs beneath {memory}");
-            for (_, what) in [(cpuset, "CPUs"), (devices, "GPUs")].iter().filter(|(it, _)| it.is_none()) {
-                warn!("node {node} cannot fence off {what}: its cgroup has no such controller");
+
+    fn log(&self, node: &str) {
+        const INSTEAD: &str = "memory is limited by sampling, and CPUs and GPUs are not fenced off";
+        match self {
+            Self::Unprivileged => info!(node, "no cgroups, as the agent is not root: {INSTEAD}"),
+            Self::Failed(error) => warn!(node, error, "no cgroups: {INSTEAD}"),
+            Self::Cgroup { path, unfenced } => {
+                info!(node, cgroup = %path, "the node confines its jobs");
+                for what in unfenced {
+                    warn!(node, "cannot fence off {what}: the cgroup has no such controller");
+                }
             }
         }
-        Err(error) => warn!("node {node} uses no cgroups: {error}; {INSTEAD}"),
     }
-    lease.ok()
+}
+
+/// Makes the node's cgroup, or says in the log why the node goes without. `anchor` may share its home.
+pub fn establish(node: &NodeName, spool: &Spool, anchor: Option<Pid>) -> Option<Lease> {
+    let lease = nix::unistd::geteuid().is_root().then(|| {
+        let home = home::find(anchor)?;
+        lease::remove_abandoned(&home);
+        Lease::take(&home.child(&node_name(node, spool.path())))
+    });
+    let confinement = match &lease {
+        None => Confinement::Unprivileged,
+        Some(Err(error)) => Confinement::Failed(error.to_string()),
+        Some(Ok(lease)) => {
+            let Cgroups { memory, cpuset, devices, .. } = lease.cgroups();
+            let lacking = [(cpuset, "CPUs"), (devices, "GPUs")].into_iter().filter(|(it, _)| it.is_none());
+            Confinement::Cgroup {
+                path: memory.to_string(),
+                unfenced: lacking.map(|(_, what)| what.into()).collect(),
+            }
+        }
+    };
+    confinement.log(node.as_str());
+    // Only `drover doctor` reads it.
+    let _ = std::fs::write(spool.confinement(), drover_wire::frame::to_bytes(&confinement));
+    lease?.ok()
 }
 
 /// Clusters run side by side, and the spool tells their nodes apart. The hash (FNV-1a) must not

@@ -33,6 +33,11 @@ pub enum FromServer {
     Srun(FromNode),
 }
 
+/// Loads the library as a server would, and says why it cannot serve.
+pub fn check_pmix() -> Result<(), String> {
+    Library::load().map(drop)
+}
+
 /// Serves until the supervisor hangs up. All that the server writes goes in `folder`.
 pub fn serve_pmix(folder: PathBuf) -> io::Result<()> {
     let mut supervisor = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

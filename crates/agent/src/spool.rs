@@ -78,6 +78,10 @@ impl Spool {
         self.0.join("supervisors")
     }
 
+    pub fn confinement(&self) -> PathBuf {
+        self.0.join("confinement")
+    }
+
     pub fn record(&self, step: StepId) -> PathBuf {
         self.records().join(file_name(step))
     }

@@ -8,6 +8,7 @@ mod yaml;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 pub use compare::{Change, Difference, Plan, compare};
 use drover_model::ClusterConfig;
@@ -30,7 +31,7 @@ pub struct Loaded {
 pub fn load(path: &Path) -> Result<Loaded, Problems> {
     let text = read(path).map_err(|cause| Problems::Unreadable { path: path.to_owned(), cause })?;
     let source = Source::new(path, &text);
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("conf")) {
+    if !is_conf(path) {
         return accept(yaml::parse(&source), path);
     }
     let mut loaded = accept(conf::parse(&source, &read), path)?;
@@ -42,9 +43,22 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     Ok(loaded)
 }
 
+fn is_conf(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("conf"))
+}
+
+/// The same with no I/O, so without the site's scripts. `read` gives the files that a `slurm.conf` leads to.
+pub fn parse(source: &Arc<Source>, read: conf::ReadFile) -> Result<Loaded, Problems> {
+    judge(if is_conf(&source.path) { conf::parse(source, read) } else { yaml::parse(source) })
+}
+
 fn accept(Parsed { mut config, mut findings }: Parsed, path: &Path) -> Result<Loaded, Problems> {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     site_scripts::read(&mut config.settings.scripts, path.parent().unwrap_or(&path), &mut findings);
+    judge(Parsed { config, findings })
+}
+
+fn judge(Parsed { config, findings }: Parsed) -> Result<Loaded, Problems> {
     if findings.problems.is_empty() {
         Ok(Loaded { config, notes: findings.notes })
     } else {

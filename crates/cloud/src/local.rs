@@ -105,7 +105,7 @@ impl Provider for LocalCloud {
                 None => live.push(LiveInstance { key, id: instance_id(agent.pid()) }),
                 Some(_) => {
                     if let Err(error) = std::fs::remove_dir_all(&agent.spool) {
-                        tracing::warn!("cannot remove {}: {error}", agent.spool.display());
+                        tracing::warn!(spool = %agent.spool.display(), %error, "cannot remove an instance's spool");
                     }
                 }
             }

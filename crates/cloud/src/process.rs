@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use drover_model::NodeName;
+use drover_wire::{JOBS_UNIT_VARIABLE, LOG_FORMAT_VARIABLE, LOG_LEVEL_VARIABLE};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -86,13 +87,24 @@ impl AgentProcess {
         self.signal(Signal::SIGKILL);
     }
 
-    /// Ends a static node's agent if it runs another binary than this process, as after an upgrade. Its jobs
-    /// run on for the next.
+    /// Ends a static node's agent if it has another binary or other settings than this process, as after an
+    /// upgrade. Its jobs run on for the next.
     pub fn retire_if_outdated(&self) {
+        let Some(pid) = self.live_pid() else { return };
         let binary = |process: &str| {
-            fs::metadata(format!("/proc/{process}/exe")).ok().map(|file| (file.dev(), file.ino()))
+            let program = fs::metadata(format!("/proc/{process}/exe")).ok()?;
+            Some((program.dev(), program.ino()))
         };
-        if self.live_pid().is_some_and(|pid| binary(&pid.to_string()) != binary("self")) {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        let differs = |name: &str| {
+            let mut entries = environment.split(|&byte| byte == 0);
+            let theirs = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+            theirs.map(OsStr::from_bytes) != std::env::var_os(name).as_deref()
+        };
+        if binary(&pid.to_string()) != binary("self")
+            || [LOG_LEVEL_VARIABLE, LOG_FORMAT_VARIABLE, JOBS_UNIT_VARIABLE].into_iter().any(differs)
+        {
+            tracing::info!(spool = %self.spool.display(), "replacing an outdated agent");
             self.signal(Signal::SIGTERM);
         }
     }

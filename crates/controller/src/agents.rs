@@ -67,9 +67,9 @@ pub async fn serve(
     let lag = if lag.unsigned_abs() < NOTICEABLE_SKEW_MS { 0 } else { lag };
     if lag != 0 {
         tracing::warn!(
-            "the clock of node {} is off by {} s, which is allowed for",
-            registration.node,
-            -(lag / 1000)
+            node = registration.node.as_str(),
+            seconds = -(lag / 1000),
+            "a node's clock is off, which is allowed for"
         );
     }
     for time in [&mut registration.boot.booted, &mut registration.boot.agent_started] {
@@ -90,9 +90,13 @@ pub async fn serve(
         () = hang_up.notified() => Ok(()),
     };
     match ending {
-        Ok(()) if !silent_for.is_zero() => tracing::warn!("node {node} has been silent for {silent_for:?}"),
+        Ok(()) if !silent_for.is_zero() => {
+            tracing::warn!(node = node.as_str(), seconds = silent_for.as_secs_f64(), "a node has gone silent")
+        }
         Ok(()) | Err(FrameError::Io(_)) => {}
-        Err(error) => tracing::warn!("node {node}: {error}"),
+        Err(error) => {
+            tracing::warn!(node = node.as_str(), error = error.to_string(), "dropping an agent's connection")
+        }
     }
     lock(&hub.loads).remove(&node);
     hub.send(Input::FromAgent {

@@ -41,8 +41,13 @@ pub async fn execute(
             hub.snapshot().config().cloud.iter().for_each(|cloud| provider.configure(cloud));
             let results = provider.launch(&launches).await;
             for (order, result) in launches.into_iter().zip(results) {
-                let result =
-                    result.inspect_err(|error| tracing::warn!("cannot launch {}: {error}", order.key.node));
+                let result = result.inspect_err(|error| {
+                    tracing::warn!(
+                        node = order.key.node.as_str(),
+                        error = error.to_string(),
+                        "cannot launch an instance"
+                    )
+                });
                 hub.send(Input::Event(Event::Launched {
                     key: order.key,
                     result: result.map_err(|error| error.0),
@@ -52,7 +57,7 @@ pub async fn execute(
         }
         if !terminations.is_empty() {
             if let Err(error) = provider.terminate(&terminations).await {
-                tracing::warn!("cannot end instances: {error}");
+                tracing::warn!(error = error.to_string(), "cannot end instances");
             }
             // An inventory that still shows them brings the order again, so give them a moment.
             tokio::time::sleep(SHORTEST_PAUSE).await;
@@ -66,7 +71,7 @@ pub async fn execute(
                 hub.send(Input::Event(Event::Inventory(live)));
             }
             Ok(_) => {}
-            Err(error) => tracing::warn!("cannot list instances: {error}"),
+            Err(error) => tracing::warn!(error = error.to_string(), "cannot list instances"),
         }
     }
 }
@@ -75,7 +80,11 @@ fn log_changes(before: &[LiveInstance], after: &[LiveInstance]) {
     for (these, others, news) in [(before, after, "has ended"), (after, before, "is running")] {
         let others: BTreeSet<_> = others.iter().map(|instance| &instance.key).collect();
         for instance in these.iter().filter(|instance| !others.contains(&instance.key)) {
-            tracing::info!("instance {} of node {} {news}", instance.id, instance.key.node);
+            tracing::info!(
+                node = instance.key.node.as_str(),
+                instance = instance.id.as_str(),
+                "instance {news}"
+            );
         }
     }
 }

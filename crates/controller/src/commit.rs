@@ -63,7 +63,7 @@ impl<'a> Committer<'a> {
 
     fn fail(&mut self, error: StoreError) {
         let cause = format!("cannot write {}: {error}", self.hub.database);
-        tracing::error!("{cause}; refusing changes until it can be written");
+        tracing::error!(error = cause, "refusing changes until the state can be written");
         let refusal = match error {
             StoreError::InDoubt(_) => Refusal::InDoubt(cause),
             // An earlier try may have been committed. The next leader knows.
@@ -84,8 +84,8 @@ impl<'a> Committer<'a> {
     }
 
     fn release(&mut self, Batch { changes, deliveries, snapshot }: Batch) {
-        // Kept until the deliveries are out, since freeing it is work that nobody waits for.
-        let _previous = self.hub.snapshots.send_replace(Arc::new(snapshot));
+        // Kept until the deliveries are out, since logging and freeing are work that nobody waits for.
+        let previous = self.hub.snapshots.send_replace(Arc::new(snapshot));
         for (digest, bytes) in &changes.blobs {
             bytes.iter().for_each(|bytes| self.remember(*digest, bytes.clone()));
         }
@@ -102,6 +102,7 @@ impl<'a> Committer<'a> {
         }
         let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
         self.hub.announce(jobs.chain(changes.steps.keys().map(|step| step.run.job)));
+        crate::events::log(&previous, &changes);
     }
 
     fn order(&mut self, link: &AgentLink, order: AgentOrder) {
@@ -140,7 +141,7 @@ impl<'a> Committer<'a> {
         let stored = self
             .store
             .blob(digest)
-            .inspect_err(|error| tracing::error!("cannot read a job's payload: {error}"));
+            .inspect_err(|error| tracing::error!(%error, "cannot read a job's payload"));
         let bytes: Arc<[u8]> = stored.ok()??.into();
         self.remember(digest, bytes.clone());
         Some(bytes)

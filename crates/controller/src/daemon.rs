@@ -109,7 +109,7 @@ pub async fn accept(listener: &UnixListener) -> (UnixStream, Uid, Gid) {
     loop {
         match listener.accept().await.and_then(|(stream, _)| Ok((stream.peer_cred()?, stream))) {
             Ok((peer, stream)) => return (stream, Uid(peer.uid()), Gid(peer.gid())),
-            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

@@ -30,11 +30,11 @@ const AGENT_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Membership {
-    name: NodeName,
+    pub name: NodeName,
     is_node: bool,
-    controllers: Vec<String>,
-    authority: ByteBuf,
-    identity: Identity,
+    pub controllers: Vec<String>,
+    pub authority: ByteBuf,
+    pub identity: Identity,
 }
 
 /// Spends the token, and leaves in the folder what `run` needs. Returns the host's name in the cluster.
@@ -78,7 +78,7 @@ pub async fn serve(daemon: &mut Daemon, mut membership: Membership) -> Result<()
     let (mut starter, mut upkeep) =
         (AgentStarter::new(&daemon.binary, dir.path()), interval(UPKEEP_INTERVAL));
     upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    tracing::info!("serving as host {}", membership.name);
+    tracing::info!(host = membership.name.as_str(), version = env!("CARGO_PKG_VERSION"), "serving as a host");
     daemon.ready()?;
     while !daemon.wind_down {
         tokio::select! {
@@ -91,10 +91,10 @@ pub async fn serve(daemon: &mut Daemon, mut membership: Membership) -> Result<()
                 starter.reap();
                 if membership.is_node && !agent.is_running() {
                     let started = agent.prepare().and_then(|()| starter.start(&membership.name, &agent, &[], Stdio::null()));
-                    _ = started.inspect_err(|error| tracing::error!("cannot start the agent: {error}"));
+                    _ = started.inspect_err(|error| tracing::error!(node = membership.name.as_str(), %error, "cannot start the agent"));
                 }
                 if let Err(error) = keep_current(&dir, &gateway, &mut membership).await {
-                    tracing::warn!("cannot bring this host's credentials up to date: {error:#}");
+                    tracing::warn!(error = format!("{error:#}"), "cannot bring this host's credentials up to date");
                 }
             }
         }

@@ -11,8 +11,10 @@ mod cloud;
 mod commit;
 mod core;
 mod daemon;
+mod events;
 mod hosts;
 mod hub;
+mod inspect;
 mod joined;
 mod lead;
 mod local_nodes;
@@ -33,6 +35,7 @@ mod users;
 mod waits;
 
 pub use backup::{Backup, Destination, back_up};
+pub use inspect::{JoinedHost, try_database};
 pub use joined::join;
 pub use rest::rest_url;
 pub use setup::ClusterFile;

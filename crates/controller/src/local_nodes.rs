@@ -56,7 +56,7 @@ pub async fn keep_running(hub: Arc<Hub>, mut starter: AgentStarter) {
                 && let Err(error) =
                     agent.prepare().and_then(|()| starter.start(&node, &agent, &[], Stdio::null()))
             {
-                tracing::error!("cannot start the agent of node {node}: {error}");
+                tracing::error!(node = node.as_str(), %error, "cannot start the agent");
             }
         }
         tokio::time::sleep(CHECK_INTERVAL).await;

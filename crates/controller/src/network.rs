@@ -48,7 +48,7 @@ pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> R
             // One with no certificate stays a stranger while its token is looked up.
             let _place = visit.certificate.is_none().then_some(place);
             if let Err(reason) = visit.serve(hub, hosts).await {
-                tracing::debug!("{address}: {reason}");
+                tracing::debug!(%address, error = reason.to_string(), "a host's connection failed");
             }
         });
     }
@@ -97,7 +97,7 @@ impl Visit {
                 let (hosts, cluster) = (hosts.clone(), hub.snapshot());
                 let admitted = blocking(move || hosts.admit(&secret, name, &public_key, &cluster)).await;
                 if let Ok((member, _)) = &admitted {
-                    tracing::info!("host {} has joined", member.name);
+                    tracing::info!(host = member.name.as_str(), "host joined");
                     setup::refresh_joined(&hub).await;
                 }
                 admitted
@@ -199,7 +199,7 @@ pub async fn obey(hub: &Hub, caller: Caller, order: HostOrder) -> Result<Reply, 
         HostOrder::Revoke(name) => {
             let revoked = NodeName::clone(&name);
             blocking(move || hosts.revoke(&revoked)).await.map_err(refuse)?;
-            tracing::info!("host {name} was revoked by user {}", caller.uid);
+            tracing::info!(host = name.as_str(), uid = caller.uid.0, "host revoked");
             setup::refresh_joined(hub).await;
             Ok(Reply::Done)
         }

@@ -101,16 +101,16 @@ async fn make(hub: &Arc<Hub>, call: ProgramCall, binary: PathBuf) {
     let started = blocking(move || start(&own_hub, &own_call, &binary)).await;
     hub.send(Input::Event(Event::ProgramStarted(call.serial)));
     let outcome = match started {
-        Ok(None) => return tracing::info!("{name} has already been run for {hosts}"),
+        Ok(None) => return tracing::info!(nodes = hosts, "{name} has already been run"),
         Ok(Some(child)) => {
-            tracing::info!("running {name} for {hosts}");
+            tracing::info!(nodes = hosts, "running {name}");
             let limit = hub.snapshot().config().program_time_limit();
             await_end(child, limit).await
         }
         Err(error) => Err(format!("could not be run: {error}")),
     };
     if let Err(fault) = outcome {
-        tracing::error!("{name} for {hosts} {fault}");
+        tracing::error!(nodes = hosts, error = fault, "{name} failed");
         hub.send(Input::Event(Event::ProgramFailed {
             nodes: call.nodes.clone(),
             cause: format!("{name} {fault}"),

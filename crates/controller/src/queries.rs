@@ -125,6 +125,8 @@ pub fn cluster(hub: &Hub) -> Reply {
         controller_host: crate::setup::host_name(),
         controller_user: hub.user,
         controller_started: hub.started,
+        controller_version: env!("CARGO_PKG_VERSION").into(),
+        controller_clock: Some(drover_wire::now()),
         next_job: snapshot.next_job(),
         machines: snapshot.machines(),
         licenses_in_use: snapshot.licenses_in_use(),

@@ -29,7 +29,7 @@ pub async fn bind(dir: &ClusterDir) -> io::Result<TcpListener> {
     if let Some(port) = saved_port(dir) {
         match TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await {
             Ok(listener) => return Ok(listener),
-            Err(error) => tracing::warn!("cannot listen on port {port} again: {error}"),
+            Err(error) => tracing::warn!(port, %error, "cannot listen on the same port again"),
         }
     }
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;

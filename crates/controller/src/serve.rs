@@ -304,7 +304,7 @@ fn admit(hub: &Hub, origin: &Origin, user: (Uid, Gid), request: &Request) -> Res
     if limit.is_on && !speaker.caller.is_admin && rate::is_charged(request) {
         lock(&hub.buckets)
             .take(Payer::of(origin, user.0, false), limit, std::time::Instant::now())
-            .inspect_err(|_| tracing::debug!(user = user.0.0, "over the rate limit"))?;
+            .inspect_err(|_| tracing::debug!(uid = user.0.0, "over the rate limit"))?;
     }
     Ok(speaker)
 }

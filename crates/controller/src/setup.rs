@@ -74,7 +74,7 @@ pub async fn refresh_joined(hub: &Hub) {
     let _turn = hub.changing_setup.lock().await;
     let setup = with_joined(hub, hub.snapshot().setup().clone());
     if let Err(refusal) = hub.command(hub.caller(hub.user), Command::Configure(setup)).await {
-        tracing::error!("cannot change the cluster's nodes: {refusal:?}");
+        tracing::error!(error = ?refusal, "cannot change the cluster's nodes");
     }
 }
 
@@ -83,7 +83,7 @@ pub async fn apply(hub: &Hub, caller: Caller, config: ClusterConfig, file: Strin
     let setup =
         Setup { config: Arc::new(config), file: Some(file.clone()), emulate: hub.snapshot().setup().emulate };
     hub.command(caller, Command::Configure(with_joined(hub, setup))).await?;
-    tracing::info!("applied {file} for user {}", caller.uid);
+    tracing::info!(file, uid = caller.uid.0, "cluster file applied");
     Ok(())
 }
 

@@ -103,7 +103,11 @@ impl Watcher {
                     seen = None;
                     let fault = format!("{error:#}");
                     if fault != std::mem::replace(&mut last_fault, fault.clone()) {
-                        tracing::error!("cannot take over from {}: {fault}", self.site.database);
+                        tracing::error!(
+                            database = self.site.database.to_string(),
+                            error = fault,
+                            "cannot take over"
+                        );
                     }
                 }
             }

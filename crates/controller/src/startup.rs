@@ -116,7 +116,7 @@ async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<En
     match ending {
         // The database may have failed again during the takeover.
         Err(error) if (daemon.is_ready() || daemon.was_deposed) && !daemon.wind_down => {
-            tracing::error!("cannot lead: {error:#}");
+            tracing::error!(error = format!("{error:#}"), "cannot lead");
             tokio::time::sleep(lead::LEASE).await;
             Ok(Ending::Deposed)
         }
@@ -212,7 +212,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     tokio::spawn(local_nodes::keep_running(hub.clone(), AgentStarter::new(&daemon.binary, dir.path())));
     wait_for(&hub, AGENT_PATIENCE, |now| local_nodes::list(now).iter().all(|(_, connected)| *connected))
         .await;
-    tracing::info!("serving cluster {} in {}", hub.snapshot().config().name, dir.path().display());
+    tracing::info!(cluster = hub.snapshot().config().name, dir = %dir.path().display(), version = env!("CARGO_PKG_VERSION"), "serving cluster");
     daemon.ready()?;
     tokio::spawn(programs::serve(hub.clone(), daemon.binary.clone()));
 
@@ -230,7 +230,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
                 }
                 Sign::Reconfigure => {
                     if let Err(refusal) = setup::reconfigure(&hub, admin).await {
-                        tracing::error!("the cluster file was not applied: {}", explain(refusal));
+                        tracing::error!(error = explain(refusal).to_string(), "the cluster file was not applied");
                     }
                 }
             },
@@ -253,7 +253,7 @@ async fn end_instances(hub: &Hub) {
     let nodes = running.map(|(node, _)| node.name.clone()).collect();
     let command = Command::ActOnNodes { nodes, action: NodeAction::PowerDown(Urgency::Now) };
     if let Err(refusal) = hub.command(hub.caller(hub.user), command).await {
-        tracing::error!("cannot end the instances: {}", explain(refusal));
+        tracing::error!(error = explain(refusal).to_string(), "cannot end the instances");
     }
     wait_for(hub, AGENT_PATIENCE, |now| now.contacts().all(|(node, _)| node.power.instance().is_none()))
         .await;
@@ -268,7 +268,7 @@ async fn close(hub: &Hub) {
     agents.iter().for_each(|agent| agent.wake());
     let patience = hub.snapshot().config().settings.kill_wait + 2 * AGENT_PATIENCE;
     if !wait_for(hub, patience, Snapshot::is_at_rest).await {
-        tracing::warn!("some jobs or instances had not ended after {patience:?}");
+        tracing::warn!(seconds = patience.as_secs(), "some jobs or instances have not ended in time");
         end_instances(hub).await;
     }
     hub.programs.let_finish().await;

@@ -204,6 +204,11 @@ pub struct ClusterView {
     pub controller_host: String,
     pub controller_user: Uid,
     pub controller_started: Timestamp,
+    #[serde(default)]
+    pub controller_version: String,
+    /// The controller's clock as it answered.
+    #[serde(default)]
+    pub controller_clock: Option<Timestamp>,
     pub next_job: JobId,
     pub machines: Vec<MachineView>,
     /// Licences that running jobs hold.

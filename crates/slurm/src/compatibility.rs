@@ -5,10 +5,12 @@ mod tables;
 
 use std::fmt::Write;
 
+pub use self::tables::{all as tables, fields};
 use crate::VERSION;
+use crate::getopt::Takes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
+pub enum Status {
     Works,
     Planned,
     NoEffect,
@@ -23,24 +25,28 @@ const STATUSES: [(Status, &str, &str); 4] = [
 ];
 
 /// The options of one command, or one kind of word or setting.
-struct Table {
-    title: String,
+pub struct Table {
+    /// Its first word is the command or the file.
+    pub title: String,
     entries: Vec<Entry>,
 }
 
-struct Entry {
+pub struct Entry {
     /// The option's long name, or the word or setting.
-    key: &'static str,
+    pub key: &'static str,
     /// As Markdown.
-    name: String,
+    pub name: String,
+    /// For an option, its letter and its value.
+    pub flag: Option<(Option<char>, Takes)>,
     status: Status,
-    text: String,
+    pub text: String,
 }
 
 /// Output fields that are alike in where their values come from.
-struct FieldList {
-    title: &'static str,
-    names: Vec<String>,
+pub struct FieldList {
+    /// As Markdown, like the names. It starts with the command.
+    pub title: &'static str,
+    pub names: Vec<String>,
 }
 
 /// The text of `docs/compatibility.md`.
@@ -84,7 +90,7 @@ These are the options in Slurm's manual pages:
 }
 
 impl Table {
-    fn with(&self, status: Status) -> impl Iterator<Item = &Entry> {
+    pub fn with(&self, status: Status) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| entry.status == status)
     }
 
@@ -111,7 +117,12 @@ impl Table {
 
 /// Text for a cell: with a capital, and with nothing that Markdown would act on.
 fn sentence(text: &str) -> String {
-    let mut text = text.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;");
+    capitalised(&text.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;"))
+}
+
+/// With a capital, unless the first word is a name.
+pub fn capitalised(text: &str) -> String {
+    let mut text = text.to_owned();
     let first_word = text.split(' ').next().unwrap_or_default();
     let is_command =
         ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sstat"]

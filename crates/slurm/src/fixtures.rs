@@ -292,6 +292,8 @@ pub fn cluster() -> ClusterView {
         controller_host: "head".into(),
         controller_user: Uid::ROOT,
         controller_started: ago(3600),
+        controller_version: String::new(),
+        controller_clock: None,
         next_job: JobId(100),
         machines: Vec::new(),
         licenses_in_use: Vec::new(),

@@ -12,6 +12,11 @@ use drover_model::NodeName;
 
 /// The variable that leads commands to their cluster, in jobs too.
 pub const DIR_VARIABLE: &str = "DROVER_DIR";
+/// Daemons pass these on to the agents and supervisors that they start.
+pub const LOG_LEVEL_VARIABLE: &str = "DROVER_LOG_LEVEL";
+pub const LOG_FORMAT_VARIABLE: &str = "DROVER_LOG_FORMAT";
+/// Names the systemd unit that agents move to, so that jobs outlive the daemon's own.
+pub const JOBS_UNIT_VARIABLE: &str = "DROVER_JOBS_UNIT";
 const SYSTEM_DIR: &str = "/var/lib/drover";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,12 +28,16 @@ impl ClusterDir {
         Self(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
     }
 
+    pub fn system() -> Self {
+        Self::new(SYSTEM_DIR)
+    }
+
     /// `$DROVER_DIR`, else the user's own cluster if there is one, else the system's.
     pub fn from_environment() -> Self {
         if let Some(path) = std::env::var_os(DIR_VARIABLE).filter(|path| !path.is_empty()) {
             return Self::new(path);
         }
-        let system = Self::new(SYSTEM_DIR);
+        let system = Self::system();
         let Some(home) = std::env::home_dir().filter(|_| !nix::unistd::geteuid().is_root()) else {
             return system;
         };

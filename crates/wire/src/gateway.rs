@@ -143,12 +143,12 @@ impl Gateway {
         }
         match &route {
             Ok(route) => {
-                tracing::info!("following the controller at {}", route.controller);
+                tracing::info!(controller = route.controller, term = route.term, "following the leader");
                 if let Err(error) = self.dir.set_address(Some(route.own_address)) {
-                    tracing::error!("cannot record this host's address: {error}");
+                    tracing::error!(%error, "cannot record this host's address");
                 }
             }
-            Err(fault) => tracing::warn!("no controller leads: {fault}"),
+            Err(fault) => tracing::warn!(error = fault, "no controller leads"),
         }
         self.route.send_modify(|current| *current = route);
     }

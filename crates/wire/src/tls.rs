@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use drover_model::Timestamp;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -28,6 +29,18 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// The certificate's `notAfter`: the second half of the fifth part of its first part (RFC 5280).
+    pub fn expires(&self) -> Option<Timestamp> {
+        let part = |der: Vec<u8>, at: usize| {
+            let parts = yasna::parse_der(&der, |whole| whole.collect_sequence_of(|part| part.read_der()));
+            parts.ok()?.into_iter().nth(at)
+        };
+        let end = [0, 4, 1].into_iter().try_fold(self.certificate.to_vec(), part)?;
+        let time = yasna::parse_der(&end, |time| Ok(*time.read_utctime()?.datetime()))
+            .or_else(|_| yasna::parse_der(&end, |time| Ok(*time.read_generalized_time()?.datetime())));
+        Some(Timestamp::from_seconds(time.ok()?.unix_timestamp()))
+    }
+
     fn parts(&self) -> (Vec<CertificateDer<'static>>, rustls::pki_types::PrivateKeyDer<'static>) {
         (vec![self.certificate.to_vec().into()], PrivatePkcs8KeyDer::from(self.key.to_vec()).into())
     }

@@ -54,7 +54,7 @@ impl Link {
                 let event = match incoming.next().await {
                     Ok(Some(message)) => wrap(Some(message)),
                     Ok(None) | Err(FrameError::Io(_)) => break,
-                    Err(error) => break warn!("dropping a connection: {error}"),
+                    Err(error) => break warn!(error = error.to_string(), "dropping a connection"),
                 };
                 let _ = farewell.0.send(event).await;
             }

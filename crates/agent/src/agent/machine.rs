@@ -118,10 +118,10 @@ impl Machine {
         }
         if let Some(survey) = survey.map(|survey| survey.following(&self.survey)) {
             if let Some(problem) = survey.problem.as_ref().filter(|_| survey.problem != self.survey.problem) {
-                warn!("NVIDIA's driver is here, but NVML cannot list all its GPUs: {problem}");
+                warn!(error = problem, "NVIDIA's driver is here, but NVML cannot list all its GPUs");
             }
             if survey.gpus != self.survey.gpus {
-                info!("GPUs found: {}", survey.gpus.gres().iter().map(|gres| gres.count).sum::<u64>());
+                info!(gpus = survey.gpus.ids().len(), "GPUs found");
                 has_changed = true;
             }
             self.survey = survey;
@@ -133,7 +133,7 @@ impl Machine {
         faults
             .iter()
             .filter(|fault| !known_faults.contains(fault))
-            .for_each(|fault| warn!("{}", fault.cause));
+            .for_each(|fault| warn!(part = ?fault.part, cause = fault.cause, "hardware fault"));
         has_changed || faults != known_faults
     }
 }

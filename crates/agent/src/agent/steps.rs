@@ -9,7 +9,6 @@ use drover_model::{Outcome, Reach, SiteScripts, StepId, StepReport, StepResult, 
 use drover_wire::{Launch, Question};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
-use tracing::warn;
 
 use super::Event;
 use super::pool::{Id, Pool, State};
@@ -17,10 +16,11 @@ use super::resolver::Resolver;
 use super::scripts;
 use crate::gpu::HostGpus;
 use crate::hardware::HostCpus;
+use crate::log::step_event;
 use crate::processes;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
-use crate::spool::{self, Spool};
+use crate::spool::Spool;
 use crate::supervisor::Ledger;
 
 enum Progress {
@@ -113,6 +113,7 @@ impl Steps {
         }
         self.steps.insert(step, Progress::Running);
         self.resolver.keep_missing(&mut launch.addresses);
+        step_event!(INFO, step, uid = launch.job.owner.uid.0, "step launched");
         let mut site = self.site.clone();
         site.gpus =
             if launch.emulated { HostGpus::default() } else { site.gpus.numbered_as(&launch.hardware) };
@@ -141,7 +142,7 @@ impl Steps {
         if let Some(Progress::Reported(_)) = self.steps.get(&step) {
             self.steps.remove(&step);
             if let Err(error) = self.spool.forget(step) {
-                warn!("cannot delete the record of {}: {error}", spool::file_name(step));
+                step_event!(WARN, step, %error, "cannot delete a step's record");
             }
         }
     }
@@ -217,18 +218,18 @@ impl Steps {
 
     /// For a step that no supervisor will report.
     pub fn report(&mut self, step: StepId, result: StepResult) {
-        let name = spool::file_name(step);
-        warn!("step {name} is given up: {result:?}");
+        step_event!(WARN, step, cause = format!("{result:?}"), "step given up");
         let report = record::report(step, result, Usage::default());
         if let Err(error) =
             Record::replace(&self.spool.record(step)).and_then(|record| record.finish(&report))
         {
-            warn!("cannot write the record of {name}: {error}");
+            step_event!(WARN, step, %error, "cannot write a step's record");
         }
         self.publish(report);
     }
 
     fn publish(&mut self, report: StepReport) {
+        crate::log::ended(&report);
         self.steps.insert(report.step, Progress::Reported(report.clone()));
         self.news.push(report);
     }

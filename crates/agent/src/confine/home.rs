@@ -12,12 +12,12 @@ use super::{Cgroups, Group, Version};
 
 /// In version 2 a cgroup holds either processes or limited children, so Drover's daemons move here.
 const DAEMONS: &str = "daemons";
-const ADVICE: &str = "give Drover a cgroup of its own, with Delegate=yes in its systemd unit \
+const ADVICE: &str = "give Drover a cgroup of its own: run it from the package's systemd units, \
     or under `systemd-run --scope -p Delegate=yes`";
 /// A daemon may start another while they are being moved.
 const MOVE_ROUNDS: usize = 10;
 
-pub fn find() -> io::Result<Cgroups> {
+pub fn find(anchor: Option<Pid>) -> io::Result<Cgroups> {
     let read = |path| fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     let (memberships, mounts) = (read("/proc/self/cgroup")?, read("/proc/self/mountinfo")?);
     let own = |controller| locate(&memberships, &mounts, controller).map(Group);
@@ -37,7 +37,7 @@ pub fn find() -> io::Result<Cgroups> {
     let cpuset = offers("cpuset").then(|| home.clone());
     let devices = super::device_program::is_available().then(|| home.clone());
     let home = Cgroups { version: Version::Two, memory: home, cpuset, devices };
-    take_over(&home)?;
+    take_over(&home, anchor)?;
     Ok(home)
 }
 
@@ -45,8 +45,8 @@ fn is_writable(path: &Path) -> bool {
     nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
 }
 
-/// The folder of this process's cgroup, for a version 1 controller or, with none, in version 2.
-fn locate(memberships: &str, mounts: &str, controller: Option<&str>) -> Option<PathBuf> {
+/// The folder of a process's cgroup, for a version 1 controller or, with none, in version 2.
+pub fn locate(memberships: &str, mounts: &str, controller: Option<&str>) -> Option<PathBuf> {
     let names = |list: &str| list.split(',').any(|name| name == controller.unwrap_or_default());
     let own = memberships.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
@@ -69,7 +69,7 @@ fn locate(memberships: &str, mounts: &str, controller: Option<&str>) -> Option<P
 }
 
 /// Hands a version 2 cgroup's controllers to its children, if the cgroup is Drover's to arrange.
-fn take_over(home: &Cgroups) -> io::Result<()> {
+fn take_over(home: &Cgroups, anchor: Option<Pid>) -> io::Result<()> {
     let group = &home.memory;
     if Path::new("/run/systemd/system").exists() && !is_delegated(group) {
         return Err(io::Error::other(format!("systemd has not delegated {group}; {ADVICE}")));
@@ -81,7 +81,7 @@ fn take_over(home: &Cgroups) -> io::Result<()> {
         if members.is_empty() {
             break;
         }
-        if let Some(stranger) = members.iter().find(|&&pid| is_stranger(pid)) {
+        if let Some(stranger) = members.iter().find(|&&pid| Some(pid) != anchor && is_stranger(pid)) {
             return Err(io::Error::other(format!("{group} also holds process {stranger}; {ADVICE}")));
         }
         let daemons = group.child(DAEMONS);

@@ -17,7 +17,6 @@ use nix::libc;
 use nix::poll::PollFlags;
 use nix::sys::prctl;
 use nix::unistd::Pid;
-use tracing::warn;
 
 use super::duty::Runner;
 use super::hooks::Hooks;
@@ -29,6 +28,7 @@ use super::task::{self, Plan, Task};
 use super::warden::Warden;
 use super::{Ready, Watch, account, describe};
 use crate::confine::Lease;
+use crate::log::step_event;
 use crate::processes::{self, figures};
 use crate::protocol::Site;
 use crate::record::{self, Record};
@@ -303,7 +303,7 @@ impl RunningStep {
         });
         let report = record::report(self.id, result, self.warden.usage());
         if let Err(error) = self.record.finish(&report) {
-            warn!("cannot write the record of {}: {error}", spool::file_name(self.id));
+            step_event!(WARN, self.id, %error, "cannot write a step's record");
         }
         report
     }

@@ -223,7 +223,7 @@ impl Views {
     fn complain(&mut self, error: &io::Error) {
         self.view = None;
         if !std::mem::replace(&mut self.has_warned, true) {
-            warn!("cannot show jobs the node names and users that this host lacks: {error}");
+            warn!(%error, "cannot show jobs the node names and users that this host lacks");
         }
     }
 
@@ -238,7 +238,7 @@ impl Views {
             let covers = self.additions.covers();
             view.is_spent = true;
             if let Err(error) = node.returning(|| view.namespace.enter().and_then(|()| view.mend(covers))) {
-                warn!("cannot keep showing a job the names that this host lacks: {error}");
+                warn!(%error, "cannot keep showing a job the names that this host lacks");
             }
         }
     }

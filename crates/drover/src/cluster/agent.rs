@@ -51,7 +51,7 @@ fn gres(text: &str) -> Result<Gres> {
 pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
     // Leaves the controller's terminal. It fails only for a process that leads a group already.
     let _ = nix::unistd::setsid();
-    super::start_logging();
+    super::log::start()?;
     let instance = arguments.instance.map(|instance| LocalInstance {
         launch_serial: instance.launch,
         hardware: Hardware {

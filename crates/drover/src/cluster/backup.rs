@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use drover_controller::{Backup, Destination};
 use drover_wire::ClusterDir;
 
+use super::service::Service;
 use super::{down, file, print, up};
 
 #[derive(clap::Args)]
@@ -38,11 +39,16 @@ pub fn restore(dir: ClusterDir, arguments: RestoreArguments) -> Result<()> {
         None => Destination::AsBefore,
     };
     up::set_umask();
+    let service = Service::of(&dir).filter(|service| service.is_active());
     let was_running = down::stop(&dir)?;
     let restored =
         backup.restore(&dir, destination, |text| crate::slurm::warn(&format!("drover: warning: {text}\n")));
     // A restore that failed changed nothing, so the cluster can go on as it was.
-    let resumed = if was_running { up::run(dir, up::Arguments::resume(true)) } else { Ok(()) };
+    let resumed = match service {
+        Some(service) => service.control(&["restart"]),
+        None if was_running => up::run(dir, up::Arguments::resume(true)),
+        None => Ok(()),
+    };
     if let Some(kept) = restored? {
         print(format!("The state that was replaced is in {}.\n", kept.display()))?;
     }

@@ -96,6 +96,6 @@ pub fn confirm(verb: &str) -> anyhow::Result<()> {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 use drover_wire::remote::{Invitation, Role};
 use drover_wire::{Client, ClientError, ClusterDir, HostOrder, Reply, Request};
 
+use super::service::Service;
 use super::{call_error, print, up};
 use crate::slurm::warn;
 
@@ -81,7 +82,10 @@ pub fn join(dir: ClusterDir, JoinArguments { name, no_start, mut token }: JoinAr
     }
     let joined = drover_controller::join(&dir, token, name.map(Into::into));
     if !no_start && dir.membership_file().exists() {
-        up::run(dir, up::Arguments::resume(true))?;
+        match Service::of(&dir) {
+            Some(service) => service.control(&["enable", "--now"])?,
+            None => up::run(dir, up::Arguments::resume(true))?,
+        }
     }
     warn(&format!("drover: joined as {}\n", joined?));
     Ok(())

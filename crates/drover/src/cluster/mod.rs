@@ -2,10 +2,14 @@
 
 mod agent;
 mod backup;
+mod doctor;
 mod down;
 mod env;
 mod file;
 mod hosts;
+mod log;
+mod reference;
+mod service;
 mod shell;
 mod up;
 mod why;
@@ -82,6 +86,13 @@ enum Command {
     },
     /// Replace the cluster's state with a backup, or move it to another store
     Restore(backup::RestoreArguments),
+    /// Check this host, and name the fix for each fault. Exits 1 if something must be mended
+    Doctor,
+    /// Write the manual pages and shell completions beneath a folder
+    Reference(reference::Arguments),
+    /// Keeps the cgroup of the systemd unit that jobs run in
+    #[command(hide = true)]
+    Anchor,
     #[command(hide = true)]
     Agent(agent::Arguments),
     #[command(hide = true)]
@@ -112,12 +123,22 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Revoke { host } => hosts::revoke(dir(), host).map(done),
         Command::Backup { database, file } => drover_controller::back_up(&dir(), database, &file).map(done),
         Command::Restore(arguments) => backup::restore(dir(), arguments).map(done),
+        Command::Doctor => doctor::run(&dir()),
+        Command::Reference(arguments) => reference::run(arguments).map(done),
+        Command::Anchor => loop {
+            std::thread::park();
+        },
         Command::Agent(arguments) => agent::run(dir(), arguments).map(done),
         Command::PmixServer { folder } => drover_agent::serve_pmix(folder).map(done).map_err(Into::into),
-        Command::Supervisor => drover_agent::supervise().map(done).map_err(Into::into),
+        Command::Supervisor => log::start().and_then(|()| Ok(drover_agent::supervise()?)).map(done),
     };
     result.unwrap_or_else(|error| {
-        warn(&format!("drover: error: {}\n", format!("{error:#}").trim_end()));
+        let text = format!("{error:#}");
+        if log::is_json() {
+            tracing::error!(error = text.trim_end(), "exiting");
+        } else {
+            warn(&format!("drover: error: {}\n", text.trim_end()));
+        }
         ExitCode::FAILURE
     })
 }
@@ -134,7 +155,11 @@ fn print(text: impl AsRef<[u8]>) -> Result<()> {
 fn load(file: &Path) -> Result<ClusterConfig> {
     let loaded = drover_blueprint::load(file)?;
     for note in &loaded.notes {
-        warn(&format!("drover: note: {note}\n"));
+        if log::is_json() {
+            tracing::info!(note, "a note on the cluster file");
+        } else {
+            warn(&format!("drover: note: {note}\n"));
+        }
     }
     Ok(loaded.config)
 }
@@ -148,13 +173,4 @@ fn call_error(error: ClientError) -> anyhow::Error {
         ClientError::Unreachable { .. } => anyhow!("{error}; start it with `drover up`"),
         other => other.into(),
     }
-}
-
-/// A daemon logs to stderr, and carries on if that cannot be written.
-fn start_logging() {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
 }

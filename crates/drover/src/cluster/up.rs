@@ -39,6 +39,8 @@ pub struct Arguments {
     /// What other hosts dial [default: the --listen address, or for 0.0.0.0 this host's name]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
+    #[command(flatten)]
+    log: super::log::LogArguments,
     /// This process takes the place of a leader that another has taken over from
     #[arg(long, hide = true)]
     deposed: bool,
@@ -69,6 +71,8 @@ pub fn set_umask() {
 
 pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
     set_umask();
+    // SAFETY: there is no other thread yet.
+    unsafe { arguments.log.export() };
     if arguments.detach {
         return detach(&dir, &arguments, false).map(drop);
     }
@@ -92,6 +96,7 @@ fn read(file: &Path) -> Result<ClusterFile> {
 
 fn serve(dir: ClusterDir, arguments: Arguments) -> Result<()> {
     let Arguments { emulate, database, listen, advertise, deposed, daemon: is_daemon, file, .. } = arguments;
+    super::log::start()?;
     let file = file.as_deref().map(read).transpose()?;
     // SAFETY: there is no other thread yet. No child should learn the database's password.
     unsafe { std::env::remove_var(DATABASE_VARIABLE) };
@@ -99,7 +104,6 @@ fn serve(dir: ClusterDir, arguments: Arguments) -> Result<()> {
         nix::unistd::setsid()?;
     }
     std::env::set_current_dir("/")?;
-    super::start_logging();
     let (binary, log_dir, ready_dir) = (std::env::current_exe()?, dir.clone(), dir.clone());
     let links = binary.clone();
     let mut successor = Command::new(&binary);
@@ -119,13 +123,17 @@ fn serve(dir: ClusterDir, arguments: Arguments) -> Result<()> {
                 super::print(READY)?;
                 nix::unistd::dup2_stdout(File::options().write(true).open("/dev/null")?)?;
             }
+            // A detached daemon is not the process that systemd waits for.
+            if !is_daemon && let Err(error) = super::service::notify_ready() {
+                tracing::warn!(%error, "cannot tell systemd that this is ready");
+            }
             Ok(())
         }),
         reopen_log: Box::new(move || {
             if is_daemon
                 && let Err(error) = open_log(&log_dir).and_then(|log| Ok(nix::unistd::dup2_stderr(log)?))
             {
-                tracing::error!("{error:#}");
+                tracing::error!(error = format!("{error:#}"), "cannot reopen the log");
             }
         }),
     })?;

@@ -57,7 +57,7 @@ impl Site {
 
     fn node_cgroup(&self) -> Option<PathBuf> {
         let log = self.cluster.ok("cat $DROVER_DIR/nodes/n1/agent.log");
-        log.lines().find_map(|line| Some(line.split_once("node n1 confines its jobs beneath ")?.1.into()))
+        log.lines().find_map(|line| Some(line.split_once(" cgroup=")?.1.into()))
     }
 
     fn output(&self, line: &str) -> crate::harness::Output {

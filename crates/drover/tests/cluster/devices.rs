@@ -139,7 +139,7 @@ fn a_real_nodes_tasks_are_pinned() {
     cluster.ok("drover up --detach slurm.conf && srun true");
     let dealt = each(&cluster, "--exclusive -n2 --cpu-bind=threads", OWN_CPUS);
     let (first, second) = dealt.split_once('|').unwrap();
-    assert_ne!(first.parse::<u32>().unwrap(), second.parse().unwrap());
+    assert_ne!(first.parse::<u32>().unwrap(), second.parse::<u32>().unwrap());
     let reversed = each(&cluster, &format!("--exclusive -n2 --cpu-bind=map_cpu:{second},{first}"), OWN_CPUS);
     assert_eq!(reversed, format!("{second}|{first}"));
     let all = cluster.ok(&format!("echo {OWN_CPUS}"));

@@ -80,11 +80,12 @@ fn entry<'a, A>(
         Support::Refused(text) => (Status::Refused, text),
     };
     let name = if also.is_empty() { code(name) } else { format!("`{name}` ({also})") };
-    Entry { key, name, status, text: text.into() }
+    Entry { key, name, flag: None, status, text: text.into() }
 }
 
 fn option<'a, A>(flag: &Flag<A>, variables: impl Iterator<Item = &'a str>) -> Entry {
     let entry = entry(flag.long, &flag.usage(), variables, &flag.support);
+    let entry = Entry { flag: Some((flag.short, flag.takes)), ..entry };
     match entry.status {
         Status::Refused if flag.planned => Entry { status: Status::Planned, ..entry },
         Status::NoEffect if flag.planned => Entry {
@@ -135,7 +136,7 @@ fn settings(rows: &[conf::Row]) -> Table {
             conf::Status::NoEffect => Status::NoEffect,
             conf::Status::Refused => Status::Refused,
         };
-        Entry { key: row.key, name, status, text: row.text.into() }
+        Entry { key: row.key, name, flag: None, status, text: row.text.into() }
     });
     let title = match rows.first().map(|row| row.section) {
         None | Some("Cluster") => "slurm.conf".into(),

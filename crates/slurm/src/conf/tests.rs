@@ -43,6 +43,8 @@ fn shown(config: ClusterConfig) -> String {
         controller_host: "head".into(),
         controller_user: Uid(7),
         controller_started: Timestamp(0),
+        controller_version: String::new(),
+        controller_clock: None,
         next_job: JobId(12),
         machines: Vec::new(),
         licenses_in_use: Vec::new(),

@@ -1,0 +1,222 @@
+//! What each command's manual page says beyond its tables. Text between backquotes is bold.
+
+pub struct Topic {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub synopsis: &'static str,
+    pub operands: Operands,
+    pub description: &'static [&'static str],
+    /// A command line, and what it does.
+    pub examples: &'static [(&'static str, &'static str)],
+}
+
+/// What a shell offers where no option is being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operands {
+    None,
+    Files,
+    Program,
+    Jobs,
+    /// The command's own commands.
+    Words,
+}
+
+pub fn find(name: &str) -> Option<&'static Topic> {
+    TOPICS.iter().find(|topic| topic.name == name)
+}
+
+const AMOUNTS: &str = "A time limit is `MINUTES`, `MINUTES:SECONDS` or `HOURS:MINUTES:SECONDS`, or else \
+    `DAYS-HOURS` with optional minutes and seconds. A size is in MiB, unless it ends in K, G or T. A list of \
+    hosts may have ranges, as in `n[1-4,7]`.";
+const COMPONENTS: &str = "A lone `:` starts the next component of a heterogeneous job.";
+const FILE_NAMES: &str = "In the name of an input or output file, `%j` is the job's id, `%A` the array's, \
+    `%a` the index in it, `%x` the job's name and `%u` its user. `%s` is the step, `%t` the task's rank, \
+    `%N` its node, and `%n` that node's place in the job.";
+const COLUMNS: &str = "In `--format`, a column is `%`, an optional `.` to align it right, an optional width \
+    and a letter. In `--Format`, it is a name, with an optional `:WIDTH`.";
+
+const TOPICS: &[Topic] = &[
+    Topic {
+        name: "sacct",
+        summary: "show the history of jobs and steps",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Lists jobs, whether waiting, running or ended, each followed by its steps. With no option, \
+             they are those since midnight. What a step used is shown once it has ended; until then, see \
+             `sstat`.",
+        ],
+        examples: &[
+            ("sacct -j 42 -o JobID,State,Elapsed,MaxRSS", "How job 42 ended, and what its steps used."),
+            ("sacct -X -S now-7days -E now -s FAILED", "The jobs that failed in the last week."),
+        ],
+    },
+    Topic {
+        name: "sacctmgr",
+        summary: "show what jobs are accounted under",
+        synopsis: "[OPTION...] COMMAND",
+        operands: Operands::Words,
+        description: &["Lists the cluster and its accounting entities, as tools ask for them."],
+        examples: &[("sacctmgr -nP show cluster format=Cluster", "The cluster's name.")],
+    },
+    Topic {
+        name: "salloc",
+        summary: "get an allocation, and run a command while holding it",
+        synopsis: "[OPTION...] [: OPTION...]... [COMMAND [ARGUMENT...]]",
+        operands: Operands::Program,
+        description: &[
+            "Waits for the resources, then runs COMMAND, or else your shell, on this machine. Each `srun` in \
+             it starts a step on the allocated nodes. When the command exits, the allocation is given back, \
+             and `salloc` takes its exit code.",
+            COMPONENTS,
+            AMOUNTS,
+        ],
+        examples: &[
+            ("salloc -N2 -t 30", "A shell that holds two nodes for half an hour."),
+            ("salloc --no-shell -N2", "An allocation for `srun --jobid`, which lasts until `scancel`."),
+        ],
+    },
+    Topic {
+        name: "sattach",
+        summary: "share the input and output of a running step",
+        synopsis: "[OPTION...] JOB.STEP",
+        operands: Operands::Jobs,
+        description: &[
+            "Prints what the step's tasks write, and sends them what it reads, until the step ends. The step \
+             must be one that `srun` started.",
+        ],
+        examples: &[("sattach -l 42.0", "Follows step 0 of job 42, with each line's rank.")],
+    },
+    Topic {
+        name: "sbatch",
+        summary: "queue a batch script",
+        synopsis: "[OPTION...] [: OPTION...]... [SCRIPT [ARGUMENT...]]",
+        operands: Operands::Files,
+        description: &[
+            "Queues a copy of SCRIPT, or of standard input, and prints the job's id once the job is on disk. \
+             The script later runs on the job's first node, in the current folder and with the current \
+             environment. Its output goes to `slurm-JOB.out`. `drover why JOB` says what it is waiting for.",
+            "Lines that start with `#SBATCH`, before the script's first command, hold options too. The \
+             command line beats a variable, which beats such a line.",
+            COMPONENTS,
+            AMOUNTS,
+            FILE_NAMES,
+        ],
+        examples: &[
+            ("sbatch -c 4 --mem=8G -t 2:00:00 job.sh", "Four CPUs and 8 GiB, for up to two hours."),
+            ("sbatch --array=1-100%10 job.sh", "A hundred runs, ten at a time."),
+            ("sbatch -d afterok:42 --wrap 'make report'", "A command, once job 42 has succeeded."),
+        ],
+    },
+    Topic {
+        name: "sbcast",
+        summary: "copy a file to the nodes of a job",
+        synopsis: "[OPTION...] SOURCE DEST",
+        operands: Operands::Files,
+        description: &[
+            "Writes SOURCE to DEST on each node of the current job, or of the one that `--jobid` names, as \
+             the job's owner.",
+        ],
+        examples: &[(
+            "sbcast input.dat /tmp/input.dat",
+            "In a job's script, a copy on each node's own disk.",
+        )],
+    },
+    Topic {
+        name: "scancel",
+        summary: "cancel or signal jobs and steps",
+        synopsis: "[OPTION...] [JOB[_INDEX][.STEP]...]",
+        operands: Operands::Jobs,
+        description: &[
+            "Acts on the jobs that are named, or on all that match the options. A waiting job leaves the \
+             queue. A running one gets SIGTERM, and SIGKILL once the cluster's `KillWait` has passed. With \
+             `--signal`, only that signal is sent.",
+        ],
+        examples: &[
+            ("scancel 42_7", "Cancels one task of an array."),
+            ("scancel --me -t PENDING", "Cancels all your waiting jobs."),
+            ("scancel -b -s USR1 42", "Signals a job's script."),
+        ],
+    },
+    Topic {
+        name: "scontrol",
+        summary: "show and change jobs, steps and nodes",
+        synopsis: "[OPTION...] [COMMAND]",
+        operands: Operands::Words,
+        description: &[
+            "Runs COMMAND, or with none, each line of standard input. Commands and keys may be in any case, \
+             and cut short. Users change their own jobs, and administrators anything. Partitions and \
+             settings are changed in the cluster's file, with `drover apply`.",
+        ],
+        examples: &[
+            ("scontrol show job 42", "All that is known of a job."),
+            ("scontrol update NodeName=n3 State=DRAIN Reason=disk", "Keeps new jobs off a node."),
+            ("scontrol show hostnames 'n[1-3]'", "A line for each name."),
+        ],
+    },
+    Topic {
+        name: "sinfo",
+        summary: "show partitions and nodes",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Prints a line for each group of nodes that are alike in the columns shown. After a state, `*` \
+             means that the node is not answering, `~` that it is off, `#` that it is starting, and `%` \
+             that it is stopping.",
+            COLUMNS,
+        ],
+        examples: &[
+            ("sinfo -N -o '%N %T %c %m %G'", "Each node's state, CPUs, memory and GPUs."),
+            ("sinfo -R", "Why nodes are out of service."),
+        ],
+    },
+    Topic {
+        name: "squeue",
+        summary: "show the jobs that are waiting or running",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Lists the jobs, or the steps, that match every option given. A job that has ended is shown only \
+             if `--states` asks for it, and only for `MinJobAge`; `sacct` has it after that.",
+            COLUMNS,
+        ],
+        examples: &[
+            ("squeue --me", "Your jobs."),
+            ("squeue --start -j 42", "When a job is expected to start."),
+            ("squeue -h -t RUNNING -o '%i %N'", "The id and nodes of each running job."),
+        ],
+    },
+    Topic {
+        name: "srun",
+        summary: "run a program as parallel tasks",
+        synopsis: "[OPTION...] PROGRAM [ARGUMENT...] [: OPTION... PROGRAM [ARGUMENT...]]...",
+        operands: Operands::Program,
+        description: &[
+            "Runs PROGRAM as the tasks of one step, passes on their input and output, and exits with the \
+             highest of their exit codes. In a job, the step uses that job's nodes, and takes its counts \
+             from it unless given its own. Outside one, `srun` first waits for an allocation.",
+            COMPONENTS,
+            AMOUNTS,
+            FILE_NAMES,
+        ],
+        examples: &[
+            ("srun -N2 -n8 -l hostname", "Eight tasks on two nodes, with each line's rank."),
+            ("srun --pty bash", "A shell on a node."),
+            ("srun --mpi=pmix -n64 ./solver", "An MPI program."),
+        ],
+    },
+    Topic {
+        name: "sstat",
+        summary: "show what running steps have used so far",
+        synopsis: "[OPTION...] -j JOB[.STEP],...",
+        operands: Operands::Jobs,
+        description: &[
+            "Asks the step's nodes for a fresh sample of its tasks' CPU time, memory and disk traffic. \
+             Memory is the peak so far. Once the step has ended, see `sacct`.",
+        ],
+        examples: &[(
+            "sstat -j 42.0 -o JobID,MaxRSS,AveCPU",
+            "The peak memory and mean CPU time of a step's tasks.",
+        )],
+    },
+];

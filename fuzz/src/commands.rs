@@ -1,0 +1,170 @@
+//! The command lines and format strings of the commands that list and control.
+
+use std::sync::Arc;
+
+use drover_engine::Command as Order;
+use drover_model::{Exit, Gid, HistoryRecord, JobFilter, JobId, JobRef, JobView, Outcome, StepNumber, Uid};
+use drover_slurm::display::Clock;
+use drover_slurm::listing::Asked;
+use drover_slurm::scontrol::{self, Command};
+use drover_slurm::sinfo::{self, Sinfo, Viewer};
+use drover_slurm::squeue::{self, Squeue};
+use drover_slurm::{Failure, sacct, sacctmgr, sattach, sbcast, scancel, sstat};
+
+use crate::cluster::{ADMIN, Cluster};
+use crate::fixtures;
+use crate::input::{self, Input, each_option, user};
+
+fn jobs() -> Vec<JobView> {
+    let running = fixtures::running(1, &["n1", "n2"]);
+    let steps = vec![Arc::new(fixtures::step(&running, StepNumber::Numbered(0)))];
+    let ended = fixtures::ended(fixtures::running(3, &["n3"]), Outcome::Failed, Exit::Code(2));
+    let others = [fixtures::array(2, [1, 2, 3, 7], Some(2)), ended].map(fixtures::view);
+    std::iter::once(JobView { steps, ..fixtures::view(running) }).chain(others).collect()
+}
+
+fn clock(input: &Input) -> Clock {
+    Clock::new(fixtures::NOW, jiff::tz::TimeZone::UTC, input.variable("SLURM_TIME_FORMAT").as_deref())
+}
+
+pub fn list(bytes: &[u8]) {
+    let _ = write_listing(&Input::read(bytes));
+}
+
+fn write_listing(input: &Input) -> Result<(), Failure> {
+    let (arguments, variable, clock) = (&input.arguments, &|name: &str| input.variable(name), clock(input));
+    let (cluster, nodes) =
+        (fixtures::cluster(), [fixtures::busy(fixtures::node("n1"), 2), fixtures::gpu_node("g1")]);
+    match input.command {
+        b"sinfo" => {
+            let Asked::Listing(mut sinfo) = Sinfo::parse(arguments, variable)? else { return Ok(()) };
+            let viewer = Viewer { uid: Uid(1000), clock: &clock, user_name: &|uid| uid.to_string() };
+            sinfo.write(&cluster, &nodes, &viewer, &mut |_| Ok(()))
+        }
+        b"sacct" => {
+            let gid = &|name: &str| name.parse().ok().map(Gid);
+            let surroundings = sacct::Surroundings { clock, user: Uid(1000), variable, uid: &user, gid };
+            let sacct::Plan::Report(report) = sacct::parse(arguments, &surroundings)? else { return Ok(()) };
+            let record = |JobView { job, steps, .. }| HistoryRecord {
+                job,
+                steps: steps.into_iter().map(Arc::unwrap_or_clone).collect(),
+            };
+            report.query("test");
+            let selected = report.select(jobs().into_iter().map(record).collect(), &surroundings.clock);
+            report.write_table(&selected, "test", &surroundings, |_| Ok(()))
+        }
+        b"sstat" => {
+            let sstat::Plan::Report(report) = sstat::parse(arguments)? else { return Ok(()) };
+            report.header();
+            report.line(&jobs()[0].steps[0], &[42]);
+            report.targets.iter().try_for_each(|target| report.choose(target, &jobs()).map(drop))
+        }
+        b"sacctmgr" => {
+            if let sacctmgr::Plan::Show(listing) = sacctmgr::parse(arguments)? {
+                listing.render(&cluster, &nodes);
+            }
+            Ok(())
+        }
+        _ => {
+            let caller = squeue::Caller { uid: Uid(1000), variables: variable, find_user: &user };
+            let Asked::Listing(mut squeue) = Squeue::parse(arguments, &caller)? else { return Ok(()) };
+            squeue.choose_nodes(&nodes, "n1")?;
+            squeue.query();
+            squeue.write(jobs(), Some(&cluster), &clock, &mut |_| Ok(()))
+        }
+    }
+}
+
+pub fn listing_seeds() -> Vec<Vec<u8>> {
+    [
+        input::lines(&[
+            "squeue -o %.18i|%9P%j%%%all -S -t,+i -t all -j 1,2_[1-3] -w n[1-2] $SLURM_BITSTR_LEN=4",
+            "squeue -O jobid:.10|,StartTime:,tres-alloc:40 -r $SLURM_TIME_FORMAT=%a%-5d%T",
+            "squeue -s -o %i%M%N",
+            "sinfo -N -o %#P%.5a%10T%C%G -S #P,-t -t idle&~drain,mix",
+            "sinfo -O nodelist:9,gresused:.20",
+            "sacct -j 1.0,2_3,3+0 -o JobID%-20,MaxRSS%5,ALL -S now-1day -E 12:00 -s R,F --units=G -i 1-2",
+            "sstat -j 1.0 -o JobID%9,AveCPU -P",
+            "sacctmgr -nP show assoc where user=alice format=Cluster%9,User",
+        ]),
+        each_option("squeue", squeue::OPTIONS, ""),
+        each_option("sinfo", sinfo::OPTIONS, ""),
+        each_option("sacct", sacct::OPTIONS, ""),
+        each_option("sstat", sstat::OPTIONS, "\n-j1"),
+    ]
+    .concat()
+}
+
+pub fn control(bytes: &[u8]) {
+    let _ = obey(&Input::read(bytes));
+}
+
+fn obey(input: &Input) -> Result<(), Failure> {
+    let (arguments, variable) = (&input.arguments, &|name: &str| input.variable(name));
+    let file = String::from_utf8_lossy(input.file);
+    match input.command {
+        b"scancel" => {
+            let read_file = &|_: &str| Ok(file.to_string());
+            let surroundings = scancel::Surroundings { variable, uid: &user, own_uid: Uid(1000), read_file };
+            if let scancel::Parsed::Run(scancel, _) = scancel::parse(arguments, &surroundings)? {
+                for order in scancel.orders() {
+                    let _ = (order.reaches(&jobs()).count(), order.missing(&jobs()));
+                }
+            }
+            Ok(())
+        }
+        b"sattach" => sattach::parse(arguments).map(drop),
+        b"sbcast" => sbcast::parse(arguments, variable).map(drop),
+        _ => {
+            let scontrol::Parsed::Run { mut words, .. } = scontrol::parse(arguments, variable)? else {
+                return Ok(());
+            };
+            words.extend(scontrol::words(&file));
+            let surroundings = scontrol::Surroundings { clock: &clock(input), uid: &user };
+            Command::parse(&words, &surroundings)?.into_iter().for_each(carry_out);
+            Ok(())
+        }
+    }
+}
+
+fn carry_out(command: Command) {
+    let action = match command {
+        Command::Act(_, action) => action,
+        Command::UpdateJobs(update) => drover_model::JobAction::Update(update.changes),
+        _ => return,
+    };
+    let mut cluster = Cluster::new();
+    for job in [1, 2] {
+        let filter = Box::new(JobFilter { jobs: vec![JobRef::Id(JobId(job))], ..JobFilter::default() });
+        cluster.command(ADMIN, Order::Act { filter, action: action.clone(), recalled: Default::default() });
+    }
+    cluster.finish();
+}
+
+pub fn control_seeds() -> Vec<Vec<u8>> {
+    let keys = |target: &str, names: Vec<&str>| {
+        Vec::from_iter(
+            names.into_iter().map(|key| format!("scontrol\nupdate\n{target}\n{key}=2").into_bytes()),
+        )
+    };
+    [
+        input::lines(&[
+            "scontrol -o\0update JobId=1_[2-3] TimeLimit+=1:00 Comment=\"a b\" StartTime=now+5minutes",
+            "scontrol update NodeName=n[1-2] State=DRAIN Reason=fan ResumeAfter=5",
+            "scontrol show hostlistsorted n2,n1",
+            "scontrol requeuehold State=SpecialExit 1,2",
+            "scancel -s USR1 -t R -u alice 1.0 2_[1-3] 3+1",
+            "scancel -w ./nodes\0n[1-2]",
+            "sattach --output-filter=1 1.0",
+            "sbcast -j 1.0 --size=1M --compress=lz4 a /tmp/b",
+        ]),
+        scontrol::COMMANDS.iter().map(|word| format!("scontrol\n{}\n1", word.name).into()).collect(),
+        scontrol::ENTITIES.iter().map(|word| format!("scontrol\nshow\n{}\n1", word.name).into()).collect(),
+        keys("JobId=1", scontrol::JOB_KEYS.iter().map(|key| key.name).collect()),
+        keys("NodeName=n1", scontrol::NODE_KEYS.iter().map(|key| key.name).collect()),
+        keys("StepId=1.0", scontrol::STEP_KEYS.iter().map(|key| key.name).collect()),
+        each_option("scancel", scancel::OPTIONS, "\n1"),
+        each_option("sbcast", sbcast::OPTIONS, "\na\nb"),
+    ]
+    .concat()
+}

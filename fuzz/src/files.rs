@@ -1,0 +1,65 @@
+//! `slurm.conf` with its `gres.conf` and includes, and blueprints.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use drover_model::{ClusterConfig, ClusterView};
+use drover_slurm::conf::{self, Source};
+
+use crate::input::split;
+use crate::{fixtures, messages};
+
+/// NULs divide the input into the file, its `gres.conf`, and whatever it includes.
+pub fn conf(bytes: &[u8]) {
+    let (main, rest) = split(bytes, 0);
+    let (gres, included) = split(rest, 0);
+    check("slurm.conf", main, &|path| match if path.ends_with("gres.conf") { gres } else { included } {
+        [] => Err(ErrorKind::NotFound.into()),
+        text => Ok(String::from_utf8_lossy(text).into()),
+    });
+}
+
+pub fn blueprint(bytes: &[u8]) {
+    check("cluster.yaml", bytes, &|_| Err(ErrorKind::NotFound.into()));
+}
+
+fn check(name: &str, text: &[u8], read: conf::ReadFile) {
+    match drover_blueprint::parse(&Source::new(Path::new(name), &String::from_utf8_lossy(text)), read) {
+        Err(problems) => assert!(problems.to_string().contains(name) || name.ends_with(".conf")),
+        Ok(loaded) => {
+            let config = loaded.config;
+            messages::survives_the_wire(&config);
+            assert!(drover_blueprint::compare(&config, &config, &[], &[]).is_empty());
+            drover_blueprint::compare(&ClusterConfig::default(), &config, &[], &[]).to_string();
+            conf::show(
+                &ClusterView { config: config.into(), ..fixtures::cluster() },
+                &fixtures::clock(),
+                "root",
+            );
+        }
+    }
+}
+
+pub fn conf_seeds() -> Vec<Vec<u8>> {
+    const SITE: &str = "ClusterName=c\nNodeName=n1 Gres=gpu:2\nPartitionName=p Nodes=ALL\n";
+    let whole = "ClusterName=lab # a note\nInclude more.conf\nNodeName=DEFAULT RealMemory=9 \\\n Sockets=2\n\
+        NodeName=n[1-4] Features=\"a,b\" Gres=gpu:t4:2,shard:8\nNodeSet=s Feature=a\nDownNodes=n4 Reason=\"x y\"\n\
+        PartitionName=p Nodes=s,n1 Default=YES MaxTime=1-0\0NodeName=n[1-4] Name=gpu Type=t4 File=/dev/nvidia[0-1] \
+        Cores=0-1\0Licenses=a:2\nSchedulerParameters=bf_max_job_test=5\n";
+    let line = |row: conf::Row| {
+        let pair = format!("{}={}", row.key, row.option.unwrap_or("2"));
+        match row.section {
+            "Cluster" => format!("{SITE}{pair}"),
+            "gres.conf" => format!("{SITE}\0Name=gpu {pair}"),
+            section => format!("{SITE}{section}=x {pair}"),
+        }
+    };
+    conf::keys().into_iter().map(line).chain([whole.into()]).map(Into::into).collect()
+}
+
+pub fn blueprint_seeds() -> Vec<Vec<u8>> {
+    let anchored = "name: a\ncloud: {local: {machines: {m: &m {cpus: 4, memory: 7.5GiB, gpus: 2, shards_per_gpu: 2, \
+        gres: {x: 1G}}, k: {<<: *m, sockets: 2, boot_time: 1h30m}}}}\npools: {p: {machines: [m, k], max: 3, min: 1}}\n\
+        settings:\n  licenses: {tool: 2}\n  kill_wait: \"30s\"\n  backfill: false\n";
+    vec![include_bytes!("../../examples/local.yaml").into(), anchored.into()]
+}
