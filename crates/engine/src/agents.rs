@@ -74,6 +74,8 @@ impl Engine {
             node.down.take_if(|note| note.by.is_none() && returns);
         });
         self.resize(&name, hardware);
+        // Even if nothing has changed: the commit is what keeps a deposed controller from giving orders.
+        self.output.changes.nodes.insert(name.clone(), self.node(&name));
         if matches!(node.power, Power::Booting(_)) {
             self.boot_succeeded(&name);
         }

@@ -233,6 +233,10 @@ impl Engine {
                 _ => self.instance_ended(&node.name),
             }
         }
+        // To a deposed controller its successor's instances are strays. Only a commit tells it so.
+        if !unclaimed.is_empty() {
+            self.save_fleet();
+        }
         unclaimed.into_iter().for_each(|stray| self.order_cloud(CloudOrder::Terminate(stray.clone())));
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use drover_model::{ArrayTasks, Job, JobId, Phase, Run, Share, Sharing};
 use drover_scheduler::Tenant;
 
+use crate::components::is_follower;
 use crate::jobs::needs_client;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
@@ -51,6 +52,10 @@ impl Engine {
         }
         if needs_client(&job) {
             self.await_client(job.id);
+        }
+        // A component's leader came before it, and may have been queued as if it were alone.
+        if is_follower(&job) && !job.has_ended() {
+            self.dequeue(&job);
         }
         self.remember(job);
     }

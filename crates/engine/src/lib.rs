@@ -25,6 +25,7 @@ mod ports;
 mod power_saving;
 mod queries;
 mod reboots;
+mod resends;
 mod scheduling;
 mod snapshot;
 mod steps;
@@ -182,17 +183,14 @@ impl Engine {
         match timer {
             Timer::Job(job) => self.review_job(job),
             Timer::Forget(job) => self.forget_job(job),
-            Timer::Step(step) => self.step_timed_out(step),
+            Timer::Step(step) | Timer::Stopping(step) => self.step_timed_out(step),
             Timer::Node(name) => self.review_node(&name),
             Timer::Resume(name) => self.resume_node(&name),
             Timer::Pause(name) => self.refresh_node(&name),
             Timer::Calls => self.calls.are_due = true,
             Timer::Silence(name) => self.give_up_on(&name),
             Timer::Client(job) => self.client_timed_out(job),
-            Timer::Key(key) => {
-                self.submissions.remove(&key);
-                self.step_starts.remove(&key);
-            }
+            Timer::Key(key) => self.review_key(key),
             Timer::Pulse => self.timers.pulse(self.now),
         }
     }

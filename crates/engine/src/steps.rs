@@ -14,7 +14,7 @@ use drover_scheduler::lay_out_step;
 use crate::admission::check_counts;
 use crate::ports::port_count;
 use crate::timers::Timer;
-use crate::{AgentOrder, Caller, Effect, Engine, RESEND_WINDOW, StepOrder};
+use crate::{AgentOrder, Caller, Effect, Engine, StepOrder};
 
 /// A job whose script is lost on a later attempt than this is held: it may be killing its own supervisor.
 const MAX_LOST_ATTEMPTS: u32 = 5;
@@ -62,11 +62,13 @@ impl Engine {
     }
 
     pub(crate) fn resume_step(&mut self, step: Arc<Step>) {
+        self.remember_step(&step);
+        if step.ended.is_some() {
+            return;
+        }
         self.steps_on.extend(live_nodes(&step).map(|node| (node.clone(), step.id)));
         if let Some(launcher) = &step.launcher {
             self.retain_blob(launcher.invocation);
-            self.step_starts.insert(launcher.key, step.clone());
-            self.timers.set(Timer::Key(launcher.key), Some(step.started + RESEND_WINDOW));
             self.time_step(&step);
         }
         if step.stopping.is_some() {
@@ -228,6 +230,7 @@ impl Engine {
         }
         self.state.steps.remove(&step.id);
         self.timers.set(Timer::Step(step.id), None);
+        self.timers.set(Timer::Stopping(step.id), None);
         step.launcher.iter().for_each(|launcher| self.release_blob(launcher.invocation));
     }
 
@@ -252,11 +255,11 @@ impl Engine {
     /// A node names the processes that it cannot kill. This is for one that cannot even do that.
     fn bound_stop(&mut self, id: StepId) {
         let settings = self.settings();
-        let due = self.now
-            + settings.kill_wait
+        let patience = settings.kill_wait
             + settings.unkillable_timeout
             + settings.node_timeout.min(UNKILLABLE_REPORT_PATIENCE);
-        self.timers.set(Timer::Step(id), Some(due));
+        self.timers.set(Timer::Step(id), None);
+        self.timers.be_patient(Timer::Stopping(id), self.now, patience);
     }
 
     pub(crate) fn step_timed_out(&mut self, id: StepId) {

@@ -13,7 +13,9 @@ pub enum Timer {
     Silence(NodeName),
     /// So has the client of an allocation.
     Client(JobId),
-    /// Beats while either of those runs, so that the controller notices its own stalls.
+    /// A step was told to stop, and some node has still not reported it.
+    Stopping(StepId),
+    /// Beats while any of those runs, so that the controller notices its own stalls.
     Pulse,
     Job(JobId),
     /// An ended job leaves memory.

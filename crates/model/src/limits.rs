@@ -22,6 +22,8 @@ pub const MAX_HOST_NAME_BYTES: usize = 255;
 pub const MAX_DEPENDENCIES: usize = 65_536;
 /// Tasks in one job or step.
 pub const MAX_TASKS: u32 = 1 << 20;
+/// The last steps of a running job whose requests are known if they come again, however much later.
+pub const REMEMBERED_STEPS: u32 = 32;
 /// Components of a heterogeneous job.
 pub const MAX_COMPONENTS: usize = 128;
 /// What one node's tasks bring to an MPI barrier, in bytes.

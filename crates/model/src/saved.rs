@@ -68,7 +68,8 @@ pub struct Saved {
     pub fleet: FleetRecord,
     /// The last attempt of each job that has not ended, or has ended lately.
     pub jobs: Vec<Arc<Job>>,
-    /// Those that have not ended.
+    /// Those that have not ended. Of jobs that have not ended, also the last `REMEMBERED_STEPS`, and any
+    /// that have ended lately.
     pub steps: Vec<Arc<Step>>,
     /// For the arrays among `jobs`.
     pub arrays: BTreeMap<JobId, Arc<ArrayResults>>,

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::*;
 use drover_testbed::Postgres;
 use rusqlite::Connection;
@@ -107,6 +108,23 @@ fn what_was_committed_is_loaded_less_what_ended_long_ago() {
     on_both(loads_what_was_committed);
 }
 
+#[test]
+fn of_the_ended_steps_of_a_running_job_only_the_last_and_the_recent_are_loaded() {
+    on_both(|location| {
+        let (mut store, job) = (Store::open(location).unwrap(), job(1));
+        let numbers = (0..REMEMBERED_STEPS + 2).map(StepNumber::Numbered).chain([StepNumber::Errand(0)]);
+        let steps = Vec::from_iter(numbers.map(|number| step(&job, number, true)));
+        store.commit(&changes(std::slice::from_ref(&job), &steps)).unwrap();
+        let loaded = |since| {
+            let mut steps = store.load(since).unwrap().steps;
+            steps.sort_by_key(|step| step.id);
+            steps
+        };
+        assert_eq!(loaded(job.submitted), steps);
+        assert_eq!(loaded(Timestamp::MAX), steps[2..steps.len() - 1]);
+    });
+}
+
 fn loads_what_was_committed(location: Location) {
     let mut store = Store::open(location.clone()).unwrap();
     assert_eq!(store.load(Timestamp(0)).unwrap(), Saved::default());
@@ -133,7 +151,7 @@ fn loads_what_was_committed(location: Location) {
         setup: first.setup,
         fleet: first.fleet.unwrap(),
         jobs: [again, lately, array].map(Arc::new).into(),
-        steps: steps[..1].into(),
+        steps: steps.into(),
         arrays: first.arrays,
         nodes: Vec::new(),
         blobs: vec![kept],

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{Changes, Digest, Job, Saved, Setup, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -80,8 +81,11 @@ impl Store {
             fleet: self.meta("fleet")?.unwrap_or_default(),
             steps: database.records(
                 "SELECT steps.record FROM jobs CROSS JOIN steps
-                 WHERE steps.run = jobs.run AND jobs.ended IS NULL AND steps.ended IS NULL",
-                &[],
+                 WHERE steps.run = jobs.run AND jobs.ended IS NULL AND (
+                     steps.ended IS NULL OR steps.ended >= ?1 OR steps.number >= 0
+                     AND steps.number + ?2 > (SELECT max(number) FROM steps AS later WHERE later.run = jobs.run)
+                 )",
+                &values![ended_since.0, REMEMBERED_STEPS],
             )?,
             nodes: database.records("SELECT record FROM nodes", &[])?,
             blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,

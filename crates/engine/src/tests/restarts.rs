@@ -118,3 +118,42 @@ fn a_file_that_renames_the_cluster_changes_nothing() {
     assert!(matches!(rig.configure(renamed), Err(Refusal::BadConfig(_))));
     assert_eq!(**rig.engine.snapshot().config(), site(""));
 }
+
+#[test]
+fn a_heterogeneous_job_with_a_held_component_stays_whole_across_a_restart() {
+    let mut rig = Rig::new(site(""));
+    let mut submission = rig.submission("-H");
+    submission.components.push(submission.request.clone());
+    rig.submit(ANN, submission, Some("true")).unwrap();
+    rig.act("1+0", JobAction::Release);
+    rig.restart();
+    assert_eq!(rig.states(), "PD PD");
+    rig.act("1+1", JobAction::Release);
+    assert_eq!(rig.states(), "R R");
+}
+
+#[test]
+fn a_stall_is_not_held_against_a_node_that_was_told_to_stop_a_step() {
+    let mut rig = Rig::new(site(""));
+    rig.slow_to_die = true;
+    rig.sbatch("-w n1");
+    rig.sleep(200);
+    rig.act("1", JobAction::Cancel);
+    rig.now = rig.now + std::time::Duration::from_secs(200);
+    rig.flush();
+    rig.exit("1", 0);
+    assert_eq!((rig.states(), &rig.node("n1").drain), ("CA".into(), &None));
+}
+
+#[test]
+fn a_heterogeneous_job_that_has_lost_a_component_keeps_its_place_across_a_restart() {
+    let mut rig = Rig::new(site(""));
+    let mut submission = rig.submission("-w n1");
+    submission.components.push(submission.request.clone());
+    rig.submit(ANN, submission, Some("true")).unwrap();
+    rig.act("1+1", JobAction::Cancel);
+    rig.act_on_node("n1", NodeAction::Down("test".into())).unwrap();
+    rig.restart();
+    rig.act_on_node("n1", NodeAction::Resume).unwrap();
+    assert_eq!(rig.states(), "R CA");
+}

@@ -51,7 +51,7 @@ impl Store {
         let since = now - crate::Engine::memory_span(&self.settings());
         let is_old = |job: &Job| job.has_ended() && job.ending().is_some_and(|ending| ending.at < since);
         let jobs: Vec<_> = self.latest().filter(|job| !is_old(job)).cloned().collect();
-        let is_live = |step: &&Arc<Step>| step.ended.is_none() && !self.jobs[&step.id.run].has_ended();
+        let is_live = |step: &&Arc<Step>| !self.jobs[&step.id.run].has_ended();
         let mut arrays = self.arrays.clone();
         arrays.retain(|id, _| jobs.iter().any(|job| job.family() == *id));
         Saved {
