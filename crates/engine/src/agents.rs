@@ -104,7 +104,9 @@ impl Engine {
     }
 
     pub(crate) fn await_agent(&mut self, name: &NodeName, silent_for: Duration) {
-        let patience = self.settings().node_timeout.saturating_sub(silent_for);
+        // While a cluster is being built, only the setup has the new timeout. The longer of the two holds.
+        let timeout = self.settings().node_timeout.max(self.state.config().settings.node_timeout);
+        let patience = timeout.saturating_sub(silent_for);
         self.timers.be_patient(Timer::Silence(name.clone()), self.now, patience);
     }
 

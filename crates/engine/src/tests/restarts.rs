@@ -157,3 +157,17 @@ fn a_heterogeneous_job_that_has_lost_a_component_keeps_its_place_across_a_restar
     rig.act_on_node("n1", NodeAction::Resume).unwrap();
     assert_eq!(rig.states(), "R CA");
 }
+
+#[test]
+fn a_new_controller_gives_nodes_all_the_time_that_the_site_allows() {
+    let mut config = site("");
+    config.settings.node_timeout = std::time::Duration::from_secs(300);
+    let mut rig = Rig::new(config);
+    rig.sbatch("-w n1");
+    rig.cut_off("n1");
+    rig.restart();
+    rig.sleep(299);
+    assert_eq!(rig.states(), "R");
+    rig.sleep(1);
+    assert_eq!(rig.states(), "PD");
+}
