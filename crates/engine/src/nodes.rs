@@ -127,7 +127,8 @@ impl Engine {
             {
                 self.edit_run(id, |run| run.shrink(now, |node| node != name));
                 let steps = self.steps_on(name).into_iter().filter(|step| step.run.job == id);
-                steps.for_each(|step| self.stop_step(step, outcome.clone()));
+                // With no grace, since the job no longer holds the node and another may get it.
+                steps.for_each(|step| self.stop_step_within(step, outcome.clone(), Duration::ZERO));
             }
             _ => self.end_job(id, outcome.clone(), self.may_requeue(&job).then(Requeue::default)),
         }

@@ -161,3 +161,18 @@ fn a_job_that_stops_for_a_reclaim_runs_again_even_after_a_clean_exit() {
         ("CF".into(), "c-1".into())
     );
 }
+
+#[test]
+fn a_job_that_carries_on_without_a_node_leaves_no_process_behind_on_it() {
+    use crate::{AgentOrder, Effect};
+    let mut rig = Rig::new(site(""));
+    rig.sbatch("-N2 -k");
+    rig.srun(1, "-N2").unwrap();
+    rig.batching = true;
+    rig.act_on_node("n2", NodeAction::Down("test".into())).unwrap();
+    let kills = |effect: &Effect| match effect {
+        Effect::Agent(node, AgentOrder::Stop { grace, .. }) => node.as_str() == "n2" && grace.is_zero(),
+        _ => false,
+    };
+    assert!(rig.engine.settle(rig.now).effects.iter().any(kills));
+}
