@@ -90,7 +90,8 @@ impl Cluster {
     pub fn submit(&mut self, submission: Submission) {
         let (submission, owner) = (Box::new(submission), (*fixtures::pending(1).owner).clone());
         let batch = Some(BatchBlobs { script: blob(), invocation: blob() });
-        self.command(USER, Command::Submit { submission, owner, batch, recalled: Default::default() });
+        let recalled = Default::default();
+        self.command(USER, Command::Submit { submission, owner, user_entry: None, batch, recalled });
     }
 
     pub fn start_step(&mut self, request: StepRequest) {
