@@ -139,6 +139,8 @@ impl Hosts {
             }
             features.iter().try_for_each(|feature| check_word("a feature", feature))?;
         }
+        // A standby may have come since the last look.
+        self.list_controllers()?;
         let (mut store, secret) = (lock(&self.store), random_bytes::<32>());
         for (name, offer) in store.entries::<Offer>(TOKEN)? {
             if offer.expires < now() {

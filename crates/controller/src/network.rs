@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use drover_engine::Caller;
 use drover_model::{NodeName, Refusal};
 use drover_wire::frame::{self, Receiver};
+use drover_wire::gateway::Gateway;
 use drover_wire::remote::{Greeting, Response, Role, STANDING_INTERVAL, Standing};
 use drover_wire::{HostOrder, Reply, now, tls};
 use tokio::net::{TcpListener, TcpStream};
@@ -14,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use crate::authority::Authority;
 use crate::hosts::{Hosts, Member};
 use crate::hub::{Hub, blocking, lock};
 use crate::origin::Origin;
@@ -29,10 +31,33 @@ const MAX_MEMBER_GREETING_BYTES: usize = 1 << 20;
 const CONTROLLER_LIST_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> Result<()> {
-    let acceptor = tls::acceptor(&hosts.authority.root.certificate, &hosts.authority.controller)?;
     if hub.database.is_shared() {
         tokio::spawn(keep_listing_controllers(hosts.clone()));
     }
+    let known = hosts.clone();
+    receive(&known.authority, listener, move |visit| visit.serve(hub.clone(), hosts.clone())).await
+}
+
+/// A standby's listener. A host may know no other controller, if it was away when the leader was added.
+pub async fn refer(authority: Authority, gateway: Arc<Gateway>, listener: TcpListener) -> Result<()> {
+    receive(&authority, listener, move |mut visit: Visit| {
+        let response = match (&visit.greeting, &visit.certificate) {
+            (Ok(Greeting::Watch), Some(_)) => {
+                Response::Elsewhere(gateway.standing.borrow().controllers.clone())
+            }
+            _ => Response::Refused("it stands by".into()),
+        };
+        async move { Ok(frame::send(&mut visit.channel.writer, &response).await?) }
+    })
+    .await
+}
+
+async fn receive<Serving: Future<Output = Result<()>> + Send>(
+    authority: &Authority,
+    listener: TcpListener,
+    serve: impl Fn(Visit) -> Serving + Clone + Send + 'static,
+) -> Result<()> {
+    let acceptor = tls::acceptor(&authority.root.certificate, &authority.controller)?;
     let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
     loop {
         let place = strangers.clone().acquire_owned().await?;
@@ -40,14 +65,14 @@ pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> R
             sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let (hub, hosts, acceptor) = (hub.clone(), hosts.clone(), acceptor.clone());
+        let (serve, acceptor) = (serve.clone(), acceptor.clone());
         tokio::spawn(async move {
             let Ok(Ok(visit)) = timeout(GREETING_TIMEOUT, Visit::begin(&acceptor, stream)).await else {
                 return;
             };
             // One with no certificate stays a stranger while its token is looked up.
             let _place = visit.certificate.is_none().then_some(place);
-            if let Err(reason) = visit.serve(hub, hosts).await {
+            if let Err(reason) = serve(visit).await {
                 tracing::debug!(%address, error = reason.to_string(), "a host's connection failed");
             }
         });

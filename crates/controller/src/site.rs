@@ -10,6 +10,7 @@ use drover_store::Location;
 use drover_wire::{ClusterDir, frame, random_bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
 
 /// What `drover up` was told. Whatever is `None` stays as it was.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +79,11 @@ impl Site {
             id => id.to_owned(),
         };
         Ok(Self { remembered: Remembered { id: id.clone(), options }, id, database, network })
+    }
+
+    pub async fn bind(&self) -> Result<Option<TcpListener>> {
+        let Some(address) = self.network.as_ref().map(|network| network.listen) else { return Ok(None) };
+        TcpListener::bind(address).await.map(Some).with_context(|| format!("cannot listen on {address}"))
     }
 
     /// The same, with the state somewhere else. `None` is the file in the cluster's folder.

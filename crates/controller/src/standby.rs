@@ -44,7 +44,6 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
             watcher.run(was_deposed).with_context(|| format!("cannot use {}", watcher.site.database));
         let _ = sender.blocking_send(outcome.map(News::Leading));
     })?;
-    // Dropping these hangs up on the relayed connections, which then find this controller itself.
     let (mut tasks, mut gateway) = (JoinSet::new(), None::<std::sync::Arc<Gateway>>);
     let outcome = loop {
         tokio::select! {
@@ -59,6 +58,13 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
                     let gateway = gateway.insert(Gateway::new(daemon.dir.clone(), dialler, controllers));
                     fs::write(daemon.dir.standby_file(), "")?;
                     tasks.spawn(crate::joined::relay_all(gateway.clone(), daemon.listen()?, true));
+                    match site.bind().await {
+                        Ok(listener) => listener.into_iter().for_each(|listener| {
+                            let referrals = crate::network::refer(authority.clone(), gateway.clone(), listener);
+                            tasks.spawn(async { _ = referrals.await });
+                        }),
+                        Err(error) => tracing::error!(error = format!("{error:#}"), "cannot answer other hosts"),
+                    }
                     site.save(&daemon.dir)?;
                     tracing::info!("standing by");
                     daemon.ready()?;
@@ -70,6 +76,8 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
             },
         }
     };
+    // This hangs up on the relayed connections, which then find this controller itself, and frees the port.
+    tasks.shutdown().await;
     let _ = fs::remove_file(daemon.dir.standby_file());
     Ok(outcome)
 }

@@ -11,7 +11,6 @@ use drover_model::{NodeAction, Refusal, Urgency};
 use drover_store::{Lease, Store};
 use drover_wire::ClusterDir;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::TcpListener;
 
 use crate::daemon::{self, Daemon, Sign};
 use crate::hosts::Hosts;
@@ -93,7 +92,7 @@ async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<En
     );
     // A standby should not find out at a takeover that its port is taken.
     if !daemon.was_deposed {
-        bind(&site).await?;
+        site.bind().await?;
     }
     let Some(fence) = standby::await_lease(daemon, &site).await? else {
         // Commands wait out a restart for as long as the socket is there.
@@ -179,13 +178,8 @@ fn explain(refusal: Refusal) -> anyhow::Error {
     }
 }
 
-async fn bind(site: &Site) -> Result<Option<TcpListener>> {
-    let Some(address) = site.network.as_ref().map(|network| network.listen) else { return Ok(None) };
-    TcpListener::bind(address).await.map(Some).with_context(|| format!("cannot listen on {address}"))
-}
-
 async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) -> Result<Ending> {
-    let listener = bind(&site).await?;
+    let listener = site.bind().await?;
     let (dir, binary, hub_lead) = (daemon.dir.clone(), daemon.binary.clone(), lead.clone());
     let serve = async {
         let hub = blocking(move || start_threads(dir, binary, site, hub_lead, start)).await?;

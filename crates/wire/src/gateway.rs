@@ -3,6 +3,7 @@
 //!
 //! Commands and agents already connect again when a connection breaks, so they follow a failover unawares.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -51,31 +52,37 @@ pub struct Found {
     connection: Connection,
 }
 
-/// Asks all the controllers at once. The first that is sure wins, else the latest of those that answer.
+/// Asks all the controllers at once, and those that they name. The first that is sure wins, else the latest
+/// of those that answer.
 pub async fn find_leader(
     dialler: &Dialler,
     controllers: &[String],
     patience: Duration,
 ) -> Result<Found, String> {
-    let (mut asked, give_up) = (JoinSet::new(), Instant::now() + patience);
-    for controller in controllers.iter().cloned() {
-        let dialler = dialler.clone();
-        asked.spawn(async move {
-            match timeout_at(give_up, dialler.greet(&controller, &Greeting::Watch)).await {
-                Ok(Ok((connection, Response::Standing(standing)))) => {
-                    Ok(Found { controller, standing, connection })
-                }
-                Ok(Err(error)) => Err(format!("{controller}: {error}")),
-                Ok(Ok(_)) | Err(_) => Err(format!("{controller}: it did not answer in time")),
-            }
-        });
-    }
-    let (mut unsure, mut faults) = (Vec::new(), Vec::new());
-    while let Some(Ok(answer)) = asked.join_next().await {
+    let (mut asked, mut known, give_up) = (JoinSet::new(), HashSet::new(), Instant::now() + patience);
+    let (mut unsure, mut faults, mut to_ask) = (Vec::new(), Vec::new(), controllers.to_vec());
+    loop {
+        for controller in to_ask.drain(..).filter(|controller| known.insert(controller.clone())) {
+            let dialler = dialler.clone();
+            asked.spawn(async move {
+                (timeout_at(give_up, dialler.greet(&controller, &Greeting::Watch)).await, controller)
+            });
+        }
+        let Some(Ok((answer, controller))) = asked.join_next().await else { break };
         match answer {
-            Ok(found) if found.standing.is_sure => return Ok(found),
-            Ok(found) => unsure.push(found),
-            Err(fault) => faults.push(fault),
+            Ok(Ok((connection, Response::Standing(standing)))) => {
+                let found = Found { controller, standing, connection };
+                if found.standing.is_sure {
+                    return Ok(found);
+                }
+                unsure.push(found);
+            }
+            Ok(Ok((_, Response::Elsewhere(others)))) => {
+                faults.push(format!("{controller}: it stands by"));
+                to_ask = others;
+            }
+            Ok(Err(error)) => faults.push(format!("{controller}: {error}")),
+            Ok(Ok(_)) | Err(_) => faults.push(format!("{controller}: it did not answer in time")),
         }
     }
     faults.sort();

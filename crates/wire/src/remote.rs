@@ -23,7 +23,7 @@ pub enum Greeting {
     Join { secret: ByteBuf, name: NodeName, public_key: ByteBuf },
     /// Answered by `Certificate`.
     Renew { public_key: ByteBuf },
-    /// Answered by `Standing`, again and again.
+    /// Answered by `Standing`, again and again, or by `Elsewhere`.
     Watch,
     /// Answered by `Ready`. The connection then stands for one that this user made to the host's socket.
     Relay {
@@ -39,9 +39,15 @@ pub enum Greeting {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Response {
     Refused(String),
-    Certificate { certificate: ByteBuf, name: NodeName, is_node: bool },
+    Certificate {
+        certificate: ByteBuf,
+        name: NodeName,
+        is_node: bool,
+    },
     Standing(Standing),
     Ready,
+    /// A standby's answer to `Watch`: the controllers that it knows.
+    Elsewhere(Vec<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

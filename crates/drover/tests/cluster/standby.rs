@@ -84,6 +84,21 @@ fn hosts_pass_over_a_bad_address_and_follow_a_controller_that_moves() {
 }
 
 #[test]
+fn a_standby_shows_the_leader_to_a_host_that_has_never_heard_of_it() {
+    let database = Postgres::start();
+    let first = controller(&database, "");
+    let node = first.joined("--name n1");
+    node.stop();
+    let second = controller(&database, "");
+    first.stop();
+    wait_for("a takeover", || second.leads());
+    first.resume();
+    node.resume();
+    node.until_ended(second.submit("", "true"), "COMPLETED|0:0");
+    first.ok("drover down");
+}
+
+#[test]
 fn a_standby_can_be_restarted_shut_down_and_forgotten_at_no_cost_to_jobs() {
     let database = Postgres::start();
     let (first, second) = (controller(&database, ""), controller(&database, "--advertise 127.0.0.1:1"));
