@@ -68,6 +68,7 @@ impl Cluster {
                 agent_version: "1".into(),
                 booted: NOW,
                 agent_started: NOW,
+                clock_lag: 0,
                 faults: Vec::new(),
             };
             let registration =

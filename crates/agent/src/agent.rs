@@ -119,6 +119,7 @@ fn describe_boot(options: &AgentOptions, machine: &Machine, id: String) -> io::R
         agent_version: env!("CARGO_PKG_VERSION").to_owned(),
         booted,
         agent_started: now,
+        clock_lag: 0,
         faults: machine.faults(),
     })
 }

@@ -75,6 +75,7 @@ pub async fn serve(
     for time in [&mut registration.boot.booted, &mut registration.boot.agent_started] {
         time.0 = time.0.saturating_add(lag);
     }
+    registration.boot.clock_lag = lag;
     static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
     let (node, connection) = (registration.node.clone(), CONNECTIONS.fetch_add(1, Ordering::Relaxed));
     let (outbox, outgoing) = mpsc::channel(MAX_BACKLOG);

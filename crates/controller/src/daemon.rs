@@ -133,6 +133,12 @@ pub fn claim(dir: &ClusterDir) -> Result<File> {
             );
         }
     }
+    // Programs are run from these, and in a folder such as /tmp anyone could have made them first.
+    for path in [dir.bin(), dir.nodes()] {
+        if let Some(found) = fs::symlink_metadata(&path).ok().filter(|it| ![0, owner].contains(&it.uid())) {
+            bail!("{} belongs to user {}; remove it, or use another folder", path.display(), found.uid());
+        }
+    }
     fs::set_permissions(&state, Permissions::from_mode(0o700))
         .with_context(|| format!("cannot protect {}", state.display()))?;
     take_lock(dir)

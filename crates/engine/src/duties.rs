@@ -166,15 +166,18 @@ impl Engine {
             Duty::Prolog => ("Prolog error", "prolog"),
             Duty::Epilog => ("Epilog error", "epilog"),
         };
-        let note = Note { reason: reason.into(), by: Some(Uid::ROOT), at: self.now };
-        // A drain that Drover would lift by itself gives way to this one.
-        self.edit_node(node, |node| {
-            node.drain = node.drain.take().filter(|it| it.by.is_some()).or(Some(note))
-        });
+        let has_run = !matches!(result, StepResult::NotStarted(_));
+        // A prolog that never began has left nothing half done, and counts as any failed launch does.
+        if has_run || duty == Duty::Epilog {
+            let note = Note { reason: reason.into(), by: Some(Uid::ROOT), at: self.now };
+            // A drain that Drover would lift by itself gives way to this one.
+            self.edit_node(node, |node| {
+                node.drain = node.drain.take().filter(|it| it.by.is_some()).or(Some(note))
+            });
+        }
         let failure = format!("the {name} failed on {node}: {cause}");
         self.edit_run(id.run.job, |run| _ = run.duties.failure.get_or_insert(failure.clone()));
         if duty == Duty::Prolog {
-            let has_run = !matches!(result, StepResult::NotStarted(_));
             self.prolog_failed(node, &self.state.jobs[&id.run.job].clone(), failure, has_run);
         }
     }
@@ -187,8 +190,13 @@ impl Engine {
             self.stop_step(step, Outcome::LaunchFailed(failure.clone()));
         }
         let scripts = &self.settings().scripts;
-        if self.may_requeue(job) || (scripts.forces_requeue && job.batch.is_some()) {
-            let hold = (has_run && scripts.holds_on_failure).then_some(Hold::PrologFailed);
+        let script = self.state.steps.get(&StepId { run: job.run_id(), number: StepNumber::Batch });
+        let nothing_ran = !has_run && script.is_some_and(|step| !step.withheld.is_empty());
+        if nothing_ran || self.may_requeue(job) || (scripts.forces_requeue && job.batch.is_some()) {
+            let hold = match has_run {
+                true => scripts.holds_on_failure.then_some(Hold::PrologFailed),
+                false => self.hold_after_failed_launch(node, job),
+            };
             self.end_job(job.id, Outcome::Requeued, Some(Requeue { hold }));
         } else {
             self.end_job(job.id, Outcome::Cancelled(Canceller::User(Uid::ROOT)), None);

@@ -36,11 +36,10 @@ impl Snapshot {
 
 /// Only a new agent shows that a machine has come up: the old one may be on its way down.
 pub(crate) fn has_powered_up(node: &Node, boot: &Boot) -> bool {
+    // By the node's own clock, since each connection measures the lag a little differently.
+    let started = |boot: &Boot| boot.agent_started.0.saturating_sub(boot.clock_lag);
     matches!(node.cycle.stage, Stage::Off | Stage::PoweringUp(_))
-        && node
-            .boot
-            .as_ref()
-            .is_none_or(|last| last.id != boot.id || last.agent_started != boot.agent_started)
+        && node.boot.as_ref().is_none_or(|last| last.id != boot.id || started(last) != started(boot))
 }
 
 impl Engine {

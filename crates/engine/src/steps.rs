@@ -334,6 +334,12 @@ impl Engine {
         }
     }
 
+    /// Static nodes that keep failing are drained, but a cloud would supply new ones for ever.
+    pub(crate) fn hold_after_failed_launch(&self, node: &NodeName, job: &Job) -> Option<Hold> {
+        let is_renewed = self.node(node).is_some_and(|node| node.pool.is_some() || node.on_demand);
+        (is_renewed && job.attempt.0 >= MAX_UNSTARTED_ATTEMPTS).then_some(Hold::Requeued)
+    }
+
     /// Records that a step is over on one node. A repeat, or a report of an old attempt, does nothing.
     pub(crate) fn close_share(&mut self, node: &NodeName, report: StepReport) {
         let id = report.step;
@@ -414,13 +420,10 @@ impl Engine {
             }
             (StepNumber::Batch, None) => self.job_exited(&job, exit, out_of_memory, at),
             (StepNumber::Batch, Some(outcome)) => {
-                let is_renewed = self.node(node).is_some_and(|node| node.pool.is_some() || node.on_demand);
-                let most = if never_ran.is_none() {
-                    Some(MAX_LOST_ATTEMPTS)
-                } else {
-                    is_renewed.then_some(MAX_UNSTARTED_ATTEMPTS)
+                let hold = match never_ran {
+                    Some(_) => self.hold_after_failed_launch(node, &job),
+                    None => (job.attempt.0 >= MAX_LOST_ATTEMPTS).then_some(Hold::Requeued),
                 };
-                let hold = most.filter(|&most| job.attempt.0 >= most).map(|_| Hold::Requeued);
                 // A script that never ran cannot run twice, so even a job that forbids requeueing tries again.
                 let again = never_ran.is_some()
                     || (matches!(outcome, Outcome::NodeFailed { .. }) && self.may_requeue(&job));

@@ -147,6 +147,9 @@ pub struct Boot {
     pub agent_version: String,
     pub booted: Timestamp,
     pub agent_started: Timestamp,
+    /// The milliseconds that the controller has added to those two, to allow for the node's clock.
+    #[serde(default)]
+    pub clock_lag: i64,
     /// What is wrong with the machine now. The agent registers again when this changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<Fault>,

@@ -63,6 +63,7 @@ impl Machine {
             agent_version: String::new(),
             booted: EPOCH,
             agent_started: EPOCH,
+            clock_lag: 0,
             faults: self.faults.clone(),
         };
         let instance = launch.as_ref().map(|key| (key.clone(), instance_id(key)));

@@ -199,6 +199,7 @@ pub fn node(name: &str) -> NodeView {
         agent_version: "0.1.0".into(),
         booted: ago(7200),
         agent_started: ago(3600),
+        clock_lag: 0,
         faults: Vec::new(),
     };
     NodeView {

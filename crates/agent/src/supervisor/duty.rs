@@ -124,6 +124,8 @@ impl Runner<'_> {
             environment.set("SLURM_JOB_GPUS", drover_slurm::job_env::numbers(&gpus));
             site.gpus.show(&gpus, None, launch.hardware.gpu_setup.runtimes.as_deref(), &mut environment);
         }
+        // Otherwise a job's name or paths could fail the script, and so drain the node.
+        environment.drop_unpassable();
         environment
     }
 }

@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,9 @@ use drover_model::StepNumber;
 use drover_model::limits::MAX_ENVIRONMENT_BYTES;
 use drover_slurm::job_env::Environment;
 use drover_wire::Launch;
+use nix::errno::Errno;
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::sys::time::TimeSpec;
@@ -136,10 +139,7 @@ impl Hook<'_> {
         let name = if let Self::Site(_) = self { "TaskProlog" } else { "--task-prolog" };
         let failure = |error: io::Error| (1, format!("{cannot_run}: {}", describe(&error)));
         let mut child = command.stdout(Stdio::piped()).spawn().map_err(failure)?;
-        let mut printed = Vec::new();
-        if let Some(pipe) = child.stdout.take() {
-            pipe.take(MAX_ENVIRONMENT_BYTES as u64 + 1).read_to_end(&mut printed).map_err(failure)?;
-        }
+        let printed = read_until_exit(&mut child).map_err(failure)?;
         if printed.len() > MAX_ENVIRONMENT_BYTES {
             let _ = child.kill();
             return Err((1, format!("{name} printed more than {MAX_ENVIRONMENT_BYTES} bytes")));
@@ -168,6 +168,27 @@ impl Hook<'_> {
         }
         let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
     }
+}
+
+/// What a prolog prints, to just past the limit. A process that it leaves behind may keep the pipe open.
+fn read_until_exit(child: &mut Child) -> io::Result<Vec<u8>> {
+    const EXIT_CHECK_MS: u8 = 50;
+    let (mut printed, mut chunk) = (Vec::new(), [0; 8192]);
+    let Some(mut pipe) = child.stdout.take() else { return Ok(printed) };
+    while printed.len() <= MAX_ENVIRONMENT_BYTES {
+        let has_exited = child.try_wait()?.is_some();
+        let patience = if has_exited { 0 } else { EXIT_CHECK_MS };
+        match poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], patience) {
+            Ok(0) if has_exited => break,
+            Ok(0) | Err(Errno::EINTR) => continue,
+            ready => ready?,
+        };
+        match pipe.read(&mut chunk)? {
+            0 => break,
+            count => printed.extend(&chunk[..count]),
+        }
+    }
+    Ok(printed)
 }
 
 /// Acts on a prolog's `export` and `unset` lines, and returns what its `print` lines say.

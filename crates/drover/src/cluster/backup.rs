@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use drover_controller::{Backup, Destination};
 use drover_wire::ClusterDir;
 
-use super::service::Service;
+use super::service::{SETTINGS_FILE, Service, setting};
 use super::{down, file, print, up};
 
 #[derive(clap::Args)]
@@ -27,6 +27,16 @@ pub struct RestoreArguments {
 pub fn restore(dir: ClusterDir, arguments: RestoreArguments) -> Result<()> {
     ensure!(!dir.membership_file().exists(), "this host has joined a cluster; restore on its controller");
     let backup = Backup::open(&arguments.file)?;
+    let service = Service::of(&dir);
+    if service.is_some() && (arguments.sqlite || arguments.database.is_some()) {
+        let settings = std::fs::read_to_string(SETTINGS_FILE).unwrap_or_default();
+        ensure!(
+            setting(&settings, up::DATABASE_VARIABLE)
+                .is_none_or(|url| Some(url) == arguments.database.as_deref()),
+            "the controller would start on the database that {} names in {SETTINGS_FILE}; change or remove that line first",
+            up::DATABASE_VARIABLE
+        );
+    }
     if !arguments.yes && dir.state().exists() {
         print(
             "All that has happened since the backup will be forgotten, and jobs that have ended since will run again.\n",
@@ -39,7 +49,7 @@ pub fn restore(dir: ClusterDir, arguments: RestoreArguments) -> Result<()> {
         None => Destination::AsBefore,
     };
     up::set_umask();
-    let service = Service::of(&dir).filter(|service| service.is_active());
+    let service = service.filter(|service| service.is_active());
     let was_running = down::stop(&dir)?;
     let restored =
         backup.restore(&dir, destination, |text| crate::slurm::warn(&format!("drover: warning: {text}\n")));

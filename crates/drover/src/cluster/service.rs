@@ -37,6 +37,16 @@ impl Service {
     }
 }
 
+/// Where the units get their variables.
+pub const SETTINGS_FILE: &str = "/etc/default/drover";
+
+/// The value that the text of that file gives a variable.
+pub fn setting<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let value =
+        text.lines().rev().find_map(|line| line.trim().strip_prefix(name)?.trim_start().strip_prefix('='))?;
+    Some(value.trim().trim_matches(['"', '\''])).filter(|value| !value.is_empty())
+}
+
 /// Tells systemd, if it started this process, that commands are answered.
 pub fn notify_ready() -> std::io::Result<()> {
     let Some(socket) = std::env::var_os("NOTIFY_SOCKET") else { return Ok(()) };
@@ -45,4 +55,13 @@ pub fn notify_ready() -> std::io::Result<()> {
         None => SocketAddr::from_pathname(&socket)?,
     };
     UnixDatagram::unbound()?.send_to_addr(b"READY=1", &address).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_last_line_that_sets_a_variable_counts() {
+        assert_eq!(super::setting("A=1\r\n A=\"x=2\"\r\n#A=3\nAB=4\n", "A"), Some("x=2"));
+        assert_eq!(super::setting("A=1\nA=\n", "A"), None);
+    }
 }

@@ -155,6 +155,7 @@ fn a_user_whom_only_the_login_host_knows_has_her_name_and_groups() {
         );
         let job = login.ok(&format!("{CAROL} sbatch --parsable -N2 -o outer --wrap '{script}'"));
         login.until("squeue -h -t all -n wrap -o %u:%g | uniq -c | xargs", "2 carol:carols");
+        login.until("cat inner", identity);
         sh(
             "cp -p /etc/passwd /etc/passwd+; echo late:x:4500:4500::/:/bin/sh >>/etc/passwd+; mv /etc/passwd+ /etc/passwd",
         );
@@ -164,7 +165,6 @@ fn a_user_whom_only_the_login_host_knows_has_her_name_and_groups() {
             login.read("outer"),
             format!("{identity}\n{identity}\ncarol\nlate:x:4500:4500::/:/bin/sh\n")
         );
-        login.until("cat inner", identity);
 
         assert_has(&login.ok(&format!("{CAROL} srun --comment guest id")), "4400(guests)");
     });

@@ -49,7 +49,7 @@ fn a_failed_sync_refuses_the_job_for_good() {
     let cluster = cluster_with_shim();
     let refuse_one = || {
         cluster.write("fail", "");
-        cluster.run("sbatch -J refused --wrap 'touch ran'").fails_with("could not save");
+        cluster.run("sbatch -J refused --wrap 'touch ran'").fails_with("drover.db: disk I/O error");
     };
     refuse_one();
     assert_eq!(cluster.ok("squeue -h -t all"), "");

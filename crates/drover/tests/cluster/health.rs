@@ -82,7 +82,7 @@ fn a_job_that_dies_with_its_gpu_is_requeued_and_not_failed() {
             plug_in(cluster, CARDS);
             if cause.ends_with("disappeared") {
                 fs::create_dir("/proc/driver/nvidia/gpus/again").unwrap();
-                cluster.until("grep -c 'GPUs found: 2' $DROVER_DIR/nodes/n1/agent.log", "2");
+                cluster.until("grep -c 'GPUs found gpus=2' $DROVER_DIR/nodes/n1/agent.log", "2");
                 cluster.ok("scontrol update NodeName=n1 State=RESUME");
             }
             cluster.until_ended(job, "COMPLETED|0:0");

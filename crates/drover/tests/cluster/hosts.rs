@@ -196,7 +196,7 @@ fn a_node_whose_clock_is_hours_off_works() {
         assert!(elapsed < 3600, "{elapsed}");
     }
     assert_eq!(
-        head.ok("grep -cE 'off by (-1[78]|32)[0-9]{3} s' $DROVER_DIR/controller.log"),
+        head.ok("grep -cE 'clock is off.* seconds=(-1[78]|32)[0-9]{3}$' $DROVER_DIR/controller.log"),
         shifted.len().to_string()
     );
 }
@@ -249,6 +249,14 @@ fn keys_that_others_can_write_are_refused() {
     head.run("drover up --detach").fails_with("other users can write");
     head.ok("chmod g-w $DROVER_DIR/state/drover.db && drover up --detach");
     head.ok("drover token");
+}
+
+#[test]
+fn a_folder_of_commands_that_another_user_made_is_refused() {
+    let Some([user, _]) = two_other_users() else { return };
+    let head = Cluster::unstarted();
+    head.ok(&format!("install -d -o {} $DROVER_DIR/bin", user.uid));
+    head.run("drover up --detach").fails_with("bin belongs to user");
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn a_call_that_was_made_and_never_recorded_is_not_made_again() {
         head.ok(&format!("rm {moment}"));
         head.resume();
         let said = if moment == "before" { "running ResumeProgram" } else { "already been run" };
-        head.until(&format!("grep -c '{said} for {node}' $DROVER_DIR/controller.log"), "1");
+        head.until(&format!("grep -c '{said} nodes=.{node}' $DROVER_DIR/controller.log"), "1");
         head.until("cat resume.log", log);
         head.crash();
     }

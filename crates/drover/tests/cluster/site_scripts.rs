@@ -97,6 +97,22 @@ fn a_failed_script_drains_its_node() {
     assert!(!cluster.path("started").exists());
 }
 
+#[test]
+fn a_path_too_long_for_a_variable_drains_no_node() {
+    let cluster = with_scripts(BOTH);
+    let job = cluster.submit(&format!("-J {} -o {}", "x".repeat(4000), "%x".repeat(40)), "true");
+    cluster.until_state(job, "FAILED");
+    assert_eq!(cluster.read("ran-1"), "prolog n1\nepilog n1\n");
+    assert_eq!(cluster.ok(NODES), "n1 idle none\nn2 idle none");
+}
+
+#[test]
+fn a_task_does_not_wait_for_what_its_prolog_leaves_behind() {
+    let cluster = with_scripts("");
+    cluster.write("leaver", "#!/bin/sh\nsleep 6000 &\necho export LEFT=yes\n");
+    assert_eq!(cluster.ok("chmod +x leaver && srun --task-prolog ./leaver printenv LEFT"), "yes");
+}
+
 /// CTL-2 and CTL-6
 #[test]
 fn a_slow_script_delays_only_its_job_and_runs_once_whatever_restarts() {

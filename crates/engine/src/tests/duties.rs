@@ -95,6 +95,20 @@ fn a_node_that_runs_its_scripts_and_cannot_start_jobs_is_still_drained() {
 }
 
 #[test]
+fn a_prolog_that_never_began_is_a_failed_launch() {
+    let mut rig = Rig::new(with_scripts(site("")));
+    rig.sbatch("-w n1 --no-requeue");
+    for _ in 0..3 {
+        assert_eq!((rig.states(), drain_reason(&rig, "n1")), ("R".into(), None));
+        end_script(&mut rig, "n1", StepResult::NotStarted("cannot fork".into()));
+        end_script(&mut rig, "n1", SUCCESS);
+        rig.sleep(5);
+    }
+    assert_eq!((rig.states(), rig.job("1").hold), ("PD".into(), None));
+    assert_eq!(drain_reason(&rig, "n1").unwrap(), "3 launches failed in a row: cannot fork");
+}
+
+#[test]
 fn a_job_that_is_cancelled_in_its_prolog_never_starts() {
     let mut rig = Rig::new(with_scripts(site("")));
     rig.sbatch("");

@@ -101,6 +101,19 @@ fn only_a_new_agent_brings_a_node_up() {
 }
 
 #[test]
+fn an_agent_is_not_new_for_its_clock_being_measured_again() {
+    let mut rig = cluster("");
+    rig.order("n1", NodeAction::PowerDown(Urgency::WhenIdle));
+    rig.sleep(SUSPEND_TIMEOUT);
+    let node = rig.engine.node(&"n1".into()).unwrap();
+    let mut boot = node.boot.clone().unwrap();
+    boot.agent_started.0 += 6000;
+    assert!(crate::power_saving::has_powered_up(&node, &boot));
+    boot.clock_lag = 6000;
+    assert!(!crate::power_saving::has_powered_up(&node, &boot));
+}
+
+#[test]
 fn a_node_that_does_not_come_up_costs_its_jobs_an_attempt() {
     let mut rig = cluster("");
     rig.sbatch("-p cloud -c2; -p cloud -c2 --no-requeue");

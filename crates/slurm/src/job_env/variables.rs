@@ -81,6 +81,13 @@ impl Environment {
         self.0.remove(name.as_bytes());
     }
 
+    /// Leaves out what would make `execve` fail.
+    pub fn drop_unpassable(&mut self) {
+        /// Linux's `MAX_ARG_STRLEN`, which counts the `=` and the closing NUL.
+        const MAX_ENTRY_BYTES: usize = 128 << 10;
+        self.0.retain(|name, value| name.len() + value.len() + 2 <= MAX_ENTRY_BYTES && !value.contains(&0));
+    }
+
     /// Without a value the variable is removed, since an inherited one would describe another job.
     pub fn set_or_remove(&mut self, name: &str, value: Option<impl Display>) {
         match value {

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use anyhow::Result;
 use drover_controller::JoinedHost;
-use drover_model::{NodeView, Power, Timestamp, hostlist};
+use drover_model::{NodeView, Power, Stage, Timestamp, hostlist};
 use drover_wire::{Client, ClientError, ClusterDir, now};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
@@ -166,7 +166,9 @@ fn versions(controller: &str, nodes: &[NodeView]) -> Finding {
 
 fn silent(nodes: &[NodeView]) -> Option<Finding> {
     let silent = nodes.iter().filter(|view| {
-        !view.responding && !view.node.on_demand && matches!(view.node.power, Power::Static | Power::Up(_))
+        let is_on =
+            view.node.cycle.stage == Stage::On && matches!(view.node.power, Power::Static | Power::Up(_));
+        is_on && !view.responding
     });
     let names: Vec<_> = silent.map(|view| &view.node.name).collect();
     let fix = "run `drover doctor` on each, or join it with `drover token --name NAME`";

@@ -36,6 +36,10 @@ pub fn permissions(dir: &ClusterDir, owner: Option<Uid>, sees_secrets: bool) -> 
                 format_args!("any user can write {}, and so replace the cluster's state", part.display());
             findings.push(fault(text, format_args!("chmod o-w {}", quoted(part))));
         }
+        if owner.is_root() && found.uid() != 0 {
+            let text = format_args!("user {} owns {}, and so can act as root", found.uid(), part.display());
+            findings.push(fault(text, format_args!("chown root {}, or move the cluster", quoted(part))));
+        }
     }
     if let Some(part) = closed_to_others(path, 0o001).filter(|_| owner.is_root()) {
         let text = format_args!("other users cannot pass through {} to the cluster", part.display());

@@ -46,6 +46,7 @@ impl Machine {
             agent_version: "1".into(),
             booted: Timestamp(0),
             agent_started: Timestamp(0),
+            clock_lag: 0,
             faults: self.faults.clone(),
         };
         let instance = is_instance(key).then(|| (key.clone(), instance_id(key)));
