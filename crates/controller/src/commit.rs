@@ -1,7 +1,8 @@
 //! The commit thread. Nothing that the engine decides is seen by anyone before it is on disk.
 
 use std::collections::HashMap;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Condvar, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
 use drover_model::{Changes, Digest, Invocation, Job, ProgramCall, Refusal, Step};
@@ -11,10 +12,12 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::agents::{AgentLink, Outgoing};
 use crate::core::Input;
-use crate::hub::Hub;
+use crate::hub::{Hub, lock};
 
 /// Scripts and environments kept at hand, since a launch usually follows its submission closely.
 const CACHE_BYTES: usize = 8 << 20;
+
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
 
 pub struct Batch {
     pub changes: Changes,
@@ -31,6 +34,30 @@ pub enum Delivery {
     Program(ProgramCall),
 }
 
+/// When the commit in hand began.
+#[derive(Default)]
+pub struct Pace {
+    began: Mutex<Option<Instant>>,
+    ended: Condvar,
+}
+
+impl Pace {
+    fn time<T>(&self, commit: impl FnOnce() -> T) -> T {
+        *lock(&self.began) = Some(Instant::now());
+        let result = commit();
+        *lock(&self.began) = None;
+        self.ended.notify_all();
+        result
+    }
+
+    /// Stalls the engine along with a slow store. Otherwise it would blame nodes for ignoring orders that
+    /// have not left.
+    pub fn await_slow_commit(&self) {
+        let is_slow = |began: &mut Option<Instant>| began.is_some_and(|began| began.elapsed() > SLOW_COMMIT);
+        drop(self.ended.wait_while(lock(&self.began), is_slow));
+    }
+}
+
 pub struct Committer<'a> {
     hub: &'a Hub,
     store: &'a mut Store,
@@ -45,7 +72,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Returns when a commit fails. The replies that were waiting are dropped, which refuses them.
-    pub fn run(mut self, batches: mpsc::Receiver<Batch>) {
+    pub fn run(mut self, batches: mpsc::Receiver<Batch>, pace: &Pace) {
         while let Ok(mut batch) = batches.recv() {
             for later in batches.try_iter() {
                 batch.changes.absorb(later.changes);
@@ -53,7 +80,7 @@ impl<'a> Committer<'a> {
                 batch.snapshot = later.snapshot;
             }
             if !batch.changes.is_empty()
-                && let Err(error) = self.store.commit(&batch.changes)
+                && let Err(error) = pace.time(|| self.store.commit(&batch.changes))
             {
                 return self.fail(error);
             }

@@ -1,7 +1,7 @@
 //! The engine's thread: inputs in, batches out to the commit thread.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use drover_engine::{Answer, Caller, CloudOrder, Command, Effect, Engine, Event};
@@ -11,7 +11,7 @@ use drover_wire::{ToAgent, now};
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::agents::AgentLink;
-use crate::commit::{Batch, Committer, Delivery};
+use crate::commit::{Batch, Committer, Delivery, Pace};
 use crate::hub::Hub;
 
 /// Batches that the engine may be ahead of the disk.
@@ -62,11 +62,11 @@ pub fn run(
     cloud: &UnboundedSender<CloudOrder>,
 ) {
     loop {
-        let (batches, queue) = mpsc::sync_channel(MAX_BATCHES);
+        let ((batches, queue), pace) = (mpsc::sync_channel(MAX_BATCHES), Pace::default());
         std::thread::scope(|scope| {
-            scope.spawn(|| Committer::new(hub, &mut store, cloud).run(queue));
+            scope.spawn(|| Committer::new(hub, &mut store, cloud).run(queue, &pace));
             Core { engine, agents: HashMap::new(), changes: Changes::default(), deliveries: Vec::new() }
-                .run(inputs, batches);
+                .run(inputs, batches, &pace);
         });
         engine = loop {
             // Dropping an input refuses its command, or hangs up on its agent.
@@ -93,7 +93,7 @@ struct Core {
 
 impl Core {
     /// Returns when a commit has failed.
-    fn run(mut self, inputs: &mpsc::Receiver<Input>, batches: mpsc::SyncSender<Batch>) {
+    fn run(mut self, inputs: &mpsc::Receiver<Input>, batches: mpsc::SyncSender<Batch>, pace: &Pace) {
         loop {
             self.settle();
             let (changes, deliveries) =
@@ -103,10 +103,9 @@ impl Core {
             }
             let sleep =
                 self.engine.next_timer().map_or(LONGEST_SLEEP, |at| at.since(now()).min(LONGEST_SLEEP));
-            let first = match inputs.recv_timeout(sleep) {
-                Ok(input) => input,
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => continue,
-            };
+            let first = inputs.recv_timeout(sleep);
+            pace.await_slow_commit();
+            let Ok(first) = first else { continue };
             for input in std::iter::once(first).chain(inputs.try_iter().take(MAX_INPUTS)) {
                 if matches!(input, Input::CommitFailed) {
                     return;

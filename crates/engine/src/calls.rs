@@ -87,8 +87,16 @@ impl Engine {
 
     pub(crate) fn program_started(&mut self, serial: u64) {
         if let Some(at) = self.state.fleet.calls.iter().position(|call| call.serial == serial) {
-            Arc::make_mut(&mut self.state.fleet).calls.remove(at);
+            let (call, now) = (Arc::make_mut(&mut self.state.fleet).calls.remove(at), self.now);
             self.save_fleet();
+            // A node's time counts from now, however long the call has had to wait.
+            for name in &call.nodes {
+                self.edit_node(name, |node| match (call.program, &mut node.cycle.stage) {
+                    (Program::Resume, Stage::PoweringUp(since))
+                    | (Program::Suspend, Stage::PoweringDown(since)) => *since = now,
+                    _ => {}
+                });
+            }
         }
     }
 

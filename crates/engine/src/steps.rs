@@ -346,6 +346,10 @@ impl Engine {
         if !self.steps_on.remove(&(node.clone(), id)) {
             return;
         }
+        // A step may outlast its job's hold on the node, and so be the last thing that kept it busy.
+        if self.is_idle(node) {
+            self.timers.set(Timer::Node(node.clone()), Some(self.now));
+        }
         let mut step = Step::clone(&self.state.steps[&id]);
         let job = self.state.jobs[&id.run.job].clone();
         // The node's clock may be off, but it alone knows when a job ended during an outage.

@@ -15,6 +15,8 @@ use crate::trace::note;
 use crate::users::ROOT;
 use crate::world::World;
 
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
+
 /// Each controller that starts takes the next fencing number, and goes by it.
 pub type Term = u64;
 
@@ -56,6 +58,9 @@ pub struct Controller {
     /// What the engine has done since the commit in hand began.
     waiting: Batch,
     commit: Option<Commit>,
+    commit_began: Timestamp,
+    /// The engine has stalled along with a slow commit.
+    awaits_commit: bool,
     /// The last state that was committed.
     pub published: Snapshot,
     pub frozen_until: Timestamp,
@@ -96,6 +101,8 @@ impl World<'_> {
             agents: BTreeMap::new(),
             waiting: Batch::default(),
             commit: None,
+            commit_began: self.now,
+            awaits_commit: false,
             published,
             frozen_until: self.now,
             executor: Executor::default(),
@@ -188,6 +195,11 @@ impl World<'_> {
     }
 
     fn turn(&mut self, term: Term) {
+        let (now, controller) = (self.now, self.controller(term));
+        if controller.commit.is_some() && now.since(controller.commit_began) > SLOW_COMMIT {
+            controller.awaits_commit = true;
+            return;
+        }
         // The engine's thread may run before the sockets' has passed on all that has arrived.
         let waiting = self.controller(term).inbox.len();
         let count = if self.dice.percent(20) { self.dice.index(waiting + 1) } else { waiting };
@@ -277,6 +289,7 @@ impl World<'_> {
             return self.deliver(term, batch);
         }
         controller.commit = Some(Commit::InFlight(batch));
+        self.controller(term).commit_began = self.now;
         let done = self.now + self.commit_time();
         self.step_at(term, done, move |world| world.finish_commit(term));
     }
@@ -298,6 +311,9 @@ impl World<'_> {
                 world.deliver(term, batch);
             }
             world.begin_commit(term);
+            if std::mem::take(&mut world.controller(term).awaits_commit) {
+                world.plan_turn(term, world.now);
+            }
         });
     }
 

@@ -45,6 +45,21 @@ fn a_blocked_sync_withholds_the_reply_and_the_launch() {
 }
 
 #[test]
+fn a_node_is_not_blamed_for_an_order_that_a_blocked_sync_withheld() {
+    let cluster = cluster_with_shim();
+    cluster.ok("printf 'UnkillableStepTimeout=5\\nSlurmdTimeout=5\\n' >>slurm.conf && scontrol reconfigure");
+    let job = cluster.submit("", &format!("touch up; {AWAIT_GATE}"));
+    cluster.until("ls up", "up");
+    cluster.write("block", "");
+    let _scancel = cluster.spawn(&format!("scancel {job}"));
+    wait_for("the sync", || cluster.path("blocked").exists());
+    std::thread::sleep(Duration::from_secs(14));
+    cluster.ok("rm block");
+    cluster.until_state(job, "CANCELLED");
+    cluster.until("sinfo -h -o %t", "idle");
+}
+
+#[test]
 fn a_failed_sync_refuses_the_job_for_good() {
     let cluster = cluster_with_shim();
     let refuse_one = || {

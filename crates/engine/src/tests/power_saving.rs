@@ -114,6 +114,19 @@ fn an_agent_is_not_new_for_its_clock_being_measured_again() {
 }
 
 #[test]
+fn a_node_goes_off_when_the_last_step_of_a_job_that_has_left_it_ends() {
+    let mut rig = cluster("");
+    rig.sbatch("-w n1,n2");
+    rig.srun(1, "-N2 -n2").unwrap();
+    rig.slow_to_die = true;
+    rig.update("1", JobChange::RequiredNodes(vec!["n1".into()]));
+    rig.order("n2", NodeAction::PowerDown(Urgency::WhenIdle));
+    assert_eq!(rig.new_calls(), "");
+    rig.exit_step(JobId(1), StepNumber::Numbered(0), StepResult::Exited(Exit::Signal(9)));
+    assert_eq!(rig.new_calls(), "Suspend n2");
+}
+
+#[test]
 fn a_node_that_does_not_come_up_costs_its_jobs_an_attempt() {
     let mut rig = cluster("");
     rig.sbatch("-p cloud -c2; -p cloud -c2 --no-requeue");
