@@ -97,6 +97,8 @@ async fn make(hub: &Arc<Hub>, call: ProgramCall, binary: PathBuf) {
         Program::Reboot => "RebootProgram",
     };
     let (own_hub, own_call, hosts) = (hub.clone(), call.clone(), call.program.argument(&call.nodes));
+    // After a freeze the call may be long outdated, and another controller's to make.
+    hub.lead.confirm().await;
     // Even starting a program can hang, on a file server that does not answer.
     let started = blocking(move || start(&own_hub, &own_call, &binary)).await;
     hub.send(Input::Event(Event::ProgramStarted(call.serial)));

@@ -1,5 +1,7 @@
 //! Suspending a job stops its processes and its clock, and lends its CPUs to other jobs.
 
+use std::time::Duration;
+
 use drover_model::{Job, Run, SignalTarget, Timestamp};
 
 use crate::Engine;
@@ -8,7 +10,9 @@ pub(crate) const SIGCONT: i32 = 18;
 pub(crate) const SIGSTOP: i32 = 19;
 
 pub(crate) fn end_suspension(run: &mut Run, now: Timestamp) {
-    run.suspended_for += run.suspended_since.take().map(|since| now.since(since)).unwrap_or_default();
+    // Never zero, which would say that no node is owed a SIGCONT.
+    let lasted = run.suspended_since.take().map(|since| now.since(since).max(Duration::from_millis(1)));
+    run.suspended_for += lasted.unwrap_or_default();
 }
 
 impl Engine {

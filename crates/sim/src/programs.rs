@@ -32,6 +32,10 @@ impl Programs {
 impl World<'_> {
     pub fn call_program(&mut self, term: Term, call: ProgramCall) {
         self.step_at(term, self.now + Duration::from_millis(1), move |world| {
+            // It asks whether it still leads.
+            if world.leader() != Some(term) {
+                return;
+            }
             world.input(term, Input::Event(Event::ProgramStarted(call.serial)));
             if world.programs.made.insert(call.serial) {
                 world.run_program(term, call);

@@ -23,6 +23,17 @@ fn a_steps_limit_stands_still_while_its_job_is_suspended() {
 }
 
 #[test]
+fn a_node_is_reminded_of_a_resume_however_short_the_suspension() {
+    let mut rig = Rig::new(site(""));
+    rig.sbatch("");
+    rig.act("1", JobAction::Suspend);
+    rig.act("1", JobAction::Resume);
+    rig.signals.clear();
+    rig.restart();
+    assert_eq!(rig.signals, [(StepNumber::Batch, crate::suspension::SIGCONT)]);
+}
+
+#[test]
 fn a_steps_limit_can_be_changed_while_it_runs() {
     let mut rig = Rig::new(site(""));
     rig.sbatch("-n2 -t60");
