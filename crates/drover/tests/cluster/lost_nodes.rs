@@ -1,59 +1,12 @@
 //! Nodes that vanish, fall silent or are reclaimed under their jobs.
 
-use std::net::{ToSocketAddrs, UdpSocket};
-use std::path::Path;
-use std::thread::JoinHandle;
-use std::time::Duration;
-
 use nix::sys::signal::Signal;
 
-use crate::harness::namespace::{Mount, isolated};
+use crate::harness::namespace::isolated;
+use crate::harness::resolver::DeafResolver;
 use crate::harness::{Cluster, TWO_NODES, assert_has, one_pool, send, wait_for};
 
 const NODES: usize = 200;
-
-/// The only name server of this namespace. It takes questions and answers none.
-struct DeafResolver {
-    socket: UdpSocket,
-    look_up: JoinHandle<bool>,
-    _mounts: [Mount; 2],
-}
-
-impl DeafResolver {
-    const OUR_NAME: &str = "hangs-for-the-test";
-
-    /// Returns once a look-up has been seen to hang.
-    fn install(cluster: &Cluster) -> Self {
-        let socket = UdpSocket::bind("127.0.0.1:53").unwrap();
-        let files = [
-            ("resolv.conf", "nameserver 127.0.0.1\noptions timeout:30 attempts:5\n"),
-            ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: dns\n"),
-        ];
-        let mounts = files.map(|(name, text)| {
-            cluster.write(name, text);
-            Mount::bind(&cluster.path(name), &Path::new("/etc").join(name))
-        });
-        let name = format!("{}.example", Self::OUR_NAME);
-        let look_up = std::thread::spawn(move || (name, 0).to_socket_addrs().is_ok());
-        let resolver = Self { socket, look_up, _mounts: mounts };
-        resolver.socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        assert_has(&resolver.next_question().expect("look-ups come to this resolver"), Self::OUR_NAME);
-        std::thread::sleep(Duration::from_secs(2));
-        assert!(!resolver.look_up.is_finished(), "look-ups do not hang here");
-        resolver
-    }
-
-    fn next_question(&self) -> Option<String> {
-        let mut packet = [0; 512];
-        let length = self.socket.recv(&mut packet).ok()?;
-        Some(String::from_utf8_lossy(&packet[..length]).into_owned())
-    }
-
-    fn questions_from_others(&self) -> Vec<String> {
-        self.socket.set_nonblocking(true).unwrap();
-        std::iter::from_fn(|| self.next_question()).filter(|text| !text.contains(Self::OUR_NAME)).collect()
-    }
-}
 
 #[test]
 fn two_hundred_busy_nodes_vanish_while_name_look_ups_hang() {

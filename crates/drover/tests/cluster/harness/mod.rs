@@ -2,6 +2,7 @@
 
 pub mod namespace;
 mod process;
+pub mod resolver;
 
 use std::fs::{self, Permissions};
 use std::io::Write;

@@ -10,28 +10,38 @@ use nix::libc;
 
 const INSIDE: &str = "DROVER_TEST_IN_NAMESPACE";
 
-/// Runs the calling test again in new mount and network namespaces, where `test` is called.
-pub fn isolated(test: impl FnOnce()) {
-    if std::env::var_os(INSIDE).is_some() {
+/// Whether this process is in the new namespaces. If so, their loopback is now up.
+pub fn entered() -> bool {
+    let inside = std::env::var_os(INSIDE).is_some();
+    if inside {
         assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
+    }
+    inside
+}
+
+/// Takes a program to run in new mount and network namespaces.
+pub fn unshare() -> Command {
+    let mut command = Command::new("unshare");
+    if !nix::unistd::geteuid().is_root() {
+        command.args(["--map-current-user", "--keep-caps"]);
+    }
+    command.args(["--mount", "--net"]).env(INSIDE, "1");
+    command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default()));
+    command
+}
+
+/// Runs the calling test again in new namespaces, where `test` is called.
+pub fn isolated(test: impl FnOnce()) {
+    if entered() {
         return test();
     }
-    let unshare = || {
-        let mut command = Command::new("unshare");
-        if !nix::unistd::geteuid().is_root() {
-            command.args(["--map-current-user", "--keep-caps"]);
-        }
-        command.args(["--mount", "--net"]);
-        command.env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap_or_default()));
-        command
-    };
     let trial = unshare().arg("true").output().expect("unshare is installed");
     if !trial.status.success() {
         return super::skip(String::from_utf8_lossy(&trial.stderr).trim_end());
     }
     let name = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let binary = std::env::current_exe().unwrap();
-    let output = unshare().arg(binary).args(["--exact", &name]).env(INSIDE, "1").output().unwrap();
+    let output = unshare().arg(binary).args(["--exact", &name]).output().unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && report.contains(" 1 passed"), "{report}");
 }
