@@ -9,7 +9,7 @@ use drover_model::{
     ClusterConfig, Cycle, Hardware, Job, Listing, Node, NodeName, Note, Phase, Pool, Power, PowerPolicies,
     Refusal, Setup, Stage, StaticNode, Uid, Withheld, Zone,
 };
-use drover_scheduler::{Cluster, Host, Queue, Shape, estimate};
+use drover_scheduler::{Host, Queue, Shape, estimate};
 
 use crate::catalogue::offered;
 use crate::throttle::Throttled;
@@ -179,7 +179,7 @@ impl Engine {
         }
         hosts.sort_by(|a, b| natural_order(a.node.name.as_str(), b.node.name.as_str()));
         let names: Vec<_> = hosts.iter().map(|host| host.node.name.clone()).collect();
-        self.state.cluster = Cluster::new(config, hosts);
+        self.state.cluster = self.state.cluster.rebuilt(config, hosts);
         // Only now are this file's settings in force.
         awaited.iter().for_each(|name| self.await_agent(name, Duration::ZERO));
         names.iter().for_each(|name| self.refresh_node(name));

@@ -19,6 +19,7 @@ mod exemptions;
 mod fleet;
 mod health;
 mod index;
+mod items;
 mod jobs;
 mod messages;
 mod money;
@@ -116,6 +117,7 @@ impl Engine {
             owners: BTreeMap::new(),
         };
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
+        engine.resume_items(saved.items);
         engine.resume_arrays(saved.arrays);
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));

@@ -166,6 +166,7 @@ impl Engine {
             stopped_exit: None,
             resizes: Vec::new(),
             duties: Default::default(),
+            billing: None,
         }
     }
 

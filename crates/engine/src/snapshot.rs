@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    ArrayResults, ClusterConfig, FleetRecord, Job, JobFilter, JobId, JobRef, JobState, Node, NodeName,
-    PowerPolicies, RunId, Setup, Step, StepId, StepNumber, Timestamp, Uid,
+    ArrayResults, ClusterConfig, Consumer, Consumption, FleetRecord, Job, JobFilter, JobId, JobRef, JobState,
+    Node, NodeName, PowerPolicies, RunId, Setup, Step, StepId, StepNumber, Timestamp, Uid,
 };
 use drover_scheduler::{Cluster, Queue};
 use imbl::{OrdMap, OrdSet};
@@ -21,6 +21,7 @@ pub struct Snapshot {
     pub(crate) power_policies: Arc<PowerPolicies>,
     pub(crate) cluster: Cluster,
     pub(crate) queue: Queue,
+    pub(crate) consumption: OrdMap<Consumer, Arc<Consumption>>,
     pub(crate) last_job: JobId,
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     /// The jobs that have not ended.
@@ -74,6 +75,7 @@ impl Snapshot {
             power_policies: Arc::default(),
             cluster: Cluster::default(),
             queue: Queue::default(),
+            consumption: OrdMap::new(),
             last_job,
             jobs: OrdMap::new(),
             unfinished: OrdSet::new(),

@@ -77,6 +77,15 @@ number!(Gid(u32));
 name!(NodeName);
 name!(PartitionName);
 name!(PoolName);
+name!(UserName);
+name!(
+    /// In lower case.
+    AccountName
+);
+name!(
+    /// In lower case.
+    QosName
+);
 name!(
     /// An availability zone or domain.
     Zone

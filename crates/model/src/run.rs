@@ -68,6 +68,9 @@ pub struct Run {
     pub resizes: Vec<Resize>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub duties: Duties,
+    /// What it is charged for each second, if that is not its CPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billing: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

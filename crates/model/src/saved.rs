@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayResults, Batch, BatchId, Catalogue, ClusterConfig, Digest, Group, Hardware, InstanceRecord, Job,
-    JobId, LearnedMachine, Listing, MachineName, Money, Node, NodeName, PoolName, ProgramCall, RunId, Spend,
-    Step, StepId, Supply, is_default,
+    ArrayResults, Batch, BatchId, Catalogue, ClusterConfig, Digest, Group, Hardware, InstanceRecord, Item,
+    ItemKey, Job, JobId, LearnedMachine, Listing, MachineName, Money, Node, NodeName, PoolName, ProgramCall,
+    RunId, Spend, Step, StepId, Supply, is_default,
 };
 
 /// The cluster file in force, and how the cluster was started.
@@ -77,6 +77,7 @@ pub struct Changes {
     pub arrays: BTreeMap<JobId, Arc<ArrayResults>>,
     pub nodes: BTreeMap<NodeName, Option<Arc<Node>>>,
     pub blobs: BTreeMap<Digest, Option<Arc<[u8]>>>,
+    pub items: BTreeMap<ItemKey, Option<Item>>,
     /// Those that have ended, by the serial of their launch.
     pub instances: BTreeMap<u64, InstanceRecord>,
     /// What instances that failed had written to their consoles, by the same.
@@ -97,8 +98,13 @@ impl Changes {
         self.arrays.extend(later.arrays);
         self.nodes.extend(later.nodes);
         self.blobs.extend(later.blobs);
+        self.items.extend(later.items);
         self.instances.extend(later.instances);
         later.consoles.into_iter().for_each(|(serial, text)| self.add_console(serial, text));
+    }
+
+    pub fn put_item(&mut self, item: Item) {
+        self.items.insert(item.key(), Some(item));
     }
 
     pub fn add_console(&mut self, serial: u64, text: Arc<str>) {
@@ -122,6 +128,8 @@ pub struct Saved {
     pub arrays: BTreeMap<JobId, Arc<ArrayResults>>,
     pub nodes: Vec<Arc<Node>>,
     pub blobs: Vec<Digest>,
+    /// In no order.
+    pub items: Vec<Item>,
     pub last_job: JobId,
 }
 

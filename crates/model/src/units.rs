@@ -1,9 +1,12 @@
-//! Amounts of memory.
+//! Amounts.
 
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
+
+/// A fraction or factor that can be compared and stored.
+pub type Real = ordered_float::OrderedFloat<f64>;
 
 /// Memory or disk in mebibytes. Arithmetic saturates, so no request can overflow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

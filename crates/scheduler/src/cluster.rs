@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use drover_model::accounting::Tree;
 use drover_model::{
     ClusterConfig, Hardware, IndexSet, JobId, MachineName, Market, Money, Node, NodeName, PartitionName,
     Power, PowerWish, Share, Stage, Timestamp, Uid, Zone,
@@ -121,6 +122,7 @@ impl Host {
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
     pub config: Arc<ClusterConfig>,
+    pub accounts: Tree,
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
@@ -148,7 +150,12 @@ impl Cluster {
         });
         let layout = Arc::new(Layout { members: members.collect(), by_name });
         let hosts = hosts.into_iter().map(Arc::new).collect();
-        Self { config, hosts, layout, ledger: Ledger::default(), held_ports: imbl::OrdMap::new() }
+        Self { config, hosts, layout, ..Self::default() }
+    }
+
+    /// With other nodes and no jobs. What no cluster file sets is kept.
+    pub fn rebuilt(&self, config: Arc<ClusterConfig>, hosts: Vec<Host>) -> Self {
+        Self { accounts: self.accounts.clone(), ..Self::new(config, hosts) }
     }
 
     /// Drops some hosts, which moves the rest.

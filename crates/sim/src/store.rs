@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{
-    ArrayResults, Attempt, Changes, Digest, FleetRecord, Job, JobId, Node, NodeName, Recalled, RunId, Saved,
-    Setup, Step, StepId, StepNumber, Timestamp,
+    ArrayResults, Attempt, Changes, Digest, FleetRecord, Item, ItemKey, Job, JobId, Node, NodeName, Recalled,
+    RunId, Saved, Setup, Step, StepId, StepNumber, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,6 +26,7 @@ pub struct Store {
     arrays: BTreeMap<JobId, Arc<ArrayResults>>,
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub blobs: BTreeMap<Digest, Arc<[u8]>>,
+    pub items: BTreeMap<ItemKey, Item>,
 }
 
 /// What a record is after it has been written and read back.
@@ -52,6 +53,7 @@ impl Store {
         self.arrays.extend(changes.arrays.clone());
         put(&mut self.nodes, &changes.nodes);
         put(&mut self.blobs, &changes.blobs);
+        put(&mut self.items, &changes.items);
     }
 
     /// The last attempt of a job.
@@ -101,6 +103,7 @@ impl Store {
             arrays: arrays.map(|(id, results)| (*id, reread(results))).collect(),
             nodes: self.nodes.values().map(reread).collect(),
             blobs: self.blobs.keys().copied().collect(),
+            items: self.items.values().map(reread).collect(),
             last_job: self.last_job(),
             jobs,
         }

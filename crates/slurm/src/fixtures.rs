@@ -95,6 +95,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         stopped_exit: None,
         resizes: Vec::new(),
         duties: Default::default(),
+        billing: None,
         next_step: 0,
         derived_exit: Exit::SUCCESS,
     };

@@ -8,7 +8,7 @@ pub(crate) struct Migration {
 }
 
 /// Entry N takes a database from format version N to N + 1. A released entry never changes.
-const MIGRATIONS: &[Migration] = &[JOBS_AND_NODES, INSTANCES];
+const MIGRATIONS: &[Migration] = &[JOBS_AND_NODES, INSTANCES, POLICY];
 
 const JOBS_AND_NODES: Migration = Migration {
     sqlite: "
@@ -109,10 +109,19 @@ const INSTANCES: Migration = Migration {
     ",
 };
 
+const POLICY: Migration = Migration {
+    sqlite: "
+        CREATE TABLE items (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
+    ",
+    postgres: "
+        CREATE TABLE items (key BYTEA PRIMARY KEY, record BYTEA NOT NULL);
+    ",
+};
+
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
 /// The tables that hold the state, each with its number of columns.
-pub(crate) const TABLES: [(&str, usize); 8] = [
+pub(crate) const TABLES: [(&str, usize); 9] = [
     ("meta", 2),
     ("nodes", 2),
     ("blobs", 2),
@@ -121,6 +130,7 @@ pub(crate) const TABLES: [(&str, usize); 8] = [
     ("steps", 4),
     ("instances", 6),
     ("consoles", 3),
+    ("items", 2),
 ];
 
 pub(crate) fn migrations_from(version: u32) -> Result<&'static [Migration]> {

@@ -25,6 +25,7 @@ const PUT_JOB: &str = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
 const PUT_STEP: &str = "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, number) DO UPDATE SET ended = ?3, record = ?4";
 const PUT_ARRAY: &str = "INSERT INTO arrays VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2";
 const PUT_NODE: &str = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
+const PUT_ITEM: &str = "INSERT INTO items VALUES (?1, ?2) ON CONFLICT (key) DO UPDATE SET record = ?2";
 const PUT_BLOB: &str = "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO NOTHING";
 
 pub struct Store {
@@ -89,6 +90,7 @@ impl Store {
             )?,
             nodes: database.records("SELECT record FROM nodes", &[])?,
             blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
+            items: database.records("SELECT record FROM items", &[])?,
             last_job: job_of(
                 database.number("SELECT run FROM jobs ORDER BY run DESC LIMIT 1", &[])?.unwrap_or(0),
             ),
@@ -130,11 +132,16 @@ impl Store {
             Some(bytes) => statement(PUT_BLOB, values![&digest.0[..], &bytes[..]]),
             None => statement("DELETE FROM blobs WHERE digest = ?1", values![&digest.0[..]]),
         });
+        let items = changes.items.iter().map(|(key, item)| match item {
+            Some(item) => statement(PUT_ITEM, values![encode(key), encode(item)]),
+            None => statement("DELETE FROM items WHERE key = ?1", values![encode(key)]),
+        });
         meta.chain(jobs)
             .chain(steps)
             .chain(arrays)
             .chain(nodes)
             .chain(blobs)
+            .chain(items)
             .chain(instances::statements(changes))
     }
 

@@ -14,6 +14,7 @@ pub struct Store {
     arrays: BTreeMap<JobId, Arc<ArrayResults>>,
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub blobs: BTreeSet<Digest>,
+    pub items: BTreeMap<ItemKey, Option<Item>>,
     pub instances: BTreeMap<u64, InstanceRecord>,
     pub consoles: BTreeMap<u64, Arc<str>>,
 }
@@ -24,6 +25,7 @@ impl Store {
         changes.fleet.into_iter().for_each(|fleet| self.fleet = fleet);
         self.instances.extend(changes.instances);
         self.consoles.extend(changes.consoles);
+        self.items.extend(changes.items);
         self.jobs.extend(changes.jobs);
         self.steps.extend(changes.steps);
         self.arrays.extend(changes.arrays);
@@ -65,6 +67,7 @@ impl Store {
             arrays,
             nodes: self.nodes.values().cloned().collect(),
             blobs: self.blobs.iter().copied().collect(),
+            items: self.items.values().flatten().cloned().collect(),
             last_job: self.jobs.keys().last().map_or(JobId(0), |run| run.job),
             jobs,
         }

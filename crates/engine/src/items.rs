@@ -1,0 +1,19 @@
+//! Gives each subject its stored items back after a restart.
+
+use drover_model::Item;
+
+use crate::Engine;
+
+impl Engine {
+    /// The store has only those accounting records that differ from a new cluster's.
+    pub(crate) fn resume_items(&mut self, items: Vec<Item>) {
+        for item in items {
+            match item {
+                Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
+                Item::Account(_) | Item::User(_) | Item::Association(_) | Item::Qos(_) => {
+                    self.state.cluster.accounts.put(&item);
+                }
+            }
+        }
+    }
+}

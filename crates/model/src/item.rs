@@ -1,0 +1,39 @@
+//! The small records that the engine keeps in memory whole. They share one table of the store.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::accounting::{Account, Association, AssociationKey, Qos, User};
+use crate::{AccountName, Consumer, Consumption, QosName, UserName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Item {
+    Account(Arc<Account>),
+    User(Arc<User>),
+    Association(Arc<Association>),
+    Qos(Arc<Qos>),
+    Consumption(Consumer, Arc<Consumption>),
+}
+
+/// A row is found by these bytes, so a released key never gains a field that is written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ItemKey {
+    Account(AccountName),
+    User(UserName),
+    Association(AssociationKey),
+    Qos(QosName),
+    Consumption(Consumer),
+}
+
+impl Item {
+    pub fn key(&self) -> ItemKey {
+        match self {
+            Self::Account(account) => ItemKey::Account(account.name.clone()),
+            Self::User(user) => ItemKey::User(user.name.clone()),
+            Self::Association(association) => ItemKey::Association(association.key.clone()),
+            Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
+            Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
+        }
+    }
+}
