@@ -3,6 +3,7 @@
 //! It is a child subreaper, so every process that a job's step starts stays below it.
 
 mod account;
+mod child;
 mod duty;
 mod files;
 mod hooks;
@@ -10,6 +11,7 @@ mod membership;
 mod mpi;
 mod notes;
 mod output;
+mod pam;
 mod peer;
 mod program;
 mod relay;

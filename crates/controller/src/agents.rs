@@ -267,6 +267,7 @@ fn launch(
         unkillable_timeout: config.settings.unkillable_timeout,
         usage_interval: step.usage_interval(&job, &config.settings),
         oom_kills_step: step.oom_kills_step(&job, &config.settings),
+        pam_limits: config.settings.pam_limits,
         // Only root can give a job names of its own.
         addresses: if hub.user == Uid::ROOT { addresses::of_job(&snapshot, &job) } else { Vec::new() },
         user_entry: user_entry.map(frame::from_bytes).transpose()?,

@@ -265,6 +265,7 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("requeue_exit", "RequeueExit", codes(&it.requeue_exit)),
         ("requeue_exit_hold", "RequeueExitHold", codes(&it.requeue_exit_hold)),
         ("kill_invalid_dependents", "DependencyParameters=kill_invalid SchedulerParameters=kill_invalid", some(it.kill_invalid_dependents)),
+        ("pam_limits", "UsePam", some(it.pam_limits)),
         ("append_output", "JobFileAppend", some(it.append_output)),
         ("kill_on_bad_exit", "KillOnBadExit", some(it.step_rules.kill_on_bad_exit)),
         ("straggler_wait", "WaitTime", some(it.step_rules.straggler_wait)),

@@ -145,6 +145,8 @@ pub struct Settings {
     pub default_mpi: Mpi,
     pub step_rules: StepRules,
     pub propagated_limits: Vec<LimitedResource>,
+    /// Each node's PAM bounds a job's resource limits.
+    pub pam_limits: bool,
     pub licenses: Vec<License>,
     /// The network ports that jobs and steps may reserve.
     pub ports: IndexSet,
@@ -222,6 +224,7 @@ impl Default for Settings {
             default_mpi: Mpi::None,
             step_rules: StepRules::default(),
             propagated_limits: LimitedResource::ALL.to_vec(),
+            pam_limits: false,
             licenses: Vec::new(),
             ports: IndexSet::default(),
             srun_ports: IndexSet::default(),

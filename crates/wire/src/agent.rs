@@ -126,6 +126,8 @@ pub struct Launch {
     /// When one process is killed for memory, the whole step is.
     #[serde(default)]
     pub oom_kills_step: bool,
+    #[serde(default)]
+    pub pam_limits: bool,
     /// The names of the job's nodes, which the step must be able to resolve.
     #[serde(default)]
     pub addresses: Vec<NamedAddress>,

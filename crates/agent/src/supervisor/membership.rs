@@ -1,25 +1,21 @@
 //! The groups that a job's owner has on this node, and what the node's user database lacks of them.
 
 use std::ffi::CString;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, RawFd};
+use std::io;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_model::{Owner, UserEntry};
-use drover_wire::{Launch, frame};
-use nix::poll::PollFlags;
-use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
+use drover_wire::Launch;
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use serde::{Deserialize, Serialize};
 
-use super::{Watch, task};
+use super::child;
 use crate::protocol::Site;
 
 /// A change to a user's groups on the node reaches new jobs after this long at most.
 const MEMORY: Duration = Duration::from_secs(2);
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Membership {
@@ -45,39 +41,11 @@ impl Memberships {
         let may_recall = site.scripts.prolog.is_empty();
         self.0.take_if(|(known, _, since)| !may_recall || known != owner || since.elapsed() >= MEMORY);
         if let (None, Some(entry)) = (&self.0, &launch.user_entry) {
-            let found = ask_child(private, || compare(owner, entry, &System))?;
+            let found = child::ask("the user database", private, || compare(owner, entry, &System))?;
             self.0 = Some((owner.clone(), found, Instant::now()));
         }
         Ok(self.0.as_ref().map(|(_, membership, _)| membership.clone()))
     }
-}
-
-/// A look-up may hang, or load a module that starts threads, so a child makes it.
-fn ask_child(private: &[RawFd], look_up: impl FnOnce() -> Membership) -> io::Result<Membership> {
-    let (mut answer, mut writer) = io::pipe()?;
-    let child = task::fork(private, || {}, || i32::from(frame::write(&mut writer, &look_up()).is_err()))?;
-    drop(writer);
-    let (deadline, mut bytes, mut chunk) = (Instant::now() + LOOKUP_PATIENCE, Vec::new(), [0; 4096]);
-    let found = loop {
-        if let Some(found) = frame::take(&mut bytes).map_err(io::Error::other)? {
-            break Ok(found);
-        }
-        if Instant::now() >= deadline {
-            let _ = kill(child, Signal::SIGKILL);
-            let seconds = LOOKUP_PATIENCE.as_secs();
-            return Err(io::Error::other(format!("the user database did not answer in {seconds} s")));
-        }
-        let mut watch = Watch::default();
-        watch.add(answer.as_fd(), PollFlags::POLLIN);
-        if watch.wait(Some(deadline))?.has(&answer) {
-            match answer.read(&mut chunk)? {
-                0 => break Err(io::Error::other("the look-up was killed")),
-                count => bytes.extend(&chunk[..count]),
-            }
-        }
-    };
-    let _ = waitpid(child, None);
-    found
 }
 
 trait Database {

@@ -93,7 +93,7 @@ pub fn execute(
     Ok(execve(program, &arguments, &variables)?)
 }
 
-fn kernel_name(resource: LimitedResource) -> Resource {
+pub fn kernel_name(resource: LimitedResource) -> Resource {
     match resource {
         LimitedResource::AddressSpace => Resource::RLIMIT_AS,
         LimitedResource::Core => Resource::RLIMIT_CORE,

@@ -21,7 +21,7 @@ use super::hooks::Hooks;
 use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
 use super::warden::Warden;
-use super::{account, describe, files, program};
+use super::{account, describe, files, pam, program};
 use crate::binding::Placement;
 use crate::processes::{self, Leader};
 use crate::protocol::Site;
@@ -119,6 +119,9 @@ impl Task<'_> {
             unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCSCTTY, 0) };
         }
         self.plan.hold.iter().for_each(|mut hold| _ = hold.read(&mut [0]));
+        if launch.pam_limits {
+            pam::adopt_limits(&launch.job.owner.user)?;
+        }
         account::become_owner(&launch.job.owner, *groups, notes)?;
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
         self.open_files()?;

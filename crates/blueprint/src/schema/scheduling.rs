@@ -180,6 +180,11 @@ pub fn settings() -> Value {
             boolean(),
             "Cancel a job whose dependency can never be met. Default: false.",
         ),
+        (
+            "pam_limits",
+            boolean(),
+            "A job has the resource limits of the PAM service `slurm`. Default: false.",
+        ),
         ("append_output", boolean(), "Append to output files that exist. Default: false."),
         (
             "kill_on_bad_exit",

@@ -1,7 +1,9 @@
 //! Who a job runs as, and whom a cluster serves.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
+use crate::harness::namespace::{Mount, isolated};
 use crate::harness::{Cluster, TWO_NODES, one_pool, two_other_users};
 
 #[test]
@@ -70,4 +72,25 @@ fn a_user_over_the_rate_limit_waits_and_then_succeeds() {
     cluster.ok("drover down && drover up --detach --emulate slurm.conf");
     let ids = cluster.run_as(&alice, "for i in 1 2 3 4; do sbatch --parsable --hold --wrap true; done").ok();
     assert_eq!(ids, "1\n2\n3\n4");
+}
+
+#[test]
+fn pam_bounds_a_jobs_limits_and_can_refuse_it() {
+    let Some([alice, bob]) = two_other_users() else { return };
+    isolated(|| {
+        let cluster = Cluster::unstarted_for_all_users();
+        cluster.ok("mkdir pam.d");
+        cluster.write("limits", format!("{} hard nofile 77\n", alice.name));
+        let service = format!("session required pam_limits.so conf={}\n", cluster.path("limits").display());
+        cluster.write("pam.d/slurm", service);
+        let _services = Mount::bind(&cluster.path("pam.d"), Path::new("/etc/pam.d"));
+        cluster.write("slurm.conf", format!("{TWO_NODES}UsePAM=1\n"));
+        cluster.ok("drover up --detach --emulate slurm.conf");
+
+        let limits = "srun sh -c 'ulimit -Sn; ulimit -Hn'";
+        assert_eq!(cluster.run_as(&alice, limits).ok(), "77\n77");
+        assert_ne!(cluster.run_as(&bob, limits).ok(), "77\n77");
+        cluster.write("pam.d/slurm", "session required pam_deny.so\n");
+        cluster.run_as(&alice, limits).fails_with("from the PAM service `slurm`");
+    });
 }

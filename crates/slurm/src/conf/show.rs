@@ -148,6 +148,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "TaskEpilog" => scripts.task_epilog.patterns.join(","),
         "TaskProlog" => scripts.task_prolog.patterns.join(","),
         "TaskPluginParam" if settings.oom_kills_step => "OOMKillStep".into(),
+        "UsePam" => choose(settings.pam_limits, "yes", "no"),
         "WaitTime" => seconds(settings.step_rules.straggler_wait),
         "UnkillableStepTimeout" => seconds(settings.unkillable_timeout),
         "SchedulerType" => choose(settings.backfill, "sched/backfill", "sched/builtin"),
