@@ -15,6 +15,7 @@ pub(crate) mod machines;
 mod money;
 mod nodes;
 mod partitions;
+mod policy;
 pub(crate) mod pools;
 pub(crate) mod scalar;
 mod settings;

@@ -13,6 +13,7 @@ mod commit;
 mod core;
 mod daemon;
 mod events;
+mod groups;
 mod hosts;
 mod hub;
 mod inspect;

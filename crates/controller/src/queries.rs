@@ -117,7 +117,7 @@ pub async fn history(hub: &Arc<Hub>, query: HistoryQuery, writer: &mut Writer) -
     stream(produce, frames, writer).await
 }
 
-pub fn cluster(hub: &Hub) -> Reply {
+pub fn cluster(hub: &Hub, barred_partitions: Vec<drover_model::PartitionName>) -> Reply {
     let snapshot = hub.snapshot();
     Reply::Cluster(Box::new(ClusterView {
         config: snapshot.config().without_script_texts(),
@@ -129,6 +129,7 @@ pub fn cluster(hub: &Hub) -> Reply {
         controller_version: env!("CARGO_PKG_VERSION").into(),
         controller_clock: Some(drover_wire::now()),
         next_job: snapshot.next_job(),
+        barred_partitions,
         machines: snapshot.machines(),
         licenses_in_use: snapshot.licenses_in_use(),
     }))

@@ -8,7 +8,7 @@ use drover_model::limits::{
 };
 use drover_model::{
     Dependencies, Digest, Gid, Invocation, Job, JobAction, JobChange, JobFilter, JobId, Owner, Prerequisite,
-    Refusal, Submission, Uid, UserEntry,
+    QueueQuery, Refusal, Submission, Uid, UserEntry,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{Batch, Reply, Request, StepPart, now};
@@ -20,7 +20,7 @@ use crate::core::Input;
 use crate::hub::{Hub, blocking, lock};
 use crate::origin::{Origin, Speaker};
 use crate::quota::Payer;
-use crate::{agents, daemon, network, queries, questions, rate, reports, setup, waits};
+use crate::{agents, daemon, groups, network, queries, questions, rate, reports, setup, waits};
 
 pub type Reader = Receiver<Box<dyn AsyncRead + Send + Unpin>>;
 pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -144,7 +144,9 @@ impl Session {
             Request::Submit { submission, batch } => self.submit(submission, batch).await,
             Request::TestOnly(submission) => {
                 let recalled = recollect(hub, [&submission.dependencies]).await?;
-                let (owner, snapshot) = (self.owner(&submission).await?, hub.snapshot());
+                let owner = self.owner(&submission).await?;
+                self.learn_groups(&owner).await?;
+                let snapshot = hub.snapshot();
                 let job = snapshot.next_job();
                 let forecast =
                     blocking(move || snapshot.test_only(caller, *submission, owner, &recalled, now()))
@@ -185,14 +187,15 @@ impl Session {
             }
             Request::Queue(query) => {
                 check_filter(&query.filter)?;
-                queries::queue(hub, caller, query, writer).await
+                let barred = if query.hide_hidden { self.barred_partitions().await } else { Vec::new() };
+                queries::queue(hub, caller, QueueQuery { also_hidden: barred, ..query }, writer).await
             }
             Request::History(query) => {
                 check_filter(&query.filter)?;
                 queries::history(hub, query, writer).await
             }
             Request::Nodes => queries::nodes(hub, writer).await,
-            Request::Cluster => Ok(queries::cluster(hub)),
+            Request::Cluster => Ok(queries::cluster(hub, self.barred_partitions().await)),
             Request::Fleet => Ok(reports::fleet(hub).await),
             Request::JobCounts => Ok(reports::job_counts(hub).await),
             Request::Instances(query) => reports::instances(hub, query, writer).await,
@@ -252,6 +255,7 @@ impl Session {
         let is_allocation = batch.is_none();
         let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
         let mut owner = self.owner(&submission).await?;
+        self.learn_groups(&owner).await?;
         let user_entry = self.trusted_entry(&owner).await?.map(|entry| {
             let stored = blob(frame::to_bytes(&entry));
             let own_group = entry.groups.into_iter().find(|(gid, _)| *gid == owner.gid);
@@ -273,6 +277,18 @@ impl Session {
             return Err(Refusal::AccessDenied);
         }
         Ok(self.hub.users.owner(uid, gid).await)
+    }
+
+    async fn learn_groups(&self, owner: &Owner) -> Result<(), Refusal> {
+        if !self.hub.snapshot().heeds_groups() {
+            return Ok(());
+        }
+        groups::learn(&self.hub, owner.uid, owner.gid, self.trusted_entry(owner).await?).await
+    }
+
+    async fn barred_partitions(&self) -> Vec<drover_model::PartitionName> {
+        let vouched = self.user_entry.clone().filter(|_| !matches!(self.origin, Origin::Node(_)));
+        groups::barred(&self.hub, self.caller, self.gid, vouched).await
     }
 
     /// The entry that a job of this owner takes to its nodes. It is never the user's own word, nor a

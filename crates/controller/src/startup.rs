@@ -206,6 +206,7 @@ async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) ->
 async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     let (dir, admin) = (&hub.dir, hub.caller(hub.user));
     tokio::spawn(rest::refuse_all(rest::bind(dir).await.context("cannot listen on a loopback port")?));
+    tokio::spawn(crate::groups::keep_fresh(hub.clone()));
     tokio::spawn(serve::accept(hub.clone(), daemon.listen()?));
     tokio::spawn(local_nodes::keep_running(hub.clone(), AgentStarter::new(&daemon.binary, dir.path())));
     wait_for(&hub, AGENT_PATIENCE, |now| local_nodes::list(now).iter().all(|(_, connected)| *connected))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use drover_model::{Gid, Owner, Uid, UserEntry};
-use nix::unistd::{Group, User, getgrouplist};
+use nix::unistd::{User, getgrouplist};
 use tokio::sync::watch;
 
 use crate::hub::lock;
@@ -92,7 +92,9 @@ fn look_up_owner(uid: Uid, gid: Gid) -> Owner {
 }
 
 fn group_name(gid: Gid) -> String {
-    Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
+    // `nix` gives up on a group file that has a line of over a mebibyte.
+    uzers::get_group_by_gid(gid.0)
+        .map_or_else(|| gid.to_string(), |it| it.name().to_string_lossy().into_owned())
 }
 
 fn look_up_entry(uid: Uid, gid: Gid) -> Option<UserEntry> {

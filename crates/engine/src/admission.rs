@@ -6,9 +6,9 @@ use drover_model::limits::{
     MAX_COMPONENTS, MAX_HOSTS, MAX_SUBMIT_LINE_BYTES, MAX_TASKS, MAX_TEXT_BYTES, check_size,
 };
 use drover_model::{
-    Accepted, Attempt, BatchPayload, Canceller, Component, Dependencies, Distribution, Forecast, GPU, Hold,
-    Job, JobId, JobRequest, MemoryRequest, Misfit, NodeCount, Outcome, Owner, Partition, Phase, Quantifier,
-    Refusal, Resources, Shortfall, Submission, Timestamp,
+    Accepted, Attempt, BatchPayload, Canceller, Claimant, Component, Dependencies, Distribution, Forecast,
+    GPU, Hold, Job, JobId, JobRequest, MemoryRequest, Misfit, NodeCount, Outcome, Owner, Partition, Phase,
+    Quantifier, Refusal, Resources, Shortfall, Submission, Timestamp,
 };
 use drover_scheduler::{Demand, estimate, forecast_one, misfit};
 
@@ -106,8 +106,7 @@ impl Snapshot {
 
     /// What the leader asks of `partition`, with what its followers ask of their own.
     fn joint_demand(&self, partition: &Partition, jobs: &[Job]) -> Demand {
-        let demand =
-            |partition, job: &Job| Demand::new(self.config(), partition, &job.request, job.owner.uid);
+        let demand = |partition, job: &Job| Demand::of(&self.cluster, partition, job);
         let followers = jobs[1..].iter().filter_map(|job| Some(demand(self.ranks(job).next()?.1, job)));
         Demand { companions: followers.collect(), ..demand(partition, &jobs[0]) }
     }
@@ -145,6 +144,7 @@ impl Snapshot {
             first_misfit = first_misfit.or(misfit);
             jobs.push(job);
         }
+        self.check_limits(&jobs, None)?;
         if count == 1 {
             return Ok((jobs, first_misfit));
         }
@@ -201,15 +201,18 @@ impl Snapshot {
             let default = self.config().partitions.iter().find(|partition| partition.is_default);
             request.partitions.push(default.ok_or(Refusal::NoDefaultPartition)?.name.clone());
         }
-        let misfit = self.check_request(caller, &request, owner.as_ref(), hold)?;
+        let standing = self.fill_in_standing(&mut request, &owner)?;
+        let claimant = Claimant::new(&owner, &request);
+        let misfit = self.check_request(caller, &request, &claimant, hold)?;
         let mut job = Job {
             id,
             attempt: Attempt(0),
             key,
-            estimate: estimate(&self.cluster, &request.partitions[0], &request, owner.uid)
+            estimate: estimate(&self.cluster, &request.partitions[0], &request, claimant)
                 .ok_or(Refusal::NoDefaultPartition)?,
             owner,
             request: Arc::new(request),
+            standing,
             batch: None,
             array: array.map(|array| array_part(id, array)),
             component: None,
@@ -233,7 +236,7 @@ impl Snapshot {
         &self,
         caller: Caller,
         request: &JobRequest,
-        owner: &Owner,
+        claimant: &Claimant,
         is_held: bool,
     ) -> Result<Option<Box<Misfit>>, Refusal> {
         check_sizes(request)?;
@@ -247,7 +250,7 @@ impl Snapshot {
         for name in &request.partitions {
             let partition =
                 self.config().partition(name).ok_or_else(|| Refusal::UnknownPartition(name.clone()))?;
-            verdicts.push(self.check_partition(caller, partition, request, owner));
+            verdicts.push(self.check_partition(caller, partition, request, claimant));
         }
         let needs_all = self.config().settings.enforce_partition_limits == Some(Quantifier::All);
         if !needs_all && verdicts.iter().any(Result::is_ok) {
@@ -265,7 +268,7 @@ impl Snapshot {
         caller: Caller,
         partition: &Partition,
         request: &JobRequest,
-        owner: &Owner,
+        claimant: &Claimant,
     ) -> Result<(), Refusal> {
         let settings = &self.config().settings;
         if partition.root_only && !caller.is_admin {
@@ -274,7 +277,8 @@ impl Snapshot {
         if !partition.state.accepts_jobs() {
             return Err(Refusal::PartitionClosed(partition.name.clone()));
         }
-        let demand = Demand::new(self.config(), partition, request, owner.uid);
+        self.check_policy(partition, request, claimant)?;
+        let demand = Demand::new(&self.cluster, partition, request, claimant.clone());
         if request.time_limit.is_none() && request.time_min.is_some_and(|least| least > demand.time_limit) {
             return Err(Refusal::BadTimeMin);
         }

@@ -8,7 +8,6 @@ use drover_model::{
 };
 
 use crate::Engine;
-use crate::index::task_count;
 use crate::snapshot::ArrayProgress;
 
 pub(crate) fn array_part(id: JobId, request: ArrayRequest) -> ArrayPart {
@@ -34,7 +33,7 @@ impl Engine {
     pub(crate) fn count_array_tasks(&mut self, job: &Job, change: fn(u32, u32) -> u32) {
         let progress = self.state.arrays.entry(job.family()).or_default();
         match job.phase {
-            Phase::Pending => progress.waiting = change(progress.waiting, task_count(job)),
+            Phase::Pending => progress.waiting = change(progress.waiting, job.task_count()),
             Phase::Ended(..) => {}
             _ => progress.running = change(progress.running, 1),
         }

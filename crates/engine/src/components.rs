@@ -23,7 +23,7 @@ impl Snapshot {
     pub(crate) fn companions(&self, followers: &[Arc<Job>]) -> Option<Vec<Demand>> {
         let demand = |job: &Arc<Job>| {
             let (_, partition) = self.ranks(job).next()?;
-            let demand = Demand::new(self.config(), partition, &job.request, job.owner.uid);
+            let demand = Demand::of(&self.cluster, partition, job);
             let demand = Demand { static_only: self.spent_budget(job).is_some(), ..demand };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none()).then_some(demand)
         };

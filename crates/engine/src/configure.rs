@@ -126,7 +126,7 @@ impl Engine {
             self.to_review.insert(job.id);
             let first = job.request.partitions.first().filter(|_| job.is_pending());
             let estimate =
-                first.and_then(|first| estimate(&self.state.cluster, first, &job.request, job.owner.uid));
+                first.and_then(|first| estimate(&self.state.cluster, first, &job.request, job.claimant()));
             if let Some(estimate) = estimate.filter(|estimate| *estimate != job.estimate) {
                 self.edit_job(job.id, |job| job.estimate = estimate);
             }
@@ -180,6 +180,7 @@ impl Engine {
         hosts.sort_by(|a, b| natural_order(a.node.name.as_str(), b.node.name.as_str()));
         let names: Vec<_> = hosts.iter().map(|host| host.node.name.clone()).collect();
         self.state.cluster = self.state.cluster.rebuilt(config, hosts);
+        self.count_all_against_limits();
         // Only now are this file's settings in force.
         awaited.iter().for_each(|name| self.await_agent(name, Duration::ZERO));
         names.iter().for_each(|name| self.refresh_node(name));

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use drover_model::{ArrayTasks, Job, JobId, Phase, Run, Share, Sharing};
+use drover_model::{Job, JobId, Phase, Run, Share, Sharing};
 use drover_scheduler::Tenant;
 
 use crate::components::is_follower;
@@ -12,13 +12,6 @@ use crate::jobs::needs_client;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
 use crate::{Engine, RESEND_WINDOW};
-
-pub(crate) fn task_count(job: &Job) -> u32 {
-    match job.array.as_ref().map(|array| &array.tasks) {
-        Some(ArrayTasks::Many(indexes)) => indexes.len(),
-        Some(ArrayTasks::One(_)) | None => 1,
-    }
-}
 
 fn holds_resources(job: &Job) -> Option<&Run> {
     job.run().filter(|_| !job.has_ended())
@@ -67,6 +60,7 @@ impl Engine {
             None => job.blobs().for_each(|digest| self.retain_blob(digest)),
         }
         self.index(&job);
+        self.count_against_limits(old.as_deref(), &job);
         self.move_tenancy(old.as_deref(), &job);
         self.to_review.insert(job.id);
         if let Some(old) = old.filter(|old| !old.is_pending() && job.is_pending()) {
@@ -95,7 +89,7 @@ impl Engine {
         }
         if !job.has_ended() {
             self.state.unfinished.insert((job.owner.uid, job.id));
-            self.state.unfinished_tasks += u64::from(task_count(job));
+            self.state.unfinished_tasks += u64::from(job.task_count());
             self.watches.add(job);
             self.enqueue(job);
         }
@@ -108,7 +102,7 @@ impl Engine {
         }
         if !job.has_ended() {
             self.state.unfinished.remove(&(job.owner.uid, job.id));
-            self.state.unfinished_tasks -= u64::from(task_count(job));
+            self.state.unfinished_tasks -= u64::from(job.task_count());
             self.watches.remove(job);
             self.dequeue(job);
         }
@@ -154,6 +148,7 @@ impl Engine {
                 ..share.clone()
             },
             exclusive: run.exclusive,
+            capped_by: partition.filter(|it| it.max_cpus_per_node.is_some()).map(|it| it.name.clone()),
             exclusive_user: job.request.resources.sharing == Some(Sharing::ExclusiveUser)
                 || partition.is_some_and(|partition| partition.exclusive_user),
             label: job.request.resources.label.clone(),

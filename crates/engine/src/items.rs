@@ -9,6 +9,7 @@ impl Engine {
     pub(crate) fn resume_items(&mut self, items: Vec<Item>) {
         for item in items {
             match item {
+                Item::Membership(uid, groups) => drop(self.state.cluster.memberships.insert(uid, groups)),
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
                 Item::Account(_) | Item::User(_) | Item::Association(_) | Item::Qos(_) => {
                     self.state.cluster.accounts.put(&item);

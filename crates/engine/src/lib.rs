@@ -24,6 +24,7 @@ mod jobs;
 mod messages;
 mod money;
 mod nodes;
+mod policy;
 mod ports;
 mod power_saving;
 mod queries;
@@ -31,6 +32,7 @@ mod reboots;
 mod resends;
 mod scheduling;
 mod snapshot;
+mod standing;
 mod steps;
 mod suspension;
 #[cfg(test)]
@@ -118,6 +120,7 @@ impl Engine {
         };
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
         engine.resume_items(saved.items);
+        engine.follow_policy();
         engine.resume_arrays(saved.arrays);
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
@@ -129,6 +132,7 @@ impl Engine {
 
     pub fn command(&mut self, caller: Caller, command: Command, now: Timestamp) -> Result<Answer, Refusal> {
         self.set_time(now);
+        self.follow_policy();
         match command {
             Command::Submit { submission, owner, user_entry, batch, recalled } => {
                 self.submit(caller, *submission, (owner, user_entry), batch, &recalled).map(Answer::Accepted)
@@ -144,6 +148,9 @@ impl Engine {
                 self.act_on_nodes(caller, &nodes, &action).map(|()| Answer::Done)
             }
             Command::Configure(setup) => self.configure(caller, setup).map(|()| Answer::Done),
+            Command::SetMembership(uid, groups) => {
+                self.set_membership(caller, uid, groups).map(|()| Answer::Done)
+            }
             Command::Exempt(change) => self.exempt(caller, change).map(|()| Answer::Done),
             Command::Sync => Ok(Answer::Done),
             Command::WindDown => self.wind_down(caller).map(|()| Answer::Done),
@@ -217,6 +224,7 @@ impl Engine {
             Timer::Batch(batch) => self.review_batch(batch, None),
             Timer::Setback(supply) => self.review_setback(supply),
             Timer::Budgets => self.review_budgets(),
+            Timer::Limits => self.review_limits(),
             Timer::Calls => self.calls.are_due = true,
             Timer::Silence(name) => self.give_up_on(&name),
             Timer::Client(job) => self.client_timed_out(job),

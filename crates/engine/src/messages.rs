@@ -58,6 +58,7 @@ pub enum Command {
         action: NodeAction,
     },
     Configure(Setup),
+    SetMembership(Uid, drover_model::Membership),
     Exempt(ExemptionChange),
     /// Changes nothing. Like any answer, its own shows that all before it is durable.
     Sync,

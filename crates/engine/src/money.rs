@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use drover_model::{
-    BudgetView, DEFAULT_ACCOUNT, Instance, Job, Money, Payer, Period, Power, Run, Spend, Timestamp,
-};
+use drover_model::{BudgetView, Instance, Job, Money, Payer, Period, Power, Run, Spend, Timestamp};
 use drover_scheduler::Holding;
 
 use crate::timers::Timer;
@@ -14,16 +12,18 @@ use crate::{Engine, Snapshot};
 /// How often the budgets are checked while instances exist.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
-fn payers(job: &Job) -> [Payer; 2] {
-    let account = job.request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
-    [Payer::User(job.owner.user.clone()), Payer::Account(account.to_lowercase())]
-}
-
 fn month_so_far(now: Timestamp) -> Period {
     Period { until: now, ..Period::month_of(now) }
 }
 
 impl Snapshot {
+    /// The job's owner, its account, and each account above that.
+    fn payers(&self, job: &Job) -> Vec<Payer> {
+        let account = job.claimant().account;
+        let accounts = self.cluster.accounts_over(&account).map(|name| Payer::Account(name.to_string()));
+        [Payer::User(job.owner.user.clone())].into_iter().chain(accounts).collect()
+    }
+
     /// So far this month, with what is still running.
     pub(crate) fn spending(&self, now: Timestamp) -> BTreeMap<Payer, Money> {
         let (period, spend) = (month_so_far(now), &self.fleet.spend);
@@ -37,7 +37,7 @@ impl Snapshot {
             jobs.extend(self.tenants(&host.node.name).map(|job| (job.id, job)));
         }
         for (job, cost) in jobs.into_values().filter_map(|job| Some((job, job.cost(period)?))) {
-            payers(job).into_iter().for_each(|payer| *amounts.entry(payer).or_default() += cost.known);
+            self.payers(job).into_iter().for_each(|payer| *amounts.entry(payer).or_default() += cost.known);
         }
         amounts
     }
@@ -66,7 +66,7 @@ impl Snapshot {
         let spent = Some(&self.weather.spent_budgets).filter(|spent| !spent.is_empty())?;
         [Payer::Cluster]
             .into_iter()
-            .chain(payers(job))
+            .chain(self.payers(job))
             .find_map(|payer| spent.get(&payer))
             .map(|(budget, _)| budget)
     }
@@ -112,7 +112,8 @@ impl Engine {
             !run.resizes.is_empty() || run.shares.iter().any(|share| share.price.is_some())
         }) && let Some(cost) = job.cost(month_so_far(self.now)).filter(|cost| cost.known > Money::ZERO)
         {
-            payers(job)
+            self.state
+                .payers(job)
                 .into_iter()
                 .for_each(|payer| *self.spend().amounts.entry(payer).or_default() += cost.known);
         }

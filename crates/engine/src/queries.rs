@@ -26,6 +26,7 @@ impl Snapshot {
         if query.hide_hidden && !caller.is_admin {
             let is_hidden = |name: &PartitionName| {
                 self.config().partition(name).is_some_and(|partition| partition.hidden)
+                    || query.also_hidden.contains(name)
             };
             jobs.retain(|job| !job.request.partitions.iter().all(is_hidden));
         }
@@ -106,7 +107,7 @@ impl Snapshot {
                 (None, PartitionState::Down) => Wait::PartitionDown,
                 (None, PartitionState::Inactive) => Wait::PartitionInactive,
                 (None, _) => {
-                    let demand = Demand::new(self.config(), partition, &job.request, job.owner.uid);
+                    let demand = Demand::of(&self.cluster, partition, job);
                     demand.broken_limit(partition).map_or(Wait::Resources, Wait::PartitionLimit)
                 }
             });

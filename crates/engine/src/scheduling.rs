@@ -50,7 +50,7 @@ impl Engine {
         let Some(companions) = self.state.companions(followers) else { return };
         let static_only = self.state.spent_budget(job).is_some();
         let demands = self.state.ranks(job).filter_map(|(rank, partition)| {
-            let own = Demand::new(self.state.config(), partition, &job.request, job.owner.uid);
+            let own = Demand::of(&self.state.cluster, partition, job);
             let demand = Demand { companions: companions.clone(), static_only, ..own };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
                 .then_some((rank, demand))
@@ -88,6 +88,7 @@ impl Engine {
 
     /// Runs a pass if one is due, and says whether one was.
     pub(crate) fn schedule(&mut self) -> bool {
+        self.follow_policy();
         let (everything, first) =
             (std::mem::take(&mut self.agenda.everything), self.agenda.first_arrival.take());
         if self.state.winding_down || (!everything && first.is_none()) {
@@ -97,6 +98,8 @@ impl Engine {
         let mut plan_is_stale = false;
         while let Some(start) = pass.next(&self.state.cluster, &self.state.queue) {
             let job = self.state.jobs[&start.job].clone();
+            // A job ahead that was promised a start may now be held by a limit.
+            plan_is_stale |= start.backfilled && self.settings().policy.enforces(drover_model::Rule::Limits);
             self.start(job.clone(), start);
             // Places in line that were ahead of this one may have gone with it.
             plan_is_stale |= job.request.partitions.len() > 1
@@ -115,6 +118,7 @@ impl Engine {
         let grants = start.grants.chunk_by(|a, b| a.part == b.part);
         for ((member, demand), grants) in group.iter().zip(start.demand.parts()).zip(grants) {
             let mut job = self.next_task(member);
+            job.standing = self.state.with_ids(job.standing, &demand.claimant, Some(&demand.partition));
             let limit = if member.id == start.job { start.time_limit } else { demand.time_limit };
             let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };
             let is_ready = job.component.is_none() && self.nodes_are_ready(&run);
@@ -162,6 +166,7 @@ impl Engine {
             suspended_for: Duration::ZERO,
             ports: self.state.cluster.free_ports(demand.resources.job_port_count()),
             out_of_memory: None,
+            exhausted: None,
             unrunnable: None,
             stopped_exit: None,
             resizes: Vec::new(),

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{Job, JobId, PartitionName, Resources, TimeLimit};
+use drover_model::{Claimant, Job, JobId, PartitionName, Resources, TimeLimit};
 
 use crate::snapshot::MANY;
 use crate::{Engine, Snapshot};
 
 /// Records of one kind stand or fall together, and start in the order of their indexes.
-type Kind = (Vec<PartitionName>, Resources, [Option<TimeLimit>; 2], Option<u32>, i32);
+type Kind = (Claimant, Vec<PartitionName>, Resources, [Option<TimeLimit>; 2], Option<u32>, i32);
 
 /// The records that wait only for resources, of arrays that have a throttle.
 #[derive(Default)]
@@ -26,7 +26,14 @@ fn has_throttle(job: &Job) -> bool {
 fn kind(job: &Job) -> Kind {
     let request = &job.request;
     let limits = [request.time_limit, request.time_min];
-    (request.partitions.clone(), request.resources.clone(), limits, request.priority, request.nice)
+    (
+        job.claimant(),
+        request.partitions.clone(),
+        request.resources.clone(),
+        limits,
+        request.priority,
+        request.nice,
+    )
 }
 
 fn position(job: &Job) -> (u32, JobId) {

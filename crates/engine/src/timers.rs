@@ -28,6 +28,8 @@ pub enum Timer {
     Pause(NodeName),
     /// A limit on calls of the site's programs lets more through.
     Calls,
+    /// The limits that depend on time are looked at again.
+    Limits,
     Key(RequestKey),
     /// A call for instances is repeated.
     Batch(BatchId),

@@ -67,18 +67,24 @@ impl Engine {
             self.apply_change(caller, &mut job, change)?;
         }
         check_sizes(&job.request)?;
+        let has_moved = self.state.update_standing(caller, &mut job, changes)?;
         if !job.is_pending() {
             return Ok(job);
         }
         let (before, after) = (&old.request, &job.request);
         let placing = |request: &JobRequest| (request.time_limit, request.time_min);
-        if before.resources != after.resources
+        if has_moved
+            || before.resources != after.resources
             || before.partitions != after.partitions
             || placing(before) != placing(after)
         {
-            self.state.check_request(caller, after, &job.owner, job.hold.is_some())?;
+            self.state.check_request(caller, after, &job.claimant(), job.hold.is_some())?;
             let first = after.partitions.first().ok_or(Refusal::NoDefaultPartition)?;
-            job.estimate = estimate(&self.state.cluster, first, after, job.owner.uid).unwrap_or(job.estimate);
+            job.estimate =
+                estimate(&self.state.cluster, first, after, job.claimant()).unwrap_or(job.estimate);
+        }
+        if has_moved && !caller.is_admin {
+            self.state.check_limits(std::slice::from_ref(&job), Some(old))?;
         }
         if changes.iter().any(|change| matches!(change, JobChange::Dependencies(_))) {
             self.state.resolve(&mut job, recalled, self.now)?;

@@ -177,6 +177,10 @@ fn some(value: impl Into<Value>) -> Option<Value> {
     Some(value.into())
 }
 
+fn texts(items: &[impl ToString]) -> Option<Value> {
+    some(Vec::from_iter(items.iter().map(ToString::to_string)))
+}
+
 fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> Option<String> {
     words.iter().find(|(_, it)| it == value).map(|(word, _)| word.to_ascii_lowercase())
 }
@@ -211,6 +215,18 @@ fn partition_rows(it: &Partition) -> Vec<Mapping> {
         ("default_time", "DefaultTime", it.default_time.map(Value::from)),
         ("min_nodes", "MinNodes", some(it.min_nodes)),
         ("max_nodes", "MaxNodes", it.max_nodes.map(Value::from)),
+        ("max_cpus_per_node", "MaxCPUsPerNode", it.max_cpus_per_node.map(Value::from)),
+        ("qos", "QOS", it.qos.as_ref().map(|name| name.as_str().into())),
+        ("allow_groups", "AllowGroups", texts(&it.access.groups)),
+        ("allow_accounts", "AllowAccounts", texts(&it.access.accounts.allowed)),
+        (
+            "deny_accounts",
+            "DenyAccounts",
+            texts(&it.access.accounts.denied).filter(|_| it.access.accounts.allowed.is_empty()),
+        ),
+        ("allow_qos", "AllowQos", texts(&it.access.qos.allowed)),
+        ("deny_qos", "DenyQos", texts(&it.access.qos.denied).filter(|_| it.access.qos.allowed.is_empty())),
+        ("submit_hosts", "AllocNodes", texts(&it.access.submit_hosts)),
         ("exclusive", "OverSubscribe Shared", some(it.exclusive)),
         ("exclusive_user", "ExclusiveUser", some(it.exclusive_user)),
         ("priority_tier", "PriorityTier Priority", some(it.priority_tier)),
@@ -241,6 +257,10 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("backfill", "SchedulerType SchedulerParameters=bf_interval", some(it.backfill)),
         ("backfill_depth", "SchedulerParameters=bf_max_job_test", some(it.backfill_depth)),
         ("enforce_partition_limits", "EnforcePartLimits", enforced.map(Value::from)),
+        ("enforce", "AccountingStorageEnforce", texts(&conf::policy::rule_names(&it.policy))),
+        ("track_wckeys", "TrackWCKey", some(it.policy.tracks_wckeys)),
+        ("limits_stop_queue", "SchedulerParameters=assoc_limit_stop", some(it.policy.limits_stop_queue)),
+        ("tracked_resources", "AccountingStorageTRES", texts(&it.policy.more_tres)),
         ("kill_wait", "KillWait", some(it.kill_wait)),
         ("unkillable_timeout", "UnkillableStepTimeout", some(it.unkillable_timeout)),
         ("usage_interval", "JobAcctGatherFrequency", some(it.usage_interval)),

@@ -101,6 +101,8 @@ pub struct Settings {
     pub backfill_depth: u32,
     /// Refuse a job that breaks a partition's limits, rather than let it wait.
     pub enforce_partition_limits: Option<Quantifier>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub policy: crate::Policy,
     /// Between SIGTERM and SIGKILL.
     pub kill_wait: Duration,
     /// How long after SIGKILL a step may linger before its node is drained.
@@ -197,6 +199,7 @@ impl Default for Settings {
             backfill: true,
             backfill_depth: 100,
             enforce_partition_limits: None,
+            policy: crate::Policy::default(),
             kill_wait: Duration::from_secs(30),
             unkillable_timeout: Duration::from_secs(60),
             usage_interval: Duration::from_secs(30),
@@ -325,6 +328,14 @@ pub struct Partition {
     pub default_time: Option<TimeLimit>,
     pub min_nodes: u32,
     pub max_nodes: Option<u32>,
+    /// For all its jobs on a node together.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_cpus_per_node: Option<u32>,
+    /// Its limits govern the partition's jobs, ahead of their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub qos: Option<crate::QosName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub access: crate::Access,
     /// In place of the cluster's settings.
     pub default_memory: Option<MemoryRequest>,
     pub max_memory: Option<MemoryRequest>,
@@ -356,6 +367,9 @@ impl Partition {
             default_time: None,
             min_nodes: 0,
             max_nodes: None,
+            max_cpus_per_node: None,
+            qos: None,
+            access: crate::Access::default(),
             default_memory: None,
             max_memory: None,
             gpu_defaults: GpuDefaults::default(),

@@ -11,6 +11,8 @@ use crate::{AccountName, Consumer, Consumption, QosName, UserName};
 pub enum Item {
     Account(Arc<Account>),
     User(Arc<User>),
+    /// The Unix groups of a user who has submitted while some partition admitted only certain groups.
+    Membership(crate::Uid, Arc<crate::Membership>),
     Association(Arc<Association>),
     Qos(Arc<Qos>),
     Consumption(Consumer, Arc<Consumption>),
@@ -21,6 +23,7 @@ pub enum Item {
 pub enum ItemKey {
     Account(AccountName),
     User(UserName),
+    Membership(crate::Uid),
     Association(AssociationKey),
     Qos(QosName),
     Consumption(Consumer),
@@ -31,6 +34,7 @@ impl Item {
         match self {
             Self::Account(account) => ItemKey::Account(account.name.clone()),
             Self::User(user) => ItemKey::User(user.name.clone()),
+            Self::Membership(uid, _) => ItemKey::Membership(*uid),
             Self::Association(association) => ItemKey::Association(association.key.clone()),
             Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),

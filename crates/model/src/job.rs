@@ -21,6 +21,8 @@ pub struct Job {
     pub owner: Arc<Owner>,
     pub request: Arc<JobRequest>,
     pub estimate: Estimate,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub standing: crate::Standing,
     /// `None` for an allocation that `srun` holds.
     pub batch: Option<BatchPayload>,
     pub array: Option<ArrayPart>,
@@ -218,6 +220,13 @@ impl Job {
             .map(|array| array.id)
             .or(self.component.map(|part| part.leader))
             .unwrap_or(self.id)
+    }
+
+    pub fn task_count(&self) -> u32 {
+        match self.array.as_ref().map(|array| &array.tasks) {
+            Some(ArrayTasks::Many(indexes)) => indexes.len(),
+            Some(ArrayTasks::One(_)) | None => 1,
+        }
     }
 
     pub fn array_index(&self) -> Option<u32> {

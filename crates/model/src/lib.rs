@@ -4,6 +4,7 @@
 //! a new field is an `Option` or has `#[serde(default)]`.
 
 pub mod accounting;
+mod barrier;
 mod binding;
 mod catalogue;
 mod cloud;
@@ -22,6 +23,7 @@ mod money;
 mod node;
 mod order;
 mod payload;
+mod policy;
 mod power_saving;
 mod query;
 mod refusal;
@@ -38,6 +40,7 @@ mod units;
 mod usage;
 mod wait;
 
+pub use barrier::*;
 pub use binding::*;
 pub use catalogue::*;
 pub use cloud::*;
@@ -54,6 +57,7 @@ pub use money::*;
 pub use node::*;
 pub use order::*;
 pub use payload::*;
+pub use policy::*;
 pub use power_saving::*;
 pub use query::*;
 pub use refusal::*;

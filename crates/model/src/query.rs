@@ -104,7 +104,9 @@ impl JobFilter {
             })
             && allows(&self.accounts, |name| name == request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
             && allows(&self.qos, |name| name == request.qos.as_deref().unwrap_or(DEFAULT_QOS))
-            && allows(&self.wckeys, |key| Some(key) == request.wckey.as_ref())
+            && allows(&self.wckeys, |key| {
+                request.wckey.as_ref().is_some_and(|own| own == key || own.strip_prefix('*') == Some(key))
+            })
             && allows(&self.licenses, |name| request.resources.licenses.iter().any(|held| held.name == *name))
     }
 
@@ -120,6 +122,9 @@ pub struct QueueQuery {
     pub filter: JobFilter,
     /// Leave out jobs in hidden partitions, unless the caller is an administrator.
     pub hide_hidden: bool,
+    /// Partitions that count as hidden from this caller. The controller fills them in.
+    #[serde(skip)]
+    pub also_hidden: Vec<PartitionName>,
     pub with_steps: bool,
     /// Work out when waiting jobs are expected to start.
     pub with_forecast: bool,
@@ -221,9 +226,19 @@ pub struct ClusterView {
     #[serde(default)]
     pub controller_clock: Option<Timestamp>,
     pub next_job: JobId,
+    /// Those that the caller is in none of the groups of. They are hidden from the caller.
+    #[serde(default)]
+    pub barred_partitions: Vec<PartitionName>,
     pub machines: Vec<MachineView>,
     /// Licences that running jobs hold.
     pub licenses_in_use: Vec<crate::License>,
+}
+
+impl ClusterView {
+    /// Whether listings leave the partition out, unless they are asked for all.
+    pub fn hides(&self, partition: &crate::Partition) -> bool {
+        partition.hidden || self.barred_partitions.contains(&partition.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -26,6 +26,7 @@ pub enum Refusal {
     NoDefaultPartition,
     PartitionClosed(PartitionName),
     PartitionLimit(PartitionLimit),
+    Policy(Box<crate::Barrier>),
     Misfit(Box<Misfit>),
     MemoryOverLimit(MemoryRequest),
     /// An immediate job or a step cannot start now.

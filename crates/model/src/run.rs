@@ -57,6 +57,9 @@ pub struct Run {
     /// One of its steps ran out of memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub out_of_memory: Option<OutOfMemory>,
+    /// It was ended because the minutes of this limit ran out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exhausted: Option<Box<crate::Breach>>,
     /// Why its script could not be executed, where the exit code is only the number of the error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrunnable: Option<String>,

@@ -25,6 +25,7 @@ pub enum Wait {
     /// The cluster file no longer has its partition.
     PartitionRemoved,
     PartitionLimit(PartitionLimit),
+    Policy(Box<crate::Barrier>),
     /// The partition changed, or its machines turned out smaller, after the job was accepted.
     Misfit(Box<Misfit>),
     /// It would start if the cloud had not refused these launches, oldest first.

@@ -56,6 +56,8 @@ pub struct Tenant {
     pub job: JobId,
     pub user: Uid,
     pub share: Share,
+    /// Its partition, if that limits its CPUs on a node.
+    pub capped_by: Option<PartitionName>,
     pub exclusive: bool,
     pub exclusive_user: bool,
     pub label: Option<String>,
@@ -123,6 +125,8 @@ impl Host {
 pub struct Cluster {
     pub config: Arc<ClusterConfig>,
     pub accounts: Tree,
+    pub memberships: imbl::OrdMap<Uid, Arc<drover_model::Membership>>,
+    pub counts: crate::Counts,
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
@@ -155,7 +159,8 @@ impl Cluster {
 
     /// With other nodes and no jobs. What no cluster file sets is kept.
     pub fn rebuilt(&self, config: Arc<ClusterConfig>, hosts: Vec<Host>) -> Self {
-        Self { accounts: self.accounts.clone(), ..Self::new(config, hosts) }
+        let (memberships, counts) = (self.memberships.clone(), self.counts.emptied());
+        Self { accounts: self.accounts.clone(), memberships, counts, ..Self::new(config, hosts) }
     }
 
     /// Drops some hosts, which moves the rest.

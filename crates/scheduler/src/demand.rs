@@ -1,12 +1,13 @@
 //! A job's request under one partition's rules.
 
 use drover_model::{
-    AllocationUnit, ClusterConfig, Distribution, GpuDefaults, Hardware, JobRequest, MemoryRequest, MiB,
+    AllocationUnit, Claimant, Distribution, GpuDefaults, Hardware, Job, JobRequest, MemoryRequest, MiB,
     NodeMix, Partition, PartitionLimit, PartitionName, Resources, Settings, Sharing, TimeLimit, Uid,
 };
 
 use crate::fit::Portion;
-use crate::gres;
+use crate::policy::{Confinement, Waivers};
+use crate::{Cluster, gres};
 
 /// Waiting jobs with equal demands stand or fall together, so the scheduler tries only the first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,9 +15,17 @@ pub struct Demand {
     pub partition: PartitionName,
     pub time_limit: TimeLimit,
     pub user: Uid,
+    /// Its user, account and QOS.
+    pub claimant: Claimant,
     pub time_min: Option<TimeLimit>,
     pub min_nodes: u32,
     pub max_nodes: u32,
+    pub max_cpus_per_node: Option<u32>,
+    /// Policy has a say in whether it may use its partition.
+    pub is_guarded: bool,
+    pub waivers: Waivers,
+    /// Never set in the queue: limits are weighed when a demand comes up.
+    pub confinement: Option<Box<Confinement>>,
     /// GPUs to deal among the nodes, at least one to each.
     pub gpus: u32,
     pub exclusive: bool,
@@ -31,8 +40,12 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn new(config: &ClusterConfig, partition: &Partition, request: &JobRequest, user: Uid) -> Self {
-        let settings = &config.settings;
+    pub fn of(cluster: &Cluster, partition: &Partition, job: &Job) -> Self {
+        Self::new(cluster, partition, &job.request, job.claimant())
+    }
+
+    pub fn new(cluster: &Cluster, partition: &Partition, request: &JobRequest, claimant: Claimant) -> Self {
+        let (settings, waivers) = (&cluster.config.settings, Waivers::of(&cluster.accounts, &claimant));
         let mut resources = request.resources.clone();
         for names in [&mut resources.required_nodes, &mut resources.excluded_nodes] {
             names.sort();
@@ -47,16 +60,24 @@ impl Demand {
         if let Some(MemoryRequest::PerCpu(limit)) = partition.max_memory.or(settings.max_memory) {
             pay_for_memory_in_cpus(&mut resources, limit);
         }
-        let asked = request.time_limit.or(partition.default_time).unwrap_or(partition.max_time);
-        let can_shorten = request.time_min.is_some_and(|least| least <= partition.max_time);
-        let (min_nodes, max_nodes) = node_bounds(&resources, gpus, partition);
+        let max_time = waivers.max_time(partition);
+        let by_policy = || Some(cluster.time_limit_by_policy(&claimant, &partition.name)?.min(max_time));
+        let asked =
+            request.time_limit.or(partition.default_time).or_else(by_policy).unwrap_or(partition.max_time);
+        let can_shorten = request.time_min.is_some_and(|least| least <= max_time);
+        let (min_nodes, max_nodes) = node_bounds(&resources, gpus, partition, waivers);
         Self {
             partition: partition.name.clone(),
-            time_limit: if can_shorten { asked.min(partition.max_time) } else { asked },
-            user,
+            time_limit: if can_shorten { asked.min(max_time) } else { asked },
+            user: claimant.uid,
+            claimant,
             time_min: request.time_min,
             min_nodes,
             max_nodes,
+            max_cpus_per_node: partition.max_cpus_per_node,
+            is_guarded: !settings.policy.rules.is_empty() || partition.access != Default::default(),
+            waivers,
+            confinement: None,
             gpus,
             exclusive: partition.exclusive
                 || resources.set_aside.is_some()
@@ -71,12 +92,14 @@ impl Demand {
     }
 
     pub fn broken_limit(&self, partition: &Partition) -> Option<PartitionLimit> {
-        if self.time_limit > partition.max_time {
+        if self.time_limit > self.waivers.max_time(partition) {
             Some(PartitionLimit::Time(partition.max_time))
-        } else if let Some(limit) = partition.max_nodes.filter(|&limit| self.min_nodes > limit) {
+        } else if let Some(limit) = self.waivers.max_nodes(partition).filter(|&limit| self.min_nodes > limit)
+        {
             Some(PartitionLimit::MaxNodes(limit))
         } else {
-            (self.max_nodes < partition.min_nodes).then_some(PartitionLimit::MinNodes(partition.min_nodes))
+            (self.max_nodes < self.waivers.min_nodes(partition))
+                .then_some(PartitionLimit::MinNodes(partition.min_nodes))
         }
     }
 
@@ -151,7 +174,7 @@ fn pay_for_memory_in_cpus(resources: &mut Resources, limit: MiB) {
     }
 }
 
-fn node_bounds(resources: &Resources, gpus: u32, partition: &Partition) -> (u32, u32) {
+fn node_bounds(resources: &Resources, gpus: u32, partition: &Partition, waivers: Waivers) -> (u32, u32) {
     let named = resources.required_nodes.len() as u32;
     let counted = match resources.constraint.as_ref().and_then(|constraint| constraint.mix.as_ref()) {
         Some(NodeMix::Counts(counts)) => counts.iter().map(|(_, count)| *count).fold(0, u32::saturating_add),
@@ -164,13 +187,13 @@ fn node_bounds(resources: &Resources, gpus: u32, partition: &Partition) -> (u32,
             (by_density.max(named.max(counted).min(tasks)), u32::MAX)
         }
         (None, None) => {
-            let count = named.max(counted).max(partition.min_nodes);
+            let count = named.max(counted).max(waivers.min_nodes(partition));
             (count, if resources.spread || gpus > 0 { u32::MAX } else { count })
         }
     };
     let by_tasks = resources.tasks.map(|tasks| tasks.div_ceil(resources.tasks_per_gpu.unwrap_or(1).max(1)));
-    let ceilings = [by_tasks, Some(gpus).filter(|&gpus| gpus > 0), partition.max_nodes];
+    let ceilings = [by_tasks, Some(gpus).filter(|&gpus| gpus > 0), waivers.max_nodes(partition)];
     let min = min.max(1);
     let max = ceilings.into_iter().flatten().fold(max, u32::min).max(min);
-    (min.max(partition.min_nodes.min(max)), max)
+    (min.max(waivers.min_nodes(partition).min(max)), max)
 }

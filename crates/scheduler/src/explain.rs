@@ -5,8 +5,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use drover_model::{
-    Estimate, Hardware, JobId, JobRequest, License, MemoryRequest, MiB, Misfit, NodeName, Offer,
-    PartitionName, SHARD, Setback, Shortfall, Uid, Wait,
+    Claimant, Estimate, Hardware, JobId, JobRequest, License, MemoryRequest, MiB, Misfit, NodeName, Offer,
+    PartitionName, SHARD, Setback, Shortfall, Wait,
 };
 
 use crate::fit::{Fit, Portion};
@@ -21,8 +21,9 @@ pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Optio
         return None;
     }
     let others = cluster.config.partitions.iter().filter(|partition| {
-        let there = Demand::new(&cluster.config, partition, request, demand.user);
+        let there = Demand::new(cluster, partition, request, demand.claimant.clone());
         !partition.hidden
+            && cluster.check_access(&demand.claimant, &partition.name).is_ok()
             && there.broken_limit(partition).is_none()
             && place(cluster, &there, &Ideal).is_some()
     });
@@ -136,9 +137,9 @@ pub fn estimate(
     cluster: &Cluster,
     partition: &PartitionName,
     request: &JobRequest,
-    user: Uid,
+    claimant: Claimant,
 ) -> Option<Estimate> {
-    let demand = Demand::new(&cluster.config, cluster.config.partition(partition)?, request, user);
+    let demand = Demand::new(cluster, cluster.config.partition(partition)?, request, claimant);
     let resources = &demand.resources;
     let members = cluster.members(partition).iter().map(|&index| cluster.host(index));
     let mut machines = members.flat_map(|host| host.options(true)).map(|(hardware, _)| hardware).peekable();
@@ -186,7 +187,7 @@ fn awaited_license<'a>(cluster: &Cluster, queue: &'a Queue, demand: &Arc<Demand>
     let heads = queue.heads(Bound::Unbounded).take(cluster.config.settings.backfill_depth as usize);
     let ahead = heads.map(|(_, other)| other).take_while(|other| !Arc::ptr_eq(other, demand));
     ahead
-        .filter_map(|other| cluster.lacking_license(other))
+        .filter_map(|other| cluster.lacking_license(other).filter(|_| cluster.permit(other).is_ok()))
         .find(|awaited| demand.licenses().any(|wanted| wanted.name == awaited.name))
 }
 
@@ -259,6 +260,9 @@ impl<'a> Explainer<'a> {
     fn obstacle(&mut self, demand: &'a Arc<Demand>) -> &mut Option<Obstacle> {
         let (cluster, queue, setbacks) = (self.cluster, self.queue, &self.setbacks);
         self.obstacles.entry(Arc::as_ptr(demand)).or_insert_with(|| {
+            if let Err(barrier) = cluster.permit(demand) {
+                return Some(Obstacle::Other(Wait::Policy(Box::new(barrier))));
+            }
             if let Some(setbacks) = refusals_in_the_way(cluster, demand, setbacks) {
                 return Some(Obstacle::Other(Wait::Launch(setbacks)));
             }
@@ -280,11 +284,13 @@ impl<'a> Explainer<'a> {
         if let Some(first) = self.first_in_line.get(partition) {
             return *first;
         }
+        let cluster = self.cluster;
         let mut heads =
             self.queue.heads(Bound::Unbounded).filter(|(_, demand)| demand.partition == *partition);
         let first = heads
-            .find(|(_, demand)| {
-                matches!(self.obstacle(demand), None | Some(Obstacle::Other(Wait::Launch(_))))
+            .find(|(_, demand)| match self.obstacle(demand) {
+                Some(Obstacle::Other(Wait::Policy(barrier))) => cluster.stops_queue(barrier),
+                other => matches!(other, None | Some(Obstacle::Other(Wait::Launch(_)))),
             })
             .map(|(rank, _)| rank.job);
         self.first_in_line.insert(partition.clone(), first);

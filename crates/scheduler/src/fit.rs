@@ -97,6 +97,7 @@ impl Fit<'_> {
     fn take(self, portion: Portion) -> Option<Vec<GresGrant>> {
         let (cpus, memory) = self.least_need(portion);
         if cpus > self.usable_cpus().saturating_sub(self.load.cpus)
+            || self.passes_cap(cpus)
             || (self.settings.track_memory && self.load.memory + memory > self.usable_memory())
         {
             return None;
@@ -126,6 +127,15 @@ impl Fit<'_> {
             near.is_empty() || near.iter().map(|socket| self.free_cpus_on(socket).len()).sum::<u32>() >= cpus
         };
         pick(&emptiest_first).filter(has_cpus).or_else(|| pick(&in_turn).filter(has_cpus))
+    }
+
+    /// Whether so many CPUs would be more than the partition may have of one node.
+    fn passes_cap(self, cpus: u32) -> bool {
+        self.demand.max_cpus_per_node.is_some_and(|most| {
+            let held = self.load.capped.iter().find(|(name, _)| *name == self.demand.partition);
+            let cpus = if self.demand.exclusive { self.usable_cpus() } else { cpus };
+            cpus > most.saturating_sub(held.map_or(0, |(_, held)| *held))
+        })
     }
 
     /// The CPUs and memory that a portion cannot do without.
@@ -167,6 +177,9 @@ impl Fit<'_> {
         Load {
             cpus,
             cpu_ids: self.pick_cpus(cpus, &gres),
+            capped: Vec::from_iter(
+                self.demand.max_cpus_per_node.map(|_| (self.demand.partition.clone(), cpus)),
+            ),
             memory,
             gres,
             users: Among::One(user),

@@ -2,7 +2,7 @@
 
 use drover_model::{MemoryRequest, Share, Zone};
 
-use crate::place::{Present, Seat, needs};
+use crate::place::{Outlook, Present, Seat, needs};
 use crate::zones::{Heed, common_zone};
 use crate::{Cluster, Demand, HostIndex, Shape};
 
@@ -21,9 +21,18 @@ pub struct Grant {
 }
 
 pub(crate) fn grants(cluster: &Cluster, demand: &Demand, seats: &[Seat]) -> Vec<Grant> {
+    grants_in(cluster, demand, seats, &Present)
+}
+
+pub(crate) fn grants_in(
+    cluster: &Cluster,
+    demand: &Demand,
+    seats: &[Seat],
+    outlook: &impl Outlook,
+) -> Vec<Grant> {
     let parts: Vec<&Demand> = demand.parts().collect();
     let zone = common_zone(cluster, seats, Heed::All).flatten();
-    let grants = seats.iter().zip(needs(cluster, demand, seats, &Present)).map(|(seat, need)| {
+    let grants = seats.iter().zip(needs(cluster, demand, seats, outlook)).map(|(seat, need)| {
         let (host, tasks) = (cluster.host(seat.host), seat.portion.tasks);
         let threads = seat.hardware(cluster).topology.threads_per_core.max(1);
         let idle_threads =

@@ -9,6 +9,8 @@ use crate::{Demand, Tenant};
 pub(crate) struct Load {
     pub cpus: u32,
     pub cpu_ids: IndexSet,
+    /// The CPUs of each partition that limits its CPUs on a node.
+    pub capped: Vec<(drover_model::PartitionName, u32)>,
     pub memory: MiB,
     /// By the node's own names and kinds. Shards have an entry for each GPU that they are parts of.
     pub gres: Vec<GresGrant>,
@@ -60,6 +62,7 @@ impl Load {
         self.add(&Self {
             cpus: share.cpus.len(),
             cpu_ids: IndexSet::default(),
+            capped: tenant.capped_by.iter().map(|name| (name.clone(), share.cpus.len())).collect(),
             memory: share.memory,
             gres: share.gres.clone(),
             users: Among::One(tenant.user),
@@ -92,6 +95,12 @@ impl Load {
     fn combine(&mut self, other: &Self, join: fn(u64, u64) -> u64) {
         self.cpus = u32::try_from(join(self.cpus.into(), other.cpus.into())).unwrap_or(u32::MAX);
         self.cpu_ids.insert_all(&other.cpu_ids);
+        for (partition, theirs) in &other.capped {
+            match self.capped.iter_mut().find(|(own, _)| own == partition) {
+                Some((_, own)) => *own = join((*own).into(), (*theirs).into()).try_into().unwrap_or(u32::MAX),
+                None => self.capped.push((partition.clone(), *theirs)),
+            }
+        }
         self.memory = MiB(join(self.memory.0, other.memory.0));
         other.gres.iter().for_each(|theirs| join_grant(&mut self.gres, theirs, join));
         self.users.join(&other.users);

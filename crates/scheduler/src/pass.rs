@@ -35,7 +35,9 @@ impl Pass {
     /// Considers every job, or with `first`, skips those ahead of it: they could not start last
     /// time, and nothing has been freed since.
     pub fn new(cluster: &Cluster, now: Timestamp, first: Option<Rank>) -> Self {
-        let first = first.filter(|_| cluster.config.settings.backfill);
+        let first = first.filter(|_| {
+            cluster.config.settings.backfill && !cluster.config.settings.policy.limits_stop_queue
+        });
         let cursor = first.map_or(Bound::Unbounded, Bound::Included);
         Self { now, cursor, plan: Plan::new(now), closed: BTreeSet::new() }
     }
@@ -53,20 +55,33 @@ impl Pass {
             {
                 continue;
             }
+            let Some(demand) = &self.permit(cluster, demand) else { continue };
             let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };
             if cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_some() {
+                continue;
+            }
+            let grants = grants(cluster, demand, &seats);
+            if cluster.weigh_grants(demand, &grants).is_some() {
                 continue;
             }
             self.cursor = Bound::Included(rank);
             return Some(Start {
                 job: rank.job,
                 demand: demand.clone(),
-                grants: grants(cluster, demand, &seats),
+                grants,
                 time_limit,
                 backfilled: !self.plan.is_empty(),
             });
         }
         None
+    }
+
+    fn permit(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Arc<Demand>> {
+        let verdict = cluster.permit(demand);
+        if verdict.as_ref().is_err_and(|barrier| cluster.stops_queue(barrier)) {
+            self.closed.insert(demand.partition.clone());
+        }
+        verdict.ok()
     }
 
     fn find_room(

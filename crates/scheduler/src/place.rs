@@ -189,6 +189,7 @@ pub(crate) fn eligible(demand: &Demand, constraint: Option<&Constraint>, host: &
     let (resources, node) = (&demand.resources, &host.node);
     resources.excluded_nodes.binary_search(&node.name).is_err()
         && !(demand.static_only && node.pool.is_some())
+        && demand.confinement.as_ref().is_none_or(|nodes| nodes.admits(host))
         && constraint.is_none_or(|constraint| constraint.rule.admits(&node.features))
         && (!picks_from_list(demand) || resources.required_nodes.binary_search(&node.name).is_ok())
 }

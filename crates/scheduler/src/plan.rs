@@ -188,6 +188,7 @@ impl Plan {
     }
 
     fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
+        let demand = &cluster.permit(demand).ok()?;
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
             None if cluster.lacks_ports(demand) => None,

@@ -65,7 +65,7 @@ pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
         let heads = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
         heads
             .filter(|demand| demand.partition == partition.name)
-            .filter(|demand| cluster.lacking_license(demand).is_none())
+            .filter(|demand| cluster.lacking_license(demand).is_none() && cluster.permit(demand).is_ok())
             .find_map(|demand| {
                 place(cluster, demand, &Emptied).or_else(|| after_replacement(cluster, demand))
             })

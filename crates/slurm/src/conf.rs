@@ -4,6 +4,7 @@ mod gres;
 mod keys;
 mod nodes;
 mod partitions;
+pub mod policy;
 pub mod power_saving;
 mod problem;
 mod settings;

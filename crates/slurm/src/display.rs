@@ -1,6 +1,7 @@
 //! Values as Slurm's commands print them.
 
 mod amounts;
+mod barrier;
 mod clock;
 mod cloud;
 mod gres;
@@ -11,6 +12,7 @@ mod node_state;
 mod reason;
 
 pub use amounts::*;
+pub use barrier::*;
 pub use clock::*;
 pub use cloud::*;
 pub use gres::*;

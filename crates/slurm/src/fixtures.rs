@@ -50,6 +50,7 @@ pub fn pending(id: u32) -> Job {
             memory: MemoryRequest::PerCpu(MiB(500)),
             time_limit: TimeLimit::Minutes(60),
         },
+        standing: Default::default(),
         batch: Some(BatchPayload { script: Digest([0; 32]), invocation: Digest([0; 32]) }),
         array: None,
         component: None,
@@ -91,6 +92,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         stopped: false,
         suspended_for: Default::default(),
         out_of_memory: None,
+        exhausted: None,
         unrunnable: None,
         stopped_exit: None,
         resizes: Vec::new(),
@@ -363,6 +365,7 @@ pub fn cluster() -> ClusterView {
         controller_version: String::new(),
         controller_clock: None,
         next_job: JobId(100),
+        barred_partitions: Vec::new(),
         machines: Vec::new(),
         licenses_in_use: Vec::new(),
     }

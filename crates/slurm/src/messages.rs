@@ -1,10 +1,12 @@
 //! Slurm's words for each refusal, which tools match exactly, and Drover's advice to follow them.
 
 mod advice;
+mod barrier;
 
-use drover_model::{PartitionLimit, Refusal, Shortfall, StepExcess};
+use drover_model::{Barrier, PartitionLimit, Refusal, Shortfall, StepExcess};
 
 pub use advice::{advice, misfit_advice, partition_limit_advice};
+pub use barrier::{barrier_advice, barrier_remedy, breach_advice};
 
 use crate::Failure;
 
@@ -26,6 +28,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::BadLicense(_) => "Invalid license specification",
         Refusal::TooManyPorts { .. } => "Requires more ports than can be reserved",
         Refusal::NoDefaultPartition => "No partition specified or system default partition",
+        Refusal::Policy(barrier) => barrier::words(barrier),
         Refusal::PartitionClosed(_) => "Required partition not available (inactive or drain)",
         Refusal::PartitionLimit(PartitionLimit::Time(_)) | Refusal::BadTimeLimit => {
             "Requested time limit is invalid (missing or exceeds some limit)"
@@ -76,6 +79,9 @@ pub fn words(refusal: &Refusal) -> &'static str {
 /// The error that `sbatch` and `srun` print ahead of the refusal itself.
 pub fn preamble(refusal: &Refusal) -> Option<String> {
     let unsatisfied = match refusal {
+        Refusal::Policy(barrier) if let Barrier::Limit(breach) = &**barrier => {
+            return Some(crate::display::limit_reason(&breach.limit));
+        }
         Refusal::UnknownPartition(name) => return Some(format!("invalid partition specified: {name}")),
         Refusal::Misfit(misfit) => match misfit.shortfall {
             Shortfall::Memory { .. } => "Memory specification",

@@ -69,7 +69,7 @@ impl Sinfo {
         let sees_hidden = self.show_hidden || [Uid::ROOT, cluster.controller_user].contains(&viewer.uid);
         let partitions = cluster.config.partitions.iter().filter(|partition| match &self.partitions {
             Some(names) => names.iter().any(|name| name == partition.name.as_str()),
-            None => sees_hidden || !partition.hidden,
+            None => sees_hidden || !cluster.hides(partition),
         });
         let groups = self.groups(partitions, &members, &context);
         let mut rows: Vec<_> = groups

@@ -48,6 +48,7 @@ fn job(id: u32) -> Job {
         }),
         request: Arc::new(JobRequest { name: format!("job{id}"), ..JobRequest::default() }),
         estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
+        standing: Default::default(),
         batch: None,
         array: None,
         component: None,

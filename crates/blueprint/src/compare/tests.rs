@@ -103,6 +103,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         }),
         request: Arc::new(JobRequest { partitions, ..JobRequest::default() }),
         estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
+        standing: Default::default(),
         batch: None,
         array: Some(ArrayPart { id: JobId(1), tasks, extent, throttle: None }),
         dependencies: Dependencies::default(),

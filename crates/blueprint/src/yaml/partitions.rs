@@ -90,6 +90,7 @@ fn partition(
     partition.default_time = record.get("default_time", time_limit);
     record.set("min_nodes", &mut partition.min_nodes, number(0, MAX_HOSTS as u32));
     partition.max_nodes = record.get("max_nodes", number(1, MAX_HOSTS as u32));
+    super::policy::partition(record, &mut partition);
     (partition.default_memory, partition.max_memory) = settings::memory_policy(record);
     partition.gpu_defaults = settings::gpu_defaults(record);
     record.set("exclusive", &mut partition.exclusive, boolean);

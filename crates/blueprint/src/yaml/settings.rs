@@ -31,6 +31,7 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("enforce_partition_limits", &mut settings.enforce_partition_limits, |text| {
         one_of(text, ENFORCEMENT)
     });
+    settings.policy = super::policy::settings(record);
     record.set("kill_wait", &mut settings.kill_wait, duration);
     record.set("unkillable_timeout", &mut settings.unkillable_timeout, duration);
     record.set("usage_interval", &mut settings.usage_interval, duration);

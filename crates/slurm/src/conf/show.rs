@@ -90,6 +90,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
     let flag = |on: bool| u8::from(on).to_string();
     let choose = |on: bool, yes: &str, no: &str| if on { yes } else { no }.to_owned();
     Some(match key {
+        _ if let Some(value) = super::policy::effective(key, &settings.policy) => value,
         "AllowSpecResourcesUsage" => choose(settings.allow_core_spec, "yes", "no"),
         "ClusterName" => config.name.clone(),
         "DependencyParameters" => choose(settings.kill_invalid_dependents, "kill_invalid_depend", ""),
@@ -140,6 +141,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             let depth = format!("bf_max_job_test={}", settings.backfill_depth);
             let options = [
                 (settings.backfill_depth != Settings::default().backfill_depth, depth.as_str()),
+                (settings.policy.limits_stop_queue, "assoc_limit_stop"),
                 (!scripts.holds_on_failure, "nohold_on_prolog_fail"),
             ];
             display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))

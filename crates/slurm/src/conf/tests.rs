@@ -47,6 +47,7 @@ fn shown(config: ClusterConfig) -> String {
         controller_version: String::new(),
         controller_clock: None,
         next_job: JobId(12),
+        barred_partitions: Vec::new(),
         machines: Vec::new(),
         licenses_in_use: Vec::new(),
     };

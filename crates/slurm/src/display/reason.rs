@@ -62,6 +62,7 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
         Wait::PartitionLimit(PartitionLimit::MinNodes(_) | PartitionLimit::MaxNodes(_)) => {
             "PartitionNodeLimit"
         }
+        Wait::Policy(barrier) => return super::barrier_reason(barrier).into(),
         Wait::PartitionRemoved | Wait::Misfit(_) => "PartitionConfig",
         Wait::Launch(setbacks) => match setbacks.last().map(|setback| setback.error.kind) {
             None | Some(ErrorKind::NoCapacity) => "CloudCapacity",

@@ -75,7 +75,11 @@ pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 10] {
         ("SLURM_JOB_QOS", some(request.qos.as_deref().unwrap_or(DEFAULT_QOS))),
         (
             "SLURM_JOB_ACCOUNT",
-            request.account.clone().or((job.owner.uid == Uid::ROOT).then(|| DEFAULT_ACCOUNT.into())),
+            request
+                .account
+                .clone()
+                .or((job.owner.uid == Uid::ROOT || job.standing.association > 0)
+                    .then(|| DEFAULT_ACCOUNT.into())),
         ),
         ("SLURM_JOB_NODELIST", some(&nodes)),
         ("SLURM_NODELIST", Some(nodes)),

@@ -26,6 +26,7 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::NoDefaultPartition => "no partition is the default, so name one with --partition".into(),
         Refusal::PartitionClosed(name) => format!("partition {name} is not accepting jobs"),
         Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),
+        Refusal::Policy(barrier) => super::barrier_advice(barrier),
         Refusal::Misfit(misfit) => misfit_advice(misfit),
         Refusal::MemoryOverLimit(MemoryRequest::PerNode(limit)) => {
             format!("the limit on memory is {limit} for each node")

@@ -150,9 +150,13 @@ pub static FIELDS: [Field; 118] = [
     recorded("Priority", 10, |row| row.of_job(|job| Cell::whole(job.priority()))),
     recorded("QOS", 10, |row| row.job_text(|job| Some(qos(job)))),
     recorded("QOSRAW", 6, |row| {
-        row.of_job(|job| Cell::whole(if qos(job) == DEFAULT_QOS { record::DEFAULT_QOS_ID } else { 0 }))
+        row.of_job(|job| {
+            Cell::whole(if qos(job) == DEFAULT_QOS { record::DEFAULT_QOS_ID } else { job.standing.qos })
+        })
     }),
-    recorded("QOSREQ", 10, |row| row.job_text(|job| job.request.qos.as_deref())),
+    recorded("QOSREQ", 10, |row| {
+        row.job_text(|job| job.request.qos.as_deref().filter(|_| !job.standing.has_default_qos))
+    }),
     recorded("Reason", 22, |row| {
         row.of_job(|job| Cell::Text(record::reason(job, row.surroundings.clock.now)))
     }),

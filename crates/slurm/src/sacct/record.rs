@@ -6,7 +6,7 @@ use drover_model::{
 
 use crate::display;
 
-/// The association of the user `root`, which is the only user that has one.
+/// The association of the user `root` with the account `root`.
 pub const ROOT_ASSOCIATION: u32 = 2;
 /// The id of `DEFAULT_QOS`.
 pub const DEFAULT_QOS_ID: u32 = 1;
@@ -33,7 +33,11 @@ pub fn account(job: &Job) -> String {
 
 /// Zero if the job has no association.
 pub fn association(job: &Job) -> u32 {
-    if job.owner.uid == Uid::ROOT && account(job) == DEFAULT_ACCOUNT { ROOT_ASSOCIATION } else { 0 }
+    match job.standing.association {
+        // Records from before there were accounts hold none.
+        0 if job.owner.uid == Uid::ROOT && account(job) == DEFAULT_ACCOUNT => ROOT_ASSOCIATION,
+        id => id,
+    }
 }
 
 /// What keeps the job from being eligible, or did when it ended.

@@ -46,7 +46,10 @@ const fn named(name: &'static str, header: &'static str, splits: Splits, cell: G
     Field { name, letter: None, header, value: Value { splits, cell } }
 }
 
-const ALL: Getter = |_| Cell::text("all");
+fn or_all<'a>(list: String) -> Cell<'a> {
+    if list.is_empty() { Cell::text("all") } else { Cell::text(list) }
+}
+
 const NOT_KNOWN: Getter = |_| Cell::text("N/A");
 const FEATURES: Getter = |row| row.listed(|view| view.node.features.join(","));
 const TIER: Getter = |row| Cell::number(row.partition.priority_tier);
@@ -80,7 +83,7 @@ fn version(row: Group<'_>) -> Cell<'_> {
 #[rustfmt::skip]
 pub static FIELDS: &[Field<Value>] = &[
     named("AllocMem", "ALLOCMEM", Always, |row| Cell::number(row.sample().map_or(0, |view| view.used_memory.0))),
-    both("AllocNodes", 'S', "ALLOCNODES", Never, ALL),
+    both("AllocNodes", 'S', "ALLOCNODES", Always, |row| or_all(display::node_list(&row.partition.access.submit_hosts))),
     both("Available", 'a', "AVAIL", Always, availability),
     both("Cluster", 'V', "CLUSTER", Never, NOT_KNOWN),
     named("Comment", "COMMENT", Always, |row| row.listed(|view| view.node.remarks.comment.clone())),
@@ -96,8 +99,8 @@ pub static FIELDS: &[Field<Value>] = &[
     both("FreeMem", 'e', "FREE_MEM", IfExact, |row| row.span(|load| load.free_memory.0, |size| size.to_string())),
     both("Gres", 'G', "GRES", Always, |row| row.listed(|view| display::gres(&view.node.hardware.gres))),
     named("GresUsed", "GRES_USED", Always, |row| row.listed(display::used_gres)),
-    both("Groups", 'g', "GROUPS", Never, ALL),
-    both("MaxCPUsPerNode", 'B', "MAX_CPUS_PER_NODE", Never, |_| Cell::text("UNLIMITED")),
+    both("Groups", 'g', "GROUPS", Always, |row| or_all(display::comma_list(&row.partition.access.groups))),
+    both("MaxCPUsPerNode", 'B', "MAX_CPUS_PER_NODE", Always, |row| row.partition.max_cpus_per_node.map_or(Cell::text("UNLIMITED"), Cell::number)),
     both("Memory", 'm', "MEMORY", IfExact, |row| row.least(|node| node.hardware.memory.0)),
     both("NodeAddr", 'o', "NODE_ADDR", Always, |row| Cell::text(row.address())),
     both("NodeAI", 'A', "NODES(A/I)", Never, |row| counts(&row.node_counts()[..2])),

@@ -5,7 +5,9 @@ use drover_model::{
 };
 use drover_slurm::display::{self, Clock};
 use drover_slurm::job_env::{Stream, file_name};
-use drover_slurm::messages::{misfit_advice, partition_limit_advice};
+use drover_slurm::messages::{
+    barrier_advice, barrier_remedy, breach_advice, misfit_advice, partition_limit_advice,
+};
 
 use crate::cluster::report::words;
 
@@ -178,6 +180,7 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
                 clock.timestamp(budget.renews)
             ),
         ),
+        Wait::Policy(barrier) => (barrier_advice(barrier), barrier_remedy(barrier, update)),
         Wait::PartitionRemoved => (format!("partition {partitions} has been removed"), elsewhere),
         Wait::PartitionLimit(limit) => (
             partition_limit_advice(*limit),
@@ -223,6 +226,9 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
         (Outcome::OutOfMemory(memory), _) => {
             format!("ran out of memory at {at}: it was given {} and reached {}", memory.limit, memory.peak)
         }
+        (Outcome::Timeout, _) if let Some(breach) = job.run().and_then(|run| run.exhausted.as_ref()) => {
+            format!("was ended at {at} by a limit: {}", breach_advice(breach))
+        }
         (Outcome::Timeout, _) => {
             format!("ran out of time at {at}, after {}", display::time_limit(job.time_limit()))
         }
@@ -246,6 +252,7 @@ fn remedy(job: &Job, ending: &Ending) -> Option<String> {
             Some(format!("Its errors went to {}.", file_name(job, Stream::Error, None)))
         }
         Outcome::OutOfMemory(_) => Some("Submit it again with a larger --mem.".into()),
+        Outcome::Timeout if job.run().is_some_and(|run| run.exhausted.is_some()) => None,
         Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
         Outcome::NodeFailed { .. } => {
             Some("A batch job submitted with --requeue would have run again.".into())

@@ -206,8 +206,12 @@ impl Session {
         let cluster = self.cluster("slurm_load_partitions error: ")?;
         let nodes = self.nodes()?;
         let sees_all = self.style.all || [Uid::ROOT, cluster.controller_user].contains(&users::current_uid());
-        let visible: Vec<_> =
-            cluster.config.partitions.iter().filter(|partition| sees_all || !partition.hidden).collect();
+        let visible: Vec<_> = cluster
+            .config
+            .partitions
+            .iter()
+            .filter(|partition| sees_all || !cluster.hides(partition))
+            .collect();
         self.count_records(visible.len())?;
         let wanted =
             visible.iter().filter(|partition| name.is_none_or(|name| partition.name.as_str() == name));

@@ -16,14 +16,14 @@ use crate::conf::value::{
 #[rustfmt::skip]
 pub static CLUSTER: &[Key<Draft>] = &[
     inert("AccountingStorageBackupHost", STORE),
-    refused("AccountingStorageEnforce", ACCOUNTS).or("none"),
+    listing("AccountingStorageEnforce", options::ENFORCE).or("none"),
     inert("AccountingStorageHost", STORE),
     refused("AccountingStorageExternalHost", "copying history to another database is not built yet"),
     inert("AccountingStorageParameters", STORE),
     inert("AccountingStoragePass", STORE).unlisted(),
     inert("AccountingStoragePort", STORE).or("0"),
-    inert("AccountingStorageTRES", "CPUs, memory, nodes and GPUs are always tracked")
-        .or("cpu,mem,node,billing,gres/gpu"),
+    works("AccountingStorageTRES", "more resources to list; limits may name any, listed or not",
+        |d, v| set(&mut d.settings.policy.more_tres, crate::conf::policy::tracked_tres(v))),
     inert("AccountingStorageType", STORE).or("accounting_storage/slurmdbd"),
     inert("AccountingStorageUser", STORE).or("N/A"),
     inert("AccountingStoreFlags", STORE),
@@ -260,7 +260,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("TmpFS", "it only says where free space is measured").or("/tmp"),
     inert("TopologyParam", DEPENDENT),
     refused("TopologyPlugin", "placement by network topology is not built yet").or("topology/default"),
-    inert("TrackWCKey", "a job's wckey is always recorded").or("no"),
+    works("TrackWCKey", "a job that names no WCKey gets its owner's default",
+        |d, v| set(&mut d.settings.policy.tracks_wckeys, yes_or_no(v))),
     inert("TreeWidth", NETWORK).or("16"),
     works("UsePam", "a job has the resource limits of the PAM service `slurm`",
         |d, v| set(&mut d.settings.pam_limits, yes_or_no(v))),

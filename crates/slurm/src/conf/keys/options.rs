@@ -1,10 +1,11 @@
 //! The options that some of the cluster's settings list, with commas between them.
 
 use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
-use drover_model::ExemptState;
+use drover_model::{ExemptState, Rule};
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
+use crate::conf::policy::{RULES, enforce};
 use crate::conf::settings::{Draft, seconds};
 use crate::conf::value::{limit, number_within, port_range};
 
@@ -12,6 +13,20 @@ const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's ha
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
 const SHARED_PAGES: &str = "a page that processes share always counts once";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
+
+#[rustfmt::skip]
+pub static ENFORCE: &[Key<Draft>] = &[
+    works("associations", "a job needs an association", |d, _| enforce(&mut d.settings.policy, &[Rule::Associations])),
+    works("limits", "the limits of associations and QOS hold", |d, _| enforce(&mut d.settings.policy, &[Rule::Limits])),
+    works("qos", "a job needs a QOS that its association may use", |d, _| enforce(&mut d.settings.policy, &[Rule::Qos])),
+    works("safe", "a job starts only if it can end within the limits on minutes",
+        |d, _| enforce(&mut d.settings.policy, &[Rule::Safe])),
+    works("wckeys", "a job needs a WCKey that its owner has", |d, _| enforce(&mut d.settings.policy, &[Rule::Wckeys])),
+    works("all", "associations, limits, qos, safe and wckeys",
+        |d, _| enforce(&mut d.settings.policy, &Vec::from_iter(RULES.iter().map(|(_, rule)| *rule)))),
+    inert("nojobs", STORE),
+    inert("nosteps", STORE),
+];
 
 pub static SCHEDULER: &[Key<Draft>] = &[
     works("bf_max_job_test", "waiting jobs whose start backfill may not delay", |d, v| {
@@ -58,7 +73,11 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("no_env_cache", TUNING),
     inert("reduce_completing_frag", TUNING),
     inert("requeue_setup_env_fail", TUNING),
-    inert("assoc_limit_stop", DEPENDENT),
+    works(
+        "assoc_limit_stop",
+        "a job that waits for an association's limit holds up its partition",
+        |d, _| set(&mut d.settings.policy.limits_stop_queue, Ok(true)),
+    ),
     inert("bb_array_stage_cnt", DEPENDENT),
     inert("bf_allow_magnetic_slot", DEPENDENT),
     inert("bf_hetjob_immediate", DEPENDENT),

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use drover_model::{IdleLimit, License, MemoryRequest, NodeView, Partition, PartitionState, hostlist};
+use drover_model::{
+    Access, Gate, IdleLimit, License, MemoryRequest, NodeView, Partition, PartitionState, hostlist,
+};
 
 use super::{Record, Style};
 use crate::conf::NEVER;
@@ -10,6 +12,18 @@ use crate::display::{self, Tres, or_null};
 
 fn yes_or_no(flag: bool) -> &'static str {
     if flag { "YES" } else { "NO" }
+}
+
+fn or_all(list: String) -> String {
+    if list.is_empty() { "ALL".into() } else { list }
+}
+
+fn gate(what: &str, gate: &Gate<impl AsRef<str>>) -> String {
+    if gate.allowed.is_empty() && !gate.denied.is_empty() {
+        format!("Deny{what}={}", display::comma_list(&gate.denied))
+    } else {
+        format!("Allow{what}={}", or_all(display::comma_list(&gate.allowed)))
+    }
 }
 
 /// `PerCPU=500`, to follow `DefMem` or `MaxMem`.
@@ -43,8 +57,15 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         PartitionState::Inactive => "INACTIVE",
     };
     let mut record = Record::new(style, format!("PartitionName={}", partition.name));
-    record.line("AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL");
-    record.line(format!("AllocNodes=ALL Default={} QoS=N/A", yes_or_no(partition.is_default)));
+    let Access { groups, accounts, qos, submit_hosts } = &partition.access;
+    let groups = or_all(display::comma_list(groups));
+    record.line(format!("AllowGroups={groups} {} {}", gate("Accounts", accounts), gate("Qos", qos)));
+    record.line(format!(
+        "AllocNodes={} Default={} QoS={}",
+        or_all(display::node_list(submit_hosts)),
+        yes_or_no(partition.is_default),
+        partition.qos.as_ref().map_or("N/A", |qos| qos.as_str()),
+    ));
     record.line(format!(
         "DefaultTime={} DisableRootJobs=NO ExclusiveUser={} ExclusiveTopo=NO GraceTime=0 Hidden={}",
         partition.default_time.map_or_else(|| "NONE".into(), display::padded_time_limit),
@@ -52,10 +73,11 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         yes_or_no(partition.hidden),
     ));
     record.line(format!(
-        "MaxNodes={} MaxTime={} MinNodes={} LLN=NO MaxCPUsPerNode=UNLIMITED MaxCPUsPerSocket=UNLIMITED",
+        "MaxNodes={} MaxTime={} MinNodes={} LLN=NO MaxCPUsPerNode={} MaxCPUsPerSocket=UNLIMITED",
         partition.max_nodes.map_or_else(|| "UNLIMITED".into(), |count| count.to_string()),
         display::padded_time_limit(partition.max_time),
         partition.min_nodes,
+        partition.max_cpus_per_node.map_or_else(|| "UNLIMITED".into(), |count| count.to_string()),
     ));
     record.line(format!("Nodes={}", or_null(&hostlist::compress(&names))));
     record.line(format!(

@@ -63,12 +63,14 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
         owner.gid,
         request.resources.label.as_deref().unwrap_or("N/A")
     ));
+    let wckey = request.wckey.as_ref().filter(|_| site.policy.fills_in_wckeys());
     record.line(format!(
-        "Priority={} Nice={} Account={} QOS={}",
+        "Priority={} Nice={} Account={} QOS={}{}",
         display::priority(job),
         request.nice,
         request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
         request.qos.as_deref().unwrap_or(DEFAULT_QOS),
+        wckey.map(|key| format!(" WCKey={key}")).unwrap_or_default(),
     ));
     let failed_node =
         job.ending().into_iter().chain(job.previous.as_deref()).find_map(|ending| match &ending.outcome {

@@ -1,0 +1,210 @@
+//! Settles which account, QOS and WCKey a job has, and whether policy lets it into the queue.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use drover_model::accounting::Association;
+use drover_model::{
+    Barrier, Claimant, DEFAULT_ACCOUNT, DEFAULT_QOS, Job, JobChange, JobRequest, Owner, Partition,
+    PartitionName, Quantifier, Refusal, Rule, Standing, UserName,
+};
+use drover_scheduler::Demand;
+
+use crate::{Caller, Snapshot};
+
+/// Marks a WCKey that the job did not name.
+const DEFAULT_MARK: &str = "*";
+
+fn refuse(barrier: Barrier) -> Refusal {
+    Refusal::Policy(Box::new(barrier))
+}
+
+impl Snapshot {
+    fn association(&self, who: &Claimant, partition: Option<&PartitionName>) -> Option<&Arc<Association>> {
+        self.cluster.accounts.association_for(&who.user, &who.account, partition?)
+    }
+
+    /// Fills in what a request with its partitions leaves to the owner's defaults. A cluster that knows
+    /// nothing of the owner leaves it as it is.
+    pub(crate) fn fill_in_standing(
+        &self,
+        request: &mut JobRequest,
+        owner: &Owner,
+    ) -> Result<Standing, Refusal> {
+        crate::admission::check_sizes(request)?;
+        let (tree, policy) = (&self.cluster.accounts, &self.config().settings.policy);
+        let name = UserName::from(owner.user.as_str());
+        let user = tree.users.get(&name);
+        if request.account.is_none() {
+            let default = user.and_then(|user| user.default_account.as_ref());
+            if let (None, Some(partition)) = (default, request.partitions.first())
+                && policy.enforces(Rule::Associations)
+            {
+                let partition = partition.clone();
+                return Err(refuse(Barrier::NoAssociation { user: name, account: None, partition }));
+            }
+            request.account = default.map(|it| it.to_string()).filter(|it| it != DEFAULT_ACCOUNT);
+        }
+        let has_default_qos = request.qos.is_none();
+        let association = self.association(&Claimant::new(owner, request), request.partitions.first());
+        if let Some(association) = association.filter(|_| has_default_qos) {
+            let only = || Some(tree.granted_qos(association)).filter(|all| all.len() == 1)?.pop_first();
+            let default = tree.inherited(association, |it| it.default_qos.clone()).or_else(only);
+            request.qos = default.map(|it| it.to_string()).filter(|it| it != DEFAULT_QOS);
+        }
+        self.choose_qos(request, owner)?;
+        let who = Claimant::new(owner, request);
+        if association.is_some() {
+            request.account.iter_mut().for_each(|name| *name = who.account.to_string());
+        }
+        if tree.qos.contains_key(&who.qos) {
+            request.qos.iter_mut().for_each(|name| *name = who.qos.to_string());
+        }
+        self.fill_in_wckey(request, &name)?;
+        Ok(self.with_ids(
+            Standing { has_default_qos, ..Standing::default() },
+            &who,
+            request.partitions.first(),
+        ))
+    }
+
+    pub(crate) fn with_ids(
+        &self,
+        old: Standing,
+        who: &Claimant,
+        partition: Option<&PartitionName>,
+    ) -> Standing {
+        let association = self.association(who, partition).map_or(0, |it| it.id);
+        Standing { association, qos: self.cluster.accounts.qos.get(&who.qos).map_or(0, |it| it.id), ..old }
+    }
+
+    /// Of a list, the job gets the one of highest priority under which it could run.
+    fn choose_qos(&self, request: &mut JobRequest, owner: &Owner) -> Result<(), Refusal> {
+        let Some(list) = request.qos.as_ref().filter(|list| list.contains(',')) else { return Ok(()) };
+        crate::admission::check_counts(&request.resources)?;
+        let Some(partition) = request.partitions.first().and_then(|name| self.config().partition(name))
+        else {
+            return Ok(());
+        };
+        let (cluster, base, mut choices) = (&self.cluster, Claimant::new(owner, request), Vec::new());
+        let names = std::collections::BTreeSet::from_iter(list.split(',').filter(|name| !name.is_empty()));
+        for name in names {
+            let who = Claimant { qos: name.to_lowercase().into(), ..base.clone() };
+            cluster.check_standing(&who, &partition.name).map_err(refuse)?;
+            let Some(qos) = cluster.accounts.qos.get(&who.qos) else { continue };
+            let is_barred = cluster.check_access(&who, &partition.name).is_err();
+            let demand = Demand::new(cluster, partition, request, who);
+            let is_over = demand.broken_limit(partition).is_some()
+                || cluster.limit_broken_alone(&demand, demand.min_nodes).is_some();
+            choices.push((is_barred, is_over, Reverse(qos.priority), qos.name.to_string()));
+        }
+        request.qos = choices.into_iter().min().map(|(.., name)| name).or(request.qos.take());
+        Ok(())
+    }
+
+    fn fill_in_wckey(&self, request: &mut JobRequest, name: &UserName) -> Result<(), Refusal> {
+        let policy = &self.config().settings.policy;
+        if !policy.fills_in_wckeys() {
+            return Ok(());
+        }
+        let user = self.cluster.accounts.users.get(name);
+        let named =
+            request.wckey.as_ref().filter(|key| !key.starts_with(DEFAULT_MARK)).map(|key| key.to_lowercase());
+        let wckey = named.clone().or_else(|| user?.default_wckey.clone());
+        if policy.enforces(Rule::Wckeys)
+            && !user.zip(wckey.as_ref()).is_some_and(|(it, key)| it.wckeys.contains(key))
+        {
+            let granted = user.into_iter().flat_map(|user| user.wckeys.iter().cloned()).collect();
+            return Err(refuse(Barrier::WckeyNotGranted { wckey, granted }));
+        }
+        request.wckey = named.or_else(|| Some(format!("{DEFAULT_MARK}{}", wckey.unwrap_or_default())));
+        Ok(())
+    }
+
+    /// What bars a request from one of its partitions.
+    pub(crate) fn check_policy(
+        &self,
+        partition: &Partition,
+        request: &JobRequest,
+        who: &Claimant,
+    ) -> Result<(), Refusal> {
+        self.cluster.check_standing(who, &partition.name).map_err(refuse)?;
+        let (hosts, host) = (&partition.access.submit_hosts, &request.submit_host);
+        let is_it = |name: &drover_model::NodeName| {
+            [Some(host.as_str()), host.split('.').next()].contains(&Some(name.as_str()))
+        };
+        if !hosts.is_empty() && !hosts.iter().any(is_it) {
+            return Err(refuse(Barrier::HostBarred {
+                partition: partition.name.clone(),
+                host: host.clone(),
+            }));
+        }
+        match self.config().settings.enforce_partition_limits {
+            Some(_) => self.cluster.check_access(who, &partition.name).map_err(refuse),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses the components of a submission if they are too many, or one is too large, for their limits.
+    /// `replaced` is an earlier record of the same job.
+    pub(crate) fn check_limits(&self, jobs: &[Job], replaced: Option<&Job>) -> Result<(), Refusal> {
+        if !self.config().settings.policy.enforces(Rule::Limits) {
+            return Ok(());
+        }
+        let mut cluster = self.cluster.clone();
+        cluster.count_job(replaced, None);
+        for (position, job) in jobs.iter().enumerate() {
+            let denials = Vec::from_iter(self.ranks(job).map(|(_, partition)| {
+                let demand = Demand::of(&cluster, partition, job);
+                cluster.denying_limit(
+                    &demand,
+                    job.estimate.nodes.clamp(demand.min_nodes, demand.max_nodes.max(demand.min_nodes)),
+                )
+            }));
+            let needs_all = self.config().settings.enforce_partition_limits == Some(Quantifier::All);
+            let is_denied = needs_all || denials.iter().all(Option::is_some);
+            let breach = denials.into_iter().flatten().find(|_| is_denied);
+            if let Some(breach) = breach.or_else(|| cluster.submission_limit(job)) {
+                return Err(refuse(Barrier::Limit(breach)));
+            }
+            if position + 1 < jobs.len() {
+                cluster.count_job(None, Some(job));
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles a job's standing again after these changes. Says whether it now counts against others.
+    pub(crate) fn update_standing(
+        &self,
+        caller: Caller,
+        job: &mut Job,
+        changes: &[JobChange],
+    ) -> Result<bool, Refusal> {
+        let (mut has_moved, mut has_new_key) = (false, false);
+        for change in changes {
+            let standing = &mut job.standing;
+            match change {
+                JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
+                    standing.favours.time_limit = caller.is_admin;
+                }
+                JobChange::Qos(_) if matches!(job.phase, drover_model::Phase::Pending) => {
+                    standing.favours.qos = caller.is_admin;
+                    (standing.has_default_qos, has_moved) = (false, true);
+                }
+                JobChange::Account(_) | JobChange::Partitions(_) => has_moved = true,
+                JobChange::Wckey(_) => has_new_key = true,
+                _ => {}
+            }
+        }
+        if !(has_moved || has_new_key) || !job.is_pending() {
+            return Ok(false);
+        }
+        let request = Arc::make_mut(&mut job.request);
+        request.qos.take_if(|_| job.standing.has_default_qos);
+        let Standing { association, qos, has_default_qos, .. } =
+            self.fill_in_standing(request, &job.owner)?;
+        job.standing = Standing { association, qos, has_default_qos, ..job.standing };
+        Ok(has_moved)
+    }
+}

@@ -1,0 +1,349 @@
+//! What each association and QOS has in use.
+//!
+//! Jobs are entered under claims, which are only names. The tallies follow from those and the tree, so a
+//! change to the tree is worked in without a look at any waiting job. All sums are of whole numbers: what
+//! was added comes out exactly, and in any order.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::accounting::Tree;
+use drover_model::{
+    Claimant, Consumer, Consumption, Holder, Job, JobId, NodeName, PartitionName, Phase, Rule, TimeLimit,
+    Timestamp, Tres, TresCounts,
+};
+use imbl::OrdMap;
+
+use super::rules::{can_drift, shapes_demands_anew};
+use crate::Cluster;
+
+/// What a job with no time limit is taken to have left.
+const ENDLESS: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Usage factors are counted in so many parts.
+const FACTOR_PARTS: f64 = 1e4;
+const MILLIS_PER_MINUTE: f64 = 60_000.0;
+
+pub(super) fn length(limit: TimeLimit) -> Duration {
+    limit.duration().unwrap_or(ENDLESS)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Claim {
+    pub who: Claimant,
+    /// The one that it runs in, or all that it waits in.
+    pub partitions: Vec<PartitionName>,
+}
+
+impl Claim {
+    pub fn of(job: &Job) -> Self {
+        let partitions =
+            job.run().map_or_else(|| job.request.partitions.clone(), |run| vec![run.partition.clone()]);
+        Self { who: job.claimant(), partitions }
+    }
+}
+
+/// A run, as limits see it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Held {
+    pub tres: TresCounts,
+    pub nodes: Vec<NodeName>,
+    pub left: Left,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Left {
+    Until(Timestamp),
+    /// Its clock stands still.
+    Fixed(Duration),
+}
+
+/// What one record adds to the counts.
+#[derive(PartialEq, Eq)]
+struct Entry {
+    claim: Claim,
+    jobs: Jobs,
+    run: Option<Arc<Held>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Jobs {
+    submitted: u64,
+    accruing: u64,
+}
+
+impl Jobs {
+    fn change(&mut self, by: Self, sign: i64) {
+        self.submitted = self.submitted.wrapping_add_signed(sign * by.submitted as i64);
+        self.accruing = self.accruing.wrapping_add_signed(sign * by.accruing as i64);
+    }
+}
+
+impl Entry {
+    /// As in Slurm, a job stops counting once its fate is decided, while its processes may still be ending.
+    fn of(job: &Job) -> Option<Self> {
+        let run = match &job.phase {
+            Phase::Pending => None,
+            Phase::Configuring(run) | Phase::Running(run) => Some(run),
+            Phase::Completing(_, ending) if ending.requeue.is_some() => None,
+            Phase::Completing(..) | Phase::Ended(..) => return None,
+        };
+        let run = run.map(|run| {
+            let left = match (run.expires(), run.suspended_since) {
+                (Some(end), Some(since)) => Left::Fixed(end.since(since)),
+                (Some(end), None) if matches!(job.phase, Phase::Running(_)) => Left::Until(end),
+                _ => Left::Fixed(length(run.time_limit)),
+            };
+            let nodes = run.shares.iter().map(|share| share.node.clone()).collect();
+            Arc::new(Held { tres: job.allocated_tres().unwrap_or_default(), nodes, left })
+        });
+        let (submitted, is_due) = (job.task_count().into(), job.is_pending() && job.eligible.is_some());
+        let accruing = if is_due { submitted } else { 0 };
+        Some(Self { claim: Claim::of(job), jobs: Jobs { submitted, accruing }, run })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Claimed {
+    jobs: Jobs,
+    runs: OrdMap<JobId, Arc<Held>>,
+}
+
+/// Of one resource. The sums wrap, which only matters far beyond any real amount.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Amount {
+    count: u64,
+    /// Weighted by usage factors, the milliseconds that are left at a moment `t` are `left - pace * t`.
+    left: i128,
+    pace: i128,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    jobs: Jobs,
+    running: u64,
+    amounts: BTreeMap<Tres, Amount>,
+    /// With the number of runs on each.
+    pub(super) nodes: OrdMap<NodeName, u32>,
+    /// The runs whose clocks go, by when their time is up, with their usage factors.
+    ends: OrdMap<(Timestamp, JobId), (Arc<Held>, i128)>,
+}
+
+impl Tally {
+    pub fn submitted(&self) -> u64 {
+        self.jobs.submitted
+    }
+
+    pub fn accruing(&self) -> u64 {
+        self.jobs.accruing
+    }
+
+    pub fn running(&self) -> u64 {
+        self.running
+    }
+
+    /// A node that several jobs share counts once.
+    pub fn held(&self, tres: &Tres) -> u64 {
+        match tres {
+            Tres::Node => self.nodes.len() as u64,
+            _ => self.amounts.get(tres).map_or(0, |amount| amount.count),
+        }
+    }
+
+    /// Rounded up.
+    pub fn run_minutes(&self, tres: &Tres, now: Timestamp) -> u64 {
+        let Some(amount) = self.amounts.get(tres) else { return 0 };
+        let mut left = amount.left.wrapping_sub(amount.pace.wrapping_mul(now.0.into()));
+        // A run that is past its time has nothing left, not less.
+        for ((end, _), (held, factor)) in self.ends.range(..(now, JobId(0))) {
+            let weight = factor.wrapping_mul(held.tres.of(tres).into());
+            left = left.wrapping_add(weight.wrapping_mul(i128::from(now.0) - i128::from(end.0)));
+        }
+        (left as f64 / (FACTOR_PARTS * MILLIS_PER_MINUTE)).ceil() as u64
+    }
+
+    fn change_run(&mut self, job: JobId, held: &Arc<Held>, factor: i128, sign: i64) {
+        self.running = self.running.wrapping_add_signed(sign);
+        let (left, pace) = match held.left {
+            Left::Until(end) => (i128::from(end.0), 1),
+            Left::Fixed(span) => (span.as_millis() as i128, 0),
+        };
+        for (tres, &count) in &held.tres.0 {
+            let amount = self.amounts.entry(tres.clone()).or_default();
+            let weight = factor.wrapping_mul(i128::from(count) * i128::from(sign));
+            amount.count = amount.count.wrapping_add(count.wrapping_mul(sign as u64));
+            amount.left = amount.left.wrapping_add(weight.wrapping_mul(left));
+            amount.pace = amount.pace.wrapping_add(weight.wrapping_mul(pace));
+        }
+        self.amounts.retain(|_, amount| *amount != Amount::default());
+        for node in &held.nodes {
+            match self.nodes.get(node).map_or(0, |runs| *runs).saturating_add_signed(sign as i32) {
+                0 => self.nodes.remove(node),
+                runs => self.nodes.insert(node.clone(), runs),
+            };
+        }
+        match held.left {
+            Left::Until(end) if sign > 0 => drop(self.ends.insert((end, job), (held.clone(), factor))),
+            Left::Until(end) => drop(self.ends.remove(&(end, job))),
+            Left::Fixed(_) => {}
+        }
+    }
+}
+
+/// Empty unless limits are enforced. A clone shares its structure, so it is cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    /// The moment that limits are weighed at.
+    pub now: Timestamp,
+    pub consumption: OrdMap<Consumer, Arc<Consumption>>,
+    /// The one that the tallies follow.
+    tree: Tree,
+    can_drift: bool,
+    claims: OrdMap<Claim, Claimed>,
+    tallies: OrdMap<Holder, Arc<Tally>>,
+    /// Of each partition, and of the cluster. Known only while some QOS is relative.
+    capacities: Arc<BTreeMap<Option<PartitionName>, TresCounts>>,
+}
+
+impl Counts {
+    /// With no jobs.
+    pub(crate) fn emptied(&self) -> Self {
+        Self { claims: OrdMap::new(), tallies: OrdMap::new(), ..self.clone() }
+    }
+
+    pub fn tally(&self, holder: &Holder) -> Option<&Tally> {
+        self.tallies.get(holder).map(Arc::as_ref)
+    }
+
+    /// Those that have any job.
+    pub fn tallies(&self) -> impl Iterator<Item = (&Holder, &Tally)> {
+        self.tallies.iter().map(|(holder, tally)| (holder, &**tally))
+    }
+
+    /// Whether some limit can be reached, or left behind, while no job starts or ends.
+    pub fn can_drift(&self) -> bool {
+        self.can_drift && !self.claims.is_empty()
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = (&Claim, &OrdMap<JobId, Arc<Held>>)> {
+        self.claims.iter().map(|(claim, it)| (claim, &it.runs)).filter(|(_, runs)| !runs.is_empty())
+    }
+
+    pub(super) fn capacity(&self, partition: Option<&PartitionName>, tres: &Tres) -> u64 {
+        self.capacities.get(&partition.cloned()).map_or(0, |counts| counts.of(tres))
+    }
+}
+
+impl Cluster {
+    /// Replaces what a job's earlier record counted for. Says whether that frees some of a limit on running.
+    pub fn count_job(&mut self, old: Option<&Job>, new: Option<&Job>) -> bool {
+        let Some(id) = new.or(old).map(|job| job.id).filter(|_| self.enforces(Rule::Limits)) else {
+            return false;
+        };
+        let (old, new) = (old.and_then(Entry::of), new.and_then(Entry::of));
+        if old == new {
+            return false;
+        }
+        old.iter().for_each(|entry| self.enter(id, entry, -1));
+        new.iter().for_each(|entry| self.enter(id, entry, 1));
+        old.is_some_and(|entry| entry.run.is_some())
+    }
+
+    /// Counts a run that is only supposed.
+    pub(super) fn suppose(&mut self, claim: Claim, held: Held) {
+        let run = Some(Arc::new(held));
+        self.enter(JobId(0), &Entry { claim, jobs: Jobs::default(), run }, 1);
+    }
+
+    fn enter(&mut self, id: JobId, entry: &Entry, sign: i64) {
+        let (counts, claim) = (&mut self.counts, &entry.claim);
+        let claimed = counts.claims.entry(claim.clone()).or_default();
+        claimed.jobs.change(entry.jobs, sign);
+        match &entry.run {
+            Some(run) if sign > 0 => claimed.runs.insert(id, run.clone()),
+            _ => claimed.runs.remove(&id),
+        };
+        if claimed.jobs.submitted == 0 {
+            counts.claims.remove(claim);
+        }
+        self.spread(claim, entry.jobs, entry.run.iter().map(|run| (&id, run)), sign);
+    }
+
+    /// Changes the tally of each holder of a claim.
+    fn spread<'a>(
+        &mut self,
+        claim: &Claim,
+        jobs: Jobs,
+        runs: impl Iterator<Item = (&'a JobId, &'a Arc<Held>)>,
+        sign: i64,
+    ) {
+        let factor = self.counts.tree.qos.get(&claim.who.qos).map_or(1.0, |qos| qos.usage_factor.0);
+        let (factor, runs) = ((factor * FACTOR_PARTS).round() as i128, Vec::from_iter(runs));
+        for holder in self.holders(claim) {
+            let tally = Arc::make_mut(self.counts.tallies.entry(holder.clone()).or_default());
+            tally.jobs.change(jobs, sign);
+            runs.iter().for_each(|(job, held)| tally.change_run(**job, held, factor, sign));
+            if (tally.jobs.submitted, tally.running) == (0, 0) {
+                self.counts.tallies.remove(&holder);
+            }
+        }
+    }
+
+    fn holders(&self, Claim { who, partitions }: &Claim) -> Vec<Holder> {
+        let tree = &self.counts.tree;
+        let own = partitions.iter().filter_map(|it| tree.association_for(&who.user, &who.account, it));
+        let mut holders = Vec::from_iter(
+            own.flat_map(|own| tree.lineage(own)).map(|it| Holder::Association(it.key.clone())),
+        );
+        let general = partitions.iter().filter_map(|name| self.config.partition(name)?.qos.as_ref());
+        for qos in general.chain([&who.qos]).filter(|name| tree.qos.contains_key(*name)) {
+            holders.push(Holder::Qos(qos.clone()));
+            holders.push(Holder::QosUser(qos.clone(), who.user.clone()));
+            holders.push(Holder::QosAccount(qos.clone(), who.account.clone()));
+        }
+        holders.sort();
+        holders.dedup();
+        holders
+    }
+
+    /// Brings the tallies in line with the tree, if that has changed. Then says whether waiting jobs'
+    /// demands must be worked out again.
+    pub fn follow_tree(&mut self) -> Option<bool> {
+        let (old, new) = (&self.counts.tree, &self.accounts);
+        if old.associations.ptr_eq(&new.associations) && old.qos.ptr_eq(&new.qos) {
+            return None;
+        }
+        let reshapes = shapes_demands_anew(old, new);
+        (self.counts.tree, self.counts.can_drift) = (new.clone(), can_drift(new));
+        self.counts.tallies.clear();
+        for (claim, claimed) in &self.counts.claims.clone() {
+            self.spread(claim, claimed.jobs, claimed.runs.iter(), 1);
+        }
+        self.measure_capacities();
+        Some(reshapes)
+    }
+
+    /// Sums what the nodes have, if some QOS is relative to that.
+    pub fn measure_capacities(&mut self) {
+        let is_relative = drover_model::accounting::QosFlag::Relative;
+        if !self.accounts.qos.values().any(|qos| qos.flags.contains(&is_relative)) {
+            return;
+        }
+        let sum = |hosts: &mut dyn Iterator<Item = &crate::Host>| {
+            let mut counts = TresCounts::held([], &self.config.settings.licenses);
+            for hardware in hosts.map(|host| &host.node.hardware) {
+                counts.add(Tres::Cpu, hardware.cpus().into());
+                counts.add(Tres::Billing, hardware.cpus().into());
+                counts.add(Tres::Memory, hardware.memory.0);
+                counts.add(Tres::Node, 1);
+                hardware.gres.iter().for_each(|gres| counts.add_gres(gres));
+            }
+            counts
+        };
+        let partitions = self.config.partitions.iter().filter(|it| it.qos.is_some()).map(|it| {
+            (Some(it.name.clone()), sum(&mut self.members(&it.name).iter().map(|&index| self.host(index))))
+        });
+        let all = partitions.chain([(None, sum(&mut self.hosts()))]).collect();
+        self.counts.capacities = Arc::new(all);
+    }
+}
