@@ -17,6 +17,7 @@ mod nodes;
 mod partitions;
 mod policy;
 pub(crate) mod pools;
+mod priority;
 pub(crate) mod scalar;
 mod settings;
 mod storage;

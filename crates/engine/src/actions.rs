@@ -184,7 +184,11 @@ impl Engine {
                 let by_admin = caller.is_admin && !as_user;
                 let keeps_admin_hold = job.hold == Some(Hold::Admin) && !caller.is_admin;
                 self.edit_job(id, |job| {
-                    job.hold = Some(if by_admin || keeps_admin_hold { Hold::Admin } else { Hold::User })
+                    job.hold = Some(if by_admin || keeps_admin_hold { Hold::Admin } else { Hold::User });
+                    // Its release gives it a priority that is worked out again.
+                    if job.request.priority.is_some() && caller.is_admin {
+                        Arc::make_mut(&mut job.request).priority = None;
+                    }
                 });
             }
             JobAction::Suspend | JobAction::Resume => self.set_suspended(&job, *action == JobAction::Suspend),

@@ -180,7 +180,7 @@ impl Snapshot {
             return Err(Refusal::BadNice);
         }
         if !caller.is_admin
-            && (request.priority.is_some_and(|priority| priority > 0) || request.admin_comment.is_some())
+            && (request.priority.is_some_and(|priority| priority > 0) || request.admin_comment.is_some() || request.site_factor != 0)
         {
             return Err(Refusal::AccessDenied);
         }
@@ -220,6 +220,7 @@ impl Snapshot {
             hold: hold.then_some(Hold::User),
             submitted: now,
             eligible: None,
+            seniority: None,
             previous: None,
             phase: Phase::Pending,
         };

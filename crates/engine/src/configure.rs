@@ -9,7 +9,7 @@ use drover_model::{
     ClusterConfig, Cycle, Hardware, Job, Listing, Node, NodeName, Note, Phase, Pool, Power, PowerPolicies,
     Refusal, Setup, Stage, StaticNode, Uid, Withheld, Zone,
 };
-use drover_scheduler::{Host, Queue, Shape, estimate};
+use drover_scheduler::{Host, Shape, estimate};
 
 use crate::catalogue::offered;
 use crate::throttle::Throttled;
@@ -24,7 +24,7 @@ impl Engine {
             Arc::make_mut(&mut setup.config).settings.power_saving.exemptions =
                 current.settings.power_saving.exemptions.clone();
         }
-        self.put_in_force(setup)
+        self.put_in_force(setup).inspect(|()| self.reset_usage_if_told())
     }
 
     pub(crate) fn put_in_force(&mut self, setup: Setup) -> Result<(), Refusal> {
@@ -118,7 +118,7 @@ impl Engine {
     fn rebuild(&mut self, setup: Setup) {
         let nodes = self.state.cluster.hosts().map(|host| host.node.clone()).collect();
         self.build_cluster(setup, nodes);
-        self.state.queue = Queue::default();
+        self.empty_queue();
         self.agenda.throttled = Throttled::default();
         for job in self.state.jobs.values().cloned().collect::<Vec<_>>() {
             self.move_tenancy(None, &job);

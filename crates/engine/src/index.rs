@@ -19,7 +19,11 @@ fn holds_resources(job: &Job) -> Option<&Run> {
 
 impl Engine {
     /// Stores a new or changed job.
-    pub(crate) fn put_job(&mut self, job: Job) -> Arc<Job> {
+    pub(crate) fn put_job(&mut self, mut job: Job) -> Arc<Job> {
+        let old = self.state.jobs.get(&job.id).cloned();
+        self.meter(old.as_deref(), &mut job);
+        self.limit_accrual(old.as_deref(), &mut job);
+        self.stamp_priority(old.as_deref(), &mut job);
         let job = Arc::new(job);
         self.output.changes.jobs.insert(job.run_id(), job.clone());
         self.remember(job.clone());
@@ -91,6 +95,7 @@ impl Engine {
             self.state.unfinished.insert((job.owner.uid, job.id));
             self.state.unfinished_tasks += u64::from(job.task_count());
             self.watches.add(job);
+            self.accruals.count(job, &self.state.cluster.accounts, 1);
             self.enqueue(job);
         }
     }
@@ -104,6 +109,7 @@ impl Engine {
             self.state.unfinished.remove(&(job.owner.uid, job.id));
             self.state.unfinished_tasks -= u64::from(job.task_count());
             self.watches.remove(job);
+            self.accruals.count(job, &self.state.cluster.accounts, -1);
             self.dequeue(job);
         }
     }
@@ -154,6 +160,9 @@ impl Engine {
             label: job.request.resources.label.clone(),
             exclusive_label: job.request.resources.keeps_to_label(self.settings()),
             expires: run.expires(),
+            soft_end: job.request.time_min.filter(|_| self.settings().backfill_rules.soft_time_min).and_then(
+                |soft| Some(run.started + run.suspended_for + soft.min(run.time_limit).duration()?),
+            ),
         };
         let host = self.state.cluster.host_mut(index);
         let was_idle = host.tenants().is_empty();

@@ -11,6 +11,8 @@ impl Engine {
             match item {
                 Item::Membership(uid, groups) => drop(self.state.cluster.memberships.insert(uid, groups)),
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
+                Item::ChargedUntil(time) => self.state.charged_until = time,
+                Item::SharePeaks(key, peaks) => drop(self.ranking.peaks.insert(key, peaks)),
                 Item::Account(_) | Item::User(_) | Item::Association(_) | Item::Qos(_) => {
                     self.state.cluster.accounts.put(&item);
                 }

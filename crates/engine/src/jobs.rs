@@ -263,6 +263,7 @@ impl Engine {
             hold: requeue.hold.or(ended.hold),
             submitted: self.now,
             eligible: None,
+            seniority: None,
             previous: ended.ending().cloned().map(Box::new),
             phase: Phase::Pending,
             ..ended.clone()

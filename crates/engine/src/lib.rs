@@ -3,6 +3,7 @@
 //! It does no I/O and reads no clock. Its caller commits the `Changes` of an `Output` before it
 //! carries out the effects, publishes the snapshot or passes on an answer.
 
+mod accrual;
 mod actions;
 mod admission;
 mod agents;
@@ -11,6 +12,7 @@ mod blobs;
 mod calls;
 mod catalogue;
 mod census;
+mod charging;
 mod components;
 mod configure;
 mod dependencies;
@@ -28,6 +30,7 @@ mod policy;
 mod ports;
 mod power_saving;
 mod queries;
+mod ranking;
 mod reboots;
 mod resends;
 mod scheduling;
@@ -67,6 +70,8 @@ pub struct Engine {
     blobs: blobs::References,
     watches: dependencies::Watches,
     agenda: scheduling::Agenda,
+    ranking: ranking::Basis,
+    accruals: accrual::Accruals,
     /// Jobs whose situation has changed. A worklist, so that a long chain needs no recursion.
     to_review: BTreeSet<JobId>,
     submissions: BTreeMap<RequestKey, JobId>,
@@ -105,6 +110,8 @@ impl Engine {
             blobs: blobs::References::default(),
             watches: dependencies::Watches::default(),
             agenda: scheduling::Agenda::default(),
+            ranking: Default::default(),
+            accruals: Default::default(),
             to_review: BTreeSet::new(),
             submissions: BTreeMap::new(),
             step_starts: BTreeMap::new(),
@@ -121,9 +128,11 @@ impl Engine {
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
         engine.resume_items(saved.items);
         engine.follow_policy();
+        engine.resume_ranking();
         engine.resume_arrays(saved.arrays);
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
+        engine.resume_usage();
         engine.drop_unreferenced_blobs(saved.blobs);
         engine.resume_fleet();
         engine.resume_calls();
@@ -225,6 +234,7 @@ impl Engine {
             Timer::Setback(supply) => self.review_setback(supply),
             Timer::Budgets => self.review_budgets(),
             Timer::Limits => self.review_limits(),
+            Timer::Usage => self.close_period(),
             Timer::Calls => self.calls.are_due = true,
             Timer::Silence(name) => self.give_up_on(&name),
             Timer::Client(job) => self.client_timed_out(job),

@@ -41,6 +41,7 @@ impl Snapshot {
                 .filter(|job| job.is_pending())
                 .map(|job| self.wait(job, &mut explainer)),
             forecast: forecasts.remove(&job.id),
+            ranking: self.ranking(&job, query),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {
                 self.steps_of(job.run_id())
                     // An errand is never listed, but it keeps a completing job on its node.

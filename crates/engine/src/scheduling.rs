@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Exit, Job, Partition, Phase, Power, Run, Stage, TimeLimit};
-use drover_scheduler::{Demand, Grant, Pass, Queue, Rank, Start};
+use drover_scheduler::{Demand, Grant, Pass, Rank, Start};
 
 use crate::throttle::Throttled;
 use crate::{Engine, Snapshot};
@@ -29,7 +29,7 @@ impl Snapshot {
     pub(crate) fn ranks<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (Rank, &'a Partition)> {
         job.request.partitions.iter().enumerate().filter_map(|(choice, name)| {
             let partition = self.config().partition(name)?;
-            Some((Rank::new(job, partition, choice), partition))
+            Some((self.queue.rank(job, partition, choice), partition))
         })
     }
 }
@@ -56,14 +56,14 @@ impl Engine {
                 .then_some((rank, demand))
         });
         for (rank, demand) in demands.collect::<Vec<_>>() {
-            self.state.queue.insert(rank, demand);
+            self.state.queue.insert(job, rank, demand);
             self.agenda.first_arrival = Some(self.agenda.first_arrival.map_or(rank, |first| first.min(rank)));
         }
     }
 
     /// Builds the queue afresh, after a change in the rules that jobs enter it by.
     pub(crate) fn requeue_all(&mut self) {
-        self.state.queue = Queue::default();
+        self.empty_queue();
         self.agenda.throttled = Throttled::default();
         self.agenda.reconsider_all();
         self.state.jobs.clone().values().for_each(|job| self.enqueue(job));
@@ -89,6 +89,7 @@ impl Engine {
     /// Runs a pass if one is due, and says whether one was.
     pub(crate) fn schedule(&mut self) -> bool {
         self.follow_policy();
+        self.rerank();
         let (everything, first) =
             (std::mem::take(&mut self.agenda.everything), self.agenda.first_arrival.take());
         if self.state.winding_down || (!everything && first.is_none()) {
@@ -172,6 +173,7 @@ impl Engine {
             resizes: Vec::new(),
             duties: Default::default(),
             billing: None,
+            rate_changed: None,
         }
     }
 

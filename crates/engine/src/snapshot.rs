@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub(crate) cluster: Cluster,
     pub(crate) queue: Queue,
     pub(crate) consumption: OrdMap<Consumer, Arc<Consumption>>,
+    /// What running jobs have used since then is not yet in `consumption`.
+    pub(crate) charged_until: Timestamp,
     pub(crate) last_job: JobId,
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     /// The jobs that have not ended.
@@ -74,8 +76,9 @@ impl Snapshot {
             weather: Arc::default(),
             power_policies: Arc::default(),
             cluster: Cluster::default(),
-            queue: Queue::default(),
+            queue: Queue::new(Arc::default()),
             consumption: OrdMap::new(),
+            charged_until: Timestamp::default(),
             last_job,
             jobs: OrdMap::new(),
             unfinished: OrdSet::new(),

@@ -30,6 +30,8 @@ pub enum Timer {
     Calls,
     /// The limits that depend on time are looked at again.
     Limits,
+    /// Running jobs are charged, and priorities worked out again.
+    Usage,
     Key(RequestKey),
     /// A call for instances is repeated.
     Batch(BatchId),

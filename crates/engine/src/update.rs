@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_model::{
-    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Hold, Job, JobChange, JobFilter, JobRequest, Outcome, Phase,
+    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Hold, Job, JobChange, JobRequest, Outcome, Phase,
     Refusal, TimeLimit, Timestamp,
 };
 use drover_scheduler::estimate;
@@ -25,7 +25,7 @@ impl Engine {
         let job = self.put_job(job);
         self.vacate_released_nodes(&job, Outcome::Cancelled(Canceller::User(caller.uid)));
         if changes.contains(&JobChange::Top) {
-            self.put_on_top(&job);
+            self.put_on_top(caller, &job);
         }
         if job.request.resources.licenses != old.request.resources.licenses {
             self.agenda.reconsider_all();
@@ -42,18 +42,6 @@ impl Engine {
         Ok(())
     }
 
-    /// Raises the nice value of the owner's other waiting jobs, so that nobody else's is overtaken.
-    fn put_on_top(&mut self, job: &Job) {
-        let (filter, nice) =
-            (JobFilter { users: vec![job.owner.uid], ..JobFilter::default() }, job.request.nice);
-        let rivals = self.state.matching(&filter, false).into_iter().filter(|other| {
-            other.is_pending() && other.family() != job.family() && other.request.nice <= nice
-        });
-        for id in rivals.map(|other| other.id).collect::<Vec<_>>() {
-            self.edit_job(id, |other| Arc::make_mut(&mut other.request).nice = nice.saturating_add(1));
-        }
-    }
-
     pub(crate) fn updated(
         &self,
         caller: Caller,
@@ -64,6 +52,7 @@ impl Engine {
         let mut job = old.clone();
         for change in changes {
             check_change(caller, old, change)?;
+            self.state.check_priority_change(caller, old, change)?;
             self.apply_change(caller, &mut job, change)?;
         }
         check_sizes(&job.request)?;
@@ -108,6 +97,10 @@ impl Engine {
             }
             (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
                 return shrink(job, change, self.now);
+            }
+            (JobChange::ResetAccrueTime, _) => {
+                job.seniority.get_or_insert_default().since = Some(self.now);
+                return Ok(());
             }
             _ => return apply_plain_change(caller, job, change.clone()),
         };
@@ -162,7 +155,6 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
     let is_privileged = match change {
         AdminComment(_) | Contiguous(_) | Deadline(_) => true,
         Nice(nice) => *nice < job.request.nice.min(0),
-        Priority(priority) => *priority > job.priority(),
         _ => false,
     };
     let applies_while_running = matches!(
@@ -173,6 +165,7 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
             | TimeLimitBy(_)
             | EndTime(_)
             | Nice(_)
+            | SiteFactor(_)
             | Priority(_)
             | Requeue(_)
             | ArrayThrottle(_)
@@ -222,7 +215,8 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::Nice(nice) => request.nice = nice,
         JobChange::Priority(0) if caller.is_admin => job.hold = Some(Hold::Admin),
         JobChange::Priority(0) => job.hold = job.hold.or(Some(Hold::User)),
-        JobChange::Priority(priority) => request.priority = Some(priority),
+        JobChange::Priority(priority) => (request.priority, request.nice) = (Some(priority), 0),
+        JobChange::SiteFactor(factor) => request.site_factor = factor,
         JobChange::Requeue(requeue) => request.requeue = Some(requeue),
         JobChange::ArrayThrottle(most) => {
             job.array.as_mut().ok_or(Refusal::NotArray)?.throttle = most.filter(|&most| most > 0)
@@ -256,7 +250,7 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::CoresPerSocket(count) => resources.cores_per_socket = Some(count),
         JobChange::ThreadsPerCore(count) => resources.threads_per_core = Some(count),
         JobChange::SetAside(amount) => resources.set_aside = amount,
-        JobChange::Top => {}
+        JobChange::Top | JobChange::ResetAccrueTime => {}
         JobChange::Licenses(licenses) => resources.licenses = licenses,
         JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
             unreachable!("`apply_change` handles time limits")

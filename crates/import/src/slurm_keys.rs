@@ -2,6 +2,8 @@
 //!
 //! The reader of `slurm.conf` judges each key alone, so a key means here what it means there.
 
+mod priority;
+
 use std::io;
 use std::time::Duration;
 
@@ -48,9 +50,10 @@ impl Timeouts {
 /// Applies the cluster's keys over what `settings` holds.
 pub fn cluster(pairs: &[Pair], settings: &mut Map, report: &mut Report) -> Timeouts {
     let rows = setting_rows(&Settings::default());
-    let kept = sift(pairs, "Cluster", &rows, report);
+    let kept = sift(pairs, "Cluster", &Vec::from_iter(rows.iter().cloned().chain(priority::rows())), report);
     let config = read("Cluster", &kept).config;
     overlay(setting_rows(&config.settings), rows, &kept, settings);
+    priority::overlay(&config.settings, &kept, settings);
     Timeouts::of(&kept)
 }
 
@@ -230,6 +233,8 @@ fn partition_rows(it: &Partition) -> Vec<Mapping> {
         ("exclusive", "OverSubscribe Shared", some(it.exclusive)),
         ("exclusive_user", "ExclusiveUser", some(it.exclusive_user)),
         ("priority_tier", "PriorityTier Priority", some(it.priority_tier)),
+        ("job_factor", "PriorityJobFactor Priority", some(it.job_factor)),
+        ("billing_weights", "TRESBillingWeights", priority::weights(&it.billing_weights)),
         ("hidden", "Hidden", some(it.hidden)),
         ("root_only", "RootOnly", some(it.root_only)),
     ];

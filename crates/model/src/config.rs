@@ -99,6 +99,10 @@ pub struct Settings {
     pub backfill: bool,
     /// How many waiting jobs get a planned start that backfill may not delay.
     pub backfill_depth: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub backfill_rules: crate::BackfillRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority: crate::PrioritySettings,
     /// Refuse a job that breaks a partition's limits, rather than let it wait.
     pub enforce_partition_limits: Option<Quantifier>,
     #[serde(skip_serializing_if = "is_default")]
@@ -198,6 +202,8 @@ impl Default for Settings {
             allocation_unit: AllocationUnit::Core,
             backfill: true,
             backfill_depth: 100,
+            backfill_rules: Default::default(),
+            priority: Default::default(),
             enforce_partition_limits: None,
             policy: crate::Policy::default(),
             kill_wait: Duration::from_secs(30),
@@ -347,10 +353,19 @@ pub struct Partition {
     pub exclusive_user: bool,
     /// Jobs in a higher tier are considered first.
     pub priority_tier: u32,
+    /// What its jobs gain in priority, beside those of other partitions.
+    #[serde(default = "one")]
+    pub job_factor: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub billing_weights: crate::TresWeights,
     pub hidden: bool,
     pub root_only: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub power: PartitionPower,
+}
+
+fn one() -> u32 {
+    1
 }
 
 impl Partition {
@@ -376,6 +391,8 @@ impl Partition {
             exclusive: false,
             exclusive_user: false,
             priority_tier: 1,
+            job_factor: 1,
+            billing_weights: Default::default(),
             hidden: false,
             root_only: false,
             power: PartitionPower::default(),

@@ -16,6 +16,9 @@ pub enum Item {
     Association(Arc<Association>),
     Qos(Arc<Qos>),
     Consumption(Consumer, Arc<Consumption>),
+    /// Running jobs have been charged up to then.
+    ChargedUntil(crate::Timestamp),
+    SharePeaks(AssociationKey, crate::SharePeaks),
 }
 
 /// A row is found by these bytes, so a released key never gains a field that is written.
@@ -27,6 +30,8 @@ pub enum ItemKey {
     Association(AssociationKey),
     Qos(QosName),
     Consumption(Consumer),
+    ChargedUntil,
+    SharePeaks(AssociationKey),
 }
 
 impl Item {
@@ -38,6 +43,8 @@ impl Item {
             Self::Association(association) => ItemKey::Association(association.key.clone()),
             Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
+            Self::ChargedUntil(_) => ItemKey::ChargedUntil,
+            Self::SharePeaks(key, _) => ItemKey::SharePeaks(key.clone()),
         }
     }
 }

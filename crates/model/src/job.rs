@@ -34,6 +34,7 @@ pub struct Job {
     pub submitted: Timestamp,
     /// When nothing but resources last stood in its way.
     pub eligible: Option<Timestamp>,
+    pub seniority: Option<Box<crate::Seniority>>,
     /// Why the previous attempt ended.
     pub previous: Option<Box<Ending>>,
     pub phase: Phase,
@@ -83,6 +84,9 @@ pub struct Estimate {
     pub cpus: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpus: u64,
+    /// If its partition does not bill by CPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub billing: Option<u32>,
     pub memory: MemoryRequest,
     pub time_limit: TimeLimit,
 }
@@ -237,12 +241,14 @@ impl Job {
         self.run().map_or(self.estimate.time_limit, |run| run.time_limit)
     }
 
-    /// Zero while held, else at least 1.
+    /// Zero while held, else at least 1. If priorities have weights, a waiting job's is that of its submission.
     pub fn priority(&self) -> u32 {
         match (self.hold, self.request.priority) {
             (Some(_), _) => 0,
             (None, Some(priority)) => priority.max(1),
-            (None, None) => self.request.nice.min(-1).unsigned_abs(),
+            (None, None) => self.seniority.as_ref().and_then(|it| it.priority).unwrap_or_else(|| {
+                (i64::from(self.request.site_factor) - i64::from(self.request.nice)).max(1) as u32
+            }),
         }
     }
 

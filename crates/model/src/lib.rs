@@ -5,6 +5,7 @@
 
 pub mod accounting;
 mod barrier;
+mod backfill;
 mod binding;
 mod catalogue;
 mod cloud;
@@ -25,6 +26,7 @@ mod order;
 mod payload;
 mod policy;
 mod power_saving;
+mod priority;
 mod query;
 mod refusal;
 mod report;
@@ -41,6 +43,7 @@ mod usage;
 mod wait;
 
 pub use barrier::*;
+pub use backfill::*;
 pub use binding::*;
 pub use catalogue::*;
 pub use cloud::*;
@@ -59,6 +62,7 @@ pub use order::*;
 pub use payload::*;
 pub use policy::*;
 pub use power_saving::*;
+pub use priority::*;
 pub use query::*;
 pub use refusal::*;
 pub use report::*;

@@ -60,6 +60,9 @@ pub enum JobChange {
     Deadline(Option<Timestamp>),
     Dependencies(Dependencies),
     Nice(i32),
+    SiteFactor(i32),
+    /// The job loses the priority that it has gained with age.
+    ResetAccrueTime,
     /// Zero holds the job.
     Priority(u32),
     Requeue(bool),

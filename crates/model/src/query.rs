@@ -128,6 +128,10 @@ pub struct QueueQuery {
     pub with_steps: bool,
     /// Work out when waiting jobs are expected to start.
     pub with_forecast: bool,
+    /// Say what makes up each priority.
+    pub with_factors: bool,
+    /// Name the first jobs that go before each.
+    pub with_ahead: bool,
 }
 
 #[skip_serializing_none]
@@ -137,12 +141,26 @@ pub struct JobView {
     /// Present for every pending job.
     pub wait: Option<Wait>,
     pub forecast: Option<Forecast>,
+    /// Absent where the record says it all.
+    pub ranking: Option<Box<crate::Ranking>>,
     /// Its live steps, if they were asked for or it is completing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Arc<Step>>,
     /// The cloud nodes that it has been given and still waits for, by phase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub booting: Vec<(crate::BootPhase, Vec<NodeName>)>,
+}
+
+impl JobView {
+    pub fn places(&self) -> &[crate::Place] {
+        self.ranking.as_ref().map_or(&[], |ranking| &ranking.places)
+    }
+
+    /// Its priority now, in that partition or else in its first.
+    pub fn priority(&self, partition: Option<&PartitionName>) -> u32 {
+        let place = self.places().iter().find(|place| partition.is_none_or(|name| place.partition == *name));
+        place.map_or_else(|| self.job.priority(), |place| place.priority)
+    }
 }
 
 /// When and where the scheduler expects a job to start.

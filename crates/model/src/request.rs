@@ -47,6 +47,9 @@ pub struct JobRequest {
     pub deadline: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
     pub nice: i32,
+    /// What an administrator has added to its priority.
+    #[serde(skip_serializing_if = "is_default")]
+    pub site_factor: i32,
     /// Set by an administrator, in place of the computed priority.
     pub priority: Option<u32>,
     /// `None` follows the site's setting.

@@ -73,7 +73,10 @@ pub struct Run {
     pub duties: Duties,
     /// What it is charged for each second, if that is not its CPUs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub billing: Option<u64>,
+    pub billing: Option<crate::Real>,
+    /// When it last resumed or gave something up. It has been charged for the time before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate_changed: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +92,11 @@ impl Run {
 
     pub fn cpus(&self) -> u32 {
         self.shares.iter().map(|share| share.cpus.len()).sum()
+    }
+
+    /// Its billing, as limits and reports count it.
+    pub fn billed(&self) -> u64 {
+        self.billing.map_or(self.cpus().into(), |billing| billing.0 as u64)
     }
 
     pub fn tasks(&self) -> u32 {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Gres, Job, License, Share};
+use crate::{Estimate, GPU, Gres, Job, License, MemoryRequest, Node, Resources, Share};
 
 /// Written, stored and sent as its name, such as `cpu` or `gres/gpu:a100`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -114,6 +114,18 @@ impl TresCounts {
         self.add(Tres::Gres { name, kind: None }, gres.count);
     }
 
+    /// All that these nodes and licences have to offer, billing aside.
+    pub fn offered<'a>(nodes: impl IntoIterator<Item = &'a Node>, licenses: &[License]) -> Self {
+        let mut counts = Self::held([], licenses);
+        for node in nodes {
+            counts.add(Tres::Cpu, node.effective_cpus().into());
+            counts.add(Tres::Memory, node.hardware.memory.0);
+            counts.add(Tres::Node, 1);
+            node.hardware.gres.iter().for_each(|gres| counts.add_gres(gres));
+        }
+        counts
+    }
+
     /// What these parts of nodes and these licences come to, billing aside.
     pub fn held<'a>(shares: impl IntoIterator<Item = &'a Share>, licenses: &[License]) -> Self {
         let mut counts = Self::default();
@@ -128,12 +140,35 @@ impl TresCounts {
     }
 }
 
+impl Estimate {
+    /// What it comes to, billing aside. All of a node's memory counts as none, until the nodes are chosen.
+    pub fn counts(&self, resources: &Resources) -> TresCounts {
+        let (cpus, nodes) = (u64::from(self.cpus), u64::from(self.nodes));
+        let memory = match self.memory {
+            MemoryRequest::PerNode(amount) => amount.times(nodes),
+            MemoryRequest::PerCpu(amount) => amount.times(cpus),
+            MemoryRequest::PerGpu(amount) => amount.times(self.gpus),
+        };
+        let mut counts = TresCounts::held([], &resources.licenses);
+        counts.add(Tres::Cpu, cpus);
+        counts.add(Tres::Memory, memory.0);
+        counts.add(Tres::Node, nodes);
+        let on_nodes = resources.gres_per_node.iter().map(|gres| (gres, nodes));
+        let for_tasks = resources.gres_per_task.iter().map(|gres| (gres, self.tasks.into()));
+        for (gres, times) in on_nodes.chain(for_tasks).chain(resources.gpus.as_deref().map(|gpus| (gpus, 1))) {
+            counts.add_gres(&Gres { count: gres.count.saturating_mul(times), ..gres.clone() });
+        }
+        counts.0.extend((self.gpus > 0).then(|| (Tres::Gres { name: GPU.into(), kind: None }, self.gpus)));
+        counts
+    }
+}
+
 impl Job {
     /// What its run holds or held.
     pub fn allocated_tres(&self) -> Option<TresCounts> {
         let run = self.run()?;
         let mut counts = TresCounts::held(&run.shares, &self.request.resources.licenses);
-        counts.add(Tres::Billing, run.billing.unwrap_or(run.cpus().into()));
+        counts.add(Tres::Billing, run.billed());
         Some(counts)
     }
 }

@@ -64,6 +64,8 @@ pub struct Tenant {
     pub exclusive_label: bool,
     /// `None` if it has no time limit.
     pub expires: Option<Timestamp>,
+    /// When it is planned to end, where the site lets jobs outrun their `time_min`.
+    pub soft_end: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]

@@ -103,6 +103,12 @@ impl Demand {
         }
     }
 
+    /// How long the scheduler expects it to run.
+    pub(crate) fn planned_limit(&self, settings: &Settings) -> TimeLimit {
+        let soft = self.time_min.filter(|_| settings.backfill_rules.soft_time_min);
+        soft.map_or(self.time_limit, |soft| soft.min(self.time_limit))
+    }
+
     pub fn cpus_per_task(&self) -> u32 {
         self.resources.cpus_per_task.unwrap_or(1).max(1)
     }

@@ -171,14 +171,18 @@ pub fn estimate(
     };
     let for_gpus = gpus.saturating_mul(resources.cpus_per_gpu.unwrap_or(0).into());
     let cpus = cpus.max(u32::try_from(for_gpus).unwrap_or(u32::MAX));
-    Some(Estimate {
+    let estimate = Estimate {
         gpus,
+        billing: None,
         nodes,
         tasks,
         cpus: cpus.max(nodes.saturating_mul(resources.min_cpus_per_node.unwrap_or(1))),
         memory: memory.unwrap_or(MemoryRequest::PerNode(MiB::ZERO)),
         time_limit: demand.time_limit,
-    })
+    };
+    let weights = Some(&cluster.config.partition(partition)?.billing_weights).filter(|it| !it.each.is_empty());
+    let billing = weights.and_then(|it| it.billing(&estimate.counts(resources), &cluster.config.settings.priority));
+    Some(Estimate { billing: billing.map(|billing| billing as u32), ..estimate })
 }
 
 /// A licence that is free now, but is kept for a job further ahead.

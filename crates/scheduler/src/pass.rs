@@ -106,6 +106,10 @@ impl Pass {
         if self.plan.is_empty() {
             return Some((seats, demand.time_limit));
         }
+        let planned = demand.planned_limit(&cluster.config.settings);
+        if planned < demand.time_limit {
+            return Some((self.plan.window(self.now, planned).place(cluster, demand)?, demand.time_limit));
+        }
         let acceptable = |limit: &TimeLimit| {
             *limit < demand.time_limit && demand.time_min.is_some_and(|least| *limit >= least)
         };

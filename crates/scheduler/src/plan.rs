@@ -11,9 +11,10 @@ use drover_model::{Cost, Forecast, JobId, PartitionName, TimeLimit, Timestamp};
 use crate::licenses::{self, Lease};
 use crate::load::Load;
 use crate::place::{Emptied, Outlook, Present, Seat, needs, place};
+use crate::promises::Quotas;
 use crate::replace::in_time;
 use crate::zones::{Heed, Reach, common_zone};
-use crate::{Cluster, Demand, Holding, Host, HostIndex, Queue, Rank, Readiness};
+use crate::{Cluster, Demand, Holding, Host, HostIndex, Queue, Rank, Readiness, Tenant};
 
 /// A job with no time limit is expected to end this far ahead, so that those behind it still get
 /// a place in the plan.
@@ -41,6 +42,11 @@ pub(crate) struct Plan {
     /// over any number of jobs that can be promised nothing.
     followers: BTreeMap<Rank, Arc<Demand>>,
     promised: BTreeMap<JobId, Forecast>,
+    /// Of every promise. An array's record may have several.
+    starts: Vec<Timestamp>,
+    quotas: Quotas,
+    /// No start is promised after this.
+    limit: Timestamp,
     /// Partitions whose first job in line has been provided for.
     served: BTreeSet<PartitionName>,
 }
@@ -58,7 +64,7 @@ impl Outlook for Window<'_> {
             if moment <= self.plan.now {
                 return Present.load(index, host);
             }
-            let staying = host.tenants().iter().filter(|tenant| self.plan.end_at(tenant.expires) > moment);
+            let staying = host.tenants().iter().filter(|tenant| self.plan.end_of(tenant) > moment);
             Cow::Owned(Load::of(staying.map(Arc::as_ref)))
         };
         let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
@@ -102,7 +108,8 @@ impl Window<'_> {
 impl Plan {
     pub fn new(now: Timestamp) -> Self {
         let (bookings, leases, latest, followers, promised, served) = Default::default();
-        Self { now, bookings, leases, latest, considered: Bound::Unbounded, followers, promised, served }
+        let (starts, quotas, limit) = (Vec::new(), Quotas::default(), Timestamp::MAX);
+        Self { now, bookings, leases, latest, considered: Bound::Unbounded, followers, promised, starts, quotas, limit, served }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -115,7 +122,7 @@ impl Plan {
 
     /// Time limits that end a job just before some booking begins, longest first.
     pub fn gaps(&self) -> impl Iterator<Item = TimeLimit> + use<> {
-        let starts = self.promised.values().map(|promise| promise.start.since(self.now).as_secs() / 60);
+        let starts = self.starts.iter().map(|start| start.since(self.now).as_secs() / 60);
         let minutes: BTreeSet<u32> = starts.filter_map(|minutes| minutes.try_into().ok()).collect();
         minutes.into_iter().rev().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes)
     }
@@ -124,7 +131,9 @@ impl Plan {
     /// beyond that to the first of each partition, which would otherwise starve.
     pub fn extend(&mut self, cluster: &Cluster, queue: &Queue, rank: Option<Rank>) {
         let depth = cluster.config.settings.backfill_depth as usize;
-        while self.promised.len() < depth || self.served.len() < cluster.config.partitions.len() {
+        let window = cluster.config.settings.backfill_rules.window;
+        self.limit = window.map_or(Timestamp::MAX, |window| self.now + window);
+        while self.starts.len() < depth || self.served.len() < cluster.config.partitions.len() {
             let next =
                 queue.heads(self.considered).next().into_iter().chain(self.followers.first_key_value());
             let next = next.min_by_key(|(ahead, _)| **ahead).map(|(ahead, demand)| (*ahead, demand.clone()));
@@ -134,18 +143,35 @@ impl Plan {
             };
             self.considered = Bound::Excluded(ahead);
             self.followers.remove(&ahead);
-            if self.promised.len() >= depth && self.served.contains(&demand.partition) {
+            if self.starts.len() >= depth && self.served.contains(&demand.partition) {
                 continue;
             }
             // A job that waits in several partitions is promised the first.
             let is_placed = self.promised.contains_key(&ahead.job) || queue.demand(ahead).is_none();
             if !is_placed && rank.is_none_or(|rank| rank.job != ahead.job) {
-                let Some(promise) = self.book(cluster, &demand) else { continue };
+                let Some(promise) = self.promise(cluster, queue, ahead, &demand) else { continue };
                 self.served.insert(demand.partition.clone());
                 self.promised.insert(ahead.job, promise);
             }
             self.followers.extend(queue.first_of(&demand, self.considered).map(|next| (next, demand)));
         }
+    }
+
+    /// Books a job, or the first tasks of an array, as far as the site's rules allow. Gives the first booking.
+    fn promise(&mut self, cluster: &Cluster, queue: &Queue, rank: Rank, demand: &Arc<Demand>) -> Option<Forecast> {
+        let settings = &cluster.config.settings;
+        let job = queue.petition(rank).filter(|job| job.deserves_promise(cluster, rank, demand, self.now))?;
+        let room = (settings.backfill_depth as usize).saturating_sub(self.starts.len()).max(1);
+        let tasks = if job.tasks > 1 { job.tasks.min(settings.backfill_rules.per_array) } else { 1 };
+        let mut first = None;
+        for _ in 0..room.min(tasks as usize) {
+            let has_room = self.quotas.have_room(cluster, demand, job);
+            let Some(promise) = has_room.then(|| self.book(cluster, demand)).flatten() else { break };
+            self.quotas.count(cluster, demand, job);
+            self.starts.push(promise.start);
+            first.get_or_insert(promise);
+        }
+        first
     }
 
     /// Keeps whole nodes for a job that is first in line, until enough have been replaced or can be launched.
@@ -171,14 +197,15 @@ impl Plan {
         ends.sort_unstable();
         ends.dedup();
         let tries = ends.iter().take(EXACT_TRIES).chain(ends.last());
-        let start =
-            tries.copied().find(|&at| self.window(at, demand.time_limit).has_licenses(cluster, demand));
-        start.into_iter().for_each(|start| self.lease(demand, start));
+        let length = demand.planned_limit(&cluster.config.settings);
+        let mut tries = tries.copied().filter(|&at| at <= self.limit);
+        let start = tries.find(|&at| self.window(at, length).has_licenses(cluster, demand));
+        start.into_iter().for_each(|start| self.lease(demand, start, length));
     }
 
-    fn lease(&mut self, demand: &Demand, from: Timestamp) {
+    fn lease(&mut self, demand: &Demand, from: Timestamp, length: TimeLimit) {
         let licenses: Vec<_> = demand.licenses().cloned().collect();
-        let until = Some(self.window(from, demand.time_limit).until);
+        let until = Some(self.window(from, length).until);
         self.leases.extend((!licenses.is_empty()).then_some(Lease { from, until, licenses }));
     }
 
@@ -205,7 +232,8 @@ impl Plan {
         let found = floor.and_then(|floor| self.earliest(cluster, demand, floor));
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
         let (start, seats) = found?;
-        let window = self.window(start, demand.time_limit);
+        let length = demand.planned_limit(&cluster.config.settings);
+        let window = self.window(start, length);
         let (until, loads) = (window.until, needs(cluster, demand, &seats, &window));
         let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         let price = hourly_price(cluster, demand, &seats, &loads);
@@ -216,7 +244,7 @@ impl Plan {
                 load: load.unpinned(),
             });
         }
-        self.lease(demand, start);
+        self.lease(demand, start, length);
         let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
         Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus, price })
     }
@@ -232,19 +260,20 @@ impl Plan {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
-                moments.extend(host.tenants().iter().map(|tenant| self.end_at(tenant.expires)));
+                moments.extend(host.tenants().iter().map(|tenant| self.end_of(tenant)));
                 moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
             }
         }
         if demand.licenses().next().is_some() {
             moments.extend(self.lease_ends(cluster));
         }
-        moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
+        moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX && moment <= self.limit);
+        let length = demand.planned_limit(&cluster.config.settings);
         moments.sort_unstable();
         moments.dedup();
         let fits = |position: usize| {
             let start = moments[position];
-            self.window(start, demand.time_limit).place(cluster, demand).map(|seats| (start, seats))
+            self.window(start, length).place(cluster, demand).map(|seats| (start, seats))
         };
         let (mut failed, mut position, mut stride) = (0, 0, 1);
         let mut found = loop {
@@ -265,6 +294,11 @@ impl Plan {
             }
         }
         Some(found)
+    }
+
+    /// A job that has outrun its soft limit is expected to run to its hard one.
+    fn end_of(&self, tenant: &Tenant) -> Timestamp {
+        self.end_at(tenant.soft_end.filter(|&soft| soft > self.now).or(tenant.expires))
     }
 
     /// A job that is overdue or completing is about to end, but has not.
@@ -306,5 +340,7 @@ pub fn forecast_one(
 ) -> Option<Forecast> {
     let mut plan = Plan::new(now);
     plan.extend(cluster, queue, Some(rank));
+    plan.limit = Timestamp::MAX;
+    plan.latest.retain(|_, start| start.is_some());
     plan.book(cluster, &Arc::new(demand))
 }

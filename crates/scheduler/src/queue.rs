@@ -1,20 +1,27 @@
 //! Jobs that wait only for resources, in order of priority and grouped by demand.
+//!
+//! Within a group, jobs with the same claim to priority form a lane. They differ only in age, so their
+//! order never changes, and new priorities move only the first job of each lane.
 
 use std::cmp::Reverse;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use drover_model::{Job, JobId, Partition};
+use drover_model::{Job, JobId, Partition, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
-use crate::Demand;
 
-/// A job's place in line in one partition: lower goes first.
+use crate::priority::Claim;
+use crate::promises::Petition;
+use crate::{Demand, Priorities};
+
+/// A job's place in line in one partition: lower goes first. It holds until the queue is reranked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    tier: Reverse<u32>,
+    precedence: Precedence,
     priority: Reverse<u32>,
     nice: i32,
+    since: Timestamp,
     family: JobId,
     task: u32,
     pub job: JobId,
@@ -22,68 +29,230 @@ pub struct Rank {
     choice: u32,
 }
 
+/// What comes before any priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Precedence {
+    tier: Reverse<u32>,
+}
+
+/// A rank's last fields, which order a lane.
+type Ticket = (Timestamp, JobId, u32, JobId, u32);
+
 impl Rank {
-    pub fn new(job: &Job, partition: &Partition, choice: usize) -> Self {
-        Self {
-            tier: Reverse(partition.priority_tier),
-            priority: Reverse(job.priority()),
+    pub fn priority(&self) -> u32 {
+        self.priority.0
+    }
+
+    fn ticket(&self) -> Ticket {
+        (self.since, self.family, self.task, self.job, self.choice)
+    }
+}
+
+type GroupId = u64;
+type LaneId = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct LaneKey {
+    group: GroupId,
+    precedence: Precedence,
+    nice: i32,
+    claim: Claim,
+}
+
+#[derive(Debug)]
+struct Lane {
+    id: LaneId,
+    key: LaneKey,
+    demand: Arc<Demand>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    lane: Arc<Lane>,
+    ticket: Ticket,
+    petition: Petition,
+}
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    priorities: Arc<Priorities>,
+    /// By job and choice.
+    entries: OrdMap<(JobId, u32), Entry>,
+    groups: OrdMap<Arc<Demand>, GroupId>,
+    lanes: OrdMap<LaneKey, Arc<Lane>>,
+    tickets: OrdSet<(LaneId, Option<Ticket>)>,
+    /// The first of each lane. Here and in `tickets`, `None` is only a bound to search from.
+    fronts: OrdMap<(GroupId, Option<Rank>), Arc<Lane>>,
+    /// The first of each group.
+    heads: OrdMap<Rank, Arc<Demand>>,
+    last_id: u64,
+}
+
+impl Queue {
+    pub fn new(priorities: Arc<Priorities>) -> Self {
+        let (entries, groups, lanes, tickets, fronts, heads) = Default::default();
+        Self { priorities, entries, groups, lanes, tickets, fronts, heads, last_id: 0 }
+    }
+
+    pub fn priorities(&self) -> &Arc<Priorities> {
+        &self.priorities
+    }
+
+    /// The place that a job has or would have in one of its partitions.
+    pub fn rank(&self, job: &Job, partition: &Partition, choice: usize) -> Rank {
+        Rank {
+            precedence: Precedence { tier: Reverse(partition.priority_tier) },
+            priority: Reverse(self.priorities.of(job, &partition.name)),
             nice: job.request.nice,
+            since: self.priorities.since(job),
             family: job.family(),
             task: job.array_index().unwrap_or(u32::MAX),
             job: job.id,
             choice: choice as u32,
         }
     }
-}
 
-#[derive(Clone, Debug, Default)]
-pub struct Queue {
-    all: OrdMap<Rank, Arc<Demand>>,
-    groups: OrdMap<Arc<Demand>, OrdSet<Rank>>,
-    /// The first of each group.
-    heads: OrdMap<Rank, Arc<Demand>>,
-}
-
-impl Queue {
-    pub fn insert(&mut self, rank: Rank, demand: Demand) {
+    pub fn insert(&mut self, job: &Job, rank: Rank, demand: Demand) {
         self.remove(rank);
-        let demand =
-            self.groups.get_key_value(&demand).map_or_else(|| Arc::new(demand), |(key, _)| key.clone());
-        let group = self.groups.entry(demand.clone()).or_default();
-        let head = group.get_min().copied();
-        group.insert(rank);
-        if head.is_none_or(|head| rank < head) {
-            head.and_then(|head| self.heads.remove(&head));
-            self.heads.insert(rank, demand.clone());
+        self.last_id += 1;
+        let claim = self.priorities.claim(job, &demand.partition);
+        let (demand, group) = match self.groups.get_key_value(&demand) {
+            Some((known, group)) => (known.clone(), *group),
+            None => {
+                let demand = Arc::new(demand);
+                self.groups.insert(demand.clone(), self.last_id);
+                (demand, self.last_id)
+            }
+        };
+        let key = LaneKey { group, precedence: rank.precedence, nice: rank.nice, claim };
+        let lane = self.lanes.get(&key).cloned().unwrap_or_else(|| {
+            let lane = Arc::new(Lane { id: self.last_id, key: key.clone(), demand });
+            self.lanes.insert(key, lane.clone());
+            lane
+        });
+        let (ticket, first) = (rank.ticket(), self.first_ticket(&lane));
+        self.tickets.insert((lane.id, Some(ticket)));
+        if first.is_none_or(|first| ticket < first) {
+            self.move_front(&lane, first, Some(ticket));
         }
-        self.all.insert(rank, demand);
+        self.entries.insert((rank.job, rank.choice), Entry { lane, ticket, petition: Petition::of(job) });
     }
 
-    /// Whether it was in the queue.
+    /// Whether the job was in the queue for that partition.
     pub fn remove(&mut self, rank: Rank) -> bool {
-        let Some(demand) = self.all.remove(&rank) else { return false };
-        let head = self.groups.get_mut(&demand).and_then(|group| {
-            group.remove(&rank);
-            group.get_min().copied()
-        });
-        self.heads.remove(&rank);
-        match head {
-            Some(head) => drop(self.heads.insert(head, demand)),
-            None => drop(self.groups.remove(&demand)),
+        let Some(Entry { lane, ticket, .. }) = self.entries.remove(&(rank.job, rank.choice)) else {
+            return false;
+        };
+        self.tickets.remove(&(lane.id, Some(ticket)));
+        let first = self.first_ticket(&lane);
+        if first.is_none_or(|first| ticket < first) {
+            self.move_front(&lane, Some(ticket), first);
         }
         true
     }
 
+    /// Puts new figures in force. Their settings must be the old ones, unless the queue is empty.
+    pub fn rerank(&mut self, priorities: Arc<Priorities>) {
+        self.priorities = priorities;
+        let (mut fronts, mut heads) = (OrdMap::new(), OrdMap::new());
+        for lane in self.lanes.values() {
+            let front = self.first_ticket(lane).map(|ticket| self.rank_in(lane, ticket));
+            fronts.insert((lane.key.group, front), lane.clone());
+        }
+        let mut previous = None;
+        for ((group, front), lane) in &fronts {
+            if previous.replace(*group) != Some(*group) {
+                heads.extend(front.map(|front| (front, lane.demand.clone())));
+            }
+        }
+        (self.fronts, self.heads) = (fronts, heads);
+    }
+
     pub fn demand(&self, rank: Rank) -> Option<&Arc<Demand>> {
-        self.all.get(&rank)
+        self.entries.get(&(rank.job, rank.choice)).map(|entry| &entry.lane.demand)
+    }
+
+    pub(crate) fn petition(&self, rank: Rank) -> Option<&Petition> {
+        self.entries.get(&(rank.job, rank.choice)).map(|entry| &entry.petition)
     }
 
     pub(crate) fn heads(&self, from: Bound<Rank>) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> {
         self.heads.range((from, Bound::Unbounded))
     }
 
-    /// The first of a group from some rank on.
+    /// The first of a group from some rank on. It costs a step for each job of the group before that.
     pub(crate) fn first_of(&self, demand: &Arc<Demand>, from: Bound<Rank>) -> Option<Rank> {
-        self.groups.get(demand)?.range((from, Bound::Unbounded)).next().copied()
+        let is_reached = |rank: &Rank| std::ops::RangeBounds::contains(&(from, Bound::Unbounded), rank);
+        let mut best: Option<Rank> = None;
+        for (front, lane) in self.fronts_of(*self.groups.get(demand)?) {
+            if best.is_some_and(|best| best < front) {
+                break;
+            }
+            // Within the lane that `from` is in, the search can start at its ticket.
+            let start = match from {
+                Bound::Included(rank) | Bound::Excluded(rank) if self.is_in(lane, rank) => Some(rank.ticket()),
+                _ => None,
+            };
+            let first = self.tickets_from(lane, start).map(|ticket| self.rank_in(lane, ticket)).find(is_reached);
+            best = best.into_iter().chain(first).min();
+        }
+        best
+    }
+
+    /// The first jobs that go before `rank`, among those whose demands are `relevant`.
+    pub fn ahead_of(&self, rank: Rank, most: usize, relevant: impl Fn(&Demand) -> bool) -> Vec<JobId> {
+        let heads = self.heads.range(..rank).filter(|(_, demand)| relevant(demand)).take(most);
+        let mut ranks = Vec::from_iter(heads.flat_map(|(head, demand)| {
+            std::iter::successors(Some(*head), |last| self.first_of(demand, Bound::Excluded(*last))).take(most)
+        }));
+        ranks.retain(|other| *other < rank && other.job != rank.job);
+        ranks.sort_unstable();
+        let mut seen = std::collections::BTreeSet::new();
+        ranks.into_iter().map(|other| other.job).filter(|job| seen.insert(*job)).take(most).collect()
+    }
+
+    fn is_in(&self, lane: &Lane, rank: Rank) -> bool {
+        self.tickets.contains(&(lane.id, Some(rank.ticket())))
+    }
+
+    fn rank_in(&self, lane: &Lane, (since, family, task, job, choice): Ticket) -> Rank {
+        let LaneKey { precedence, nice, ref claim, .. } = lane.key;
+        let priority = Reverse(self.priorities.priority(claim, since, family.0));
+        Rank { precedence, priority, nice, since, family, task, job, choice }
+    }
+
+    fn tickets_from(&self, lane: &Lane, from: Option<Ticket>) -> impl Iterator<Item = Ticket> {
+        self.tickets.range((lane.id, from)..(lane.id + 1, None)).filter_map(|(_, ticket)| *ticket)
+    }
+
+    fn first_ticket(&self, lane: &Lane) -> Option<Ticket> {
+        self.tickets_from(lane, None).next()
+    }
+
+    fn fronts_of(&self, group: GroupId) -> impl Iterator<Item = (Rank, &Arc<Lane>)> {
+        let fronts = self.fronts.range((group, None)..(group + 1, None));
+        fronts.filter_map(|((_, front), lane)| Some(((*front)?, lane)))
+    }
+
+    /// The lane has another first job, or none.
+    fn move_front(&mut self, lane: &Arc<Lane>, old: Option<Ticket>, new: Option<Ticket>) {
+        let group = lane.key.group;
+        let head = |queue: &Self| queue.fronts_of(group).next().map(|(front, _)| front);
+        let before = head(self);
+        if let Some(old) = old {
+            self.fronts.remove(&(group, Some(self.rank_in(lane, old))));
+        }
+        match new {
+            Some(new) => drop(self.fronts.insert((group, Some(self.rank_in(lane, new))), lane.clone())),
+            None => drop(self.lanes.remove(&lane.key)),
+        }
+        let after = head(self);
+        if before != after {
+            before.and_then(|before| self.heads.remove(&before));
+            match after {
+                Some(after) => drop(self.heads.insert(after, lane.demand.clone())),
+                None => drop(self.groups.remove(&lane.demand)),
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ mod nodes;
 mod partitions;
 pub mod policy;
 pub mod power_saving;
+pub mod priority;
 mod problem;
 mod settings;
 mod show;

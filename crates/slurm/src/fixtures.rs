@@ -43,6 +43,7 @@ pub fn pending(id: u32) -> Job {
             ..JobRequest::default()
         }),
         estimate: Estimate {
+            billing: None,
             nodes: 1,
             tasks: 1,
             cpus: 1,
@@ -58,6 +59,7 @@ pub fn pending(id: u32) -> Job {
         hold: None,
         submitted: ago(600),
         eligible: Some(ago(600)),
+        seniority: None,
         previous: None,
         phase: Phase::Pending,
     }
@@ -98,6 +100,7 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         resizes: Vec::new(),
         duties: Default::default(),
         billing: None,
+        rate_changed: None,
         next_step: 0,
         derived_exit: Exit::SUCCESS,
     };
@@ -172,7 +175,7 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
 /// A pending job waits for its hold if it has one, else for resources.
 pub fn view(job: Job) -> JobView {
     let wait = job.is_pending().then(|| job.hold.map_or(Wait::Resources, Wait::Held));
-    JobView { job: Arc::new(job), wait, forecast: None, steps: Vec::new(), booting: Vec::new() }
+    JobView { job: Arc::new(job), wait, forecast: None, ranking: None, steps: Vec::new(), booting: Vec::new() }
 }
 
 pub fn waiting(job: Job, wait: Wait) -> JobView {

@@ -47,7 +47,7 @@ fn job(id: u32) -> Job {
             entry: None,
         }),
         request: Arc::new(JobRequest { name: format!("job{id}"), ..JobRequest::default() }),
-        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
+        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, billing: None, memory, time_limit: TimeLimit::Unlimited },
         standing: Default::default(),
         batch: None,
         array: None,
@@ -56,6 +56,7 @@ fn job(id: u32) -> Job {
         hold: None,
         submitted: Timestamp(i64::from(id) * 10),
         eligible: None,
+        seniority: None,
         previous: None,
         phase: Phase::Pending,
     }

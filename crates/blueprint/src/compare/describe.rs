@@ -3,6 +3,7 @@
 //! Every struct is taken apart in full, so that a new field cannot be left out of plans.
 
 pub mod cloud;
+mod priority;
 
 use std::time::Duration;
 
@@ -30,6 +31,8 @@ pub fn settings(settings: &Settings) -> Values {
         allocation_unit,
         backfill,
         backfill_depth,
+        backfill_rules,
+        priority,
         enforce_partition_limits,
         policy: policy @ drover_model::Policy { rules: _, tracks_wckeys, limits_stop_queue, more_tres },
         kill_wait,
@@ -121,6 +124,8 @@ pub fn settings(settings: &Settings) -> Values {
         ("srun_ports", or_none(srun_ports.to_string())),
         ("gres_types", list(gres_types)),
     ];
+    values.extend(priority::priority(priority));
+    values.extend(priority::backfill_rules(backfill_rules));
     values.extend(power(power_saving));
     values.extend(site_scripts(scripts));
     values
@@ -293,6 +298,8 @@ pub fn partition(partition: &Partition) -> Values {
         exclusive,
         exclusive_user,
         priority_tier,
+        job_factor,
+        billing_weights,
         hidden,
         root_only,
         power: PartitionPower { resume_timeout, suspend_timeout, suspend_time, down_on_idle },
@@ -322,6 +329,8 @@ pub fn partition(partition: &Partition) -> Values {
         ("exclusive", exclusive.to_string()),
         ("exclusive_user", exclusive_user.to_string()),
         ("priority_tier", priority_tier.to_string()),
+        ("job_factor", job_factor.to_string()),
+        ("billing_weights", or_none(billing_weights.text.clone())),
         ("hidden", hidden.to_string()),
         ("root_only", root_only.to_string()),
         ("ResumeTimeout", optional(resume_timeout, duration)),

@@ -102,7 +102,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
             entry: None,
         }),
         request: Arc::new(JobRequest { partitions, ..JobRequest::default() }),
-        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, memory, time_limit: TimeLimit::Unlimited },
+        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, billing: None, memory, time_limit: TimeLimit::Unlimited },
         standing: Default::default(),
         batch: None,
         array: Some(ArrayPart { id: JobId(1), tasks, extent, throttle: None }),
@@ -111,6 +111,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         component: None,
         submitted: Timestamp(0),
         eligible: None,
+        seniority: None,
         previous: None,
         phase: Phase::Pending,
     };

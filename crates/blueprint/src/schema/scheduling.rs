@@ -103,6 +103,8 @@ pub fn partition() -> Value {
         ("exclusive", boolean(), "Every job gets whole nodes. Default: false."),
         ("exclusive_user", boolean(), "A node runs one user's jobs at a time. Default: false."),
         ("priority_tier", number(0, 65_533), "Jobs in a higher tier are considered first. Default: 1."),
+        ("job_factor", number(0, 65_533), "What its jobs gain in priority, beside others'. Default: 1."),
+        ("billing_weights", named(text()), "What a job is charged for each resource. Default: `cpu: 1`."),
         ("hidden", boolean(), "sinfo and squeue leave it out unless asked. Default: false."),
         ("root_only", boolean(), "Only root may submit to it. Default: false."),
     ])
@@ -127,6 +129,8 @@ pub fn settings() -> Value {
             number(1, 1_000_000),
             "How many waiting jobs get a planned start that backfill may not delay. Default: 100.",
         ),
+        ("promises", super::priority::backfill_rules(), "Which of those jobs get one."),
+        ("priority", super::priority::priority(), "What orders the queue."),
         (
             "enforce_partition_limits",
             word(ENFORCEMENT),

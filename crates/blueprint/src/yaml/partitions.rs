@@ -96,6 +96,8 @@ fn partition(
     record.set("exclusive", &mut partition.exclusive, boolean);
     record.set("exclusive_user", &mut partition.exclusive_user, boolean);
     record.set("priority_tier", &mut partition.priority_tier, number(0, 65_533));
+    record.set("job_factor", &mut partition.job_factor, number(0, 65_533));
+    partition.billing_weights = super::priority::resource_weights(record, "billing_weights", false);
     record.set("hidden", &mut partition.hidden, boolean);
     record.set("root_only", &mut partition.root_only, boolean);
     if partition.default_time.is_some_and(|default| default > partition.max_time) {

@@ -28,6 +28,8 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("allocation_unit", &mut settings.allocation_unit, |text| one_of(text, UNITS));
     record.set("backfill", &mut settings.backfill, boolean);
     record.set("backfill_depth", &mut settings.backfill_depth, number(1, 1_000_000));
+    settings.backfill_rules = record.nested("promises", super::priority::backfill_rules).unwrap_or_default();
+    settings.priority = record.nested("priority", super::priority::read).unwrap_or_default();
     record.set("enforce_partition_limits", &mut settings.enforce_partition_limits, |text| {
         one_of(text, ENFORCEMENT)
     });

@@ -249,7 +249,6 @@ pub(super) mod why {
         "of the site's scripts, only those round jobs and tasks on nodes are built so far";
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
     pub const ACCOUNTS: &str = "accounts, QOS and their limits are not built yet";
-    pub const PRIORITY: &str = "priority weights are not built yet; jobs go in order of tier, nice and age";
     pub const PREEMPTION: &str = "preemption is not built yet";
     pub const FAILOVER: &str = "a backup controller is not built yet";
     pub const ACCESS: &str = "limiting who may use or see things is not built yet";

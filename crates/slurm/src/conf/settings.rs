@@ -90,6 +90,7 @@ impl Draft {
                 return_to_service: false,
                 max_array_size: 1001,
                 allow_core_spec: false,
+                priority: drover_model::PrioritySettings { users_may_reorder: false, ..Default::default() },
                 ..Settings::default()
             },
             default_memory: MemoryDraft::default(),

@@ -121,6 +121,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             TimeLimit::Minutes(minutes) => format!("{minutes} min"),
             TimeLimit::Unlimited => "UNLIMITED".into(),
         },
+        _ if let Some(value) = super::priority::effective(key, &settings.priority) => value,
         "PrologEpilogTimeout" if scripts.timeout == NEVER => "65534".into(),
         "PrologEpilogTimeout" if *scripts != SiteScripts::default() => scripts.timeout.as_secs().to_string(),
         "PrologFlags" => {
@@ -139,9 +140,11 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "ReturnToService" => flag(settings.return_to_service),
         "SchedulerParameters" => {
             let depth = format!("bf_max_job_test={}", settings.backfill_depth);
+            let backfill = super::priority::scheduler_options(&settings.backfill_rules, &settings.priority);
             let options = [
                 (settings.backfill_depth != Settings::default().backfill_depth, depth.as_str()),
                 (settings.policy.limits_stop_queue, "assoc_limit_stop"),
+                (!backfill.is_empty(), backfill.as_str()),
                 (!scripts.holds_on_failure, "nohold_on_prolog_fail"),
             ];
             display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))

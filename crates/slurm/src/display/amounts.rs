@@ -93,13 +93,13 @@ impl Tres {
             MemoryRequest::PerCpu(amount) => amount.times(cpus),
             MemoryRequest::PerGpu(amount) => amount.times(gpus),
         };
-        Self { cpus, memory, nodes, billing: cpus, gpus }
+        Self { cpus, memory, nodes, billing: job.estimate.billing.map_or(cpus, u64::from), gpus }
     }
 
     pub fn allocated(run: &Run) -> Self {
         let cpus = run.cpus().into();
         let gpus = granted_gpus(run.shares.iter().flat_map(|share| &share.gres));
-        Self { cpus, memory: run.total_memory(), nodes: run.shares.len() as u64, billing: cpus, gpus }
+        Self { cpus, memory: run.total_memory(), nodes: run.shares.len() as u64, billing: run.billed(), gpus }
     }
 
     pub fn of_step(step: &Step) -> Self {

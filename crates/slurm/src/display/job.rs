@@ -14,8 +14,8 @@ pub fn job_exit(job: &Job) -> Exit {
 }
 
 /// Zero while it is held or suspended.
-pub fn priority(job: &Job) -> u32 {
-    if job.state() == JobState::Suspended { 0 } else { job.priority() }
+pub fn priority(view: &JobView, partition: Option<&drover_model::PartitionName>) -> u32 {
+    if view.job.state() == JobState::Suspended { 0 } else { view.priority(partition) }
 }
 
 /// Its nodes; while it completes, only those where it still has processes.

@@ -150,7 +150,7 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("suspend", Verb::Suspend, "IDS: stop jobs' processes and clocks, and lend out their CPUs"),
     Keyword::refused("takeover", "there is no backup controller"),
     Keyword::refused("token", "the REST API is not built yet"),
-    Keyword::works("top", Verb::Top, "IDS: put waiting jobs ahead of their owner's others, by raising the others' nice values"),
+    Keyword::works("top", Verb::Top, "IDS: put waiting jobs ahead of their owner's others, by changing their nice values"),
     Keyword::works("uhold", Verb::UserHold, "JOBS: hold jobs so that their owners can release them"),
     Keyword::works("update", Verb::Update, "KEY=VALUE...: change jobs or nodes").or(&["u"]),
     Keyword::works("verbose", Verb::Mode(Mode::Verbose), "the same as --verbose, for the commands that follow"),

@@ -31,6 +31,7 @@ pub enum JobKey {
     User,
     TimeLimit,
     Nice,
+    ResetAccrueTime,
     Nodes,
     Date(fn(Timestamp) -> JobChange),
     /// `None` for a value that is not valid.
@@ -104,8 +105,8 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::refused("MailUser", NO_MAIL),
         Keyword::refused("Reboot", "nodes are not rebooted"),
         Keyword::refused("ReservationName", "there are no reservations"),
-        Keyword::refused("ResetAccrueTime", "priority does not grow with age"),
-        Keyword::refused("SiteFactor", "set Priority or Nice"),
+        Keyword::works("ResetAccrueTime", JobKey::ResetAccrueTime, "with no value: the job loses the priority that it has gained with age"),
+        Keyword::works("SiteFactor", Value(|value| value.parse().ok().filter(|it| (-MAX_NICE..=MAX_NICE).contains(it)).map(Change::SiteFactor)), "what an administrator adds to the priority"),
         Keyword::refused("Switches", "there is no network topology").or(&["wait-for-switch"]),
     ]
 };
@@ -210,6 +211,7 @@ pub(super) fn parse(assignments: &[Assignment], surroundings: &Surroundings) -> 
                 changes.push(time_limit(assignment).ok_or_else(|| error("Invalid TimeLimit value"))?)
             }
             JobKey::Nice => changes.push(nice(value)?),
+            JobKey::ResetAccrueTime => changes.push(JobChange::ResetAccrueTime),
             JobKey::Nodes => changes.push(JobChange::Nodes(values::node_count(value).map_err(error)?)),
             JobKey::Date(change) => {
                 let clock = surroundings.clock;

@@ -114,7 +114,7 @@ pub static FIELDS: &[Field<Value>] = &[
     named("Port", "PORT", Never, |_| Cell::Number(0)),
     both("PreemptMode", 'M', "PREEMPT_MODE", Never, |_| Cell::text("OFF")),
     named("Priority", "PRIO_TIER", Always, TIER),
-    both("PriorityJobFactor", 'I', "PRIO_JOB_FACTOR", Never, |_| Cell::Number(1)),
+    both("PriorityJobFactor", 'I', "PRIO_JOB_FACTOR", Never, |row| Cell::number(row.partition.job_factor)),
     both("PriorityTier", 'p', "PRIO_TIER", Always, TIER),
     both("Reason", 'E', "REASON", Always, |row| row.reason()),
     both("Reservation", 'i', "RESERVATION", Never, |_| Cell::text("")),

@@ -1,15 +1,19 @@
 //! The options that some of the cluster's settings list, with commas between them.
 
+use std::time::Duration;
+
 use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
 use drover_model::{ExemptState, Rule};
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
 use crate::conf::policy::{RULES, enforce};
+use crate::conf::priority::{MAX_WINDOW, quota};
 use crate::conf::settings::{Draft, seconds};
 use crate::conf::value::{limit, number_within, port_range};
 
-const BACKFILL: &str = "it bounds the work of Slurm's backfill pass; Drover's has only a depth";
+const BACKFILL: &str = "it tunes Slurm's periodic backfill pass; Drover backfills whenever something changes";
+const PER_PARTITION: &str = "the most starts promised in one partition";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
 const SHARED_PAGES: &str = "a page that processes share always counts once";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
@@ -28,11 +32,47 @@ pub static ENFORCE: &[Key<Draft>] = &[
     inert("nosteps", STORE),
 ];
 
+/// Two options set it, and the lower counts.
+fn per_partition(draft: &mut Draft, text: &str) -> Result<(), String> {
+    let most = &mut draft.settings.backfill_rules.per_partition;
+    quota(text).map(|count| *most = most.iter().copied().chain(count).min())
+}
+
 pub static SCHEDULER: &[Key<Draft>] = &[
     works("bf_max_job_test", "waiting jobs whose start backfill may not delay", |d, v| {
         set(&mut d.settings.backfill_depth, number_within(v, 1, 1_000_000))
     }),
     works("bf_interval", "-1 turns backfill off; any other interval has no effect", Draft::backfill_interval),
+    works("bf_window", "minutes ahead that a start may be promised; the default is no limit", |d, v| {
+        let window = number_within(v, 1, MAX_WINDOW).map(|minutes| Duration::from_mins(minutes.into()));
+        set(&mut d.settings.backfill_rules.window, window.map(Some))
+    }),
+    works("bf_max_job_array_resv", "the most starts promised to an array's waiting tasks", |d, v| {
+        set(&mut d.settings.backfill_rules.per_array, number_within(v, 0, 1000))
+    }),
+    works("bf_max_job_assoc", "the most starts promised to one user in one account", |d, v| {
+        set(&mut d.settings.backfill_rules.per_association, quota(v))
+    }),
+    works("bf_max_job_part", PER_PARTITION, per_partition),
+    works("bf_job_part_count_reserve", PER_PARTITION, per_partition),
+    works("bf_max_job_user", "the most starts promised to one user", |d, v| {
+        set(&mut d.settings.backfill_rules.per_user, quota(v))
+    }),
+    works("bf_max_job_user_part", "the most starts promised to one user in one partition", |d, v| {
+        set(&mut d.settings.backfill_rules.per_user_in_partition, quota(v))
+    }),
+    works("bf_min_age_reserve", "seconds that a job waits before it is promised a start", |d, v| {
+        set(&mut d.settings.backfill_rules.min_age, seconds(v))
+    }),
+    works("bf_min_prio_reserve", "a job of lower priority is promised no start", |d, v| {
+        set(&mut d.settings.backfill_rules.min_priority, number_within(v, 0, u32::MAX))
+    }),
+    works("time_min_as_soft_limit", "plan for a job's --time-min, and let it run to its --time", |d, _| {
+        set(&mut d.settings.backfill_rules.soft_time_min, Ok(true))
+    }),
+    works("enable_user_top", "users may run scontrol top on their own jobs", |d, _| {
+        set(&mut d.settings.priority.users_may_reorder, Ok(true))
+    }),
     works("kill_invalid_depend", KILL_INVALID, |d, _| set(&mut d.settings.kill_invalid_dependents, Ok(true))),
     inert("batch_sched_delay", EVENTS),
     inert("build_queue_timeout", EVENTS),
@@ -49,21 +89,12 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("step_retry_time", EVENTS),
     inert("bf_busy_nodes", BACKFILL),
     inert("bf_continue", BACKFILL),
-    inert("bf_job_part_count_reserve", BACKFILL),
-    inert("bf_max_job_array_resv", BACKFILL),
-    inert("bf_max_job_assoc", BACKFILL),
-    inert("bf_max_job_part", BACKFILL),
     inert("bf_max_job_start", BACKFILL),
-    inert("bf_max_job_user", BACKFILL),
-    inert("bf_max_job_user_part", BACKFILL),
     inert("bf_max_time", BACKFILL),
-    inert("bf_min_age_reserve", BACKFILL),
-    inert("bf_min_prio_reserve", BACKFILL),
     inert("bf_node_space_size", BACKFILL),
-    inert("bf_one_resv_per_job", BACKFILL),
+    inert("bf_one_resv_per_job", "a job is always promised one start"),
     inert("bf_resolution", BACKFILL),
     inert("bf_running_job_reserve", BACKFILL),
-    inert("bf_window", BACKFILL),
     inert("bf_window_linear", BACKFILL),
     inert("bf_yield_interval", BACKFILL),
     inert("bf_yield_sleep", BACKFILL),
@@ -80,8 +111,8 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     ),
     inert("bb_array_stage_cnt", DEPENDENT),
     inert("bf_allow_magnetic_slot", DEPENDENT),
-    inert("bf_hetjob_immediate", DEPENDENT),
-    inert("bf_hetjob_prio", DEPENDENT),
+    inert("bf_hetjob_immediate", "a heterogeneous job stands in line as one, with its first component's priority"),
+    inert("bf_hetjob_prio", "a heterogeneous job stands in line as one, with its first component's priority"),
     inert("bf_topopt_enable", DEPENDENT),
     inert("bf_topopt_iterations", DEPENDENT),
     inert("delay_boot", DEPENDENT),
@@ -100,11 +131,9 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("salloc_wait_nodes", "a job starts once all its nodes are up"),
     inert("sbatch_wait_nodes", "a job starts once all its nodes are up"),
     refused("allow_zero_lic", LATER),
-    refused("enable_user_top", LATER),
     refused("extra_constraints", LATER),
     refused("ignore_constraint_validation", LATER),
     refused("ignore_prefer_validation", LATER),
-    refused("time_min_as_soft_limit", LATER),
     refused("max_array_tasks", "it is not built yet; use MaxArraySize"),
     refused("max_script_size", FIXED_LIMIT).or("4194304"),
     refused("max_submit_line_size", FIXED_LIMIT).or("1048576"),

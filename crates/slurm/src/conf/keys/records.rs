@@ -6,6 +6,7 @@ use crate::conf::nodes::{NodeDraft, NodeSetDraft, count};
 use crate::conf::partitions::{PartitionDraft, STATES, time_limit};
 use crate::conf::policy;
 use crate::conf::power_saving::{idle_limit, timeout};
+use crate::conf::priority::{MAX_JOB_FACTOR, tres_weights};
 use crate::conf::value::{
     default_cpus, default_megabytes, gres, label, labels, limit, megabytes, number, number_within, one_of,
     yes_or_no,
@@ -93,8 +94,12 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
         |d, v| set(&mut d.partition.exclusive_user, yes_or_no(v))),
     works("PriorityTier", "jobs in a higher tier are considered first",
         |d, v| set(&mut d.partition.priority_tier, number_within(v, 0, 65_533))),
-    works("Priority", "an older name for PriorityTier",
-        |d, v| set(&mut d.partition.priority_tier, number_within(v, 0, 65_533))),
+    works("Priority", "an older key that sets both PriorityTier and PriorityJobFactor",
+        |d, v| number_within(v, 0, 65_533).map(|it| (d.partition.priority_tier, d.partition.job_factor) = (it, it))),
+    works("PriorityJobFactor", "what its jobs gain in priority, beside those of other partitions",
+        |d, v| set(&mut d.partition.job_factor, number_within(v, 0, MAX_JOB_FACTOR))),
+    works("TRESBillingWeights", "what a job is charged for each resource; without it, 1 for each CPU",
+        |d, v| set(&mut d.partition.billing_weights, tres_weights(v, false))),
     works("Hidden", "sinfo and squeue leave it out unless asked",
         |d, v| set(&mut d.partition.hidden, yes_or_no(v))),
     works("RootOnly", "only root may submit to it", |d, v| set(&mut d.partition.root_only, yes_or_no(v))),
@@ -104,7 +109,6 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     works("SuspendTime", LONGEST, |d, v| set(&mut d.partition.power.suspend_time, idle_limit(v).map(Some))),
     works("SuspendTimeout", LONGEST, |d, v| set(&mut d.partition.power.suspend_timeout, timeout(v).map(Some))),
     inert("GraceTime", DEPENDENT),
-    inert("PriorityJobFactor", DEPENDENT),
     refused("Alternate", LATER),
     refused("CpuBind", BINDING),
     refused("DisableRootJobs", ACCESS).or("no"),
@@ -115,7 +119,6 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     refused("PreemptMode", PREEMPTION).or("OFF"),
     refused("ReqResv", "reservations are not built yet").or("no"),
     refused("SelectTypeParameters", "it is not built yet for one partition; set it for the cluster"),
-    refused("TRESBillingWeights", ACCOUNTS),
 ];
 
 const LONGEST: &str = "in place of the cluster's setting; a node takes the longest among its partitions";
