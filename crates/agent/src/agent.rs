@@ -3,6 +3,7 @@
 mod link;
 mod machine;
 mod pool;
+mod programs;
 mod reboot;
 mod resolver;
 mod scripts;
@@ -88,6 +89,7 @@ pub fn run(options: AgentOptions) -> io::Result<Ending> {
             lock,
             spool,
             suspects: Suspects::default(),
+            health_checks: Default::default(),
             is_hanging_up: false,
             obeyed_reboot: None,
             steps,
@@ -133,6 +135,7 @@ struct Agent {
     lock: Lock,
     spool: Spool,
     suspects: Suspects,
+    health_checks: programs::HealthChecks,
     steps: Steps,
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
@@ -298,6 +301,9 @@ impl Agent {
             ToAgent::Acknowledge(step) => {
                 self.suspects.forget(step);
                 self.steps.forget(step)
+            }
+            ToAgent::CheckHealth { program, only_if_first } => {
+                self.health_checks.begin(self.steps.site(), &program, only_if_first)
             }
             ToAgent::Reboot { issued, program } => {
                 if self.obeyed_reboot.replace(issued) != Some(issued) && self.spool.claim_reboot(issued) {

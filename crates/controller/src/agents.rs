@@ -207,6 +207,7 @@ async fn speak(
         let mut next = Some(first);
         let mut dismissed = false;
         while let Some(message) = next {
+            let is_welcome = matches!(message, Outgoing::Welcome);
             let message = match message {
                 Outgoing::Welcome => ToAgent::Welcome {
                     heartbeat: *promised.insert(heartbeat(hub)),
@@ -223,6 +224,9 @@ async fn speak(
             };
             dismissed |= matches!(message, ToAgent::Dismiss { .. });
             frame::encode(&mut bytes, &message)?;
+            if let Some(check) = is_welcome.then(|| crate::health_checks::first(hub, node)).flatten() {
+                frame::encode(&mut bytes, &check)?;
+            }
             next = if bytes.len() < 1 << 16 { outgoing.try_recv().ok() } else { None };
         }
         writer.write_all(&bytes).await?;
@@ -256,6 +260,8 @@ fn launch(
         && let Some(setup) = &mut invocation.tasks
     {
         setup.mpi.get_or_insert(config.settings.default_mpi);
+        // `srun` learns of the site's prolog only once it has its step.
+        setup.held |= config.settings.step_rules.prolog.is_some();
     }
     Ok(ToAgent::Launch(Box::new(Launch {
         cluster: config.name.clone(),

@@ -127,6 +127,7 @@ impl<'a> Committer<'a> {
                 Delivery::Program(call) => self.hub.programs.enqueue(call),
             }
         }
+        self.hub.notices.hear(&changes);
         let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
         self.hub.announce(jobs.chain(changes.steps.keys().map(|step| step.run.job)));
         crate::events::log(&previous, &changes);

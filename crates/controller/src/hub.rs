@@ -24,6 +24,8 @@ const MAX_IDLE_READERS: usize = 4;
 
 pub struct Hub {
     pub dir: ClusterDir,
+    /// Drover's own.
+    pub binary: std::path::PathBuf,
     pub database: Location,
     pub lead: Arc<Lead>,
     /// `None` if the controller listens for no other host.
@@ -40,6 +42,7 @@ pub struct Hub {
     pub users: Users,
     pub questions: Questions,
     pub programs: Programs,
+    pub notices: crate::notices::Arrivals,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
     /// While the store cannot be written: the refusal for the commands that the failed commit held.
@@ -61,7 +64,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Hub {
     pub fn new(
-        dir: ClusterDir,
+        (dir, binary): (ClusterDir, std::path::PathBuf),
         database: Location,
         lead: Arc<Lead>,
         hosts: Option<Arc<Hosts>>,
@@ -71,6 +74,7 @@ impl Hub {
     ) -> Self {
         Self {
             dir,
+            binary,
             database,
             lead,
             hosts,
@@ -82,6 +86,7 @@ impl Hub {
             users: Users::default(),
             questions: Questions::default(),
             programs: Programs::default(),
+            notices: Default::default(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),
             closing: watch::Sender::new(false),

@@ -224,7 +224,9 @@ impl Session {
         Ok(match self.hub.command(self.caller, command).await? {
             Answer::Done => Reply::Done,
             Answer::Accepted(accepted) => Reply::Accepted(accepted),
-            Answer::Steps(steps) => Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules),
+            Answer::Steps(steps) => {
+                Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules.clone())
+            }
             Answer::Failures(failures) => Reply::Failures(failures),
         })
     }

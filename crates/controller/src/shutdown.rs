@@ -56,6 +56,7 @@ pub async fn close(hub: &Hub) -> Result<()> {
         end_instances(hub).await;
     }
     hub.programs.let_finish().await;
+    crate::notices::let_finish(hub).await;
     hub.closing.send_replace(true);
     let give_up = Instant::now() + AGENT_PATIENCE;
     while agents.iter().any(|agent| agent.is_running()) && Instant::now() < give_up {

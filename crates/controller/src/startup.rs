@@ -150,7 +150,15 @@ fn start_threads(
     site.save(&dir)?;
     let (inputs, queue) = mpsc::channel();
     let clouds = Clouds::start(&binary, &dir)?;
-    let hub = Arc::new(Hub::new(dir.clone(), site.database, lead, hosts, clouds, engine.snapshot(), inputs));
+    let hub = Arc::new(Hub::new(
+        (dir.clone(), binary),
+        site.database,
+        lead,
+        hosts,
+        clouds,
+        engine.snapshot(),
+        inputs,
+    ));
 
     // Before the engine's first pass, so that no job starts under the old file.
     let setup = setup::with_joined(&hub, setup::choose(hub.snapshot().setup(), start.file, start.emulate));
@@ -213,7 +221,9 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
         .await;
     tracing::info!(cluster = hub.snapshot().config().name, dir = %dir.path().display(), version = env!("CARGO_PKG_VERSION"), "serving cluster");
     daemon.ready()?;
-    tokio::spawn(programs::serve(hub.clone(), daemon.binary.clone()));
+    tokio::spawn(programs::serve(hub.clone()));
+    tokio::spawn(crate::notices::serve(hub.clone()));
+    tokio::spawn(crate::health_checks::serve(hub.clone()));
 
     while !daemon.wind_down {
         tokio::select! {

@@ -49,6 +49,9 @@ impl Engine {
                 self.put_job(Job { id, batch, ..job })
             })
             .collect();
+        if jobs[0].dependencies.can_never_be_met() {
+            self.mail_invalid_dependency(&jobs[0]);
+        }
         jobs.iter().for_each(|job| self.review_job(job.id));
         let job = &jobs[0];
         if immediate {
@@ -185,6 +188,7 @@ impl Snapshot {
             return Err(Refusal::AccessDenied);
         }
         let hold = hold || request.priority.take_if(|priority| *priority == 0).is_some();
+        self.address_mail(&mut request, &owner);
         if let Some(array) = &array
             && array.indexes.last().is_none_or(|last| last >= settings.max_array_size)
         {
@@ -372,6 +376,7 @@ pub(crate) fn check_sizes(request: &JobRequest) -> Result<(), Refusal> {
         ("submit host", Some(&request.submit_host)),
         ("command", request.command.as_ref()),
         ("comment", request.comment.as_ref()),
+        ("mail address", request.mail.as_ref().and_then(|mail| mail.address.as_ref())),
         ("administrator's comment", request.admin_comment.as_ref()),
         ("account", request.account.as_ref()),
         ("QOS", request.qos.as_ref()),

@@ -27,7 +27,8 @@ impl Engine {
             }
             _ => return Err(format!("this machine is not, or is no longer, node {name}")),
         };
-        let (fault, is_real) = (self.hardware_fault(&node, &boot, &hardware), self.is_real(&power));
+        let (fault, is_real) =
+            (self.state.hardware_fault(&node, &boot, &hardware), self.state.is_real(&power));
         if let (Some(fault), Power::Booting(_)) = (&fault, &node.power) {
             self.boot_failed(&name, fault);
             return Err(fault.clone());

@@ -40,7 +40,7 @@ impl Engine {
     pub(crate) fn begin_if_ready(&mut self, job: &Arc<Job>) {
         let group: Vec<Arc<Job>> = self.state.live_group(job).cloned().collect();
         let is_ready = |job: &Arc<Job>| match &job.phase {
-            Phase::Configuring(run) => self.nodes_are_ready(run),
+            Phase::Configuring(run) => self.may_begin(run),
             _ => false,
         };
         if group.iter().all(is_ready) {

@@ -54,7 +54,7 @@ impl Engine {
             true => BTreeSet::new(),
             false => run.node_names().into_iter().cloned().collect(),
         };
-        Duties { prolog: nodes(&scripts.prolog), epilog: nodes(&scripts.epilog), failure: None }
+        Duties { prolog: nodes(&scripts.prolog), epilog: nodes(&scripts.epilog), ..run.duties.clone() }
     }
 
     /// Begins the job's prolog on those of these nodes that have not had it.

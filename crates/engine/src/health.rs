@@ -7,8 +7,8 @@ use drover_model::{
     Step, Uid,
 };
 
-use crate::Engine;
 use crate::timers::Timer;
+use crate::{Engine, Snapshot};
 
 /// A node is drained when it fails so many launches in a row.
 const MAX_FAILED_LAUNCHES: u32 = 3;
@@ -35,17 +35,17 @@ fn gpus_of(job: &Job, node: &NodeName) -> Vec<usize> {
     grants.flat_map(|grant| grant.devices.iter()).map(|number| number as usize).collect()
 }
 
-impl Engine {
+impl Snapshot {
     /// Whether such a node's hardware is what its agent measures, rather than emulated.
     pub(crate) fn is_real(&self, power: &Power) -> bool {
-        *power != Power::Static || !self.state.setup.emulate
+        *power != Power::Static || !self.setup.emulate
     }
 
     /// Why a node that reports `boot` cannot give jobs what it offers.
     pub(crate) fn hardware_fault(&self, node: &Node, boot: &Boot, offered: &Hardware) -> Option<String> {
         let power = &node.power;
         let expected = match node.pool.as_ref().zip(power.instance()) {
-            Some((pool, instance)) => self.state.setup.advertised(pool, &instance.machine),
+            Some((pool, instance)) => self.setup.advertised(pool, &instance.machine),
             None => Some(offered),
         };
         let (found, expected) = expected.map_or((0, 0), |it| (it.gpus_found_in(&boot.measured), it.gpus()));
@@ -55,10 +55,19 @@ impl Engine {
         shortage.or_else(|| standing_fault(boot, offered, is_real))
     }
 
+    /// Whether its agent is connected, and has found the hardware that the node offers.
+    pub fn is_validly_registered(&self, name: &NodeName) -> bool {
+        let node = self.node(name).filter(|_| self.connected_since(name).is_some());
+        let fault = |node: &Node| self.hardware_fault(node, node.boot.as_ref()?, &node.hardware);
+        node.is_some_and(|node| fault(node).is_none())
+    }
+}
+
+impl Engine {
     /// No command can put a node in service while its agent reports a fault.
     pub(crate) fn check_sound(&self, node: &Node) -> Result<(), Refusal> {
         let boot = node.boot.as_ref().filter(|_| self.state.connected_since(&node.name).is_some());
-        match boot.and_then(|boot| self.hardware_fault(node, boot, &node.hardware)) {
+        match boot.and_then(|boot| self.state.hardware_fault(node, boot, &node.hardware)) {
             Some(fault) => Err(Refusal::NodeFaulty { node: node.name.clone(), fault }),
             None => Ok(()),
         }

@@ -10,6 +10,7 @@ impl Engine {
         for item in items {
             match item {
                 Item::Membership(uid, groups) => drop(self.state.cluster.memberships.insert(uid, groups)),
+                Item::Notice(notice) => self.keep_notice(notice),
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
                 Item::ChargedUntil(time) => self.state.charged_until = time,
                 Item::SharePeaks(key, peaks) => drop(self.ranking.peaks.insert(key, peaks)),

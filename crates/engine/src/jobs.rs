@@ -37,6 +37,10 @@ impl Engine {
     pub(crate) fn review_job(&mut self, id: JobId) {
         if let Some(job) = self.state.jobs.get(&id).cloned() {
             self.review_duties(&job);
+            self.review_mail(&job);
+        }
+        if let Some(job) = self.state.jobs.get(&id).cloned() {
+            self.review_controller_duties(&job);
         }
         let Some(job) = self.state.jobs.get(&id).cloned() else { return };
         let wake = match &job.phase {
@@ -71,6 +75,9 @@ impl Engine {
             return None;
         }
         let dependencies = self.remaining_dependencies(job);
+        if dependencies.can_never_be_met() && !job.dependencies.can_never_be_met() {
+            self.mail_invalid_dependency(job);
+        }
         let kill = job.request.kill_on_invalid_dependency.unwrap_or(self.settings().kill_invalid_dependents);
         if dependencies.can_never_be_met() && (kill || job.batch.is_none()) {
             self.edit_job(job.id, |job| job.dependencies = dependencies);
@@ -133,6 +140,7 @@ impl Engine {
         run.duties = self.duties_of(&run);
         job.phase = Phase::Running(run);
         let job = self.put_job(job);
+        self.mail_start(&job);
         if self.settings().scripts.prolog_runs_at_allocation() {
             self.begin_prolog(job.id, job.run().iter().flat_map(|run| run.node_names()));
         }
@@ -147,6 +155,7 @@ impl Engine {
         let Some(job) = self.state.jobs.get(&id).cloned() else { return };
         let group = self.state.group(&job).filter(|job| matches!(job.phase, Phase::Configuring(_)));
         for id in group.map(|job| job.id).collect::<Vec<_>>() {
+            self.undo_controller_prolog(id);
             self.edit_job(id, |job| job.phase = Phase::Pending);
         }
         self.unthrottle(&job);
@@ -223,6 +232,12 @@ impl Engine {
 
     /// Whether it has no step, and no epilog still to come.
     fn has_nothing_left(&self, job: &Job) -> bool {
+        let is_awaiting =
+            |run: &Run| run.duties.awaits_controller_prolog() || run.duties.awaits_controller_epilog();
+        self.has_left_its_nodes(job) && !job.run().is_some_and(is_awaiting)
+    }
+
+    pub(crate) fn has_left_its_nodes(&self, job: &Job) -> bool {
         self.state.steps_of(job.run_id()).next().is_none()
             && job.run().is_none_or(|run| run.duties.epilog.is_empty())
     }
@@ -234,6 +249,7 @@ impl Engine {
             job.phase = Phase::Ended(Some(run), ending);
         }
         self.charge_job(&job);
+        self.record_completion(&job);
         self.clients.remove(&job.id);
         self.timers.set(Timer::Client(job.id), None);
         match job.ending().and_then(|ending| ending.requeue) {
@@ -244,6 +260,7 @@ impl Engine {
             None => {
                 let job = self.put_job(job.clone());
                 self.tally(&job);
+                self.mail_end(&job);
                 self.wake_dependents(&job);
             }
         }
@@ -269,6 +286,7 @@ impl Engine {
             ..ended.clone()
         });
         self.tally(&job);
+        self.mail_requeue(ended);
     }
 
     pub(crate) fn complete_allocation(

@@ -15,6 +15,7 @@ mod census;
 mod charging;
 mod components;
 mod configure;
+mod controller_duties;
 mod dependencies;
 mod duties;
 mod exemptions;
@@ -23,10 +24,12 @@ mod health;
 mod index;
 mod items;
 mod jobs;
+mod mail;
 mod messages;
 mod money;
 mod nodes;
 mod policy;
+mod notices;
 mod ports;
 mod power_saving;
 mod queries;
@@ -54,6 +57,7 @@ use drover_model::{
 
 pub use crate::blobs::Blob;
 pub use crate::messages::*;
+pub use crate::notices::Receipt;
 pub use crate::snapshot::Snapshot;
 use crate::timers::{Timer, Timers};
 
@@ -90,6 +94,7 @@ pub struct Engine {
     /// another machine, so none is booted twice.
     booted_spare: BTreeSet<NodeName>,
     calls: calls::Calls,
+    last_notice: u64,
     /// The latest record of each user, shared among their jobs.
     owners: BTreeMap<Uid, Arc<Owner>>,
 }
@@ -123,6 +128,7 @@ impl Engine {
             fleet_changed: false,
             booted_spare: BTreeSet::new(),
             calls: calls::Calls::default(),
+            last_notice: 0,
             owners: BTreeMap::new(),
         };
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
@@ -161,6 +167,10 @@ impl Engine {
                 self.set_membership(caller, uid, groups).map(|()| Answer::Done)
             }
             Command::Exempt(change) => self.exempt(caller, change).map(|()| Answer::Done),
+            Command::Acknowledge(receipts) => {
+                receipts.into_iter().for_each(|receipt| self.take_receipt(receipt));
+                Ok(Answer::Done)
+            }
             Command::Sync => Ok(Answer::Done),
             Command::WindDown => self.wind_down(caller).map(|()| Answer::Done),
         }
@@ -224,7 +234,7 @@ impl Engine {
 
     fn fire(&mut self, timer: Timer) {
         match timer {
-            Timer::Job(job) => self.review_job(job),
+            Timer::Job(job) | Timer::Mail(job) => self.review_job(job),
             Timer::Forget(job) => self.forget_job(job),
             Timer::Step(step) | Timer::Stopping(step) => self.step_timed_out(step),
             Timer::Node(name) => self.review_node(&name),

@@ -60,6 +60,8 @@ pub enum Command {
     Configure(Setup),
     SetMembership(Uid, drover_model::Membership),
     Exempt(ExemptionChange),
+    /// These notices have been dealt with. Only the controller itself sends it.
+    Acknowledge(Vec<crate::Receipt>),
     /// Changes nothing. Like any answer, its own shows that all before it is durable.
     Sync,
     /// Ends every running job and instance, and starts no more. Waiting jobs stay in the queue.

@@ -122,7 +122,7 @@ impl Engine {
             job.standing = self.state.with_ids(job.standing, &demand.claimant, Some(&demand.partition));
             let limit = if member.id == start.job { start.time_limit } else { demand.time_limit };
             let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };
-            let is_ready = job.component.is_none() && self.nodes_are_ready(&run);
+            let is_ready = job.component.is_none() && self.may_begin(&run);
             job.phase = Phase::Configuring(Box::new(run));
             if is_ready {
                 self.begin_running(job);
@@ -171,7 +171,7 @@ impl Engine {
             unrunnable: None,
             stopped_exit: None,
             resizes: Vec::new(),
-            duties: Default::default(),
+            duties: self.first_duties(),
             billing: None,
             rate_changed: None,
         }

@@ -36,6 +36,7 @@ pub struct Snapshot {
     /// Those that have not ended.
     pub(crate) steps: OrdMap<StepId, Arc<Step>>,
     pub(crate) links: OrdMap<NodeName, Link>,
+    pub(crate) notices: OrdMap<drover_model::Lane, OrdMap<u64, Arc<drover_model::Notice>>>,
     pub(crate) winding_down: bool,
 }
 
@@ -87,6 +88,7 @@ impl Snapshot {
             arrays: OrdMap::new(),
             steps: OrdMap::new(),
             links: OrdMap::new(),
+            notices: OrdMap::new(),
             winding_down: false,
         }
     }

@@ -18,6 +18,8 @@ pub enum Timer {
     /// Beats while any of those runs, so that the controller notices its own stalls.
     Pulse,
     Job(JobId),
+    /// A job reaches a part of its time limit that its owner wants to hear of.
+    Mail(JobId),
     /// An ended job leaves memory.
     Forget(JobId),
     Step(StepId),

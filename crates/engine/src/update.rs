@@ -55,6 +55,9 @@ impl Engine {
             self.state.check_priority_change(caller, old, change)?;
             self.apply_change(caller, &mut job, change)?;
         }
+        if job.request.mail != old.request.mail {
+            self.state.address_mail(Arc::make_mut(&mut job.request), &old.owner);
+        }
         check_sizes(&job.request)?;
         let has_moved = self.state.update_standing(caller, &mut job, changes)?;
         if !job.is_pending() {
@@ -168,6 +171,8 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
             | SiteFactor(_)
             | Priority(_)
             | Requeue(_)
+            | MailEvents(_)
+            | MailAddress(_)
             | ArrayThrottle(_)
             | Nodes(_)
             | RequiredNodes(_)
@@ -218,6 +223,8 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::Priority(priority) => (request.priority, request.nice) = (Some(priority), 0),
         JobChange::SiteFactor(factor) => request.site_factor = factor,
         JobChange::Requeue(requeue) => request.requeue = Some(requeue),
+        JobChange::MailEvents(events) => request.mail.get_or_insert_default().events = events,
+        JobChange::MailAddress(address) => request.mail.get_or_insert_default().address = address,
         JobChange::ArrayThrottle(most) => {
             job.array.as_mut().ok_or(Refusal::NotArray)?.throttle = most.filter(|&most| most > 0)
         }

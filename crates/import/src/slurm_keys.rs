@@ -162,6 +162,10 @@ fn objection(section: &str, row: Option<&Row>, pair: Pair, mappings: &[Mapping])
         Status::NoEffect | Status::Refused => Some(row.text.into()),
         // It is sound only beside `select/linear`.
         Status::Works if row.option == Some("CR_Memory") => None,
+        // A script is sound only beside `JobCompLoc`.
+        Status::Works if row.key == "JobCompType" => {
+            conf::hooks::CompletionDraft::default().kind(&pair.value).err()
+        }
         // These are sound only beside the site's programs.
         Status::Works if row.key == "SuspendTime" => conf::power_saving::idle_limit(&pair.value).err(),
         Status::Works if row.key == "ResumeTimeout" => conf::power_saving::timeout(&pair.value).err(),
@@ -243,6 +247,33 @@ fn partition_rows(it: &Partition) -> Vec<Mapping> {
 }
 
 #[rustfmt::skip]
+fn hook_rows(it: &Settings) -> Vec<Mapping> {
+    let (check, text) = (&it.hooks.health_check, |text: &Option<String>| text.clone().map(Value::from));
+    let (file, script) = match it.hooks.completions.clone() {
+        Some(drover_model::CompletionFeed::File(path)) => (Some(path), None),
+        Some(drover_model::CompletionFeed::Script(path)) => (None, Some(path)),
+        None => (None, None),
+    };
+    vec![
+        ("controller_prolog", "PrologSlurmctld", some(it.hooks.controller_prolog.clone())),
+        ("controller_epilog", "EpilogSlurmctld", some(it.hooks.controller_epilog.clone())),
+        ("srun_prolog", "SrunProlog", text(&it.step_rules.prolog)),
+        ("srun_epilog", "SrunEpilog", text(&it.step_rules.epilog)),
+        ("reservation_prolog", "ResvProlog", text(&it.hooks.reservation_prolog)),
+        ("reservation_epilog", "ResvEpilog", text(&it.hooks.reservation_epilog)),
+        ("unkillable_program", "UnkillableStepProgram", text(&it.scripts.unkillable_program)),
+        ("health_check_program", "HealthCheckProgram", text(&check.program)),
+        ("health_check_interval", "HealthCheckInterval", some(check.interval)),
+        ("health_check_states", "HealthCheckNodeState", some(Vec::from_iter(check.states.iter().filter_map(|it| word(conf::hooks::CHECKED_STATES, it))))),
+        ("stagger_health_checks", "HealthCheckNodeState", some(check.is_staggered)),
+        ("mail_program", "MailProg", text(&it.hooks.mail_program)),
+        ("mail_domain", "MailDomain", text(&it.hooks.mail_domain)),
+        ("completion_file", "JobCompType JobCompLoc", text(&file)),
+        ("completion_script", "JobCompType JobCompLoc", text(&script)),
+    ]
+}
+
+#[rustfmt::skip]
 fn setting_rows(it: &Settings) -> Vec<Mapping> {
     use AllocationUnit::{Core, Cpu, Node, Socket};
     const SELECT: &str = "SelectType SelectTypeParameters=CR_C SelectTypeParameters=CR_Socket SelectTypeParameters=CR_Memory";
@@ -307,5 +338,6 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("prolog_failure_forces_requeue", "PrologFlags=ForceRequeueOnFail", some(it.scripts.forces_requeue)),
         ("prolog_failure_holds_job", "SchedulerParameters=nohold_on_prolog_fail", some(it.scripts.holds_on_failure)),
     ]);
+    rows.extend(hook_rows(it));
     rows
 }

@@ -150,6 +150,8 @@ pub struct Settings {
     /// For steps that name none.
     pub default_mpi: Mpi,
     pub step_rules: StepRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: crate::Hooks,
     pub propagated_limits: Vec<LimitedResource>,
     /// Each node's PAM bounds a job's resource limits.
     pub pam_limits: bool,
@@ -183,13 +185,16 @@ impl Default for RateLimit {
     }
 }
 
-/// What one task's end does to the others, unless `srun` is told otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What `srun` does unless it is told otherwise.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepRules {
     pub kill_on_bad_exit: bool,
-    /// How long they may outlive the first. Zero is for ever.
+    /// How long the other tasks may outlive the first. Zero is for ever.
     pub straggler_wait: Duration,
+    /// Programs that it runs before and after its step.
+    pub prolog: Option<String>,
+    pub epilog: Option<String>,
 }
 
 impl Default for Settings {
@@ -232,6 +237,7 @@ impl Default for Settings {
             append_output: false,
             default_mpi: Mpi::None,
             step_rules: StepRules::default(),
+            hooks: Default::default(),
             propagated_limits: LimitedResource::ALL.to_vec(),
             pam_limits: false,
             licenses: Vec::new(),

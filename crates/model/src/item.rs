@@ -9,6 +9,7 @@ use crate::{AccountName, Consumer, Consumption, QosName, UserName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Item {
+    Notice(Arc<crate::Notice>),
     Account(Arc<Account>),
     User(Arc<User>),
     /// The Unix groups of a user who has submitted while some partition admitted only certain groups.
@@ -24,6 +25,7 @@ pub enum Item {
 /// A row is found by these bytes, so a released key never gains a field that is written.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ItemKey {
+    Notice(crate::Lane, u64),
     Account(AccountName),
     User(UserName),
     Membership(crate::Uid),
@@ -37,6 +39,7 @@ pub enum ItemKey {
 impl Item {
     pub fn key(&self) -> ItemKey {
         match self {
+            Self::Notice(notice) => ItemKey::Notice(notice.lane(), notice.serial),
             Self::Account(account) => ItemKey::Account(account.name.clone()),
             Self::User(user) => ItemKey::User(user.name.clone()),
             Self::Membership(uid, _) => ItemKey::Membership(*uid),

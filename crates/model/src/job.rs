@@ -172,6 +172,9 @@ pub struct ArrayResults {
     pub failed: IndexSet,
     /// The highest exit among them.
     pub worst: Exit,
+    /// Kept only for an array that wants mail, from when its first task starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<crate::ArraySummary>,
 }
 
 impl Job {

@@ -58,6 +58,8 @@ pub const MAX_PROGRAM_ARGUMENT_BYTES: usize = 100_000;
 pub const MAX_SITE_SCRIPT_BYTES: usize = 2 << 20;
 /// The site's prologs and epilogs, in number.
 pub const MAX_SITE_SCRIPTS: usize = 256;
+/// Letters, or completion records, that wait for their program or file.
+pub const MAX_NOTICES: usize = 250_000;
 /// One pool's start-up script, in bytes.
 pub const MAX_STARTUP_SCRIPT_BYTES: usize = 256 << 10;
 /// The start-up scripts of all pools together, in bytes.

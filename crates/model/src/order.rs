@@ -66,6 +66,9 @@ pub enum JobChange {
     /// Zero holds the job.
     Priority(u32),
     Requeue(bool),
+    MailEvents(std::collections::BTreeSet<crate::MailEvent>),
+    /// `None` is the owner's.
+    MailAddress(Option<String>),
     ArrayThrottle(Option<u32>),
     WorkDir(String),
     Input(Option<String>),

@@ -60,6 +60,7 @@ pub struct JobRequest {
     #[serde(skip_serializing_if = "is_default")]
     pub survive_node_loss: bool,
     pub warning: Option<WarningSignal>,
+    pub mail: Option<Box<crate::Mail>>,
     /// An allocation that lives on with no client, until it is cancelled or runs out of time.
     #[serde(skip_serializing_if = "is_default")]
     pub unattended: bool,

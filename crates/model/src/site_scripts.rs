@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Digest, NodeName};
+use crate::{ControllerDuties, Digest, DutyStage, NodeName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +30,8 @@ pub struct SiteScripts {
     pub forces_requeue: bool,
     /// A job that is requeued for its prolog is held.
     pub holds_on_failure: bool,
+    /// A path on each node, for a step whose processes outlive SIGKILL.
+    pub unkillable_program: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +66,7 @@ impl Default for SiteScripts {
             serial: false,
             forces_requeue: false,
             holds_on_failure: true,
+            unkillable_program: None,
         }
     }
 }
@@ -101,4 +104,27 @@ pub struct Duties {
     pub epilog: BTreeSet<NodeName>,
     /// The first script that failed, with where and how.
     pub failure: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<Box<ControllerDuties>>,
+    /// The most of its time limit that its owner has been written to about.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub mailed_percent: u8,
+}
+
+impl Duties {
+    pub fn awaits_controller_prolog(&self) -> bool {
+        self.controller.as_ref().is_some_and(|duties| duties.prolog != DutyStage::Over)
+    }
+
+    pub fn awaits_controller_epilog(&self) -> bool {
+        self.controller.as_ref().is_some_and(|duties| duties.epilog != DutyStage::Over)
+    }
+
+    pub fn controller_failure(&self) -> Option<&String> {
+        self.controller.as_ref()?.failure.as_ref()
+    }
+
+    pub fn any_failure(&self) -> Option<&String> {
+        self.failure.as_ref().or(self.controller_failure())
+    }
 }

@@ -1,6 +1,7 @@
 //! Slurm's dialect: text in, text out. Nothing here opens a socket.
 
 pub mod compatibility;
+pub mod completion;
 pub mod conf;
 pub mod display;
 mod failure;
@@ -9,6 +10,7 @@ pub mod fixtures;
 pub mod getopt;
 pub mod job_env;
 pub mod listing;
+pub mod mail;
 pub mod messages;
 pub mod mpi;
 pub mod multi_prog;

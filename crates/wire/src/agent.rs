@@ -49,6 +49,12 @@ pub enum ToAgent {
         step: StepId,
         question: Question,
     },
+    /// Run the site's health check, unless one is under way.
+    CheckHealth {
+        program: String,
+        /// Only if this agent has run none.
+        only_if_first: bool,
+    },
     /// Run the program, unless this order has been obeyed. With none, only act as if the machine had rebooted.
     Reboot {
         issued: Timestamp,

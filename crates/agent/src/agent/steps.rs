@@ -42,6 +42,7 @@ pub struct Steps {
     aborted: bool,
     /// Scripts that have come, and are not yet in the spool.
     uninstalled: Option<SiteScripts>,
+    unkillable_program: Option<String>,
 }
 
 impl Steps {
@@ -61,10 +62,15 @@ impl Steps {
             news: Vec::new(),
             aborted: false,
             uninstalled: None,
+            unkillable_program: None,
             resolver: Resolver::default(),
         };
         recovered.settle_all();
         Ok(recovered)
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.site
     }
 
     pub fn set_devices(&mut self, cpus: HostCpus, gpus: HostGpus) {
@@ -72,6 +78,7 @@ impl Steps {
     }
 
     pub fn set_scripts(&mut self, scripts: SiteScripts) {
+        self.unkillable_program = scripts.unkillable_program.clone();
         self.uninstalled = Some(scripts);
     }
 
@@ -161,6 +168,9 @@ impl Steps {
             Some(FromSupervisor::Report(report)) => {
                 // A supervisor that is left with such children can hold no other step.
                 let is_spent = matches!(report.result, StepResult::Unkillable(_));
+                if let Some(program) = self.unkillable_program.as_ref().filter(|_| is_spent) {
+                    super::programs::report_unkillable(&self.site, program, report.step);
+                }
                 self.publish(report);
                 if is_spent { self.pool.remove(id) } else { self.pool.set_state(id, idle) }
             }

@@ -4,6 +4,7 @@
 
 pub mod cloud;
 mod priority;
+mod hooks;
 
 use std::time::Duration;
 
@@ -62,6 +63,7 @@ pub fn settings(settings: &Settings) -> Values {
         pam_limits,
         default_mpi,
         step_rules,
+        hooks,
         propagated_limits,
         licenses,
         ports,
@@ -117,6 +119,8 @@ pub fn settings(settings: &Settings) -> Values {
         ("append_output", append_output.to_string()),
         ("kill_on_bad_exit", step_rules.kill_on_bad_exit.to_string()),
         ("straggler_wait", duration(step_rules.straggler_wait)),
+        ("srun_prolog", optional(&step_rules.prolog, |path| path)),
+        ("srun_epilog", optional(&step_rules.epilog, |path| path)),
         ("default_mpi", word(drover_slurm::mpi::TYPES, default_mpi)),
         ("propagated_limits", list(propagated_limits.iter().map(|limit| word(LIMIT_NAMES, limit)))),
         ("licenses", or_none(display::licenses(licenses))),
@@ -126,6 +130,7 @@ pub fn settings(settings: &Settings) -> Values {
     ];
     values.extend(priority::priority(priority));
     values.extend(priority::backfill_rules(backfill_rules));
+    values.extend(hooks::values(hooks));
     values.extend(power(power_saving));
     values.extend(site_scripts(scripts));
     values
@@ -184,6 +189,7 @@ fn site_scripts(scripts: &SiteScripts) -> Values {
         serial,
         forces_requeue,
         holds_on_failure,
+        unkillable_program,
     } = scripts;
     let file = |Script { path, digest, text: _ }: &Script| format!("{path} ({})", fingerprint(*digest));
     let files = |ScriptList { patterns: _, files }: &ScriptList| list(files.iter().map(file));
@@ -199,6 +205,7 @@ fn site_scripts(scripts: &SiteScripts) -> Values {
         ("batch_awaits_all_prologs", defers_batch.to_string()),
         ("prolog_failure_forces_requeue", forces_requeue.to_string()),
         ("prolog_failure_holds_job", holds_on_failure.to_string()),
+        ("unkillable_program", optional(unkillable_program, |path| path)),
     ]
 }
 

@@ -1,6 +1,7 @@
 //! The keys that say how jobs are scheduled and paid for.
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE, MAX_HOSTS};
+use drover_slurm::conf::hooks::CHECKED_STATES;
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID, PARTITION_STATES};
 use serde_json::{Value, json};
 
@@ -265,6 +266,21 @@ pub fn settings() -> Value {
         ("epilog", list(text()), "Paths or patterns of scripts that a node runs after each job."),
         ("task_prolog", list(text()), "Scripts that run before each task, as the job's user."),
         ("task_epilog", list(text()), "Scripts that run after each task, as the job's user."),
+        ("controller_prolog", list(text()), "Programs that the controller runs before each job."),
+        ("controller_epilog", list(text()), "Programs that the controller runs after each job."),
+        ("srun_prolog", text(), "The default of srun --prolog."),
+        ("srun_epilog", text(), "The default of srun --epilog."),
+        ("reservation_prolog", text(), "A program that is told of each reservation that begins."),
+        ("reservation_epilog", text(), "A program that is told of each reservation that ends."),
+        ("unkillable_program", text(), "What a node runs for a step that outlives SIGKILL."),
+        ("health_check_program", text(), "What each node runs to check its health."),
+        ("health_check_interval", duration(), "The time between health checks. Default: none is run."),
+        ("health_check_states", list(word(CHECKED_STATES)), "Which nodes are checked. Default: all."),
+        ("stagger_health_checks", boolean(), "Nodes take turns through the interval."),
+        ("mail_program", text(), "What the controller runs to send mail. Default: /bin/mail."),
+        ("mail_domain", text(), "Follows the owner's name, for a job with no --mail-user."),
+        ("completion_file", text(), "A file that gets a line for each ended job."),
+        ("completion_script", text(), "A program that is told of each ended job."),
         ("script_timeout", duration(), "A prolog or epilog that runs longer is killed. Default: 1h."),
         ("serial_scripts", boolean(), "A node runs one prolog or epilog at a time."),
         ("prolog_at_allocation", boolean(), "The prolog runs on all a job's nodes when it starts."),

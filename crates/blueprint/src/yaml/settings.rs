@@ -84,6 +84,7 @@ pub fn read(record: &mut Record) -> Settings {
         }
     }
     settings.scripts = site_scripts(record);
+    super::hooks::read(record, &mut settings);
     settings
 }
 

@@ -120,15 +120,11 @@ impl Launch<'_> {
             streams[0].use_terminal(terminal).map_err(|cause| error(describe(&cause)))?;
         }
         let run_epilog = || {
-            if let Some(code) =
-                hooks::run(options.tasks.epilog.as_deref(), "epilog", options, &jobs[0], &steps[0])
-            {
+            if let Some(code) = hooks::run(rules.epilog.as_deref(), "epilog", options, &jobs[0], &steps[0]) {
                 warn(&error(format_args!("srun epilog failed status={code}")).stderr);
             }
         };
-        if let Some(code) =
-            hooks::run(options.tasks.prolog.as_deref(), "prolog", options, &jobs[0], &steps[0])
-        {
+        if let Some(code) = hooks::run(rules.prolog.as_deref(), "prolog", options, &jobs[0], &steps[0]) {
             warn(&error(format_args!("srun prolog failed rc = {code}. Aborting step.")).stderr);
             allocation::cancel_step(&steps);
             run_epilog();
@@ -138,7 +134,7 @@ impl Launch<'_> {
         let (input, raw) = (streams[0].input.take(), terminal.as_ref().and_then(Terminal::make_raw));
         listener
             .serve(steps.iter().cloned().zip(streams.into_iter().map(|it| it.sinks)).collect(), events)?;
-        let exit = watch::watch(events, &steps, options, rules, input, terminal.as_ref());
+        let exit = watch::watch(events, &steps, options, rules.clone(), input, terminal.as_ref());
         drop(raw);
         run_epilog();
         exit

@@ -15,6 +15,7 @@ mod jobs;
 mod licenses;
 mod money;
 mod nodes;
+mod notices;
 mod placement;
 mod pools;
 mod ports;

@@ -242,11 +242,8 @@ pub(super) mod why {
     pub const AGENT: &str = "the agent tracks and confines tasks in its own way";
     pub const MEASURED: &str = "each node reports its own hardware";
     pub const DEPENDENT: &str = "it only tunes a feature that is refused";
-    pub const MAIL: &str = "Drover sends no mail";
     pub const OBSOLETE: &str = "Slurm 24.11 no longer uses it";
 
-    pub const HOOKS: &str =
-        "of the site's scripts, only those round jobs and tasks on nodes are built so far";
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
     pub const ACCOUNTS: &str = "accounts, QOS and their limits are not built yet";
     pub const PREEMPTION: &str = "preemption is not built yet";

@@ -36,6 +36,7 @@ pub struct Draft {
     pub settings: Settings,
     pub default_memory: MemoryDraft,
     pub max_memory: MemoryDraft,
+    pub completions: super::hooks::CompletionDraft,
     whole_nodes: bool,
     /// The `CR_` option: its unit, which is `Node` for `CR_Memory`, and whether memory is counted.
     consumed: Option<(AllocationUnit, bool)>,
@@ -95,6 +96,7 @@ impl Draft {
             },
             default_memory: MemoryDraft::default(),
             max_memory: MemoryDraft::default(),
+            completions: Default::default(),
             whole_nodes: false,
             consumed: None,
             backfill_is_off: false,
@@ -158,6 +160,9 @@ impl Draft {
         let place = |keys: &[&str]| keys.iter().find_map(|key| pairs.get(key)).map(|pair| &pair.place);
         let settings = &mut self.settings;
         settings.backfill &= !self.backfill_is_off;
+        if let Some(place) = place(&["JobCompLoc", "JobCompType"]) {
+            settings.hooks.completions = findings.check(place, self.completions.finish()).flatten();
+        }
         if let Some(place) = place(&["DefMemPerCPU", "DefMemPerNode"]) {
             settings.default_memory = self.default_memory.finish("Def", place, findings);
         }
@@ -233,7 +238,7 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
             findings.scripts.entry(head.value.clone()).or_insert_with(|| head.place.clone());
         }
         // Each of these lines adds to those before it.
-        if matches!(key.name, "Prolog" | "Epilog") {
+        if matches!(key.name, "Prolog" | "Epilog" | "PrologSlurmctld" | "EpilogSlurmctld") {
             key.apply(&mut draft, head, ignored, findings);
             continue;
         }

@@ -24,10 +24,15 @@ pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
     for key in CLUSTER {
         let given = config.inert.get(key.name).map(String::as_str);
         match (key.name, key.default) {
-            ("Prolog" | "Epilog", _) => {
-                let scripts = &config.settings.scripts;
-                let list = if key.name == "Prolog" { &scripts.prolog } else { &scripts.epilog };
-                for (index, pattern) in list.patterns.iter().enumerate() {
+            ("Prolog" | "Epilog" | "PrologSlurmctld" | "EpilogSlurmctld", _) => {
+                let (scripts, hooks) = (&config.settings.scripts, &config.settings.hooks);
+                let patterns = match key.name {
+                    "Prolog" => &scripts.prolog.patterns,
+                    "Epilog" => &scripts.epilog.patterns,
+                    "PrologSlurmctld" => &hooks.controller_prolog,
+                    _ => &hooks.controller_epilog,
+                };
+                for (index, pattern) in patterns.iter().enumerate() {
                     line(&format!("{}[{index}]", key.name), pattern);
                 }
             }
@@ -100,6 +105,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         },
         "FirstJobId" => settings.first_job_id.to_string(),
         "GresTypes" => settings.gres_types.join(","),
+        _ if let Some(value) = super::hooks::effective(key, settings) => value,
         "JobAcctGatherFrequency" => settings.usage_interval.as_secs().to_string(),
         "JobFileAppend" => flag(settings.append_output),
         "JobRequeue" => flag(settings.requeue),

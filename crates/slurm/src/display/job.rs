@@ -55,7 +55,7 @@ pub fn component_ids(part: Component) -> String {
 
 /// What Drover knows of a job's failure that its state and reason leave out.
 pub fn system_comment(job: &Job) -> Option<String> {
-    if let Some(failure) = job.run().and_then(|run| run.duties.failure.as_ref()) {
+    if let Some(failure) = job.run().and_then(|run| run.duties.any_failure()) {
         return Some(failure.replace('\n', " "));
     }
     match &job.ending()?.outcome {

@@ -73,7 +73,7 @@ const fn valued(
 }
 
 const NO_COMPLETION_LOG: Support<Action> =
-    Refused("there is no job completion log; every job is in the history");
+    Refused("the history has every job that a completion log has; leave this option out");
 const NOT_STRUCTURED: Support<Action> = Refused("structured output is not built yet; use --parsable2");
 
 #[rustfmt::skip]

@@ -42,7 +42,6 @@ pub enum JobKey {
 
 const MAX_NICE: i32 = 2_147_483_645;
 const DEFAULT_NICE: i32 = 100;
-const NO_MAIL: &str = "Drover sends no mail";
 const NO_FEDERATIONS: &str = "there are no federations";
 
 #[rustfmt::skip]
@@ -67,6 +66,8 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::works("Features", Checked(|value| constraint(value).map(Change::Constraint), Refusal::UnknownFeature), "features that each node must have"),
         Keyword::works("Gres", Checked(gres, Refusal::UnknownGres), "generic resources on each node").or(&["TresPerNode"]),
         Keyword::works("Licenses", Checked(|value| values::licenses(value).map(Change::Licenses), Refusal::BadLicense), "licences"),
+        Keyword::works("MailType", Value(|value| crate::mail::events(value).map(Change::MailEvents)), "the events that mail is sent at"),
+        Keyword::works("MailUser", Value(mail_address), "where mail goes; with no value, to the owner"),
         Keyword::works("MinCPUsNode", Value(|value| values::number(value).map(Change::MinCpusPerNode)), "the fewest CPUs on each node"),
         Keyword::works("MinMemoryCPU", Value(|value| values::memory(value).map(MemoryRequest::PerCpu).map(Change::Memory)), "memory for each CPU"),
         Keyword::works("MinMemoryNode", Value(|value| values::memory(value).map(MemoryRequest::PerNode).map(Change::Memory)), "memory on each node"),
@@ -101,8 +102,6 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::refused("Clusters", NO_FEDERATIONS),
         Keyword::refused("DelayBoot", "nodes are not rebooted"),
         Keyword::refused("Extra", "jobs have no extra data"),
-        Keyword::refused("MailType", NO_MAIL),
-        Keyword::refused("MailUser", NO_MAIL),
         Keyword::refused("Reboot", "nodes are not rebooted"),
         Keyword::refused("ReservationName", "there are no reservations"),
         Keyword::works("ResetAccrueTime", JobKey::ResetAccrueTime, "with no value: the job loses the priority that it has gained with age"),
@@ -113,6 +112,10 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
 
 fn text(value: &str) -> Option<String> {
     (!value.is_empty()).then(|| value.into())
+}
+
+fn mail_address(value: &str) -> Option<JobChange> {
+    (value.is_empty() || drover_model::Mail::is_address(value)).then(|| JobChange::MailAddress(text(value)))
 }
 
 fn yes_or_no(value: &str) -> Option<bool> {

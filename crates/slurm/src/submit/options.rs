@@ -60,7 +60,6 @@ pub struct Options {
     pub(super) het_groups: Option<IndexSet>,
     pub(super) relative: Option<u32>,
     pub(super) hold: bool,
-    pub(super) wants_mail: bool,
     pub(super) ignore_pbs: bool,
     pub(super) login_environment: bool,
     pub(super) propagate: Option<Vec<LimitedResource>>,

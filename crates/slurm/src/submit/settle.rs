@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use drover_model::limits::MAX_TEXT_BYTES;
-use drover_model::{Constraint, Distribution, MemoryRequest, MiB, NodeCount, Refusal};
+use drover_model::{Constraint, Distribution, Mail, MemoryRequest, MiB, NodeCount, Refusal};
 
 use super::options::Hint;
 use super::{Caller, Command, Options, Script};
@@ -31,9 +31,10 @@ impl Options {
         self.settle_licenses()?;
         self.settle_features()?;
         self.settle_binding()?;
-        if self.wants_mail && !self.quiet {
+        let mail = self.request.mail.as_ref().filter(|mail| !mail.events.is_empty() && !self.quiet);
+        if let Some(text) = mail.and_then(|mail| mail.address.as_ref()).filter(|it| !Mail::is_address(it)) {
             self.warnings +=
-                &Failure::hint_line("--mail-type and --mail-user have no effect: Drover sends no mail yet");
+                &Failure::hint_line(format_args!("no mail will be sent: {text:?} is not an address"));
         }
         Ok(())
     }

@@ -33,6 +33,10 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             lines.push(remedy);
             lines
         }
+        (Phase::Configuring(run), _) if run.duties.awaits_controller_prolog() => vec![format!(
+            "Job {id} has had its nodes since {}, and starts when the controller's prolog (PrologSlurmctld) has ended.",
+            clock.timestamp(run.started)
+        )],
         (Phase::Configuring(run), _) => {
             let is_late =
                 |name: &&NodeName| nodes.iter().any(|view| view.node.name == **name && !view.responding);
@@ -84,6 +88,14 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
     }
     if let Some(failure) = job.run().and_then(|run| run.duties.failure.as_ref()) {
         lines.push(format!("A node was drained because {failure}."));
+    }
+    if let Some(duties) = job.run().map(|run| &run.duties) {
+        lines.extend(duties.controller_failure().map(|failure| format!("It could not start: {failure}.")));
+        if job.ending().is_some() && (duties.awaits_controller_prolog() || duties.awaits_controller_epilog())
+        {
+            let key = if duties.awaits_controller_prolog() { "PrologSlurmctld" } else { "EpilogSlurmctld" };
+            lines.push(format!("It stays in the queue until the controller has run {key}."));
+        }
     }
     match job.cost(Period::up_to(job.ending().map_or(clock.now, |ending| ending.at))) {
         Some(cost) if job.ending().is_some() => lines.push(format!("Its cost was {}.", display::cost(cost))),

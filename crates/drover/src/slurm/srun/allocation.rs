@@ -121,6 +121,9 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
             }
             None => Ok(job),
             Some(outcome) => {
+                if job.run().is_some_and(|run| run.duties.controller_failure().is_some()) {
+                    inform(options, "PrologSlurmctld failed, job killed");
+                }
                 if matches!(outcome, Outcome::Cancelled(_)) {
                     if options.command == Command::Salloc {
                         inform(options, format_args!("Job allocation {id} has been revoked."));
@@ -130,7 +133,7 @@ fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>
                 let failure = options.refused(&Refusal::JobFinished);
                 Err(job
                     .run()
-                    .and_then(|run| run.duties.failure.as_ref())
+                    .and_then(|run| run.duties.any_failure())
                     .into_iter()
                     .fold(failure, Failure::hint))
             }
@@ -172,6 +175,8 @@ pub fn start_step(
                 let rules = StepRules {
                     kill_on_bad_exit: options.kill_on_bad_exit.unwrap_or(site.kill_on_bad_exit),
                     straggler_wait: wait.unwrap_or(site.straggler_wait),
+                    prolog: options.tasks.prolog.clone().or(site.prolog),
+                    epilog: options.tasks.epilog.clone().or(site.epilog),
                 };
                 return Ok((steps, rules));
             }

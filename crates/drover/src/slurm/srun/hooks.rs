@@ -1,4 +1,4 @@
-//! `--prolog` and `--epilog`, which run beside `srun`.
+//! `--prolog` and `--epilog`, or the site's `SrunProlog` and `SrunEpilog`, which run beside `srun`.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -13,7 +13,7 @@ use crate::slurm::warn;
 
 /// Returns its exit code, if it ran and failed. `kind` is `prolog` or `epilog`.
 pub fn run(program: Option<&str>, kind: &str, options: &Options, job: &Job, step: &Step) -> Option<i32> {
-    let program = program?;
+    let program = program.filter(|name| !name.eq_ignore_ascii_case("none"))?;
     let job_nodes = job.run().map(|run| run.node_names()).unwrap_or_default();
     let variables = [
         (&["SLURM_SCRIPT_CONTEXT"][..], format!("{kind}_srun")),

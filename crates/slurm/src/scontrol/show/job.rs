@@ -301,6 +301,9 @@ fn program(record: &mut Record, job: &Job) {
     if let Some(tasks) = asked.tasks_per_gpu {
         record.line(format!("NtasksPerTRES={tasks}"));
     }
+    if let Some(line) = request.mail.as_deref().and_then(crate::mail::shown) {
+        record.line(line);
+    }
 }
 
 #[cfg(test)]

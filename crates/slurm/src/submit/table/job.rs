@@ -31,6 +31,12 @@ pub const ROWS: &[Row] = &[
     works("comment", Value("TEXT"), "Record a comment with the job",
         |o, v| set(&mut o.request.comment, v.name()?))
         .all(),
+    works("mail-type", Value("EVENTS"), "Send mail at these events, as in BEGIN,END,FAIL",
+        |o, v| set(&mut o.request.mail.get_or_insert_default().events, crate::mail::events(v.text()).ok_or_else(|| v.invalid())?))
+        .all(),
+    works("mail-user", Value("ADDRESS"), "Where mail goes, if not to the job's owner",
+        |o, v| set(&mut o.request.mail.get_or_insert_default().address, v.name()?))
+        .all(),
     works("deadline", Value("DATE"), "Remove the job if it cannot end by then",
         |o, v| set(&mut o.request.deadline, v.date()?))
         .all(),

@@ -39,7 +39,7 @@ pub const ROWS: &[Row] = &[
         |o, v| set(&mut o.tasks.transfer.compress, sbcast::compresses(v.text()).ok_or_else(|| v.invalid())?))
         .srun(&["SLURM_COMPRESS"]),
     works("epilog", Value("PROGRAM"), "Run this beside srun after the step",
-        |o, v| set(&mut o.tasks.epilog, program(v)?))
+        |o, v| set(&mut o.tasks.epilog, v.name()?))
         .srun(&["SLURM_EPILOG"]),
     read_later("multi-prog", Nothing, "Take each rank's command from the file that is named as the program")
         .srun(&[]),
@@ -47,7 +47,7 @@ pub const ROWS: &[Row] = &[
         |o, _| set(&mut o.tasks.preserves_counts, true))
         .short('E').srun(&[]),
     works("prolog", Value("PROGRAM"), "Run this beside srun before the tasks start",
-        |o, v| set(&mut o.tasks.prolog, program(v)?))
+        |o, v| set(&mut o.tasks.prolog, v.name()?))
         .srun(&["SLURM_PROLOG"]),
     works("pty", OptionalValue("FD"), "Give task 0 a terminal, joined to standard input or to this descriptor",
         |o, v| set(&mut o.tasks.terminal, Some(v.value.map_or(Some(0), values::number).ok_or_else(|| v.invalid())?)))

@@ -1,10 +1,8 @@
 //! Options that have no effect, and options that are refused.
 
-use super::{Given, Options, Row, no_effect, refused, set};
-use crate::Failure;
+use super::{Row, no_effect, refused};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 
-const NO_MAIL: &str = "Drover sends no mail yet";
 const NO_TREE: &str = "messages go straight to each node";
 
 #[rustfmt::skip]
@@ -16,8 +14,6 @@ pub const NO_EFFECT: &[Row] = &[
         .sbatch(&["SBATCH_DELAY_BOOT"]).srun(&["SLURM_DELAY_BOOT"]).salloc(&["SALLOC_DELAY_BOOT"]),
     no_effect("gpu-freq", Value("SPEED"), "it is only a request, and Drover leaves GPU speeds alone")
         .sbatch(&["SBATCH_GPU_FREQ"]).srun(&["SLURM_GPU_FREQ"]).salloc(&["SALLOC_GPU_FREQ"]),
-    no_effect("mail-type", Value("EVENTS"), NO_MAIL).checked(mail_type).all().planned(),
-    no_effect("mail-user", Value("ADDRESS"), NO_MAIL).all().planned(),
     no_effect("msg-timeout", Value("SECONDS"), "Drover retries a lost connection by itself").srun(&[]),
     no_effect("network", Value("KIND"), "it only tunes Cray and Slingshot fabrics, which Drover does not manage")
         .sbatch(&["SBATCH_NETWORK"]).srun(&["SLURM_NETWORK"]).salloc(&["SALLOC_NETWORK"]),
@@ -55,13 +51,3 @@ pub const REFUSED: &[Row] = &[
     refused("segment", Value("N"), "there is no network topology").all().planned(),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
-
-fn mail_type(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    const EVENTS: &str = "NONE BEGIN END FAIL REQUEUE ALL INVALID_DEPEND STAGE_OUT ARRAY_TASKS \
-        TIME_LIMIT TIME_LIMIT_90 TIME_LIMIT_80 TIME_LIMIT_50";
-    let list = given.text().to_ascii_uppercase();
-    if !list.split(',').any(|event| EVENTS.split(' ').any(|known| known == event)) {
-        return Err(given.invalid());
-    }
-    set(&mut options.wants_mail, list.split(',').all(|event| event != "NONE"))
-}
