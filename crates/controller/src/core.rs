@@ -49,7 +49,8 @@ pub enum Input {
 
 pub fn resume(store: &Store) -> drover_store::Result<Engine> {
     let settings = store.setup()?.map(|setup| setup.config.settings.clone()).unwrap_or_default();
-    Ok(Engine::resume(store.load(now() - Engine::memory_span(&settings))?, now()))
+    let saved = store.load(now() - Engine::memory_span(&settings))?;
+    Ok(Engine::resume(saved, now()).in_zone(jiff::tz::TimeZone::system()))
 }
 
 /// Runs for the life of the process. When a commit fails, all that was not durable is thrown

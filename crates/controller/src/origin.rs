@@ -31,7 +31,10 @@ impl Origin {
         cluster: &Snapshot,
     ) -> Result<Speaker, Refusal> {
         let is_admin = uid == Uid::ROOT || uid == owner;
-        let starts_work = matches!(request, Request::Submit { .. } | Request::StartStep { .. });
+        let starts_work = matches!(
+            request,
+            Request::Submit { .. } | Request::StartStep { .. } | Request::SetCrontab { .. }
+        );
         // An ordinary user's cluster could not run another's jobs as them.
         if owner != Uid::ROOT && (!is_admin || (starts_work && uid != owner)) {
             return Err(Refusal::AccessDenied);

@@ -1,5 +1,7 @@
 //! Clients' connections: who is calling, and what each request turns into.
 
+mod cron;
+
 use std::sync::Arc;
 
 use drover_engine::{Answer, BatchBlobs, Blob, Caller, Command, Event, Recollection, StepOrder};
@@ -142,6 +144,12 @@ impl Session {
         match request {
             Request::Ping => Ok(Reply::Done),
             Request::Submit { submission, batch } => self.submit(submission, batch).await,
+            Request::Crontab(user) => {
+                Ok(Reply::Crontab(hub.snapshot().crontab(caller, user)?.map(|table| table.text.clone())))
+            }
+            Request::SetCrontab { user, key, text, entries } => {
+                self.set_crontab(user, key, text, entries).await
+            }
             Request::TestOnly(submission) => {
                 let recalled = recollect(hub, [&submission.dependencies]).await?;
                 let owner = self.owner(&submission).await?;
@@ -224,6 +232,7 @@ impl Session {
         Ok(match self.hub.command(self.caller, command).await? {
             Answer::Done => Reply::Done,
             Answer::Accepted(accepted) => Reply::Accepted(accepted),
+            Answer::BadEntry { entry, refusal } => Reply::BadEntry { entry, refusal },
             Answer::Steps(steps) => {
                 Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules.clone())
             }
@@ -246,6 +255,16 @@ impl Session {
     }
 
     async fn submit(&mut self, submission: Box<Submission>, batch: Option<Batch>) -> Result<Reply, Refusal> {
+        let is_allocation = batch.is_none();
+        let reply = self.command(self.prepare(submission, batch).await?).await?;
+        if let (Reply::Accepted(accepted), true) = (&reply, is_allocation) {
+            self.attach(accepted.job);
+        }
+        Ok(reply)
+    }
+
+    /// The `Command::Submit` for a submission.
+    async fn prepare(&self, submission: Box<Submission>, batch: Option<Batch>) -> Result<Command, Refusal> {
         let batch = batch.map(|batch| {
             check_size("batch script", batch.script.len(), MAX_SCRIPT_BYTES)?;
             Ok(BatchBlobs {
@@ -254,7 +273,6 @@ impl Session {
             })
         });
         let batch = batch.transpose()?;
-        let is_allocation = batch.is_none();
         let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
         let mut owner = self.owner(&submission).await?;
         self.learn_groups(&owner).await?;
@@ -265,11 +283,7 @@ impl Session {
             (owner.user, owner.entry) = (entry.name, Some(stored.digest));
             Box::new(stored)
         });
-        let reply = self.command(Command::Submit { submission, owner, user_entry, batch, recalled }).await?;
-        if let (Reply::Accepted(accepted), true) = (&reply, is_allocation) {
-            self.attach(accepted.job);
-        }
-        Ok(reply)
+        Ok(Command::Submit { submission, owner, user_entry, batch, recalled })
     }
 
     async fn owner(&self, submission: &Submission) -> Result<Owner, Refusal> {

@@ -27,7 +27,8 @@ impl Engine {
             let mut jobs: Vec<_> = self.state.matching(filter, false).into_iter().cloned().collect();
             jobs.sort_by_key(|job| !job.is_pending());
             for job in jobs {
-                let refusal = self.act_on(caller, job.id, action, recalled).err();
+                let guard = self.state.guard_recurring(caller, &job, filter, action);
+                let refusal = guard.and_then(|()| self.act_on(caller, job.id, action, recalled)).err();
                 let refusal = refusal.filter(|refusal| *refusal != Refusal::JobFinished);
                 failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&job), refusal }));
             }
@@ -59,7 +60,9 @@ impl Engine {
                 continue;
             }
             for job in records {
-                let refusal = self.act_on_part(caller, &job, named, action, recalled).err();
+                let guard = self.state.guard_recurring(caller, &job, filter, action);
+                let refusal =
+                    guard.and_then(|()| self.act_on_part(caller, &job, named, action, recalled)).err();
                 let part = named.select(&job).unwrap_or(job);
                 failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&part), refusal }));
             }
@@ -167,6 +170,7 @@ impl Engine {
                 if matches!(action, JobAction::Signal { .. }) {
                     self.signal_steps(job.run_id(), SIGKILL, SignalTarget::Everything);
                 }
+                self.stop_recurring(&job);
                 self.change_fate(&job, cancelled, None);
             }
             JobAction::CancelStep(number) => self.stop_step_within(

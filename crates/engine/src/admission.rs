@@ -115,7 +115,7 @@ impl Snapshot {
     }
 
     /// The job that a submission would become, or each of its components. Never empty.
-    fn draft_all(
+    pub(crate) fn draft_all(
         &self,
         caller: Caller,
         mut submission: Submission,

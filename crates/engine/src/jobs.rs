@@ -250,6 +250,7 @@ impl Engine {
         }
         self.charge_job(&job);
         self.record_completion(&job);
+        self.recur(&mut job);
         self.clients.remove(&job.id);
         self.timers.set(Timer::Client(job.id), None);
         match job.ending().and_then(|ending| ending.requeue) {
@@ -276,6 +277,7 @@ impl Engine {
         self.timers.set(Timer::Forget(ended.id), None);
         let job = self.put_job(Job {
             attempt: Attempt(ended.attempt.0.saturating_add(1)),
+            request: self.next_request(ended),
             dependencies: Dependencies::default(),
             hold: requeue.hold.or(ended.hold),
             submitted: self.now,

@@ -16,6 +16,7 @@ mod charging;
 mod components;
 mod configure;
 mod controller_duties;
+mod cron;
 mod dependencies;
 mod duties;
 mod exemptions;
@@ -56,6 +57,7 @@ use drover_model::{
 };
 
 pub use crate::blobs::Blob;
+pub use crate::cron::{CronEntry, CronOrder};
 pub use crate::messages::*;
 pub use crate::notices::Receipt;
 pub use crate::snapshot::Snapshot;
@@ -68,6 +70,8 @@ pub struct Engine {
     now: Timestamp,
     /// When this controller started, or last woke from a stall.
     resumed: Timestamp,
+    /// The controller's, by which calendars are read.
+    zone: jiff::tz::TimeZone,
     state: Snapshot,
     output: Output,
     timers: Timers,
@@ -109,6 +113,7 @@ impl Engine {
         let mut engine = Self {
             now,
             resumed: now,
+            zone: jiff::tz::TimeZone::UTC,
             state: Snapshot::new(saved.fleet, saved.last_job),
             output: Output::default(),
             timers: Timers::default(),
@@ -145,6 +150,11 @@ impl Engine {
         engine
     }
 
+    /// Without this, calendars are read by UTC.
+    pub fn in_zone(self, zone: jiff::tz::TimeZone) -> Self {
+        Self { zone, ..self }
+    }
+
     pub fn command(&mut self, caller: Caller, command: Command, now: Timestamp) -> Result<Answer, Refusal> {
         self.set_time(now);
         self.follow_policy();
@@ -155,6 +165,7 @@ impl Engine {
             Command::Complete { job, exit } => {
                 self.complete_allocation(caller, job, exit).map(|()| Answer::Done)
             }
+            Command::SetCrontab(order) => self.set_crontab(caller, order),
             Command::StartStep(parts) => self.start_step(caller, parts).map(Answer::Steps),
             Command::Act { filter, action, recalled } => {
                 Ok(Answer::Failures(self.act(caller, &filter, &action, &recalled)))

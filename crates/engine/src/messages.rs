@@ -46,6 +46,7 @@ pub enum Command {
         job: JobId,
         exit: Exit,
     },
+    SetCrontab(crate::CronOrder),
     /// All the parts of a heterogeneous step, or none.
     StartStep(Vec<StepOrder>),
     Act {
@@ -86,6 +87,11 @@ pub struct BatchBlobs {
 pub enum Answer {
     Done,
     Accepted(Accepted),
+    /// This entry of a crontab, counted from 0, was refused, and so the whole table was.
+    BadEntry {
+        entry: usize,
+        refusal: Refusal,
+    },
     Steps(Vec<Arc<Step>>),
     Failures(Vec<JobFailure>),
 }

@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// Each array's records, by array id and task index.
     pub(crate) array_records: OrdSet<(JobId, u32, JobId)>,
     pub(crate) arrays: OrdMap<JobId, ArrayProgress>,
+    pub(crate) crontabs: OrdMap<Uid, Arc<drover_model::Crontab>>,
     /// Those that have not ended.
     pub(crate) steps: OrdMap<StepId, Arc<Step>>,
     pub(crate) links: OrdMap<NodeName, Link>,
@@ -86,6 +87,7 @@ impl Snapshot {
             unfinished_tasks: 0,
             array_records: OrdSet::new(),
             arrays: OrdMap::new(),
+            crontabs: OrdMap::new(),
             steps: OrdMap::new(),
             links: OrdMap::new(),
             notices: OrdMap::new(),

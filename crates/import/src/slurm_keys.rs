@@ -315,6 +315,8 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("max_job_count", "MaxJobCount", some(it.max_job_count)),
         ("max_array_size", "MaxArraySize", some(it.max_array_size)),
         ("max_step_count", "MaxStepCount", some(it.max_step_count)),
+        ("cron", "ScronParameters=enable", some(it.cron.is_on)),
+        ("cron_explicit_cancel", "ScronParameters=explicit_scancel", some(it.cron.needs_confirmation)),
         ("requests_per_second", "SlurmctldParameters=rl_", per_second.map(Value::from)),
         ("request_burst", "SlurmctldParameters=rl_", rate.map(|rate| rate.burst.into())),
         ("requeue", "JobRequeue", some(it.requeue)),

@@ -141,6 +141,8 @@ pub struct Settings {
     /// One more than the highest array index.
     pub max_array_size: u32,
     pub max_step_count: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cron: crate::CronRules,
     pub rate_limit: RateLimit,
     pub requeue: bool,
     pub requeue_exit: IndexSet,
@@ -229,6 +231,7 @@ impl Default for Settings {
             max_job_count: 2_000_000,
             max_array_size: 100_001,
             max_step_count: 40_000,
+            cron: Default::default(),
             rate_limit: RateLimit::default(),
             requeue: true,
             requeue_exit: IndexSet::default(),

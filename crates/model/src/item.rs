@@ -15,6 +15,7 @@ pub enum Item {
     /// The Unix groups of a user who has submitted while some partition admitted only certain groups.
     Membership(crate::Uid, Arc<crate::Membership>),
     Association(Arc<Association>),
+    Crontab(Arc<crate::Crontab>),
     Qos(Arc<Qos>),
     Consumption(Consumer, Arc<Consumption>),
     /// Running jobs have been charged up to then.
@@ -30,6 +31,7 @@ pub enum ItemKey {
     User(UserName),
     Membership(crate::Uid),
     Association(AssociationKey),
+    Crontab(crate::Uid),
     Qos(QosName),
     Consumption(Consumer),
     ChargedUntil,
@@ -44,6 +46,7 @@ impl Item {
             Self::User(user) => ItemKey::User(user.name.clone()),
             Self::Membership(uid, _) => ItemKey::Membership(*uid),
             Self::Association(association) => ItemKey::Association(association.key.clone()),
+            Self::Crontab(table) => ItemKey::Crontab(table.owner),
             Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
             Self::ChargedUntil(_) => ItemKey::ChargedUntil,

@@ -36,6 +36,10 @@ pub const MAX_MPI_OPEN_BARRIERS: usize = 4096;
 pub const MAX_MPI_NAMES: usize = 4096;
 /// A `--multi-prog` file, in bytes.
 pub const MAX_MULTI_PROG_BYTES: usize = 1 << 20;
+/// A crontab, in bytes.
+pub const MAX_CRONTAB_BYTES: usize = 256 << 10;
+/// Entries in a crontab.
+pub const MAX_CRON_ENTRIES: usize = 1000;
 /// `sattach` commands that one step serves at once.
 pub const MAX_ATTACHED: usize = 16;
 /// The recent output that a node keeps of a step, to show to `sattach`, in bytes.

@@ -70,6 +70,8 @@ pub struct JobFilter {
     pub nodes: Vec<NodeName>,
     /// Whether `nodes` match those that a job has given up, too.
     pub former_nodes: bool,
+    /// An action is meant for recurring jobs too. See `CronRules`.
+    pub means_recurring: bool,
     /// A job that named no account is in `DEFAULT_ACCOUNT`.
     pub accounts: Vec<String>,
     /// A job that named none has `DEFAULT_QOS`.

@@ -66,6 +66,10 @@ pub enum Refusal {
     NotBatch,
     NotArray,
     RequeueDisabled,
+    CronIsOff,
+    /// A recurring job changes only with its table.
+    CronJobIsFixed,
+    CronNeedsConfirmation,
     /// A step asks for more than its job has.
     StepExceedsJob(StepExcess),
     /// The node is not in a state that the change applies to.

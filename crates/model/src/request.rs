@@ -45,6 +45,8 @@ pub struct JobRequest {
     pub time_min: Option<TimeLimit>,
     pub begin: Option<Timestamp>,
     pub deadline: Option<Timestamp>,
+    /// It is an entry of a crontab.
+    pub cron: Option<Box<crate::Recurrence>>,
     #[serde(skip_serializing_if = "is_default")]
     pub nice: i32,
     /// What an administrator has added to its priority.

@@ -21,6 +21,7 @@ pub mod sattach;
 pub mod sbcast;
 pub mod scancel;
 pub mod scontrol;
+pub mod scrontab;
 pub mod sinfo;
 pub mod squeue;
 pub mod sstat;

@@ -6,6 +6,7 @@
 mod binding;
 mod caller;
 mod components;
+mod cron;
 mod environment;
 mod estimate;
 mod foreign;

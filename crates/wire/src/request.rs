@@ -33,6 +33,15 @@ pub enum Request {
         submission: Box<Submission>,
         batch: Option<Batch>,
     },
+    /// Answered by `Crontab`.
+    Crontab(drover_model::Uid),
+    /// Answered by `Done` or `BadEntry`. No text removes the user's table.
+    SetCrontab {
+        user: drover_model::Uid,
+        key: RequestKey,
+        text: Option<String>,
+        entries: Vec<(Submission, Batch)>,
+    },
     /// Answered by `Forecast`; nothing is submitted.
     TestOnly(Box<Submission>),
     /// Answered by `Done`: this connection now keeps the allocation alive.
@@ -163,6 +172,12 @@ pub enum Reply {
     Done,
     Refused(Refusal),
     Accepted(Accepted),
+    Crontab(Option<String>),
+    /// This entry, counted from 0, was refused, and so the whole table was.
+    BadEntry {
+        entry: usize,
+        refusal: Refusal,
+    },
     /// The id that the job would get, and its start if any is in sight.
     Forecast {
         job: JobId,

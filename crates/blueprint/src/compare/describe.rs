@@ -54,6 +54,7 @@ pub fn settings(settings: &Settings) -> Values {
         max_job_count,
         max_array_size,
         max_step_count,
+        cron,
         rate_limit,
         requeue,
         requeue_exit,
@@ -104,6 +105,8 @@ pub fn settings(settings: &Settings) -> Values {
         ("max_job_count", max_job_count.to_string()),
         ("max_array_size", max_array_size.to_string()),
         ("max_step_count", max_step_count.to_string()),
+        ("cron", cron.is_on.to_string()),
+        ("cron_explicit_cancel", cron.needs_confirmation.to_string()),
         (
             "requests_per_second",
             optional(&rate_limit.is_on.then_some(rate_limit), |limit| {

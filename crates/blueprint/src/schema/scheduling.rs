@@ -211,6 +211,8 @@ pub fn settings() -> Value {
             "One more than the highest array index. Default: 100001.",
         ),
         ("max_step_count", count(), "Steps in one job. Default: 40000."),
+        ("cron", boolean(), "Users may keep recurring jobs with `scrontab`. Default: false."),
+        ("cron_explicit_cancel", boolean(), "`scancel` needs `--cron` for a recurring job. Default: false."),
         ("requeue", boolean(), "Batch jobs may be requeued unless they say otherwise. Default: true."),
         (
             "kill_invalid_dependents",

@@ -60,6 +60,8 @@ pub fn read(record: &mut Record) -> Settings {
     }
     record.set("request_burst", &mut settings.rate_limit.burst, number(1, u32::MAX));
     record.set("max_step_count", &mut settings.max_step_count, number(1, u32::MAX));
+    record.set("cron", &mut settings.cron.is_on, boolean);
+    record.set("cron_explicit_cancel", &mut settings.cron.needs_confirmation, boolean);
     record.set("requeue", &mut settings.requeue, boolean);
     settings.requeue_exit = record.list("requeue_exit", number(0, 255)).into_iter().flatten().collect();
     settings.requeue_exit_hold =

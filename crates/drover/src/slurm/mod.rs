@@ -8,6 +8,7 @@ mod sbatch;
 mod sbcast;
 mod scancel;
 mod scontrol;
+mod scrontab;
 mod sinfo;
 mod squeue;
 mod srun;
@@ -37,6 +38,7 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "sbcast", main: sbcast::main },
     Command { name: "scancel", main: scancel::main },
     Command { name: "scontrol", main: scontrol::main },
+    Command { name: "scrontab", main: scrontab::main },
     Command { name: "sinfo", main: sinfo::main },
     Command { name: "squeue", main: squeue::main },
     Command { name: "srun", main: srun::main },

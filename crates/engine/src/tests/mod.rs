@@ -5,6 +5,7 @@ mod backfill;
 mod capacity;
 mod control;
 mod cpus;
+mod cron;
 mod dependencies;
 mod duties;
 mod fencing;

@@ -16,6 +16,7 @@ pub fn all() -> Vec<Table> {
         submission_options(Command::Salloc),
         options("sattach", sattach::OPTIONS, &[]),
         options("sbcast", sbcast::OPTIONS, sbcast::VARIABLES),
+        options("scrontab", crate::scrontab::OPTIONS, &[]),
         options("squeue", squeue::OPTIONS, squeue::VARIABLES),
         options("sinfo", sinfo::OPTIONS, sinfo::VARIABLES),
         options("scancel", scancel::OPTIONS, scancel::VARIABLES),

@@ -141,6 +141,11 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
         "PropagateResourceLimits" => propagated(&settings.propagated_limits),
+        "ScronParameters" => {
+            let words =
+                [(settings.cron.is_on, "enable"), (settings.cron.needs_confirmation, "explicit_scancel")];
+            display::comma_list(words.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+        }
         "RequeueExit" => settings.requeue_exit.to_string(),
         "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
         "ReturnToService" => flag(settings.return_to_service),

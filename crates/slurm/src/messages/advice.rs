@@ -40,6 +40,10 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
                 "the queue is full: it holds at most {limit} unfinished jobs and array tasks (MaxJobCount)"
             )
         }
+        Refusal::CronIsOff => {
+            "`ScronParameters=enable` turns it on, or `cron: true` in a blueprint's settings".into()
+        }
+        Refusal::CronJobIsFixed => "change its entry with `scrontab -e`".into(),
         Refusal::TooManySteps { limit } => format!("a job may start at most {limit} steps (MaxStepCount)"),
         Refusal::TooLarge { what, limit } => format!("{what} is past its limit of {limit}"),
         Refusal::NoPowerSaving(node) => {

@@ -6,6 +6,7 @@ use super::{Order, Scancel, Target};
 use crate::{Failure, display, messages};
 
 // Slurm exits with the low byte of its own error number.
+const EXIT_CRON_JOB: u8 = 50;
 const EXIT_WHOLE_JOB_ONLY: u8 = 60;
 const EXIT_NOT_FEDERATED: u8 = 191;
 const EXIT_ACCESS_DENIED: u8 = 210;
@@ -91,6 +92,7 @@ impl Scancel {
                 line(EXIT_CANNOT_BE_ALTERED, &job, "Job can not be altered now, try again later")
                     .hint("the job has not started, so it has no process to signal")
             }
+            (Refusal::CronNeedsConfirmation, _) => line(EXIT_CRON_JOB, &job, words),
             (Refusal::WholeJobOnly, _) => line(EXIT_WHOLE_JOB_ONLY, &job, words),
             (Refusal::NotOwner | Refusal::AccessDenied, None) => line(EXIT_ACCESS_DENIED, &job, words),
             (Refusal::NotOwner | Refusal::AccessDenied, Some(_)) => {

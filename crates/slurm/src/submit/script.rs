@@ -126,14 +126,14 @@ fn check(text: &[u8]) -> Result<(), Failure> {
     }
 }
 
-struct OpenQuote<'a> {
+pub(super) struct OpenQuote<'a> {
     mark: char,
     /// The line from the end of the word before.
     from: &'a [u8],
 }
 
 /// Quotes group, a backslash escapes even within them, and a bare `#` or an empty word ends the line.
-fn split_words<'a>(mut rest: &'a [u8], words: &mut Vec<OsString>) -> Result<(), OpenQuote<'a>> {
+pub(super) fn split_words<'a>(mut rest: &'a [u8], words: &mut Vec<OsString>) -> Result<(), OpenQuote<'a>> {
     loop {
         let (mut word, mut quote) = (Vec::new(), None);
         let mut bytes = rest.trim_ascii_start().iter();

@@ -160,6 +160,21 @@ const TOPICS: &[Topic] = &[
         ],
     },
     Topic {
+        name: "scrontab",
+        summary: "keep a table of jobs that recur",
+        synopsis: "[-u USER] [FILE | -e | -l | -r]",
+        operands: Operands::Files,
+        description: &[
+            "Each entry is five fields of time, as for cron, and a command. Lines that start with `#SCRON` give \
+             `sbatch`'s options to the entry after them. An entry is one job, which is queued for its next time \
+             whenever it ends. Times are by the controller's clock.",
+        ],
+        examples: &[
+            ("echo '0 5 * * mon-fri ./report.sh' | scrontab -", "Replaces your table with one entry."),
+            ("scrontab -l", "Prints your table."),
+        ],
+    },
+    Topic {
         name: "sinfo",
         summary: "show partitions and nodes",
         synopsis: "[OPTION...]",

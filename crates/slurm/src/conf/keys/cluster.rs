@@ -227,7 +227,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("SchedulerTimeSlice", DEPENDENT).or("30 sec"),
     works("SchedulerType", "sched/backfill, or sched/builtin for strict order",
         |d, v| set(&mut d.settings.backfill, one_of(v, &[("sched/backfill", true), ("sched/builtin", false)]))),
-    refused("ScronParameters", "scrontab is not built yet"),
+    listing("ScronParameters", options::CRON),
     works("SelectType", "select/cons_tres, or select/linear for whole nodes", Draft::select_type),
     listing("SelectTypeParameters", options::SELECT),
     inert("SlurmUser", "the controller runs as the user who starts it"),

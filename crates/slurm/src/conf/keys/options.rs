@@ -243,6 +243,15 @@ pub static PROLOG: &[Key<Draft>] = &[
     refused("X11", "X11 forwarding is not built yet"),
 ];
 
+pub static CRON: &[Key<Draft>] = &[
+    works("enable", "users may keep recurring jobs with scrontab", |d, _| {
+        set(&mut d.settings.cron.is_on, Ok(true))
+    }),
+    works("explicit_scancel", "scancel needs --cron for a recurring job", |d, _| {
+        set(&mut d.settings.cron.needs_confirmation, Ok(true))
+    }),
+];
+
 pub static CONTROLLER: &[Key<Draft>] = &[
     inert("conmgr_connect_timeout", NETWORK),
     inert("conmgr_max_connections", NETWORK),

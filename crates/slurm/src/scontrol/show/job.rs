@@ -127,6 +127,7 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");
     record.line(format!("StartTime={} EndTime={} Deadline={deadline}", time(start), time(end)));
+    request.cron.iter().for_each(|cron| record.line(format!("CronJob=Yes CrontabSpec=\"{}\"", cron.fields)));
     let suspended = job.run().and_then(|run| run.suspended_since);
     record.line(format!(
         "SuspendTime={} SecsPreSuspend={} LastSchedEval={} Scheduler={}",
