@@ -143,7 +143,8 @@ impl Engine {
         for (class, count) in self.accruals.classes.clone() {
             self.accruals.sum(&class, &tree, |sum| sum + count);
         }
-        let firsts = self.accruals.barred.iter().filter_map(|(class, jobs)| Some((*jobs.first()?, class.clone())));
+        let firsts =
+            self.accruals.barred.iter().filter_map(|(class, jobs)| Some((*jobs.first()?, class.clone())));
         let (mut next, now) = (BTreeMap::from_iter(firsts), self.now);
         while let Some(((_, id), class)) = next.pop_first() {
             if self.accruals.has_room(&class, &tree) {

@@ -183,7 +183,9 @@ impl Snapshot {
             return Err(Refusal::BadNice);
         }
         if !caller.is_admin
-            && (request.priority.is_some_and(|priority| priority > 0) || request.admin_comment.is_some() || request.site_factor != 0)
+            && (request.priority.is_some_and(|priority| priority > 0)
+                || request.admin_comment.is_some()
+                || request.site_factor != 0)
         {
             return Err(Refusal::AccessDenied);
         }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use drover_model::accounting::{Association, AssociationKey, QosFlag, Tree};
 use drover_model::{
-    AccountName, Consumer, Consumption, DEFAULT_ACCOUNT, DEFAULT_QOS, Item, ItemKey, Job, License, Phase, QosName, Real,
-    Run, Timestamp, TresCounts, UsageReset,
+    AccountName, Consumer, Consumption, DEFAULT_ACCOUNT, DEFAULT_QOS, Item, ItemKey, Job, License, Phase,
+    QosName, Real, Run, Timestamp, TresCounts, UsageReset,
 };
 
 use crate::timers::Timer;
@@ -79,8 +79,10 @@ impl Snapshot {
 
     /// Whether its usage fades and is reset.
     fn forgets(&self, consumer: &Consumer) -> bool {
-        let keeps = |name| self.cluster.accounts.qos.get(name).is_some_and(|it| it.flags.contains(&QosFlag::NoDecay));
-        !self.config().settings.priority.first_in_first_out && !matches!(consumer, Consumer::Qos(name) if keeps(name))
+        let keeps =
+            |name| self.cluster.accounts.qos.get(name).is_some_and(|it| it.flags.contains(&QosFlag::NoDecay));
+        !self.config().settings.priority.first_in_first_out
+            && !matches!(consumer, Consumer::Qos(name) if keeps(name))
     }
 
     /// The first multiple of the period after `time`.
@@ -103,7 +105,11 @@ impl Engine {
         }
         if let Some((old, run)) = old.zip(before) {
             let requeued = job.previous.as_deref().filter(|_| job.attempt != old.attempt);
-            self.charge(old, run, job.ending().or(requeued).map_or(self.now, |ending| ending.at.min(self.now)));
+            self.charge(
+                old,
+                run,
+                job.ending().or(requeued).map_or(self.now, |ending| ending.at.min(self.now)),
+            );
         }
         let licenses = &job.request.resources.licenses;
         if let Phase::Configuring(run) | Phase::Running(run) = &mut job.phase {
@@ -138,7 +144,8 @@ impl Engine {
     }
 
     fn edit_consumption(&mut self, consumer: Consumer, edit: impl FnOnce(&mut Consumption)) {
-        let mut used = self.state.consumption.get(&consumer).map(|it| Consumption::clone(it)).unwrap_or_default();
+        let mut used =
+            self.state.consumption.get(&consumer).map(|it| Consumption::clone(it)).unwrap_or_default();
         edit(&mut used);
         if !used.is_negligible() {
             let used = Arc::new(used);
@@ -181,7 +188,8 @@ impl Engine {
             let faded = if pace > 0.0 { -(-pace * remembered).exp_m1() / pace } else { remembered };
             for consumer in state.consumers(job) {
                 let seconds = if state.forgets(&consumer) { faded } else { seconds(since, now).max(0.0) };
-                let known = || state.consumption.get(&consumer).map(|it| Consumption::clone(it)).unwrap_or_default();
+                let known =
+                    || state.consumption.get(&consumer).map(|it| Consumption::clone(it)).unwrap_or_default();
                 sums.entry(consumer.clone()).or_insert_with(known).add(&rate, seconds);
             }
         }
@@ -226,7 +234,9 @@ impl Engine {
         }
         let others = tree.associations.values().filter(|_| key.user.is_none());
         for beneath in others.filter(|it| tree.lineage(it).any(|above| above.key == *key)) {
-            self.edit_consumption(Consumer::Association(beneath.key.clone()), |used| *used = Consumption::default());
+            self.edit_consumption(Consumer::Association(beneath.key.clone()), |used| {
+                *used = Consumption::default()
+            });
         }
     }
 
@@ -234,15 +244,19 @@ impl Engine {
     /// accounts that were above it keep theirs.
     pub(crate) fn follow_tree(&mut self, old: &Tree) {
         let (new, before) = (self.state.cluster.accounts.clone(), self.state.consumption.clone());
-        let has_moved = |it: &Association| new.associations.get(&it.key).is_some_and(|now| now.parent != it.parent);
+        let has_moved =
+            |it: &Association| new.associations.get(&it.key).is_some_and(|now| now.parent != it.parent);
         if old.associations.values().any(|it| has_moved(it)) {
             for (key, own) in own_usage(old, &before) {
                 let (Some(was), Some(is)) = (old.associations.get(&key), new.associations.get(&key)) else {
                     continue;
                 };
-                let lineages = old.lineage(was).map(|it| (it, -1.0)).chain(new.lineage(is).map(|it| (it, 1.0)));
+                let lineages =
+                    old.lineage(was).map(|it| (it, -1.0)).chain(new.lineage(is).map(|it| (it, 1.0)));
                 for (above, times) in lineages.filter(|_| old.lineage(was).any(|it| has_moved(it))) {
-                    self.edit_consumption(Consumer::Association(above.key.clone()), |used| used.add(&own, times));
+                    self.edit_consumption(Consumer::Association(above.key.clone()), |used| {
+                        used.add(&own, times)
+                    });
                 }
             }
         }

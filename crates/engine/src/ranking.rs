@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::accounting::{AssociationKey, Tree};
 use drover_model::{
-    Consumer, Item, ItemKey, Job, JobChange, JobFilter, Refusal, Place, PriorityFlag, QueueQuery, Ranking, Real, SharePeaks,
-    ShareView, Timestamp, TresCounts,
+    Consumer, Item, ItemKey, Job, JobChange, JobFilter, Place, PriorityFlag, QueueQuery, Ranking, Real,
+    Refusal, SharePeaks, ShareView, Timestamp, TresCounts,
 };
 use drover_scheduler::{Priorities, Queue, fair_shares};
 
@@ -35,7 +35,12 @@ impl Snapshot {
     }
 
     /// Only an administrator may raise a priority.
-    pub(crate) fn check_priority_change(&self, caller: Caller, job: &Job, change: &JobChange) -> Result<(), Refusal> {
+    pub(crate) fn check_priority_change(
+        &self,
+        caller: Caller,
+        job: &Job,
+        change: &JobChange,
+    ) -> Result<(), Refusal> {
         let is_privileged = match change {
             JobChange::Priority(priority) => *priority > self.priority(job),
             JobChange::SiteFactor(_) => true,
@@ -58,12 +63,14 @@ impl Snapshot {
         if priorities.are_plain() && !query.with_factors && accrues_since == job.eligible {
             return None;
         }
-        let partitions = job.run().map_or(&job.request.partitions[..], |run| std::slice::from_ref(&run.partition));
-        let places = partitions.iter().filter(|_| job.hold.is_none() && self.is_reckoned(job)).map(|name| Place {
-            partition: name.clone(),
-            priority: priorities.of(job, name),
-            factors: query.with_factors.then(|| priorities.factors(job, name)).flatten().map(Box::new),
-        });
+        let partitions =
+            job.run().map_or(&job.request.partitions[..], |run| std::slice::from_ref(&run.partition));
+        let places =
+            partitions.iter().filter(|_| job.hold.is_none() && self.is_reckoned(job)).map(|name| Place {
+                partition: name.clone(),
+                priority: priorities.of(job, name),
+                factors: query.with_factors.then(|| priorities.factors(job, name)).flatten().map(Box::new),
+            });
         let best = self.ranks(job).filter(|(rank, _)| query.with_ahead && self.queue.demand(*rank).is_some());
         let ahead = best.min_by_key(|(rank, _)| *rank).map(|(rank, partition)| {
             let own = std::collections::BTreeSet::from_iter(self.cluster.members(&partition.name));
@@ -85,7 +92,8 @@ impl Snapshot {
     pub fn shares(&self, now: Timestamp) -> Vec<ShareView> {
         let mut run_minutes = BTreeMap::<&AssociationKey, TresCounts>::new();
         for job in self.placed_jobs().filter(|job| job.ending().is_none()) {
-            let Some((own, expires)) = self.charged_association(job).zip(job.run().and_then(|run| run.expires()))
+            let Some((own, expires)) =
+                self.charged_association(job).zip(job.run().and_then(|run| run.expires()))
             else {
                 continue;
             };
@@ -93,7 +101,9 @@ impl Snapshot {
             let held = job.allocated_tres().unwrap_or_default();
             for above in self.cluster.accounts.lineage(own) {
                 let sum = run_minutes.entry(&above.key).or_default();
-                held.0.iter().for_each(|(tres, &count)| sum.add(tres.clone(), (count as f64 * minutes) as u64));
+                held.0
+                    .iter()
+                    .for_each(|(tres, &count)| sum.add(tres.clone(), (count as f64 * minutes) as u64));
             }
         }
         let mut rows = self.fair_shares();
@@ -192,9 +202,11 @@ impl Engine {
             other.is_pending()
                 && other.family() != job.family()
                 && (other.hold, theirs.priority) == (None, None)
-                && (&own.partitions, &own.account, qos_name(job)) == (&theirs.partitions, &theirs.account, qos_name(other))
+                && (&own.partitions, &own.account, qos_name(job))
+                    == (&theirs.partitions, &theirs.account, qos_name(other))
         };
-        let rivals = Vec::from_iter(self.state.matching(&filter, false).into_iter().filter(is_rival).cloned());
+        let rivals =
+            Vec::from_iter(self.state.matching(&filter, false).into_iter().filter(is_rival).cloned());
         let score = |job: &Job| self.state.queue.priorities().unbounded(job, partition);
         let gap = rivals.iter().map(|other| score(other).saturating_sub(score(job))).max();
         let Some(gap) = gap.and_then(|gap| u32::try_from(gap).ok()) else { return };

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_model::{
-    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Hold, Job, JobChange, JobRequest, Outcome, Phase,
-    Refusal, TimeLimit, Timestamp,
+    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Hold, Job, JobChange, JobRequest, Outcome, Phase, Refusal,
+    TimeLimit, Timestamp,
 };
 use drover_scheduler::estimate;
 

@@ -4,8 +4,8 @@
 //! a new field is an `Option` or has `#[serde(default)]`.
 
 pub mod accounting;
-mod barrier;
 mod backfill;
+mod barrier;
 mod binding;
 mod catalogue;
 mod cloud;
@@ -45,8 +45,8 @@ mod units;
 mod usage;
 mod wait;
 
-pub use barrier::*;
 pub use backfill::*;
+pub use barrier::*;
 pub use binding::*;
 pub use catalogue::*;
 pub use cloud::*;

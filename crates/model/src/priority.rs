@@ -116,7 +116,9 @@ impl UsageReset {
             Self::Daily => today,
             Self::Weekly => today.tomorrow().ok()?.nth_weekday(-1, jiff::civil::Weekday::Sunday).ok()?,
             Self::Monthly => today.first_of_month(),
-            Self::Quarterly => jiff::civil::Date::new(today.year(), (today.month() - 1) / 3 * 3 + 1, 1).ok()?,
+            Self::Quarterly => {
+                jiff::civil::Date::new(today.year(), (today.month() - 1) / 3 * 3 + 1, 1).ok()?
+            }
             Self::Yearly => today.first_of_year(),
         };
         Some(Timestamp(utc.to_timestamp(day.into()).ok()?.as_millisecond()))
@@ -257,7 +259,8 @@ mod tests {
     fn billing_is_a_sum_or_the_dearest_part_of_the_nodes() {
         let license = Tres::License("lic".into());
         let each = [(Tres::Cpu, 1.5), (Tres::Memory, 0.25 / 1024.0), (license.clone(), 1.5)];
-        let weights = TresWeights { text: String::new(), each: each.map(|(tres, it)| (tres, it.into())).into() };
+        let weights =
+            TresWeights { text: String::new(), each: each.map(|(tres, it)| (tres, it.into())).into() };
         let held = TresCounts([(Tres::Cpu, 2), (Tres::Memory, 16_384), (Tres::Node, 1), (license, 2)].into());
         let mut settings = PrioritySettings::default();
         assert_eq!(weights.billing(&held, &settings), Some(3.0 + 4.0 + 3.0));

@@ -155,7 +155,8 @@ impl Estimate {
         counts.add(Tres::Node, nodes);
         let on_nodes = resources.gres_per_node.iter().map(|gres| (gres, nodes));
         let for_tasks = resources.gres_per_task.iter().map(|gres| (gres, self.tasks.into()));
-        for (gres, times) in on_nodes.chain(for_tasks).chain(resources.gpus.as_deref().map(|gpus| (gpus, 1))) {
+        for (gres, times) in on_nodes.chain(for_tasks).chain(resources.gpus.as_deref().map(|gpus| (gpus, 1)))
+        {
             counts.add_gres(&Gres { count: gres.count.saturating_mul(times), ..gres.clone() });
         }
         counts.0.extend((self.gpus > 0).then(|| (Tres::Gres { name: GPU.into(), kind: None }, self.gpus)));

@@ -180,8 +180,10 @@ pub fn estimate(
         memory: memory.unwrap_or(MemoryRequest::PerNode(MiB::ZERO)),
         time_limit: demand.time_limit,
     };
-    let weights = Some(&cluster.config.partition(partition)?.billing_weights).filter(|it| !it.each.is_empty());
-    let billing = weights.and_then(|it| it.billing(&estimate.counts(resources), &cluster.config.settings.priority));
+    let weights =
+        Some(&cluster.config.partition(partition)?.billing_weights).filter(|it| !it.each.is_empty());
+    let billing =
+        weights.and_then(|it| it.billing(&estimate.counts(resources), &cluster.config.settings.priority));
     Some(Estimate { billing: billing.map(|billing| billing as u32), ..estimate })
 }
 

@@ -68,7 +68,9 @@ fn lay_out(tree: &Tree, usage: impl Fn(&AssociationKey) -> Arc<Consumption>) -> 
         if association.key.user.is_none() {
             let mut children = beneath.remove(&Some(&association.key.account)).unwrap_or_default();
             children.sort_by_key(|child| child.key.user.is_none());
-            to_visit.extend(children.into_iter().rev().map(|child| (child, if competes { index } else { parent })));
+            to_visit.extend(
+                children.into_iter().rev().map(|child| (child, if competes { index } else { parent })),
+            );
         }
         rows.push(ShareView {
             association: association.clone(),

@@ -109,7 +109,19 @@ impl Plan {
     pub fn new(now: Timestamp) -> Self {
         let (bookings, leases, latest, followers, promised, served) = Default::default();
         let (starts, quotas, limit) = (Vec::new(), Quotas::default(), Timestamp::MAX);
-        Self { now, bookings, leases, latest, considered: Bound::Unbounded, followers, promised, starts, quotas, limit, served }
+        Self {
+            now,
+            bookings,
+            leases,
+            latest,
+            considered: Bound::Unbounded,
+            followers,
+            promised,
+            starts,
+            quotas,
+            limit,
+            served,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -158,7 +170,13 @@ impl Plan {
     }
 
     /// Books a job, or the first tasks of an array, as far as the site's rules allow. Gives the first booking.
-    fn promise(&mut self, cluster: &Cluster, queue: &Queue, rank: Rank, demand: &Arc<Demand>) -> Option<Forecast> {
+    fn promise(
+        &mut self,
+        cluster: &Cluster,
+        queue: &Queue,
+        rank: Rank,
+        demand: &Arc<Demand>,
+    ) -> Option<Forecast> {
         let settings = &cluster.config.settings;
         let job = queue.petition(rank).filter(|job| job.deserves_promise(cluster, rank, demand, self.now))?;
         let room = (settings.backfill_depth as usize).saturating_sub(self.starts.len()).max(1);

@@ -71,8 +71,10 @@ impl Priorities {
             let highest = highest.filter(|_| !settings.has(flag)).unwrap_or(1).max(1);
             move |value: u32| f64::from(value) / f64::from(highest)
         };
-        let scale =
-            scaled(PriorityFlag::RawAssociation, tree.associations.values().filter_map(|it| it.priority).max());
+        let scale = scaled(
+            PriorityFlag::RawAssociation,
+            tree.associations.values().filter_map(|it| it.priority).max(),
+        );
         let associations = shares.iter().filter(|row| row.association.key.user.is_some()).map(|row| {
             let factors = AssociationFactors {
                 priority: scale(tree.inherited(&row.association, |it| it.priority).unwrap_or(0)),
@@ -84,7 +86,8 @@ impl Priorities {
         let associations = associations.collect();
         let scale = scaled(PriorityFlag::RawQos, tree.qos.values().map(|it| it.priority).max());
         let qos = tree.qos.values().map(|it| (it.name.clone(), scale(it.priority))).collect();
-        let scale = scaled(PriorityFlag::RawPartition, config.partitions.iter().map(|it| it.job_factor).max());
+        let scale =
+            scaled(PriorityFlag::RawPartition, config.partitions.iter().map(|it| it.job_factor).max());
         let partitions = config.partitions.iter().map(|it| {
             let hosts = cluster.members(&it.name).iter().map(|&index| cluster.host(index));
             (it.name.clone(), (scale(it.job_factor), totals(cluster, hosts)))
@@ -146,7 +149,9 @@ impl Priorities {
     /// When it began to age. Of two jobs with one claim, the one that began earlier never has less priority.
     pub(crate) fn since(&self, job: &Job) -> Timestamp {
         let counts = self.settings.weights.age > 0 || self.settings.has(PriorityFlag::IncreaseOnly);
-        job.accrues_since(&self.settings).filter(|_| counts && self.settings.is_weighted()).unwrap_or(Timestamp::MAX)
+        job.accrues_since(&self.settings)
+            .filter(|_| counts && self.settings.is_weighted())
+            .unwrap_or(Timestamp::MAX)
     }
 
     pub(crate) fn priority(&self, claim: &Claim, since: Timestamp, family: u32) -> u32 {
@@ -167,14 +172,16 @@ impl Priorities {
     fn weigh(&self, job: &Weighed, since: Timestamp) -> Factors {
         let (settings, weights) = (&self.settings, &self.settings.weights);
         let for_any = || AssociationKey { partition: None, ..job.association.clone() };
-        let association = self.associations.get(&job.association).or_else(|| self.associations.get(&for_any()));
+        let association =
+            self.associations.get(&job.association).or_else(|| self.associations.get(&for_any()));
         let fair_share = association.map(|it| {
             let peak = it.peaks.iter().find(|(until, _)| since <= *until);
             peak.map_or(it.fair_share, |(_, factor)| factor.0.max(it.fair_share))
         });
         let partition = job.association.partition.as_ref().and_then(|name| self.partitions.get(name));
         let age = self.as_of.since(since).as_secs() as f64 / settings.max_age.as_secs_f64().max(1.0);
-        let counted = |weight: u32, factor: Option<f64>| Real::from(factor.filter(|_| weight > 0).unwrap_or(0.0));
+        let counted =
+            |weight: u32, factor: Option<f64>| Real::from(factor.filter(|_| weight > 0).unwrap_or(0.0));
         Factors {
             age: counted(weights.age, Some(age.min(1.0))),
             association: counted(weights.association, association.map(|it| it.priority)),
@@ -189,7 +196,9 @@ impl Priorities {
     fn size(&self, job: &Weighed) -> f64 {
         let part = |tres| job.tres.of(&tres) as f64 / self.whole.of(&tres).max(1) as f64;
         let size = match job.time_limit {
-            _ if !self.settings.has(PriorityFlag::SmallRelativeToTime) => part(Tres::Node).midpoint(part(Tres::Cpu)),
+            _ if !self.settings.has(PriorityFlag::SmallRelativeToTime) => {
+                part(Tres::Node).midpoint(part(Tres::Cpu))
+            }
             TimeLimit::Minutes(minutes) => part(Tres::Node).max(part(Tres::Cpu)) / f64::from(minutes.max(1)),
             TimeLimit::Unlimited => 0.0,
         };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use drover_model::accounting::QosFlag;
 use drover_model::{
-    AccountName, ArrayTasks, DEFAULT_ACCOUNT, DEFAULT_QOS, Job, JobRequest, Owner, PartitionName, QosName, Timestamp, Uid,
+    AccountName, ArrayTasks, DEFAULT_ACCOUNT, DEFAULT_QOS, Job, JobRequest, Owner, PartitionName, QosName,
+    Timestamp, Uid,
 };
 
 use crate::{Cluster, Demand, Rank};
@@ -40,7 +41,8 @@ impl Petition {
         let (rules, tree) = (&cluster.config.settings.backfill_rules, &cluster.accounts);
         let qos = tree.qos.get(&QosName::from(self.request.qos.as_deref().unwrap_or(DEFAULT_QOS)));
         let least = qos.and_then(|qos| qos.per_job.min_priority_to_reserve).or_else(|| {
-            let own = tree.association_for(&self.owner.user.as_str().into(), &self.account(), &demand.partition)?;
+            let own =
+                tree.association_for(&self.owner.user.as_str().into(), &self.account(), &demand.partition)?;
             tree.inherited(own, |it| it.per_job.min_priority_to_reserve)
         });
         now.since(self.eligible) >= rules.min_age

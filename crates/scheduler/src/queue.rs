@@ -10,7 +10,6 @@ use std::sync::Arc;
 use drover_model::{Job, JobId, Partition, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
-
 use crate::priority::Claim;
 use crate::promises::Petition;
 use crate::{Demand, Priorities};
@@ -190,10 +189,13 @@ impl Queue {
             }
             // Within the lane that `from` is in, the search can start at its ticket.
             let start = match from {
-                Bound::Included(rank) | Bound::Excluded(rank) if self.is_in(lane, rank) => Some(rank.ticket()),
+                Bound::Included(rank) | Bound::Excluded(rank) if self.is_in(lane, rank) => {
+                    Some(rank.ticket())
+                }
                 _ => None,
             };
-            let first = self.tickets_from(lane, start).map(|ticket| self.rank_in(lane, ticket)).find(is_reached);
+            let first =
+                self.tickets_from(lane, start).map(|ticket| self.rank_in(lane, ticket)).find(is_reached);
             best = best.into_iter().chain(first).min();
         }
         best
@@ -203,7 +205,8 @@ impl Queue {
     pub fn ahead_of(&self, rank: Rank, most: usize, relevant: impl Fn(&Demand) -> bool) -> Vec<JobId> {
         let heads = self.heads.range(..rank).filter(|(_, demand)| relevant(demand)).take(most);
         let mut ranks = Vec::from_iter(heads.flat_map(|(head, demand)| {
-            std::iter::successors(Some(*head), |last| self.first_of(demand, Bound::Excluded(*last))).take(most)
+            std::iter::successors(Some(*head), |last| self.first_of(demand, Bound::Excluded(*last)))
+                .take(most)
         }));
         ranks.retain(|other| *other < rank && other.job != rank.job);
         ranks.sort_unstable();

@@ -175,7 +175,14 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
 /// A pending job waits for its hold if it has one, else for resources.
 pub fn view(job: Job) -> JobView {
     let wait = job.is_pending().then(|| job.hold.map_or(Wait::Resources, Wait::Held));
-    JobView { job: Arc::new(job), wait, forecast: None, ranking: None, steps: Vec::new(), booting: Vec::new() }
+    JobView {
+        job: Arc::new(job),
+        wait,
+        forecast: None,
+        ranking: None,
+        steps: Vec::new(),
+        booting: Vec::new(),
+    }
 }
 
 pub fn waiting(job: Job, wait: Wait) -> JobView {

@@ -47,7 +47,15 @@ fn job(id: u32) -> Job {
             entry: None,
         }),
         request: Arc::new(JobRequest { name: format!("job{id}"), ..JobRequest::default() }),
-        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, billing: None, memory, time_limit: TimeLimit::Unlimited },
+        estimate: Estimate {
+            nodes: 1,
+            tasks: 1,
+            cpus: 1,
+            gpus: 0,
+            billing: None,
+            memory,
+            time_limit: TimeLimit::Unlimited,
+        },
         standing: Default::default(),
         batch: None,
         array: None,
@@ -152,6 +160,7 @@ fn loads_what_was_committed(location: Location) {
 
     let store = Store::open(location.clone()).unwrap();
     let expected = Saved {
+        items: Vec::new(),
         setup: first.setup,
         fleet: first.fleet.unwrap(),
         jobs: [again, lately, array].map(Arc::new).into(),

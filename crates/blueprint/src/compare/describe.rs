@@ -3,8 +3,8 @@
 //! Every struct is taken apart in full, so that a new field cannot be left out of plans.
 
 pub mod cloud;
-mod priority;
 mod hooks;
+mod priority;
 
 use std::time::Duration;
 

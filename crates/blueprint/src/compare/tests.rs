@@ -102,7 +102,15 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
             entry: None,
         }),
         request: Arc::new(JobRequest { partitions, ..JobRequest::default() }),
-        estimate: Estimate { nodes: 1, tasks: 1, cpus: 1, gpus: 0, billing: None, memory, time_limit: TimeLimit::Unlimited },
+        estimate: Estimate {
+            nodes: 1,
+            tasks: 1,
+            cpus: 1,
+            gpus: 0,
+            billing: None,
+            memory,
+            time_limit: TimeLimit::Unlimited,
+        },
         standing: Default::default(),
         batch: None,
         array: Some(ArrayPart { id: JobId(1), tasks, extent, throttle: None }),
@@ -116,6 +124,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         phase: Phase::Pending,
     };
     JobView {
+        ranking: None,
         job: Arc::new(job),
         wait: Some(Wait::Resources),
         forecast: None,

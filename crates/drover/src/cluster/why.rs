@@ -49,6 +49,7 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
         let records =
             client.history(HistoryQuery { filter, ..HistoryQuery::default() }).map_err(call_error)?;
         views.extend(records.into_iter().map(|record| JobView {
+            ranking: None,
             job: record.job,
             wait: None,
             forecast: None,

@@ -15,7 +15,8 @@ pub fn rows() -> impl Iterator<Item = Mapping> {
 
 pub fn overlay(read: &Settings, kept: &[Pair], settings: &mut Map) {
     for (key, rows) in SECTIONS {
-        let mut section = if let Some(Value::Map(known)) = settings.get(key) { known.clone() } else { Map::default() };
+        let mut section =
+            if let Some(Value::Map(known)) = settings.get(key) { known.clone() } else { Map::default() };
         super::overlay(rows(read), rows(&Settings::default()), kept, &mut section);
         settings.remove(key);
         settings.maybe(key, Some(section));

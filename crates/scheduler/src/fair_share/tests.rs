@@ -14,8 +14,11 @@ const SITE: &str = "root physics 6 0; root biology 3 0; root chem 3 0; root idle
 fn shares_of(site: &str, settings: &PrioritySettings) -> Vec<ShareView> {
     let (mut tree, mut usage) = (Tree::default(), BTreeMap::<AssociationKey, f64>::new());
     for (line, id) in site.split(';').zip(3..) {
-        let [parent, name, shares, used] = Vec::from_iter(line.split_whitespace())[..] else { panic!("{line}") };
-        let (account, user) = name.split_once('/').map_or((name, None), |(account, user)| (account, Some(user)));
+        let [parent, name, shares, used] = Vec::from_iter(line.split_whitespace())[..] else {
+            panic!("{line}")
+        };
+        let (account, user) =
+            name.split_once('/').map_or((name, None), |(account, user)| (account, Some(user)));
         let key = AssociationKey { account: account.into(), user: user.map(Into::into), partition: None };
         let shares = shares.parse().map_or(Shares::Parent, Shares::Count);
         let association = Arc::new(Association { shares, ..Association::new(id, key, Some(parent.into())) });
@@ -24,7 +27,8 @@ fn shares_of(site: &str, settings: &PrioritySettings) -> Vec<ShareView> {
             *usage.entry(above.key.clone()).or_default() += used.parse::<f64>().unwrap();
         }
     }
-    let used = |key: &_| Consumption { raw: usage.get(key).copied().unwrap_or(0.0).into(), ..Default::default() };
+    let used =
+        |key: &_| Consumption { raw: usage.get(key).copied().unwrap_or(0.0).into(), ..Default::default() };
     fair_shares(&tree, |key| Arc::new(used(key)), settings)
 }
 
@@ -49,7 +53,8 @@ fn with(flag: PriorityFlag) -> PrioritySettings {
 
 fn factors(site: &str, settings: &PrioritySettings) -> String {
     let users = table(site, settings).into_iter().filter(|line| line.starts_with('/'));
-    let factor = |line: String| format!("{} {}", line.split(' ').next().unwrap(), line.split(' ').nth(3).unwrap());
+    let factor =
+        |line: String| format!("{} {}", line.split(' ').next().unwrap(), line.split(' ').nth(3).unwrap());
     Vec::from_iter(users.map(factor)).join(" ")
 }
 

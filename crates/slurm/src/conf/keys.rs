@@ -245,7 +245,6 @@ pub(super) mod why {
     pub const OBSOLETE: &str = "Slurm 24.11 no longer uses it";
 
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
-    pub const ACCOUNTS: &str = "accounts, QOS and their limits are not built yet";
     pub const PREEMPTION: &str = "preemption is not built yet";
     pub const FAILOVER: &str = "a backup controller is not built yet";
     pub const ACCESS: &str = "limiting who may use or see things is not built yet";

@@ -79,7 +79,8 @@ pub fn tres_weights(text: &str, may_be_negative: bool) -> Result<TresWeights, St
         let number = weight[..weight.len() - usize::from(suffix.is_some())].parse::<f64>().ok();
         let least = if may_be_negative { -f64::from(u32::MAX) } else { 0.0 };
         let number = number.filter(|number| (least..=f64::from(u32::MAX)).contains(number));
-        let number = number.ok_or(format!("the weight in `{item}` is not a number from {least} to {}", u32::MAX))?;
+        let number =
+            number.ok_or(format!("the weight in `{item}` is not a number from {least} to {}", u32::MAX))?;
         weights.each.insert(tres, (number / 1024_f64.powi(power)).into());
     }
     weights.text = items.join(",");
@@ -124,7 +125,10 @@ pub(super) fn effective(key: &str, settings: &PrioritySettings) -> Option<String
 pub(super) fn scheduler_options(rules: &BackfillRules, priority: &PrioritySettings) -> String {
     let counts = [
         ("bf_window", rules.window.map(|window| window.as_secs().div_ceil(60))),
-        ("bf_max_job_array_resv", (rules.per_array != BackfillRules::default().per_array).then_some(rules.per_array.into())),
+        (
+            "bf_max_job_array_resv",
+            (rules.per_array != BackfillRules::default().per_array).then_some(rules.per_array.into()),
+        ),
         ("bf_max_job_assoc", rules.per_association.map(u64::from)),
         ("bf_max_job_part", rules.per_partition.map(u64::from)),
         ("bf_max_job_user", rules.per_user.map(u64::from)),
@@ -133,7 +137,8 @@ pub(super) fn scheduler_options(rules: &BackfillRules, priority: &PrioritySettin
         ("bf_min_prio_reserve", Some(rules.min_priority.into()).filter(|&least| least > 0)),
     ];
     let counts = counts.into_iter().filter_map(|(name, count)| Some(format!("{name}={}", count?)));
-    let switches = [("enable_user_top", priority.users_may_reorder), ("time_min_as_soft_limit", rules.soft_time_min)];
+    let switches =
+        [("enable_user_top", priority.users_may_reorder), ("time_min_as_soft_limit", rules.soft_time_min)];
     display::comma_list(counts.chain(switches.into_iter().filter(|(_, on)| *on).map(|(name, _)| name.into())))
 }
 
@@ -145,7 +150,10 @@ mod tests {
     fn a_suffix_scales_a_weight() {
         let weights = tres_weights("CPU=1.5, Mem=.25g,GRES/gpu=2,license/x=1K", false).unwrap();
         assert_eq!(weights.text, "CPU=1.5,Mem=.25g,GRES/gpu=2,license/x=1K");
-        assert_eq!(Vec::from_iter(weights.each.values().map(|it| it.0)), [1.5, 0.25 / 1024.0, 2.0, 1.0 / 1024.0]);
+        assert_eq!(
+            Vec::from_iter(weights.each.values().map(|it| it.0)),
+            [1.5, 0.25 / 1024.0, 2.0, 1.0 / 1024.0]
+        );
         assert!(tres_weights("cpu=-1", true).is_ok());
         for text in ["cpu", "cpu=", "cpu=G", "cpu=-1", "cpu=nan", "cpu=inf", "cpu=1é", "cpus=1"] {
             assert!(tres_weights(text, false).is_err(), "{text}");

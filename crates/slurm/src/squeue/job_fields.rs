@@ -49,7 +49,7 @@ fn exit<'a>(exit: Option<Exit>) -> Cell<'a> {
 }
 
 fn priority_fraction(row: JobRow<'_>) -> Cell<'_> {
-    Cell::text(format!("{:.14}", f64::from(display::priority(row.job)) / f64::from(u32::MAX)))
+    Cell::text(format!("{:.14}", f64::from(row.priority()) / f64::from(u32::MAX)))
 }
 
 #[rustfmt::skip]
@@ -124,7 +124,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("PreemptTime", "PREEMPT_TIME", NOT_APPLICABLE),
     named("Prefer", "PREFER", |row| features(row.resources().preference.as_deref())),
     both("Priority", 'p', "PRIORITY", priority_fraction),
-    both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(display::priority(row.job))),
+    both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(row.priority())),
     named("Profile", "PROFILE", |_| Cell::text("NotSet")),
     both("QOS", 'q', "QOS", |row| Cell::text(row.request().qos.as_deref().unwrap_or(DEFAULT_QOS))),
     both("Reason", 'r', "REASON", |row| Cell::text(row.reason())),

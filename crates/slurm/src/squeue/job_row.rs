@@ -46,6 +46,10 @@ impl<'a> JobRow<'a> {
         Self { context, entry, job, index: job.array_index(), partition: job.run().map(|run| &run.partition) }
     }
 
+    pub(super) fn priority(self) -> u32 {
+        display::priority(&self.entry.view, self.partition)
+    }
+
     pub(super) fn request(self) -> &'a JobRequest {
         &self.job.request
     }

@@ -113,7 +113,7 @@ fn sort(rows: &mut [JobRow], letter: char, descending: bool) {
         }
         'p' | 'Q' => {
             sort_by_cell(rows, descending, |row| {
-                Cell::Number(i64::from(row.tier()) << 32 | i64::from(display::priority(row.job)))
+                Cell::Number(i64::from(row.tier()) << 32 | i64::from(row.priority()))
             });
         }
         'S' => {

@@ -42,6 +42,7 @@ fn run(line: &str) -> String {
         job: Arc::new(job),
         wait: None,
         forecast: None,
+        ranking: None,
     };
     let jobs = [
         view(

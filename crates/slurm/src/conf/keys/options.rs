@@ -111,7 +111,10 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     ),
     inert("bb_array_stage_cnt", DEPENDENT),
     inert("bf_allow_magnetic_slot", DEPENDENT),
-    inert("bf_hetjob_immediate", "a heterogeneous job stands in line as one, with its first component's priority"),
+    inert(
+        "bf_hetjob_immediate",
+        "a heterogeneous job stands in line as one, with its first component's priority",
+    ),
     inert("bf_hetjob_prio", "a heterogeneous job stands in line as one, with its first component's priority"),
     inert("bf_topopt_enable", DEPENDENT),
     inert("bf_topopt_iterations", DEPENDENT),

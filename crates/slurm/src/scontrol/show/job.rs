@@ -66,7 +66,7 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
     let wckey = request.wckey.as_ref().filter(|_| site.policy.fills_in_wckeys());
     record.line(format!(
         "Priority={} Nice={} Account={} QOS={}{}",
-        display::priority(job),
+        display::priority(view, None),
         request.nice,
         request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
         request.qos.as_deref().unwrap_or(DEFAULT_QOS),
