@@ -11,6 +11,9 @@ use drover_slurm::sinfo::{self, Sinfo, Viewer};
 use drover_slurm::squeue::{self, Squeue};
 use drover_slurm::{Failure, sacct, sacctmgr, sattach, sbcast, scancel, sstat};
 
+use drover_model::{SizeClass, UsageLine};
+use drover_slurm::sreport;
+
 use crate::cluster::{ADMIN, Cluster};
 use crate::fixtures;
 use crate::input::{self, Input, each_option, user};
@@ -53,6 +56,16 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
             let selected = report.select(jobs().into_iter().map(record).collect(), &surroundings.clock);
             report.write_table(&selected, "test", &surroundings, |_| Ok(()))
         }
+        b"sreport" => {
+            let (gid, proper_name) = (&|name: &str| name.parse().ok().map(Gid), &|_: &str| None);
+            let surroundings = sreport::Surroundings { clock, variable, uid: &user, gid, proper_name };
+            let (mut session, words) = sreport::Session::parse(arguments, &surroundings)?;
+            if let sreport::Plan::Report(report) = session.command(&words, &surroundings)? {
+                let class = SizeClass { account: "root".into(), wckey: None, cpus: 2 };
+                report.render(&cluster.config, &[UsageLine::Size(class, Default::default())], &surroundings);
+            }
+            Ok(())
+        }
         b"sstat" => {
             let sstat::Plan::Report(report) = sstat::parse(arguments)? else { return Ok(()) };
             report.header();
@@ -86,6 +99,8 @@ pub fn listing_seeds() -> Vec<Vec<u8>> {
             "sinfo -N -o %#P%.5a%10T%C%G -S #P,-t -t idle&~drain,mix",
             "sinfo -O nodelist:9,gresused:.20",
             "sacct -j 1.0,2_3,3+0 -o JobID%-20,MaxRSS%5,ALL -S now-1day -E 12:00 -s R,F --units=G -i 1-2",
+            "sreport -t minper -T gres/gpu job sizes grouping=2,4 start=now-2days format=Account%-9",
+            "sacctmgr show event start=now-1day nodes=n[1-2] states=down format=State%3,Duration",
             "sstat -j 1.0 -o JobID%9,AveCPU -P",
             "sacctmgr -nP show assoc where user=alice format=Cluster%9,User",
         ]),

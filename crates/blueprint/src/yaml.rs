@@ -8,6 +8,7 @@ mod cloud_tests;
 pub(crate) mod foundation;
 #[cfg(test)]
 mod foundation_tests;
+mod history;
 mod hooks;
 mod ids;
 mod labels;

@@ -37,6 +37,8 @@ pub struct Hub {
     pub loads: Mutex<HashMap<NodeName, NodeLoad>>,
     /// Held from reading the setup until its successor is durable.
     pub changing_setup: tokio::sync::Mutex<()>,
+    /// Held while the history is summed, purged or loaded.
+    pub archiving: tokio::sync::Mutex<()>,
     pub user: Uid,
     pub started: Timestamp,
     pub users: Users,
@@ -81,6 +83,7 @@ impl Hub {
             clouds,
             quotas: Mutex::default(),
             changing_setup: Default::default(),
+            archiving: Default::default(),
             user: Uid(nix::unistd::geteuid().as_raw()),
             started: drover_wire::now(),
             users: Users::default(),

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod agents;
+mod archives;
 mod authority;
 mod backup;
 mod boot;
@@ -26,6 +27,7 @@ mod machine;
 mod network;
 mod notices;
 mod origin;
+mod privacy;
 mod programs;
 mod queries;
 mod questions;
@@ -40,6 +42,7 @@ mod shutdown;
 mod site;
 mod standby;
 mod startup;
+mod usage;
 mod users;
 mod waits;
 

@@ -58,6 +58,9 @@ impl Origin {
                 | Request::Queue(_)
                 | Request::History(_)
                 | Request::Nodes
+                | Request::NodeOutlines
+                | Request::Annals(_)
+                | Request::Usage(_)
                 | Request::Cluster
                 | Request::Fleet
                 | Request::JobCounts

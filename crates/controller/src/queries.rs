@@ -2,34 +2,39 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover_engine::Caller;
 use drover_model::{
-    BatchPayload, ClusterView, Digest, HistoryQuery, Invocation, JobRef, QueueQuery, Refusal,
+    BatchPayload, ClusterView, Digest, HistoryQuery, HistoryRecord, Invocation, JobRef, QueueQuery, Refusal,
+    Sight,
 };
 use drover_wire::{Reply, frame, now};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
 use crate::hub::{Hub, blocking};
+use crate::privacy;
 use crate::serve::Writer;
 
 const ITEMS_PER_FRAME: usize = 256;
 /// A client that reads nothing for this long is dropped, since its answer holds a thread.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
+/// Well within the time that a client waits for a frame.
+const PULSE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Takes a list item by item on a worker thread, and passes it on in frames.
 pub struct Lister<T> {
     reply: fn(Vec<T>) -> Reply,
     items: Vec<T>,
     frames: mpsc::Sender<Vec<u8>>,
+    pulsed: Instant,
 }
 
 impl<T: Clone> Lister<T> {
     pub fn new(reply: fn(Vec<T>) -> Reply) -> (Self, mpsc::Receiver<Vec<u8>>) {
         let (frames, receiver) = mpsc::channel(4);
-        (Self { reply, items: Vec::new(), frames }, receiver)
+        (Self { reply, items: Vec::new(), frames, pulsed: Instant::now() }, receiver)
     }
 
     /// Breaks once the client has gone.
@@ -38,7 +43,16 @@ impl<T: Clone> Lister<T> {
         if self.items.len() < ITEMS_PER_FRAME { ControlFlow::Continue(()) } else { self.flush() }
     }
 
-    fn push_all(mut self, items: Vec<T>) {
+    /// Now and then sends what it has, if only nothing, so that the client of a long task waits on.
+    pub fn pulse(&mut self) -> ControlFlow<()> {
+        if self.pulsed.elapsed() < PULSE_INTERVAL {
+            return ControlFlow::Continue(());
+        }
+        self.pulsed = Instant::now();
+        self.flush()
+    }
+
+    pub fn push_all(mut self, items: Vec<T>) {
         if items.into_iter().try_for_each(|item| self.push(item)).is_continue() {
             let _ = self.flush();
         }
@@ -82,26 +96,29 @@ pub async fn stream(
 
 pub async fn queue(
     hub: &Hub,
-    caller: Caller,
+    (caller, sight): (Caller, Sight),
     query: QueueQuery,
     writer: &mut Writer,
 ) -> Result<Reply, Refusal> {
     let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Jobs));
     stream(
-        blocking(move || snapshot.queue(caller, &query, now()).map(|jobs| lister.push_all(jobs))),
+        blocking(move || {
+            privacy::queue(&snapshot, (caller, &sight), &query, now()).map(|jobs| lister.push_all(jobs))
+        }),
         frames,
         writer,
     )
     .await
 }
 
-pub async fn nodes(hub: &Hub, writer: &mut Writer) -> Result<Reply, Refusal> {
+pub async fn nodes(hub: &Hub, sight: Sight, writer: &mut Writer) -> Result<Reply, Refusal> {
     let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Nodes));
     let loads = crate::hub::lock(&hub.loads).clone();
     let produce = blocking(move || {
         let mut nodes = snapshot.nodes();
         for view in &mut nodes {
             view.load = loads.get(&view.node.name).copied();
+            privacy::node(&sight, &snapshot, view);
         }
         lister.push_all(nodes);
         Ok(())
@@ -109,18 +126,28 @@ pub async fn nodes(hub: &Hub, writer: &mut Writer) -> Result<Reply, Refusal> {
     stream(produce, frames, writer).await
 }
 
-pub async fn history(hub: &Arc<Hub>, query: HistoryQuery, writer: &mut Writer) -> Result<Reply, Refusal> {
+pub async fn history(
+    hub: &Arc<Hub>,
+    sight: Sight,
+    query: HistoryQuery,
+    writer: &mut Writer,
+) -> Result<Reply, Refusal> {
     let (mut lister, frames) = Lister::new(Reply::History);
     let produce = hub.read(move |reader| {
-        reader.history(&query, |record| lister.push(record)).map(|()| _ = lister.flush())
+        let list = |record: HistoryRecord| match sight.sees_job(&record.job) {
+            true => lister.push(record),
+            false => ControlFlow::Continue(()),
+        };
+        reader.history(&query, list).map(|()| _ = lister.flush())
     });
     stream(produce, frames, writer).await
 }
 
-pub fn cluster(hub: &Hub, barred_partitions: Vec<drover_model::PartitionName>) -> Reply {
+pub fn cluster(hub: &Hub, sight: &Sight, barred_partitions: Vec<drover_model::PartitionName>) -> Reply {
     let snapshot = hub.snapshot();
     Reply::Cluster(Box::new(ClusterView {
-        config: snapshot.config().without_script_texts(),
+        config: privacy::config(sight, snapshot.config().without_script_texts()),
+        hidden: sight.hidden(),
         config_file: snapshot.setup().file.clone(),
         has_variables: !snapshot.setup().variables.is_empty(),
         controller_host: crate::setup::host_name(),

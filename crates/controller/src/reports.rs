@@ -9,25 +9,27 @@ use drover_engine::{Caller, Snapshot};
 use drover_model::limits::{MAX_FILTER_ITEMS, check_size};
 use drover_model::{
     BootPhase, Cost, CostLine, CostReport, DEFAULT_ACCOUNT, HistoryQuery, InstanceQuery, InstanceRecord, Job,
-    Period, Refusal, Timestamp,
+    Payer, Period, Private, Refusal, Sight, Timestamp,
 };
 use drover_store::Reader;
 use drover_wire::{MAX_COST_LINES, MAX_STRAYS, Reply, now};
 
 use crate::hub::{Hub, blocking};
+use crate::privacy;
 use crate::queries::{Lister, stream};
 use crate::serve::Writer;
 
-pub async fn fleet(hub: &Hub) -> Reply {
+pub async fn fleet(hub: &Hub, sight: &Sight) -> Reply {
     let snapshot = hub.snapshot();
     let mut fleet = blocking(move || snapshot.fleet(now())).await;
     fleet.strays.truncate(MAX_STRAYS);
+    privacy::fleet(sight, &mut fleet);
     Reply::Fleet(Box::new(fleet))
 }
 
-pub async fn job_counts(hub: &Hub) -> Reply {
+pub async fn job_counts(hub: &Hub, sight: Sight) -> Reply {
     let snapshot = hub.snapshot();
-    Reply::JobCounts(blocking(move || snapshot.job_counts()).await)
+    Reply::JobCounts(blocking(move || snapshot.job_counts(&sight)).await)
 }
 
 /// The snapshot must be the older of the two, so that an instance which has just ended is in at least one.
@@ -75,7 +77,7 @@ pub async fn console(hub: &Arc<Hub>, caller: Caller, name: String) -> Result<Rep
     .await
 }
 
-pub async fn cost(hub: &Arc<Hub>, period: Period) -> Result<Reply, Refusal> {
+pub async fn cost(hub: &Arc<Hub>, sight: Sight, period: Period) -> Result<Reply, Refusal> {
     let (period, snapshot) = (Period { until: period.until.min(now()), ..period }, hub.snapshot());
     let (since, until) = (Some(period.since), Some(period.until));
     hub.read(move |reader| {
@@ -99,7 +101,7 @@ pub async fn cost(hub: &Arc<Hub>, period: Period) -> Result<Reply, Refusal> {
                 },
             )?;
         }
-        Ok(Reply::Cost(Box::new(tally.finish())))
+        Ok(Reply::Cost(Box::new(tally.finish(&sight))))
     })
     .await
 }
@@ -165,17 +167,22 @@ impl Tally {
         }
     }
 
-    fn finish(self) -> CostReport {
-        let [users, accounts, partitions] = self.groups.map(lines);
+    fn finish(self, sight: &Sight) -> CostReport {
+        let [users, accounts, partitions] = self.groups;
+        let users = lines(users, |name| privacy::sees_payer(sight, &Payer::User(name.into())));
+        let accounts = lines(accounts, |name| privacy::sees_payer(sight, &Payer::Account(name.into())));
+        let partitions = lines(partitions, |_| !sight.hides(Private::Partitions));
         CostReport { users, accounts, partitions, ..self.report }
     }
 }
 
-fn lines(group: BTreeMap<String, (u64, Cost)>) -> Vec<CostLine> {
+/// Those that the caller may not see count among the rest.
+fn lines(group: BTreeMap<String, (u64, Cost)>, is_seen: impl Fn(&str) -> bool) -> Vec<CostLine> {
     let line = |(name, (runs, cost))| CostLine { name: Some(name), runs, cost };
-    let mut lines = Vec::from_iter(group.into_iter().map(line));
+    let (mut lines, mut rest): (Vec<_>, Vec<_>) =
+        group.into_iter().map(line).partition(|line| line.name.as_deref().is_some_and(&is_seen));
     lines.sort_by_key(|line| std::cmp::Reverse(line.cost.known));
-    let rest = lines.split_off(lines.len().min(MAX_COST_LINES));
+    rest.extend(lines.split_off(lines.len().min(MAX_COST_LINES)));
     if !rest.is_empty() {
         let (runs, cost) = (rest.iter().map(|line| line.runs).sum(), rest.iter().map(|line| line.cost).sum());
         lines.push(CostLine { name: None, runs, cost });
@@ -206,7 +213,7 @@ mod tests {
         let mut tally =
             Tally::new(Period { since: Timestamp::from_seconds(100), until: Timestamp::from_seconds(200) });
         records.iter().for_each(|record| tally.add_instance(record));
-        tally.finish()
+        tally.finish(&Sight::default())
     }
 
     #[test]
@@ -236,7 +243,8 @@ mod tests {
     #[test]
     fn a_long_list_still_adds_up() {
         let count = MAX_COST_LINES as u64 + 3;
-        let lines = lines((1..=count).map(|it| (it.to_string(), (1, Some(Money(it)).into()))).collect());
+        let lines =
+            lines((1..=count).map(|it| (it.to_string(), (1, Some(Money(it)).into()))).collect(), |_| true);
         assert_eq!(lines[0].name, Some(count.to_string()));
         assert_eq!(lines[MAX_COST_LINES..], [CostLine { name: None, runs: 3, cost: Some(Money(6)).into() }]);
     }

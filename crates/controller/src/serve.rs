@@ -22,7 +22,7 @@ use crate::core::Input;
 use crate::hub::{Hub, blocking, lock};
 use crate::origin::{Origin, Speaker};
 use crate::quota::Payer;
-use crate::{agents, daemon, groups, network, queries, questions, rate, reports, setup, waits};
+use crate::{agents, daemon, groups, network, privacy, queries, questions, rate, reports, setup, waits};
 
 pub type Reader = Receiver<Box<dyn AsyncRead + Send + Unpin>>;
 pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -139,8 +139,10 @@ impl Session {
     }
 
     /// The last reply to a request. Any lists that come before it have been written.
-    async fn answer(&mut self, request: Request, writer: &mut Writer) -> Result<Reply, Refusal> {
+    async fn answer(&mut self, mut request: Request, writer: &mut Writer) -> Result<Reply, Refusal> {
         let (hub, caller) = (&self.hub.clone(), self.caller);
+        let sight = hub.sight(caller, self.gid).await;
+        privacy::screen(hub, &sight, &mut request).await?;
         match request {
             Request::Ping => Ok(Reply::Done),
             Request::Submit { submission, batch } => self.submit(submission, batch).await,
@@ -196,18 +198,22 @@ impl Session {
             Request::Queue(query) => {
                 check_filter(&query.filter)?;
                 let barred = if query.hide_hidden { self.barred_partitions().await } else { Vec::new() };
-                queries::queue(hub, caller, QueueQuery { also_hidden: barred, ..query }, writer).await
+                queries::queue(hub, (caller, sight), QueueQuery { also_hidden: barred, ..query }, writer)
+                    .await
             }
             Request::History(query) => {
                 check_filter(&query.filter)?;
-                queries::history(hub, query, writer).await
+                queries::history(hub, sight, query, writer).await
             }
-            Request::Nodes => queries::nodes(hub, writer).await,
-            Request::Cluster => Ok(queries::cluster(hub, self.barred_partitions().await)),
-            Request::Fleet => Ok(reports::fleet(hub).await),
-            Request::JobCounts => Ok(reports::job_counts(hub).await),
+            Request::Nodes | Request::NodeOutlines => queries::nodes(hub, sight, writer).await,
+            Request::Annals(query) => crate::usage::annals(hub, sight, query, writer).await,
+            Request::Usage(query) => crate::usage::report(hub, sight, query, writer).await,
+            Request::Archive(order) => crate::archives::obey(hub, caller, order, writer).await,
+            Request::Cluster => Ok(queries::cluster(hub, &sight, self.barred_partitions().await)),
+            Request::Fleet => Ok(reports::fleet(hub, &sight).await),
+            Request::JobCounts => Ok(reports::job_counts(hub, sight).await),
             Request::Instances(query) => reports::instances(hub, query, writer).await,
-            Request::Cost(period) => reports::cost(hub, period).await,
+            Request::Cost(period) => reports::cost(hub, sight, period).await,
             Request::Console(name) => reports::console(hub, caller, name).await,
             Request::SrunPorts => Ok(Reply::Ports(hub.snapshot().config().settings.srun_ports.clone())),
             Request::Script(job) => queries::script(hub, caller, &job).await,
@@ -353,7 +359,7 @@ fn admit(hub: &Hub, origin: &Origin, user: (Uid, Gid), request: &Request) -> Res
     Ok(speaker)
 }
 
-fn check_filter(filter: &JobFilter) -> Result<(), Refusal> {
+pub fn check_filter(filter: &JobFilter) -> Result<(), Refusal> {
     let JobFilter { jobs, users, names, partitions, states, nodes, accounts, qos, wckeys, licenses, .. } =
         filter;
     let texts = [names, accounts, qos, wckeys, licenses].map(Vec::len);

@@ -224,6 +224,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     tokio::spawn(programs::serve(hub.clone()));
     tokio::spawn(crate::notices::serve(hub.clone()));
     tokio::spawn(crate::health_checks::serve(hub.clone()));
+    tokio::spawn(crate::archives::keep_purging(hub.clone()));
 
     while !daemon.wind_down {
         tokio::select! {

@@ -11,6 +11,7 @@ impl Engine {
             match item {
                 Item::Membership(uid, groups) => drop(self.state.cluster.memberships.insert(uid, groups)),
                 Item::Notice(notice) => self.keep_notice(notice),
+                Item::LastTransaction(id) => self.chronicle.last_transaction = id,
                 Item::Crontab(table) => drop(self.state.crontabs.insert(table.owner, table)),
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
                 Item::ChargedUntil(time) => self.state.charged_until = time,

@@ -7,6 +7,7 @@ mod accrual;
 mod actions;
 mod admission;
 mod agents;
+mod annals;
 mod arrays;
 mod blobs;
 mod calls;
@@ -77,6 +78,7 @@ pub struct Engine {
     timers: Timers,
     blobs: blobs::References,
     watches: dependencies::Watches,
+    chronicle: annals::Chronicle,
     agenda: scheduling::Agenda,
     ranking: ranking::Basis,
     accruals: accrual::Accruals,
@@ -119,6 +121,7 @@ impl Engine {
             timers: Timers::default(),
             blobs: blobs::References::default(),
             watches: dependencies::Watches::default(),
+            chronicle: annals::Chronicle::resume(saved.annals),
             agenda: scheduling::Agenda::default(),
             ranking: Default::default(),
             accruals: Default::default(),
@@ -226,6 +229,7 @@ impl Engine {
                 if std::mem::take(&mut self.fleet_is_unsaved) {
                     self.output.changes.fleet = Some(FleetRecord::clone(&self.state.fleet));
                 }
+                self.write_annals();
                 return std::mem::take(&mut self.output);
             }
         }

@@ -80,6 +80,7 @@ impl Engine {
             (Power::Static | Power::Up(_), _) if is_expected => Readiness::Returning,
             _ => Readiness::Unavailable,
         };
+        self.chronicle.suspect(name);
         self.timers.set(Timer::Resume(name.clone()), node.resume_at);
         self.state.cluster.host_mut(index).readiness = readiness;
         self.agenda.reconsider_all();
@@ -95,6 +96,9 @@ impl Engine {
         }
         self.agenda.reconsider_all();
         if host.tenants().is_empty() {
+            if host.node.drain.is_some() {
+                self.chronicle.suspect(name);
+            }
             let (now, is_switched) = (self.now, host.node.cycle != Default::default());
             self.edit_link(name, |link| link.idle_since = Some(now));
             self.timers.set(Timer::Node(name.clone()), Some(now));

@@ -103,6 +103,10 @@ impl Snapshot {
         &self.setup.config
     }
 
+    pub fn accounts(&self) -> &drover_model::accounting::Tree {
+        &self.cluster.accounts
+    }
+
     pub fn job(&self, id: JobId) -> Option<&Arc<Job>> {
         self.jobs.get(&id)
     }

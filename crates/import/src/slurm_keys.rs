@@ -287,6 +287,9 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
     let rate = Some(it.rate_limit).filter(|rate| rate.is_on);
     let per_second = rate.map(|rate| rate.requests.div_ceil(rate.period.as_secs().max(1) as u32));
     let mut rows = memory_rows(it.default_memory, it.max_memory, it.gpu_defaults);
+    rows.extend(conf::history::PURGE_KEYS.map(|(records, key, slurm_key, _)| {
+        (key, slurm_key, it.retention.purge_after.get(&records).map(|age| conf::history::show_age(*age).into()))
+    }));
     rows.extend([
         ("allocation_unit", SELECT, word(UNITS, &it.allocation_unit).map(Value::from)),
         ("track_memory", SELECT, some(it.track_memory)),
@@ -319,6 +322,10 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("cron_explicit_cancel", "ScronParameters=explicit_scancel", some(it.cron.needs_confirmation)),
         ("requests_per_second", "SlurmctldParameters=rl_", per_second.map(Value::from)),
         ("request_burst", "SlurmctldParameters=rl_", rate.map(|rate| rate.burst.into())),
+        ("private", "PrivateData", some(Vec::from_iter(conf::history::private_words(it).map(String::from)))),
+        ("archive", "ArchiveEvents ArchiveJobs ArchiveResvs ArchiveSteps ArchiveTXN ArchiveUsage",
+            some(Vec::from_iter(conf::history::archived_words(it).map(String::from)))),
+        ("archive_folder", "ArchiveDir", it.retention.folder.clone().map(Value::from)),
         ("requeue", "JobRequeue", some(it.requeue)),
         ("requeue_exit", "RequeueExit", codes(&it.requeue_exit)),
         ("requeue_exit_hold", "RequeueExitHold", codes(&it.requeue_exit_hold)),

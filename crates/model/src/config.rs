@@ -144,6 +144,10 @@ pub struct Settings {
     #[serde(skip_serializing_if = "is_default")]
     pub cron: crate::CronRules,
     pub rate_limit: RateLimit,
+    #[serde(skip_serializing_if = "is_default")]
+    pub private: BTreeSet<crate::Private>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retention: crate::Retention,
     pub requeue: bool,
     pub requeue_exit: IndexSet,
     pub requeue_exit_hold: IndexSet,
@@ -233,6 +237,8 @@ impl Default for Settings {
             max_step_count: 40_000,
             cron: Default::default(),
             rate_limit: RateLimit::default(),
+            private: BTreeSet::new(),
+            retention: Default::default(),
             requeue: true,
             requeue_exit: IndexSet::default(),
             requeue_exit_hold: IndexSet::default(),

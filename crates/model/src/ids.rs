@@ -99,6 +99,11 @@ name!(
     InstanceId
 );
 
+impl JobId {
+    /// Stands for a job that the caller may not see. No job has it.
+    pub const HIDDEN: Self = Self(0);
+}
+
 impl Uid {
     pub const ROOT: Self = Self(0);
 }

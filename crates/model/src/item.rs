@@ -11,6 +11,7 @@ use crate::{AccountName, Consumer, Consumption, QosName, UserName};
 pub enum Item {
     Notice(Arc<crate::Notice>),
     Account(Arc<Account>),
+    LastTransaction(u64),
     User(Arc<User>),
     /// The Unix groups of a user who has submitted while some partition admitted only certain groups.
     Membership(crate::Uid, Arc<crate::Membership>),
@@ -28,6 +29,7 @@ pub enum Item {
 pub enum ItemKey {
     Notice(crate::Lane, u64),
     Account(AccountName),
+    LastTransaction,
     User(UserName),
     Membership(crate::Uid),
     Association(AssociationKey),
@@ -43,6 +45,7 @@ impl Item {
         match self {
             Self::Notice(notice) => ItemKey::Notice(notice.lane(), notice.serial),
             Self::Account(account) => ItemKey::Account(account.name.clone()),
+            Self::LastTransaction(_) => ItemKey::LastTransaction,
             Self::User(user) => ItemKey::User(user.name.clone()),
             Self::Membership(uid, _) => ItemKey::Membership(*uid),
             Self::Association(association) => ItemKey::Association(association.key.clone()),

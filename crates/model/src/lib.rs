@@ -4,6 +4,7 @@
 //! a new field is an `Option` or has `#[serde(default)]`.
 
 pub mod accounting;
+mod annals;
 mod backfill;
 mod barrier;
 mod binding;
@@ -30,11 +31,13 @@ mod payload;
 mod policy;
 mod power_saving;
 mod priority;
+mod privacy;
 mod query;
 mod refusal;
 mod report;
 mod request;
 mod resources;
+mod retention;
 mod run;
 mod saved;
 mod site_scripts;
@@ -43,8 +46,10 @@ mod time;
 mod tres;
 mod units;
 mod usage;
+mod utilization;
 mod wait;
 
+pub use annals::*;
 pub use backfill::*;
 pub use barrier::*;
 pub use binding::*;
@@ -69,11 +74,13 @@ pub use payload::*;
 pub use policy::*;
 pub use power_saving::*;
 pub use priority::*;
+pub use privacy::*;
 pub use query::*;
 pub use refusal::*;
 pub use report::*;
 pub use request::*;
 pub use resources::*;
+pub use retention::*;
 pub use run::*;
 pub use saved::*;
 pub use site_scripts::*;
@@ -82,6 +89,7 @@ pub use time::*;
 pub use tres::*;
 pub use units::*;
 pub use usage::*;
+pub use utilization::*;
 pub use wait::*;
 
 /// Lets serde leave out a field that holds its default.

@@ -232,6 +232,9 @@ pub struct NodeLoad {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterView {
     pub config: Arc<ClusterConfig>,
+    /// What is kept from the caller, and so left out of `config`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub hidden: std::collections::BTreeSet<crate::Private>,
     /// The file that `scontrol reconfigure` reads.
     pub config_file: Option<String>,
     /// That file was read with `--set`.

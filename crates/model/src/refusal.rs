@@ -7,6 +7,10 @@ use crate::{MemoryRequest, Misfit, NodeName, PartitionLimit, PartitionName};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Refusal {
     AccessDenied,
+    /// The site keeps this from ordinary users.
+    Private(crate::Private),
+    /// Why an archive cannot be written or loaded.
+    Archive(String),
     /// The caller is neither the job's owner nor an administrator.
     NotOwner,
     UnknownJob,

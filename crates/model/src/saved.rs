@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayResults, Batch, BatchId, Catalogue, ClusterConfig, Digest, Group, Hardware, InstanceRecord, Item,
-    ItemKey, Job, JobId, LearnedMachine, Listing, MachineName, Money, Node, NodeName, PoolName, ProgramCall,
-    RunId, Spend, Step, StepId, Supply, is_default,
+    Annal, AnnalKey, ArrayResults, Batch, BatchId, Catalogue, ClusterConfig, Digest, Group, Hardware,
+    InstanceRecord, Item, ItemKey, Job, JobId, LearnedMachine, Listing, MachineName, Money, Node, NodeName,
+    PoolName, ProgramCall, RunId, Spend, Step, StepId, Supply, is_default,
 };
 
 /// The cluster file in force, and how the cluster was started.
@@ -78,6 +78,7 @@ pub struct Changes {
     pub nodes: BTreeMap<NodeName, Option<Arc<Node>>>,
     pub blobs: BTreeMap<Digest, Option<Arc<[u8]>>>,
     pub items: BTreeMap<ItemKey, Option<Item>>,
+    pub annals: BTreeMap<AnnalKey, Option<Annal>>,
     /// Those that have ended, by the serial of their launch.
     pub instances: BTreeMap<u64, InstanceRecord>,
     /// What instances that failed had written to their consoles, by the same.
@@ -99,12 +100,17 @@ impl Changes {
         self.nodes.extend(later.nodes);
         self.blobs.extend(later.blobs);
         self.items.extend(later.items);
+        self.annals.extend(later.annals);
         self.instances.extend(later.instances);
         later.consoles.into_iter().for_each(|(serial, text)| self.add_console(serial, text));
     }
 
     pub fn put_item(&mut self, item: Item) {
         self.items.insert(item.key(), Some(item));
+    }
+
+    pub fn put_annal(&mut self, annal: Annal) {
+        self.annals.insert(annal.key(), Some(annal));
     }
 
     pub fn add_console(&mut self, serial: u64, text: Arc<str>) {
@@ -130,6 +136,8 @@ pub struct Saved {
     pub blobs: Vec<Digest>,
     /// In no order.
     pub items: Vec<Item>,
+    /// The cluster's present size, and the outages and reservations that have not ended.
+    pub annals: Vec<Annal>,
     pub last_job: JobId,
 }
 

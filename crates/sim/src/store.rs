@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{
-    ArrayResults, Attempt, Changes, Digest, FleetRecord, Item, ItemKey, Job, JobId, Node, NodeName, Recalled,
-    RunId, Saved, Setup, Step, StepId, StepNumber, Timestamp,
+    Annal, AnnalKey, ArrayResults, Attempt, Changes, Digest, FleetRecord, Item, ItemKey, Job, JobId, Node,
+    NodeName, Recalled, RunId, Saved, Setup, Step, StepId, StepNumber, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,6 +27,7 @@ pub struct Store {
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub blobs: BTreeMap<Digest, Arc<[u8]>>,
     pub items: BTreeMap<ItemKey, Item>,
+    annals: BTreeMap<AnnalKey, Annal>,
 }
 
 /// What a record is after it has been written and read back.
@@ -54,6 +55,8 @@ impl Store {
         put(&mut self.nodes, &changes.nodes);
         put(&mut self.blobs, &changes.blobs);
         put(&mut self.items, &changes.items);
+        put(&mut self.annals, &changes.annals);
+        self.annals.retain(|_, annal| annal.period().until == Timestamp::MAX);
     }
 
     /// The last attempt of a job.
@@ -104,6 +107,7 @@ impl Store {
             nodes: self.nodes.values().map(reread).collect(),
             blobs: self.blobs.keys().copied().collect(),
             items: self.items.values().map(reread).collect(),
+            annals: self.annals.values().map(reread).collect(),
             last_job: self.last_job(),
             jobs,
         }

@@ -1,6 +1,7 @@
 //! `slurm.conf`: reading one into a `ClusterConfig`, and showing a cluster's settings in its words.
 
 mod gres;
+pub mod history;
 pub mod hooks;
 mod keys;
 mod nodes;

@@ -24,6 +24,7 @@ pub mod scontrol;
 pub mod scrontab;
 pub mod sinfo;
 pub mod squeue;
+pub mod sreport;
 pub mod sstat;
 pub mod submit;
 pub mod values;

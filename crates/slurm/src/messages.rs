@@ -14,6 +14,8 @@ use crate::Failure;
 pub fn words(refusal: &Refusal) -> &'static str {
     match refusal {
         Refusal::AccessDenied | Refusal::NotOwner => "Access/permission denied",
+        Refusal::Private(_) => "Access/permission denied",
+        Refusal::Archive(_) => "Unspecified error",
         Refusal::JobSuspended => "Job is current suspended, requested operation disabled",
         Refusal::JobNotSuspended => "Job is not suspended",
         Refusal::WholeJobOnly => "Operation not permitted on individual component of heterogeneous job",
@@ -100,6 +102,13 @@ pub fn preamble(refusal: &Refusal) -> Option<String> {
 /// Slurm's words after `prefix`, then any advice.
 pub fn failure(prefix: &str, refusal: &Refusal) -> Failure {
     let mut failure = Failure::new(1, format_args!("{prefix}{}", words(refusal)));
+    failure.stderr += &hint_lines(refusal);
+    failure
+}
+
+/// The same, with a second line of Slurm's before the advice.
+pub fn failure_then(prefix: &str, refusal: &Refusal, line: &str) -> Failure {
+    let mut failure = Failure::new(1, format_args!("{prefix}{}\n{line}", words(refusal)));
     failure.stderr += &hint_lines(refusal);
     failure
 }

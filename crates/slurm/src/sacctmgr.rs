@@ -2,6 +2,7 @@
 //! the cloud's instances.
 
 mod fields;
+pub mod history;
 mod instances;
 mod listing;
 #[cfg(test)]

@@ -140,6 +140,13 @@ impl Reader {
         Ok(self.database.records(sql, &values![first_run_key(id), LAST_ATTEMPT])?.pop().map(Recalled::Job))
     }
 
+    /// One of the records of the job or the array of that id.
+    pub fn any_record(&self, id: JobId) -> Result<Option<Arc<Job>>> {
+        let sql = "SELECT record FROM jobs WHERE run BETWEEN ?1 AND ?1 | ?2
+            UNION ALL SELECT record FROM jobs WHERE family = ?3 AND task IS NOT NULL LIMIT 1";
+        Ok(self.database.records(sql, &values![first_run_key(id), LAST_ATTEMPT, id.0])?.pop())
+    }
+
     pub fn step(&self, id: StepId) -> Result<Option<Arc<Step>>> {
         let sql = "SELECT record FROM steps WHERE run = ?1 AND number = ?2";
         Ok(self.database.records(sql, &values![run_key(id.run), step_key(id.number)])?.pop())

@@ -112,16 +112,33 @@ const INSTANCES: Migration = Migration {
 const POLICY: Migration = Migration {
     sqlite: "
         CREATE TABLE items (key BLOB PRIMARY KEY, record BLOB NOT NULL) STRICT;
+        -- The history beyond jobs. What has not ended has the largest number as its end.
+        CREATE TABLE annals (
+            key BLOB PRIMARY KEY,
+            kind INTEGER NOT NULL,
+            began INTEGER NOT NULL,
+            ended INTEGER NOT NULL,
+            record BLOB NOT NULL
+        ) STRICT;
+        CREATE INDEX annals_by_end ON annals (kind, ended);
     ",
     postgres: "
         CREATE TABLE items (key BYTEA PRIMARY KEY, record BYTEA NOT NULL);
+        CREATE TABLE annals (
+            key BYTEA PRIMARY KEY,
+            kind BIGINT NOT NULL,
+            began BIGINT NOT NULL,
+            ended BIGINT NOT NULL,
+            record BYTEA NOT NULL
+        );
+        CREATE INDEX annals_by_end ON annals (kind, ended);
     ",
 };
 
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
 /// The tables that hold the state, each with its number of columns.
-pub(crate) const TABLES: [(&str, usize); 9] = [
+pub(crate) const TABLES: [(&str, usize); 10] = [
     ("meta", 2),
     ("nodes", 2),
     ("blobs", 2),
@@ -131,6 +148,7 @@ pub(crate) const TABLES: [(&str, usize); 9] = [
     ("instances", 6),
     ("consoles", 3),
     ("items", 2),
+    ("annals", 5),
 ];
 
 pub(crate) fn migrations_from(version: u32) -> Result<&'static [Migration]> {

@@ -2,6 +2,7 @@
 //! share, with parameters written `?1`, `?2` and so on.
 
 use std::borrow::Cow;
+use std::ops::ControlFlow;
 
 use serde::de::DeserializeOwned;
 
@@ -113,6 +114,19 @@ impl dyn Database {
         let mut rows = Vec::new();
         self.query(sql, params, &mut |row| read(row).map(|row| rows.push(row)))?;
         Ok(rows)
+    }
+
+    /// As `query`, until `visit` breaks.
+    pub fn visit(
+        &self,
+        sql: &str,
+        params: &[Value],
+        mut visit: impl FnMut(&[Value]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        match self.query(sql, params, &mut |row| visit(row)?.continue_value().ok_or(StoreError::Abandoned)) {
+            Err(StoreError::Abandoned) => Ok(()),
+            result => result,
+        }
     }
 
     /// The records in the one column that `sql` selects.

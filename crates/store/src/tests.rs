@@ -1,4 +1,6 @@
 mod instances;
+mod purge;
+mod usage;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -169,6 +171,7 @@ fn loads_what_was_committed(location: Location) {
         nodes: Vec::new(),
         blobs: vec![kept],
         last_job: JobId(4),
+        ..Saved::default()
     };
     assert_eq!(store.load(Timestamp(100)).unwrap(), expected);
     assert_eq!(store.blob(kept).unwrap().unwrap(), b"script");

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, step_key, task_key};
 use crate::sql::{Access, Database, Statement, Value, values};
-use crate::{Fence, Location, Result, StoreError, instances, schema};
+use crate::{Fence, Location, Result, StoreError, annals, instances, schema};
 
 /// How long a write may hang before it is refused.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -19,7 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-const PUT_META: &str = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
+pub(crate) const PUT_META: &str =
+    "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
 const PUT_JOB: &str = "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
     ON CONFLICT (run) DO UPDATE SET task = ?3, submitted = ?5, ended = ?6, record = ?7";
 const PUT_STEP: &str = "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, number) DO UPDATE SET ended = ?3, record = ?4";
@@ -63,7 +64,7 @@ impl Store {
         self.meta("setup")
     }
 
-    fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub(crate) fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         Ok(self.database.records("SELECT record FROM meta WHERE name = ?1", &values![name])?.pop())
     }
 
@@ -91,9 +92,11 @@ impl Store {
             nodes: database.records("SELECT record FROM nodes", &[])?,
             blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
             items: database.records("SELECT record FROM items", &[])?,
+            annals: annals::open(&**database, ended_since)?,
             last_job: job_of(
                 database.number("SELECT run FROM jobs ORDER BY run DESC LIMIT 1", &[])?.unwrap_or(0),
-            ),
+            )
+            .max(self.meta(crate::purge::LAST_PURGED_JOB)?.unwrap_or(drover_model::JobId(0))),
             ..Saved::default()
         };
         for id in jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect::<BTreeSet<_>>() {
@@ -142,11 +145,15 @@ impl Store {
             .chain(nodes)
             .chain(blobs)
             .chain(items)
+            .chain(annals::statements(changes))
             .chain(instances::statements(changes))
     }
 
     /// Writing the same records twice does no harm, so a lost connection is made again.
-    fn write<'a, I: Iterator<Item = Statement<'a>>>(&mut self, statements: impl Fn() -> I) -> Result<()> {
+    pub(crate) fn write<'a, I: Iterator<Item = Statement<'a>>>(
+        &mut self,
+        statements: impl Fn() -> I,
+    ) -> Result<()> {
         let attempt = |store: &Self| {
             store
                 .database

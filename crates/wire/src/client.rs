@@ -84,6 +84,59 @@ impl Client {
         self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
     }
 
+    pub fn annals(
+        &mut self,
+        query: drover_model::AnnalQuery,
+    ) -> Result<Vec<drover_model::Annal>, ClientError> {
+        self.list(
+            &Request::Annals(query),
+            |reply| if let Reply::Annals(found) = reply { found } else { vec![] },
+        )
+    }
+
+    pub fn usage(
+        &mut self,
+        query: drover_model::UsageQuery,
+    ) -> Result<Vec<drover_model::UsageLine>, ClientError> {
+        self.list(
+            &Request::Usage(query),
+            |reply| if let Reply::Usage(lines) = reply { lines } else { vec![] },
+        )
+    }
+
+    pub fn archive(
+        &mut self,
+        order: drover_model::ArchiveOrder,
+    ) -> Result<Vec<drover_model::Purged>, ClientError> {
+        self.list(
+            &Request::Archive(order),
+            |reply| if let Reply::Purged(gone) = reply { gone } else { vec![] },
+        )
+    }
+
+    /// For a command that needs only their names, hardware and partitions.
+    pub fn node_outlines(&mut self) -> Result<Vec<NodeView>, ClientError> {
+        let nodes = |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] };
+        match self.nodes() {
+            Err(ClientError::Refused(Refusal::Private(_))) => self.list(&Request::NodeOutlines, nodes),
+            answer => answer,
+        }
+    }
+
+    /// None, if their states are private.
+    pub fn visible_nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
+        match self.nodes() {
+            Err(ClientError::Refused(Refusal::Private(_))) => Ok(Vec::new()),
+            answer => answer,
+        }
+    }
+
+    /// For a command that is about the partitions.
+    pub fn cluster_with_partitions(&mut self) -> Result<ClusterView, ClientError> {
+        let (view, kind) = (self.cluster()?, drover_model::Private::Partitions);
+        if view.hidden.contains(&kind) { Err(ClientError::Refused(Refusal::Private(kind))) } else { Ok(view) }
+    }
+
     pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {
         match self.call(&Request::Cluster)? {
             Reply::Cluster(view) => Ok(*view),

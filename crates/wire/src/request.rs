@@ -87,6 +87,14 @@ pub enum Request {
     History(HistoryQuery),
     /// Answered by lists of `Nodes`, in the cluster's order.
     Nodes,
+    /// The same, but where their states are private it gives their hardware and partitions, and is not refused.
+    NodeOutlines,
+    /// Answered by lists of `Annals`, in no order.
+    Annals(drover_model::AnnalQuery),
+    /// Answered by lists of `Usage`. An empty one says that the work goes on.
+    Usage(drover_model::UsageQuery),
+    /// Answered by lists of `Purged`, likewise.
+    Archive(drover_model::ArchiveOrder),
     /// Answered by `Cluster`.
     Cluster,
     /// Answered by `Ports`: those that a command may listen on for its tasks. Empty allows any.
@@ -153,6 +161,7 @@ impl Request {
             Self::Act { action, .. } => {
                 !matches!(action, JobAction::Signal { .. } | JobAction::Requeue { .. } | JobAction::Update(_))
             }
+            Self::Archive(_) => false,
             Self::ActOnNodes { .. } | Self::AskNodes { .. } | Self::Shutdown | Self::Register(_) => false,
             _ => true,
         }
@@ -192,6 +201,9 @@ pub enum Reply {
     Failures(Vec<JobFailure>),
     Jobs(Vec<JobView>),
     History(Vec<HistoryRecord>),
+    Annals(Vec<drover_model::Annal>),
+    Usage(Vec<drover_model::UsageLine>),
+    Purged(Vec<drover_model::Purged>),
     Nodes(Vec<NodeView>),
     Cluster(Box<ClusterView>),
     Ports(IndexSet),
@@ -210,5 +222,6 @@ impl Reply {
     /// Whether more replies to the same request follow.
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
+            || matches!(self, Self::Annals(_) | Self::Usage(_) | Self::Purged(_))
     }
 }

@@ -14,7 +14,7 @@ use drover_model::{
     Topology, Withheld,
 };
 use drover_slurm::conf::power_saving::{show_exempt_nodes, show_exempt_states};
-use drover_slurm::conf::{GPU_FLAGS, LIMIT_NAMES, NEVER, PARTITION_STATES};
+use drover_slurm::conf::{GPU_FLAGS, LIMIT_NAMES, NEVER, PARTITION_STATES, history};
 use drover_slurm::display;
 
 use crate::yaml::{ENFORCEMENT, UNITS};
@@ -56,6 +56,8 @@ pub fn settings(settings: &Settings) -> Values {
         max_step_count,
         cron,
         rate_limit,
+        private: _,
+        retention,
         requeue,
         requeue_exit,
         requeue_exit_hold,
@@ -134,6 +136,12 @@ pub fn settings(settings: &Settings) -> Values {
     values.extend(priority::priority(priority));
     values.extend(priority::backfill_rules(backfill_rules));
     values.extend(hooks::values(hooks));
+    values.push(("private", list(history::private_words(settings))));
+    values.extend(history::PURGE_KEYS.map(|(records, key, ..)| {
+        (key, retention.purge_after.get(&records).map_or("never".into(), |age| history::show_age(*age)))
+    }));
+    values.push(("archive", list(history::archived_words(settings))));
+    values.push(("archive_folder", optional(&retention.folder, |folder| folder.clone())));
     values.extend(power(power_saving));
     values.extend(site_scripts(scripts));
     values

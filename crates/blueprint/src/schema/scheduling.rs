@@ -1,6 +1,7 @@
 //! The keys that say how jobs are scheduled and paid for.
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE, MAX_HOSTS};
+use drover_slurm::conf::history::{PRIVATE, RECORDS};
 use drover_slurm::conf::hooks::CHECKED_STATES;
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID, PARTITION_STATES};
 use serde_json::{Value, json};
@@ -213,6 +214,43 @@ pub fn settings() -> Value {
         ("max_step_count", count(), "Steps in one job. Default: 40000."),
         ("cron", boolean(), "Users may keep recurring jobs with `scrontab`. Default: false."),
         ("cron_explicit_cancel", boolean(), "`scancel` needs `--cron` for a recurring job. Default: false."),
+        ("private", list(word(PRIVATE)), "What ordinary users may not see of others. Default: nothing."),
+        (
+            "purge_events_after",
+            text(),
+            "How long nodes' events are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "purge_jobs_after",
+            text(),
+            "How long ended jobs are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "purge_reservations_after",
+            text(),
+            "How long reservations are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "purge_steps_after",
+            text(),
+            "How long ended jobs' steps are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "purge_transactions_after",
+            text(),
+            "How long changes to the accounts are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "purge_usage_after",
+            text(),
+            "How long hourly sums of usage are kept, such as 90days or 12months. Default: never.",
+        ),
+        (
+            "archive",
+            list(word(RECORDS)),
+            "What is written to an archive before it is purged. Default: nothing.",
+        ),
+        ("archive_folder", text(), "Where archives are written. Default: `archive` in the cluster's folder."),
         ("requeue", boolean(), "Batch jobs may be requeued unless they say otherwise. Default: true."),
         (
             "kill_invalid_dependents",

@@ -62,6 +62,7 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("max_step_count", &mut settings.max_step_count, number(1, u32::MAX));
     record.set("cron", &mut settings.cron.is_on, boolean);
     record.set("cron_explicit_cancel", &mut settings.cron.needs_confirmation, boolean);
+    super::history::read(record, &mut settings);
     record.set("requeue", &mut settings.requeue, boolean);
     settings.requeue_exit = record.list("requeue_exit", number(0, 255)).into_iter().flatten().collect();
     settings.requeue_exit_hold =

@@ -63,7 +63,7 @@ pub fn apply(dir: ClusterDir, file: &Path, variables: Variables, yes: bool) -> a
 
 /// The plan, and the cluster as it is now.
 pub fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(Plan, ClusterView)> {
-    let cluster = client.cluster().map_err(call_error)?;
+    let cluster = client.cluster_with_partitions().map_err(call_error)?;
     let running = &cluster.config.as_written();
     if running.name != config.name {
         bail!(

@@ -19,19 +19,23 @@ const MAX_RECORDS: usize = 10;
 pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
     let mut client = Client::new(dir);
     let clock = Clock::from_environment(drover_wire::now());
-    let nodes = client.nodes().map_err(call_error)?;
+    let job = drover_slurm::values::job_ref(subject);
+    let nodes = if job.is_some() { client.visible_nodes() } else { client.nodes() }.map_err(call_error)?;
     let fleet = match nodes.iter().any(|view| view.node.pool.is_some()).then(|| client.fleet()) {
         // An older controller does not know the request.
         Some(Err(ClientError::Refused(Refusal::Malformed(_)))) => None,
         fleet => fleet.transpose().map_err(call_error)?,
     };
-    let Some(job) = drover_slurm::values::job_ref(subject) else {
+    let Some(job) = job else {
         let Some(node) = nodes.iter().find(|view| view.node.name.as_str() == subject) else {
             bail!("{subject} is neither a job id nor a node of this cluster; `sinfo -N` lists the nodes");
         };
         let query =
             InstanceQuery { nodes: vec![node.node.name.clone()], latest: Some(1), ..Default::default() };
-        let records = fleet.as_ref().map(|_| client.instances(query)).transpose().map_err(call_error)?;
+        let records = match fleet.as_ref().map(|_| client.instances(query)) {
+            Some(Err(ClientError::Refused(Refusal::Private(_)))) => None,
+            records => records.transpose().map_err(call_error)?,
+        };
         let last = records.iter().flatten().find(|record| record.ended.is_some());
         let cluster = client.cluster().map_err(call_error)?;
         return super::print(plain_lines(&node::explain(node, &cluster, fleet.as_ref(), last, &clock)));

@@ -11,6 +11,7 @@ mod scontrol;
 mod scrontab;
 mod sinfo;
 mod squeue;
+mod sreport;
 mod srun;
 mod sstat;
 mod submission;
@@ -41,6 +42,7 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "scrontab", main: scrontab::main },
     Command { name: "sinfo", main: sinfo::main },
     Command { name: "squeue", main: squeue::main },
+    Command { name: "sreport", main: sreport::main },
     Command { name: "srun", main: srun::main },
     Command { name: "sstat", main: sstat::main },
 ];

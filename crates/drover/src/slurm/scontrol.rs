@@ -52,9 +52,9 @@ fn only(job: &JobRef) -> QueueQuery {
 }
 
 /// The next line of standard input, if there is one.
-fn read_line() -> Result<Option<String>, Failure> {
+pub(super) fn read_line(command: &str) -> Result<Option<String>, Failure> {
     let error = |cause: &dyn std::fmt::Display| {
-        Failure::error(1, "scontrol", format_args!("cannot read a command: {cause}"))
+        Failure::error(1, command, format_args!("cannot read a command: {cause}"))
     };
     let mut line = String::new();
     match std::io::stdin().lock().take(MAX_SUBMIT_LINE_BYTES as u64).read_line(&mut line) {
@@ -107,7 +107,7 @@ impl Session {
         let (mut words, mut code) = (Vec::new(), 0);
         loop {
             print("scontrol: ")?;
-            let Some(line) = read_line()? else {
+            let Some(line) = read_line("scontrol")? else {
                 print("\n")?;
                 break;
             };

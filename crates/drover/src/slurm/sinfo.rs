@@ -21,7 +21,9 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
 
     let mut client = Client::from_environment();
     loop {
-        let cluster = client.cluster().map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
+        let cluster = client
+            .cluster_with_partitions()
+            .map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
         warn(&sinfo.frame.check_clusters("sinfo", &cluster.config.name)?);
         let nodes = client.nodes().map_err(|error| call_failure("slurm_load_node: ", &error))?;
         clock.now = drover_wire::now();

@@ -33,7 +33,7 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     }
     if !squeue.hosts.is_empty() {
         let this_host = nix::unistd::gethostname().unwrap_or_default();
-        squeue.choose_nodes(&client.nodes().map_err(failed)?, &this_host.to_string_lossy())?;
+        squeue.choose_nodes(&client.node_outlines().map_err(failed)?, &this_host.to_string_lossy())?;
     }
     loop {
         let jobs = match client.queue(squeue.query()) {

@@ -27,6 +27,11 @@ pub fn user_name(uid: Uid) -> String {
     User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
 }
 
+/// What the user database has as the full name of the user of that name.
+pub fn proper_name(name: &str) -> Option<String> {
+    User::from_name(name).ok().flatten().map(|user| user.gecos.to_string_lossy().into_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -30,6 +30,8 @@ pub fn all() -> Vec<Table> {
         keywords("scontrol update: node keys", scontrol::NODE_KEYS),
         keywords("scontrol update: node states", scontrol::NODE_STATES),
         options("sacct", sacct::OPTIONS, &sacct::VARIABLES),
+        options("sreport", crate::sreport::OPTIONS, crate::sreport::VARIABLES),
+        reports(),
         options("sstat", sstat::OPTIONS, &[]),
         options("sacctmgr", sacctmgr::OPTIONS, &[]),
         words("sacctmgr commands", sacctmgr::COMMANDS),
@@ -130,6 +132,14 @@ fn keywords<A>(title: &str, keywords: &[Keyword<A>]) -> Table {
 fn words<A>(title: &str, words: &[sacctmgr::Word<A>]) -> Table {
     let entries = words.iter().map(|word| entry(word.name, word.name, std::iter::empty(), &word.support));
     Table { title: title.into(), entries: entries.collect() }
+}
+
+fn reports() -> Table {
+    let entries = crate::sreport::REPORTS.iter().map(|report| {
+        let name = format!("{} {}", report.family, report.name);
+        entry(report.name, &name, std::iter::empty(), &Support::Works((), report.help))
+    });
+    Table { title: "sreport reports".into(), entries: entries.collect() }
 }
 
 /// The rows of one section of `slurm.conf`.

@@ -66,6 +66,7 @@ pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
             _ => {}
         }
     }
+    super::history::show_retention(&config.settings, &mut line);
     text + &format!("\nSlurmctld(primary) at {} is UP\n", view.controller_host)
 }
 
@@ -128,6 +129,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             TimeLimit::Unlimited => "UNLIMITED".into(),
         },
         _ if let Some(value) = super::priority::effective(key, &settings.priority) => value,
+        "PrivateData" => super::history::show_private(settings),
         "PrologEpilogTimeout" if scripts.timeout == NEVER => "65534".into(),
         "PrologEpilogTimeout" if *scripts != SiteScripts::default() => scripts.timeout.as_secs().to_string(),
         "PrologFlags" => {

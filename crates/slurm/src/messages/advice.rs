@@ -7,6 +7,11 @@ use drover_model::{
 /// Advice for `drover: hint:` lines, one for each of its own lines.
 pub fn advice(refusal: &Refusal) -> Option<String> {
     Some(match refusal {
+        Refusal::Archive(cause) => cause.clone(),
+        Refusal::Private(kind) => {
+            let (word, _) = crate::conf::history::PRIVATE.iter().find(|(_, it)| it == kind)?;
+            format!("this cluster keeps its {word} from ordinary users (PrivateData={word})")
+        }
         Refusal::UnknownNode(name) => format!("there is no node {name}; `sinfo -N` lists the nodes"),
         Refusal::UnknownPartition(name) => {
             format!("there is no partition {name}; `sinfo` lists the partitions")

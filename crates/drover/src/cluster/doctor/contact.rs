@@ -57,8 +57,9 @@ pub fn check(
     }
     let mut client = Client::new(dir.clone()).impatient();
     // The first call pays for the connection, which would blur the clock.
-    let answers =
-        client.nodes().and_then(|nodes| Ok::<_, ClientError>((nodes, now(), client.cluster()?, now())));
+    let answers = client
+        .visible_nodes()
+        .and_then(|nodes| Ok::<_, ClientError>((nodes, now(), client.cluster()?, now())));
     let (nodes, asked, cluster, answered) = match answers {
         Ok(answers) => answers,
         Err(error) => {

@@ -207,6 +207,27 @@ const TOPICS: &[Topic] = &[
         ],
     },
     Topic {
+        name: "sreport",
+        summary: "report how the cluster's time was used",
+        synopsis: "[OPTION...] [TYPE REPORT [KEY=VALUE...]]",
+        operands: Operands::None,
+        description: &[
+            "Prints one report, or with none named, runs each line of standard input. The period is from \
+             `Start` to `End`, each rounded to the nearest hour, and is yesterday unless they are given. \
+             `sreport help` lists the keys and fields of each report.",
+            "Time that a node was powered down or reserved for maintenance is `PlannedDown`. A reservation's \
+             idle time counts as allocated, and is shared among those whom it names.",
+        ],
+        examples: &[
+            ("sreport -t percent cluster Utilization start=now-7days end=now", "How busy the last week was."),
+            (
+                "sreport -t hours cluster AccountUtilizationByUser tree start=0101",
+                "Each account's hours this year.",
+            ),
+            ("sreport -T gres/gpu user TopUsage group", "Who used GPUs most yesterday."),
+        ],
+    },
+    Topic {
         name: "srun",
         summary: "run a program as parallel tasks",
         synopsis: "[OPTION...] PROGRAM [ARGUMENT...] [: OPTION... PROGRAM [ARGUMENT...]]...",

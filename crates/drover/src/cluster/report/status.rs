@@ -15,7 +15,7 @@ const MAX_NAMES: usize = 5;
 pub fn run(dir: ClusterDir) -> Result<()> {
     let mut client = Client::new(dir);
     let config = client.cluster().map_err(call_error)?.config;
-    let (nodes, fleet) = (client.nodes().map_err(call_error)?, client.fleet().map_err(call_error)?);
+    let (nodes, fleet) = (client.visible_nodes().map_err(call_error)?, client.fleet().map_err(call_error)?);
     let Reply::JobCounts(jobs) = client.call(&Request::JobCounts).map_err(call_error)? else {
         return Err(ClientError::unexpected().into());
     };
@@ -95,7 +95,7 @@ fn pools(config: &ClusterConfig, nodes: &[NodeView]) -> String {
         row
     };
     let mut rows = vec![header("POOL,BUSY,IDLE,BOOTING,STOPPING,OFF,DOWN,MIN,MAX,HOURLY")];
-    rows.extend(config.pools.iter().map(Some).map(row));
+    rows.extend(config.pools.iter().filter(|_| !nodes.is_empty()).map(Some).map(row));
     rows.extend(nodes.iter().any(|view| view.node.pool.is_none()).then(|| row(None)));
     if rows.len() > 1 { table("<>>>>>>>>>", &rows) } else { String::new() }
 }

@@ -163,6 +163,9 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
         Wait::Resources => {
             (format!("it is first in line in {partitions}, and the nodes that it needs are busy"), smaller)
         }
+        Wait::Priority(drover_model::JobId::HIDDEN) => {
+            (format!("it is in line in {partitions}, where another user's job is first"), smaller)
+        }
         Wait::Priority(first) => {
             (format!("it is in line in {partitions}, where job {first} is first"), smaller)
         }

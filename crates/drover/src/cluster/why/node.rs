@@ -1,7 +1,8 @@
 //! What a node is doing, and why.
 
 use drover_model::{
-    ClusterView, FleetView, IdleLimit, InstanceRecord, NodeView, Note, Power, PowerPolicies, Stage, Timestamp,
+    ClusterView, FleetView, IdleLimit, InstanceRecord, JobId, NodeView, Note, Power, PowerPolicies, Stage,
+    Timestamp,
 };
 use drover_slurm::display::{self, Clock};
 
@@ -98,7 +99,9 @@ pub fn explain(
     let node = &view.node;
     let mut lines = vec![state(view, clock)];
     if !view.jobs.is_empty() {
-        lines.push(format!("Its jobs: {}.", display::comma_list(view.jobs.iter().map(ToString::to_string))));
+        let seen = view.jobs.iter().filter(|id| **id != JobId::HIDDEN).map(ToString::to_string);
+        let others = view.jobs.contains(&JobId::HIDDEN).then(|| "other users'".to_owned());
+        lines.push(format!("Its jobs: {}.", display::comma_list(seen.chain(others))));
     }
     match node.down.as_ref().or(node.drain.as_ref()) {
         Some(_) if let Some(at) = node.resume_at => {

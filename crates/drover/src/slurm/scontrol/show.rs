@@ -203,8 +203,9 @@ impl Session {
     }
 
     fn show_partitions(&mut self, name: Option<&str>) -> Result<(), Failure> {
-        let cluster = self.cluster("slurm_load_partitions error: ")?;
-        let nodes = self.nodes()?;
+        let failed = |error| failed("slurm_load_partitions error: ", &error);
+        let cluster = self.client.cluster_with_partitions().map_err(failed)?;
+        let nodes = self.client.node_outlines().map_err(failed)?;
         let sees_all = self.style.all || [Uid::ROOT, cluster.controller_user].contains(&users::current_uid());
         let visible: Vec<_> = cluster
             .config

@@ -15,6 +15,7 @@ pub struct Store {
     pub nodes: BTreeMap<NodeName, Arc<Node>>,
     pub blobs: BTreeSet<Digest>,
     pub items: BTreeMap<ItemKey, Option<Item>>,
+    pub annals: BTreeMap<AnnalKey, Option<Annal>>,
     pub instances: BTreeMap<u64, InstanceRecord>,
     pub consoles: BTreeMap<u64, Arc<str>>,
 }
@@ -26,6 +27,7 @@ impl Store {
         self.instances.extend(changes.instances);
         self.consoles.extend(changes.consoles);
         self.items.extend(changes.items);
+        self.annals.extend(changes.annals);
         self.jobs.extend(changes.jobs);
         self.steps.extend(changes.steps);
         self.arrays.extend(changes.arrays);
@@ -60,6 +62,7 @@ impl Store {
         let is_live = |step: &&Arc<Step>| !self.jobs[&step.id.run].has_ended();
         let mut arrays = self.arrays.clone();
         arrays.retain(|id, _| jobs.iter().any(|job| job.family() == *id));
+        let annals = self.annals.values().flatten().cloned();
         Saved {
             setup: self.setup.clone(),
             fleet: self.fleet.clone(),
@@ -68,6 +71,7 @@ impl Store {
             nodes: self.nodes.values().cloned().collect(),
             blobs: self.blobs.iter().copied().collect(),
             items: self.items.values().flatten().cloned().collect(),
+            annals: annals.filter(|annal| annal.period().until == Timestamp::MAX).collect(),
             last_job: self.jobs.keys().last().map_or(JobId(0), |run| run.job),
             jobs,
         }

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use drover_model::Records;
 use drover_model::limits::MAX_ARRAY_SIZE;
 
 use super::why::*;
 use super::{Key, inert, listing, options, refused, set, works};
+use crate::conf::history;
 use crate::conf::hooks;
 use crate::conf::power_saving::{exempt_nodes, exempt_partitions, idle_limit, program, timeout};
 use crate::conf::priority::{RESETS, TYPES, add_flags, period, span, tres_weights};
@@ -14,6 +16,8 @@ use crate::conf::value::{
     default_cpus, default_megabytes, exit_codes, labels, licenses, number, number_within, one_of, port_range,
     usage_interval, yes_or_no,
 };
+
+const SUSPENSIONS: &str = "a job's suspensions are part of its own record";
 
 #[rustfmt::skip]
 pub static CLUSTER: &[Key<Draft>] = &[
@@ -301,6 +305,24 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("WaitTime", "the default of srun --wait", |d, v| set(&mut d.settings.step_rules.straggler_wait, seconds(v))),
     inert("X11Parameters", DEPENDENT),
     refused("FrontendName", "front-end nodes are not supported").unlisted(),
+    // Those of slurmdbd.conf.
+    works("ArchiveDir", "where archives are written; the default is `archive` in the cluster's folder",
+        |d: &mut Draft, v| set(&mut d.settings.retention.folder, history::folder(v).map(Some))).unlisted(),
+    works("ArchiveEvents", "archive nodes' events before they are purged", |d: &mut Draft, v| d.archive(Records::Events, v)).unlisted(),
+    works("ArchiveJobs", "archive jobs before they are purged", |d: &mut Draft, v| d.archive(Records::Jobs, v)).unlisted(),
+    works("ArchiveResvs", "archive reservations before they are purged", |d: &mut Draft, v| d.archive(Records::Reservations, v)).unlisted(),
+    works("ArchiveSteps", "archive steps before they are purged", |d: &mut Draft, v| d.archive(Records::Steps, v)).unlisted(),
+    works("ArchiveTXN", "archive changes to the accounts before they are purged", |d: &mut Draft, v| d.archive(Records::Transactions, v)).unlisted(),
+    works("ArchiveUsage", "archive hourly sums of usage before they are purged", |d: &mut Draft, v| d.archive(Records::Usage, v)).unlisted(),
+    refused("ArchiveScript", "Drover writes its own archives, and no script may change its database").unlisted(),
+    inert("ArchiveSuspend", SUSPENSIONS).unlisted(),
+    works("PurgeEventAfter", "how long nodes' events are kept", |d: &mut Draft, v| d.purge(Records::Events, v)).unlisted(),
+    works("PurgeJobAfter", "how long jobs are kept", |d: &mut Draft, v| d.purge(Records::Jobs, v)).unlisted(),
+    works("PurgeResvAfter", "how long reservations are kept", |d: &mut Draft, v| d.purge(Records::Reservations, v)).unlisted(),
+    works("PurgeStepAfter", "how long steps are kept", |d: &mut Draft, v| d.purge(Records::Steps, v)).unlisted(),
+    works("PurgeTXNAfter", "how long changes to the accounts are kept", |d: &mut Draft, v| d.purge(Records::Transactions, v)).unlisted(),
+    works("PurgeUsageAfter", "how long hourly sums of usage are kept", |d: &mut Draft, v| d.purge(Records::Usage, v)).unlisted(),
+    inert("PurgeSuspendAfter", SUSPENSIONS).unlisted(),
     // Names from older releases, which files in use still carry.
     refused("BackupAddr", FAILOVER).unlisted(),
     refused("BackupController", FAILOVER).unlisted(),

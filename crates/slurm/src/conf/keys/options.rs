@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drover_model::AllocationUnit::{Core, Cpu, Node, Socket};
-use drover_model::{ExemptState, Rule};
+use drover_model::{ExemptState, Private, Rule};
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
@@ -218,14 +218,20 @@ pub static LAUNCH: &[Key<Draft>] = &[
 ];
 
 pub static PRIVATE_DATA: &[Key<Draft>] = &[
-    refused("accounts", ACCESS),
-    refused("events", ACCESS),
-    refused("jobs", ACCESS),
-    refused("nodes", ACCESS),
-    refused("partitions", ACCESS),
-    refused("reservations", ACCESS),
-    refused("usage", ACCESS),
-    refused("users", ACCESS),
+    works("accounts", "only its coordinators see an account", |d, _| d.hide(Private::Accounts)),
+    works("events", "nodes' events and instances are hidden", |d, _| d.hide(Private::Events)),
+    works("jobs", "others' jobs are hidden, but from their account's coordinators", |d, _| {
+        d.hide(Private::Jobs)
+    }),
+    works("nodes", "the nodes' states are hidden", |d, _| d.hide(Private::Nodes)),
+    works("partitions", "the partitions are hidden", |d, _| d.hide(Private::Partitions)),
+    works("reservations", "a user sees only the reservations that they may use", |d, _| {
+        d.hide(Private::Reservations)
+    }),
+    works("usage", "others' usage is hidden, but from their account's coordinators", |d, _| {
+        d.hide(Private::Usage)
+    }),
+    works("users", "other users and their associations are hidden", |d, _| d.hide(Private::Users)),
     inert("cloud", "nodes that are off are always shown"),
 ];
 

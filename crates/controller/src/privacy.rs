@@ -1,0 +1,177 @@
+//! `PrivateData`: what each caller may be told.
+
+use std::sync::Arc;
+
+use drover_engine::{Caller, Snapshot};
+use drover_model::{
+    AnnalKind, ClusterConfig, FleetView, Gid, JobFilter, JobId, JobRef, JobView, Node, NodeView, Payer,
+    Power, Private, QueueQuery, Refusal, Sight, Timestamp, UsageQuery, UsageSubject, Wait,
+};
+use drover_wire::Request;
+
+use crate::hub::Hub;
+
+impl Hub {
+    /// A compute node's root is no administrator, but it could pass for each user in turn.
+    pub async fn sight(&self, caller: Caller, gid: Gid) -> Sight {
+        let snapshot = self.snapshot();
+        let private = &snapshot.config().settings.private;
+        if private.is_empty() || self.caller(caller.uid).is_admin {
+            return Sight::default();
+        }
+        let name = self.users.owner(caller.uid, gid).await.user;
+        Sight::of(caller.uid, name.into(), private, snapshot.accounts())
+    }
+}
+
+/// Refuses what is shown whole or not at all, and narrows a search to what the caller may see.
+pub async fn screen(hub: &Arc<Hub>, sight: &Sight, request: &mut Request) -> Result<(), Refusal> {
+    match request {
+        Request::AwaitStart(job) | Request::AwaitEnd(job) => require_job(hub, sight, *job).await,
+        Request::AwaitStep(step) => require_job(hub, sight, step.run.job).await,
+        Request::Queue(query) => narrow(sight, &mut query.filter),
+        Request::History(query) => narrow(sight, &mut query.filter),
+        Request::Nodes => sight.require(Private::Nodes),
+        Request::Instances(_) => sight.require(Private::Nodes).and(sight.require(Private::Events)),
+        Request::Annals(query) => match query.kind {
+            AnnalKind::Capacity | AnnalKind::Outage => {
+                sight.require(Private::Events).and(sight.require(Private::Nodes))
+            }
+            AnnalKind::Reservation => sight.require(Private::Reservations),
+            AnnalKind::Transaction => Ok(()),
+            AnnalKind::Usage => sight.require(Private::Usage).and(sight.require(Private::Users)),
+        },
+        Request::Usage(UsageQuery { subject: UsageSubject::Reservations, .. }) => {
+            sight.require(Private::Reservations)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Only for speed: each job that is found is still weighed.
+fn narrow(sight: &Sight, filter: &mut JobFilter) -> Result<(), Refusal> {
+    if filter.users.is_empty() {
+        filter.users.extend(sight.sole_owner());
+    }
+    Ok(())
+}
+
+/// A job that is hidden is as one that never was.
+async fn require_job(hub: &Arc<Hub>, sight: &Sight, id: JobId) -> Result<(), Refusal> {
+    if !sight.hides(Private::Jobs) {
+        return Ok(());
+    }
+    let job = match hub.snapshot().records(&JobRef::Id(id)).first() {
+        Some(job) => Some(Arc::clone(job)),
+        None => hub.read(move |reader| reader.any_record(id)).await?,
+    };
+    job.filter(|job| sight.sees_job(job)).map(drop).ok_or(Refusal::UnknownJob)
+}
+
+pub fn queue(
+    snapshot: &Snapshot,
+    (caller, sight): (Caller, &Sight),
+    query: &QueueQuery,
+    now: Timestamp,
+) -> Result<Vec<JobView>, Refusal> {
+    let mut views = snapshot.queue(caller, query, now)?;
+    if !sight.hides(Private::Jobs) {
+        return Ok(views);
+    }
+    if let [only] = &query.filter.jobs[..]
+        && !snapshot.records(&JobRef::Id(only.id())).iter().any(|job| sight.sees_job(job))
+    {
+        return Err(Refusal::UnknownJob);
+    }
+    views.retain(|view| sight.sees_job(&view.job));
+    let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
+    for view in &mut views {
+        view.ranking.iter_mut().for_each(|ranking| ranking.ahead.retain(|id| !is_hidden(*id)));
+        if let Some(Wait::Priority(ahead)) = &mut view.wait
+            && is_hidden(*ahead)
+        {
+            *ahead = JobId::HIDDEN;
+        }
+    }
+    Ok(views)
+}
+
+pub fn node(sight: &Sight, snapshot: &Snapshot, view: &mut NodeView) {
+    if sight.hides(Private::Partitions) {
+        view.partitions.clear();
+    }
+    if sight.hides(Private::Jobs) {
+        let is_hidden = |id: &&mut JobId| snapshot.job(**id).is_none_or(|job| !sight.sees_job(job));
+        view.jobs.iter_mut().filter(is_hidden).for_each(|id| *id = JobId::HIDDEN);
+    }
+    if sight.hides(Private::Nodes) {
+        *view = outline(view);
+    }
+}
+
+pub fn sees_payer(sight: &Sight, payer: &Payer) -> bool {
+    match payer {
+        Payer::Cluster => true,
+        Payer::User(name) => sight.sees_usage(None, Some(&name.as_str().into())),
+        Payer::Account(name) => sight.sees_usage(Some(&name.as_str().into()), None),
+    }
+}
+
+pub fn fleet(sight: &Sight, fleet: &mut FleetView) {
+    fleet.budgets.retain(|budget| sees_payer(sight, &budget.payer));
+    if sight.hides(Private::Nodes) {
+        fleet.strays.clear();
+        fleet.pools.iter_mut().for_each(|pool| pool.boot_failure = None);
+    }
+}
+
+pub fn config(sight: &Sight, mut shown: Arc<ClusterConfig>) -> Arc<ClusterConfig> {
+    if sight.hidden().is_empty() {
+        return shown;
+    }
+    let config = Arc::make_mut(&mut shown);
+    config.budgets.users.retain(|name, _| sees_payer(sight, &Payer::User(name.clone())));
+    config.budgets.accounts.retain(|name, _| sees_payer(sight, &Payer::Account(name.clone())));
+    if sight.hides(Private::Partitions) {
+        config.partitions.clear();
+    }
+    if sight.hides(Private::Nodes) {
+        config.nodes.iter_mut().for_each(|node| node.withheld = None);
+    }
+    shown
+}
+
+/// What a partition's totals are made of, with nothing of how the node stands.
+fn outline(view: &NodeView) -> NodeView {
+    let Node { name, hardware, system, .. } = Node::clone(&view.node);
+    let node = Node {
+        name,
+        pool: None,
+        power: Power::Static,
+        on_demand: false,
+        cycle: Default::default(),
+        hardware,
+        system,
+        features: Vec::new(),
+        weight: 0,
+        drain: None,
+        down: None,
+        resume_at: None,
+        remarks: Default::default(),
+        retiring: false,
+        boot: None,
+    };
+    NodeView {
+        node: Arc::new(node),
+        responding: false,
+        partitions: view.partitions.clone(),
+        jobs: Vec::new(),
+        used_cpus: 0,
+        used_memory: Default::default(),
+        used_gres: Vec::new(),
+        completing: false,
+        powering_down: false,
+        idle_since: None,
+        load: None,
+    }
+}
