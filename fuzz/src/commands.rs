@@ -169,6 +169,7 @@ pub fn control_seeds() -> Vec<Vec<u8>> {
             "scontrol -o\0update JobId=1_[2-3] TimeLimit+=1:00 Comment=\"a b\" StartTime=now+5minutes",
             "scontrol update NodeName=n[1-2] State=DRAIN Reason=fan ResumeAfter=5",
             "scontrol show hostlistsorted n2,n1",
+            "scontrol show assoc_mgr users=ann,bob flags=assoc,qos",
             "scontrol requeuehold State=SpecialExit 1,2",
             "scancel -s USR1 -t R -u alice 1.0 2_[1-3] 3+1",
             "scancel -w ./nodes\0n[1-2]",

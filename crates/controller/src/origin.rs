@@ -61,6 +61,7 @@ impl Origin {
                 | Request::NodeOutlines
                 | Request::Annals(_)
                 | Request::Usage(_)
+                | Request::Gauges(_)
                 | Request::Cluster
                 | Request::Fleet
                 | Request::JobCounts

@@ -87,6 +87,11 @@ pub fn queue(
     let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
     for view in &mut views {
         view.ranking.iter_mut().for_each(|ranking| ranking.ahead.retain(|id| !is_hidden(*id)));
+        if let Some(Wait::Policy(barrier)) = &mut view.wait
+            && let drover_model::Barrier::Limit(breach) = &mut **barrier
+        {
+            breach.more_jobs += breach.jobs.extract_if(.., |id| is_hidden(*id)).count() as u64;
+        }
         if let Some(Wait::Priority(ahead)) = &mut view.wait
             && is_hidden(*ahead)
         {

@@ -126,6 +126,22 @@ pub async fn nodes(hub: &Hub, sight: Sight, writer: &mut Writer) -> Result<Reply
     stream(produce, frames, writer).await
 }
 
+pub async fn gauges(
+    hub: &Hub,
+    sight: Sight,
+    query: drover_model::GaugeQuery,
+    writer: &mut Writer,
+) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Gauges));
+    let produce = blocking(move || {
+        let mut gauges = snapshot.gauges(&query, now());
+        gauges.retain(|gauge| gauge.is_seen_by(&sight));
+        lister.push_all(gauges);
+        Ok(())
+    });
+    stream(produce, frames, writer).await
+}
+
 pub async fn history(
     hub: &Arc<Hub>,
     sight: Sight,

@@ -209,6 +209,7 @@ impl Session {
             Request::Annals(query) => crate::usage::annals(hub, sight, query, writer).await,
             Request::Usage(query) => crate::usage::report(hub, sight, query, writer).await,
             Request::Archive(order) => crate::archives::obey(hub, caller, order, writer).await,
+            Request::Gauges(query) => queries::gauges(hub, sight, query, writer).await,
             Request::Cluster => Ok(queries::cluster(hub, &sight, self.barred_partitions().await)),
             Request::Fleet => Ok(reports::fleet(hub, &sight).await),
             Request::JobCounts => Ok(reports::job_counts(hub, sight).await),

@@ -57,8 +57,9 @@ impl Engine {
         if immediate {
             self.schedule();
             if self.state.jobs.get(&job.id).is_some_and(|job| job.is_pending()) {
+                let refusal = self.state.cause_of_delay(job);
                 self.end_job(job.id, Outcome::Cancelled(Canceller::ClientLeft), None);
-                return Err(Refusal::Busy);
+                return Err(refusal);
             }
         }
         self.remember_submission(job);
@@ -101,7 +102,10 @@ impl Snapshot {
             self.draft_all(caller, Submission { hold: false, ..submission }, Arc::new(owner), recalled, now)?;
         let job = &jobs[0];
         let forecasts = self.ranks(job).filter_map(|(rank, partition)| {
-            forecast_one(&self.cluster, &self.queue, rank, self.joint_demand(partition, &jobs), now)
+            // As in Slurm, a job that policy would only make wait is told when the nodes would let it start.
+            let demand = self.joint_demand(partition, &jobs);
+            let is_guarded = self.cluster.permit(&Arc::new(demand.clone())).is_ok() && demand.is_guarded;
+            forecast_one(&self.cluster, &self.queue, rank, Demand { is_guarded, ..demand }, now)
         });
         let first = forecasts.min_by_key(|forecast| forecast.start);
         Ok(first.map(|first| Forecast { start: first.start.max(job.request.begin.unwrap_or(now)), ..first }))
@@ -147,7 +151,7 @@ impl Snapshot {
             first_misfit = first_misfit.or(misfit);
             jobs.push(job);
         }
-        self.check_limits(&jobs, None)?;
+        self.check_limits(&jobs)?;
         if count == 1 {
             return Ok((jobs, first_misfit));
         }

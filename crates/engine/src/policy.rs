@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Item, Job, JobId, Membership, Outcome, Refusal, Uid};
-use drover_scheduler::estimate;
+use drover_model::{
+    Barrier, Item, Job, JobId, Membership, Outcome, QueueQuery, Refusal, Timestamp, Uid, Wait,
+};
+use drover_scheduler::{Cluster, estimate};
 
 use crate::timers::Timer;
 use crate::{Caller, Engine, Snapshot};
@@ -13,6 +15,24 @@ use crate::{Caller, Engine, Snapshot};
 const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Snapshot {
+    /// With its limits as they stand at `now`.
+    pub(crate) fn cluster_at(&self, now: Timestamp) -> Cluster {
+        let mut cluster = self.cluster.clone();
+        cluster.follow_usage(now, &self.consumption, self.charged_until);
+        cluster
+    }
+
+    /// Names the jobs that hold a limit, if the query asks who is in the way.
+    pub(crate) fn with_rivals(&self, mut wait: Wait, query: &QueueQuery) -> Wait {
+        if let Wait::Policy(barrier) = &mut wait
+            && let Barrier::Limit(breach) = &mut **barrier
+            && query.with_ahead
+        {
+            self.cluster.name_jobs(breach);
+        }
+        wait
+    }
+
     /// Whether some partition admits only certain Unix groups.
     pub fn heeds_groups(&self) -> bool {
         self.config().partitions.iter().any(|partition| !partition.access.groups.is_empty())
@@ -42,16 +62,18 @@ impl Engine {
         let Snapshot { cluster, jobs, .. } = &mut self.state;
         jobs.values().for_each(|job| _ = cluster.count_job(None, Some(job)));
         cluster.measure_capacities();
+        self.review_thresholds();
     }
 
     /// Takes in the time and any change to the tree, before anything is weighed against a limit.
     pub(crate) fn follow_policy(&mut self) {
-        let counts = &mut self.state.cluster.counts;
-        counts.now = self.now;
-        if !counts.consumption.ptr_eq(&self.state.consumption) {
-            counts.consumption = self.state.consumption.clone();
+        let Snapshot { cluster, consumption, charged_until, .. } = &mut self.state;
+        let were_charged = cluster.follow_usage(self.now, consumption, *charged_until);
+        let change = cluster.follow_tree();
+        if were_charged || change.is_some() {
+            self.review_thresholds();
         }
-        if let Some(reshapes_demands) = self.state.cluster.follow_tree() {
+        if let Some(reshapes_demands) = change {
             self.agenda.reconsider_all();
             if reshapes_demands {
                 self.estimate_all_anew();
@@ -63,6 +85,14 @@ impl Engine {
         }
         if self.state.cluster.counts.can_drift() {
             self.timers.hasten(Timer::Limits, self.now + REVIEW_INTERVAL);
+        }
+    }
+
+    fn review_thresholds(&mut self) {
+        if self.state.cluster.has_usage_threshold() {
+            let shares = self.state.shares(self.now);
+            self.state.cluster.note_shares(&shares);
+            self.agenda.reconsider_all();
         }
     }
 

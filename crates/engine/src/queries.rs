@@ -39,7 +39,7 @@ impl Snapshot {
                 .jobs
                 .get(&job.id)
                 .filter(|job| job.is_pending())
-                .map(|job| self.wait(job, &mut explainer)),
+                .map(|job| self.with_rivals(self.wait(job, &mut explainer), query)),
             forecast: forecasts.remove(&job.id),
             ranking: self.ranking(&job, query),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {

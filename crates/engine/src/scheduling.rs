@@ -1,11 +1,13 @@
 //! Keeps the scheduler's queue, runs the scheduler when something has changed, and acts on its plan.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Exit, Job, Partition, Phase, Power, Run, Stage, TimeLimit};
 use drover_scheduler::{Demand, Grant, Pass, Rank, Start};
 
+use crate::qos_choices::{take_qos, under_qos};
 use crate::throttle::Throttled;
 use crate::{Engine, Snapshot};
 
@@ -25,11 +27,19 @@ impl Agenda {
 }
 
 impl Snapshot {
-    /// The job's place in line in each of its partitions that exists.
+    /// The job's place in line in each of its partitions that exists, under each of its QOS.
     pub(crate) fn ranks<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (Rank, &'a Partition)> {
-        job.request.partitions.iter().enumerate().filter_map(|(choice, name)| {
-            let partition = self.config().partition(name)?;
-            Some((self.queue.rank(job, partition, choice), partition))
+        self.places(job).map(|(rank, partition, _)| (rank, partition))
+    }
+
+    /// Each comes with the job as it stands there.
+    fn places<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = (Rank, &'a Partition, Cow<'a, Job>)> {
+        let names = &job.request.partitions;
+        self.under_each_qos(job).enumerate().flat_map(move |(round, job)| {
+            names.iter().enumerate().filter_map(move |(choice, name)| {
+                let partition = self.config().partition(name)?;
+                Some((self.queue.rank(&job, partition, round * names.len() + choice), partition, job.clone()))
+            })
         })
     }
 }
@@ -49,14 +59,14 @@ impl Engine {
         }
         let Some(companions) = self.state.companions(followers) else { return };
         let static_only = self.state.spent_budget(job).is_some();
-        let demands = self.state.ranks(job).filter_map(|(rank, partition)| {
-            let own = Demand::of(&self.state.cluster, partition, job);
+        let demands = self.state.places(job).filter_map(|(rank, partition, job)| {
+            let own = Demand::of(&self.state.cluster, partition, &job);
             let demand = Demand { companions: companions.clone(), static_only, ..own };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
                 .then_some((rank, demand))
         });
         for (rank, demand) in demands.collect::<Vec<_>>() {
-            self.state.queue.insert(job, rank, demand);
+            self.state.queue.insert(&under_qos(job, &demand.claimant.qos), rank, demand);
             self.agenda.first_arrival = Some(self.agenda.first_arrival.map_or(rank, |first| first.min(rank)));
         }
     }
@@ -104,6 +114,7 @@ impl Engine {
             self.start(job.clone(), start);
             // Places in line that were ahead of this one may have gone with it.
             plan_is_stale |= job.request.partitions.len() > 1
+                || !job.request.qos_choices.is_empty()
                 || !job.request.resources.licenses.is_empty()
                 || job.request.resources.ports.is_some()
                 || self.state.throttle_reached(&job).is_some();
@@ -119,6 +130,7 @@ impl Engine {
         let grants = start.grants.chunk_by(|a, b| a.part == b.part);
         for ((member, demand), grants) in group.iter().zip(start.demand.parts()).zip(grants) {
             let mut job = self.next_task(member);
+            take_qos(&mut job, &demand.claimant.qos);
             job.standing = self.state.with_ids(job.standing, &demand.claimant, Some(&demand.partition));
             let limit = if member.id == start.job { start.time_limit } else { demand.time_limit };
             let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };

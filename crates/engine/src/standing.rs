@@ -1,12 +1,11 @@
 //! Settles which account, QOS and WCKey a job has, and whether policy lets it into the queue.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use drover_model::accounting::Association;
 use drover_model::{
     Barrier, Claimant, DEFAULT_ACCOUNT, DEFAULT_QOS, Job, JobChange, JobRequest, Owner, Partition,
-    PartitionName, Quantifier, Refusal, Rule, Standing, UserName,
+    PartitionName, Quantifier, Refusal, Rule, Standing, Uid, UserName,
 };
 use drover_scheduler::Demand;
 
@@ -15,7 +14,7 @@ use crate::{Caller, Snapshot};
 /// Marks a WCKey that the job did not name.
 const DEFAULT_MARK: &str = "*";
 
-fn refuse(barrier: Barrier) -> Refusal {
+pub(crate) fn refuse(barrier: Barrier) -> Refusal {
     Refusal::Policy(Box::new(barrier))
 }
 
@@ -52,7 +51,7 @@ impl Snapshot {
             let default = tree.inherited(association, |it| it.default_qos.clone()).or_else(only);
             request.qos = default.map(|it| it.to_string()).filter(|it| it != DEFAULT_QOS);
         }
-        self.choose_qos(request, owner)?;
+        self.settle_qos_choices(request, owner)?;
         let who = Claimant::new(owner, request);
         if association.is_some() {
             request.account.iter_mut().for_each(|name| *name = who.account.to_string());
@@ -60,12 +59,15 @@ impl Snapshot {
         if tree.qos.contains_key(&who.qos) {
             request.qos.iter_mut().for_each(|name| *name = who.qos.to_string());
         }
-        self.fill_in_wckey(request, &name)?;
-        Ok(self.with_ids(
-            Standing { has_default_qos, ..Standing::default() },
-            &who,
-            request.partitions.first(),
-        ))
+        self.fill_in_wckey(request, owner)?;
+        request.more_tres = policy.added_tres();
+        let standing = Standing {
+            has_default_qos,
+            is_unlisted: policy.enforces(Rule::NoJobs),
+            has_unlisted_steps: policy.enforces(Rule::NoSteps),
+            ..Standing::default()
+        };
+        Ok(self.with_ids(standing, &who, request.partitions.first()))
     }
 
     pub(crate) fn with_ids(
@@ -78,40 +80,18 @@ impl Snapshot {
         Standing { association, qos: self.cluster.accounts.qos.get(&who.qos).map_or(0, |it| it.id), ..old }
     }
 
-    /// Of a list, the job gets the one of highest priority under which it could run.
-    fn choose_qos(&self, request: &mut JobRequest, owner: &Owner) -> Result<(), Refusal> {
-        let Some(list) = request.qos.as_ref().filter(|list| list.contains(',')) else { return Ok(()) };
-        crate::admission::check_counts(&request.resources)?;
-        let Some(partition) = request.partitions.first().and_then(|name| self.config().partition(name))
-        else {
-            return Ok(());
-        };
-        let (cluster, base, mut choices) = (&self.cluster, Claimant::new(owner, request), Vec::new());
-        let names = std::collections::BTreeSet::from_iter(list.split(',').filter(|name| !name.is_empty()));
-        for name in names {
-            let who = Claimant { qos: name.to_lowercase().into(), ..base.clone() };
-            cluster.check_standing(&who, &partition.name).map_err(refuse)?;
-            let Some(qos) = cluster.accounts.qos.get(&who.qos) else { continue };
-            let is_barred = cluster.check_access(&who, &partition.name).is_err();
-            let demand = Demand::new(cluster, partition, request, who);
-            let is_over = demand.broken_limit(partition).is_some()
-                || cluster.limit_broken_alone(&demand, demand.min_nodes).is_some();
-            choices.push((is_barred, is_over, Reverse(qos.priority), qos.name.to_string()));
-        }
-        request.qos = choices.into_iter().min().map(|(.., name)| name).or(request.qos.take());
-        Ok(())
-    }
-
-    fn fill_in_wckey(&self, request: &mut JobRequest, name: &UserName) -> Result<(), Refusal> {
+    fn fill_in_wckey(&self, request: &mut JobRequest, owner: &Owner) -> Result<(), Refusal> {
         let policy = &self.config().settings.policy;
         if !policy.fills_in_wckeys() {
             return Ok(());
         }
-        let user = self.cluster.accounts.users.get(name);
+        let user = self.cluster.accounts.users.get(&UserName::from(owner.user.as_str()));
         let named =
             request.wckey.as_ref().filter(|key| !key.starts_with(DEFAULT_MARK)).map(|key| key.to_lowercase());
         let wckey = named.clone().or_else(|| user?.default_wckey.clone());
+        let needs_one = wckey.is_some() || owner.uid != Uid::ROOT;
         if policy.enforces(Rule::Wckeys)
+            && needs_one
             && !user.zip(wckey.as_ref()).is_some_and(|(it, key)| it.wckeys.contains(key))
         {
             let granted = user.into_iter().flat_map(|user| user.wckeys.iter().cloned()).collect();
@@ -129,6 +109,11 @@ impl Snapshot {
         who: &Claimant,
     ) -> Result<(), Refusal> {
         self.cluster.check_standing(who, &partition.name).map_err(refuse)?;
+        if who.uid == Uid::ROOT
+            && partition.access.bars_root.unwrap_or(self.config().settings.policy.bars_root)
+        {
+            return Err(refuse(Barrier::RootBarred(partition.name.clone())));
+        }
         let (hosts, host) = (&partition.access.submit_hosts, &request.submit_host);
         let is_it = |name: &drover_model::NodeName| {
             [Some(host.as_str()), host.split('.').next()].contains(&Some(name.as_str()))
@@ -146,13 +131,11 @@ impl Snapshot {
     }
 
     /// Refuses the components of a submission if they are too many, or one is too large, for their limits.
-    /// `replaced` is an earlier record of the same job.
-    pub(crate) fn check_limits(&self, jobs: &[Job], replaced: Option<&Job>) -> Result<(), Refusal> {
+    pub(crate) fn check_limits(&self, jobs: &[Job]) -> Result<(), Refusal> {
         if !self.config().settings.policy.enforces(Rule::Limits) {
             return Ok(());
         }
         let mut cluster = self.cluster.clone();
-        cluster.count_job(replaced, None);
         for (position, job) in jobs.iter().enumerate() {
             let denials = Vec::from_iter(self.ranks(job).map(|(_, partition)| {
                 let demand = Demand::of(&cluster, partition, job);
@@ -174,6 +157,25 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Refuses to move a waiting job to where too many are submitted already. As in Slurm, one that is too
+    /// large there is let in, and waits.
+    pub(crate) fn check_move(&self, old: &Job, job: &Job) -> Result<(), Refusal> {
+        let mut cluster = self.cluster.clone();
+        cluster.count_job(Some(old), None);
+        cluster.submission_limit(job).map_or(Ok(()), |breach| Err(refuse(Barrier::Limit(breach))))
+    }
+
+    /// The refusal of an immediate job that did not start.
+    pub(crate) fn cause_of_delay(&self, job: &Job) -> Refusal {
+        let verdicts = self.ranks(job).filter_map(|(rank, _)| self.queue.demand(rank));
+        let breaches = verdicts.map(|demand| match self.cluster.permit(demand) {
+            Err(Barrier::Limit(breach)) => Some(breach),
+            _ => None,
+        });
+        let first = breaches.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
+        first.map_or(Refusal::Busy, |breach| Refusal::HeldByLimit(Box::new(breach)))
+    }
+
     /// Settles a job's standing again after these changes. Says whether it now counts against others.
     pub(crate) fn update_standing(
         &self,
@@ -183,6 +185,15 @@ impl Snapshot {
     ) -> Result<bool, Refusal> {
         let (mut has_moved, mut has_new_key) = (false, false);
         for change in changes {
+            let cleared = match change {
+                JobChange::Account(None) => Some(Rule::Associations),
+                JobChange::Qos(None) => Some(Rule::Qos),
+                JobChange::Wckey(None) => Some(Rule::Wckeys),
+                _ => None,
+            };
+            if let Some(rule) = cleared.filter(|rule| self.config().settings.policy.enforces(*rule)) {
+                return Err(refuse(Barrier::Cleared(rule)));
+            }
             let standing = &mut job.standing;
             match change {
                 JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
@@ -202,6 +213,11 @@ impl Snapshot {
         }
         let request = Arc::make_mut(&mut job.request);
         request.qos.take_if(|_| job.standing.has_default_qos);
+        if !request.qos_choices.is_empty()
+            && !changes.iter().any(|change| matches!(change, JobChange::Qos(_)))
+        {
+            request.qos = Some(Vec::from_iter(request.qos_choices.iter().map(|it| it.as_str())).join(","));
+        }
         let Standing { association, qos, has_default_qos, .. } =
             self.fill_in_standing(request, &job.owner)?;
         job.standing = Standing { association, qos, has_default_qos, ..job.standing };

@@ -76,7 +76,7 @@ impl Engine {
                 estimate(&self.state.cluster, first, after, job.claimant()).unwrap_or(job.estimate);
         }
         if has_moved && !caller.is_admin {
-            self.state.check_limits(std::slice::from_ref(&job), Some(old))?;
+            self.state.check_move(old, &job)?;
         }
         if changes.iter().any(|change| matches!(change, JobChange::Dependencies(_))) {
             self.state.resolve(&mut job, recalled, self.now)?;

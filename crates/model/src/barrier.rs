@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::accounting::AssociationKey;
-use crate::{AccountName, Gate, PartitionName, QosName, Real, Tres, Uid, UserName};
+use crate::{AccountName, Gate, JobId, PartitionName, QosName, Real, Tres, Uid, UserName};
 
 /// A cause for refusing a job, or for letting it wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +24,9 @@ pub enum Barrier {
         qos: QosName,
         partition: PartitionName,
     },
-    NeedsReservation(QosName),
+    /// An update names no account, QOS or WCKey in place of the job's own, and the site enforces them.
+    Cleared(crate::Rule),
+    RootBarred(PartitionName),
     WckeyNotGranted {
         wckey: Option<String>,
         granted: Vec<String>,
@@ -65,6 +67,11 @@ pub struct Breach {
     pub used: u64,
     /// What the job would add.
     pub asked: u64,
+    /// The first of the running jobs that count against it, where the query asks who is in the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobId>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub more_jobs: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,7 +107,6 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Measure {
     SubmittedJobs,
-    AccruingJobs,
     RunningJobs,
     Wall,
     /// For a group, what its jobs have used, less its decay.
@@ -116,7 +122,7 @@ pub enum Measure {
 impl Measure {
     pub fn tres(&self) -> Option<&Tres> {
         match self {
-            Self::SubmittedJobs | Self::AccruingJobs | Self::RunningJobs | Self::Wall => None,
+            Self::SubmittedJobs | Self::RunningJobs | Self::Wall => None,
             Self::TresMinutes(tres)
             | Self::Tres(tres)
             | Self::TresRunMinutes(tres)

@@ -24,6 +24,8 @@ pub const MAX_DEPENDENCIES: usize = 65_536;
 pub const MAX_TASKS: u32 = 1 << 20;
 /// The last steps of a running job whose requests are known if they come again, however much later.
 pub const REMEMBERED_STEPS: u32 = 32;
+/// Qualities of service that one job may name.
+pub const MAX_QOS_CHOICES: usize = 32;
 /// Components of a heterogeneous job.
 pub const MAX_COMPONENTS: usize = 128;
 /// What one node's tasks bring to an MPI barrier, in bytes.

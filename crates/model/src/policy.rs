@@ -18,6 +18,8 @@ pub struct Policy {
     pub tracks_wckeys: bool,
     /// A job that waits for an association's limit holds up the jobs behind it in its partition.
     pub limits_stop_queue: bool,
+    /// Root may run no job, except in a partition that says otherwise.
+    pub bars_root: bool,
     /// Shown besides those that always are.
     pub more_tres: Vec<Tres>,
 }
@@ -26,6 +28,9 @@ pub struct Policy {
 pub enum Rule {
     Associations,
     Limits,
+    /// `sacct` lists neither jobs nor steps.
+    NoJobs,
+    NoSteps,
     Qos,
     /// A job starts only if it can end within the limits on minutes, and none is ended for them.
     Safe,
@@ -34,8 +39,13 @@ pub enum Rule {
 
 impl Policy {
     pub fn enforce(&mut self, rule: Rule) {
-        self.rules.extend([rule, Rule::Associations]);
-        self.rules.extend((rule == Rule::Safe).then_some(Rule::Limits));
+        self.rules.insert(rule);
+        self.rules.extend(match rule {
+            Rule::Associations | Rule::NoSteps => &[][..],
+            Rule::Limits | Rule::Qos | Rule::Wckeys => &[Rule::Associations],
+            Rule::Safe => &[Rule::Associations, Rule::Limits],
+            Rule::NoJobs => &[Rule::NoSteps],
+        });
     }
 
     pub fn enforces(&self, rule: Rule) -> bool {
@@ -48,14 +58,19 @@ impl Policy {
 
     /// In the order that they are listed in.
     pub fn tracked_tres(&self) -> Vec<Tres> {
-        use Tres::*;
-        let gpu = Gres { name: GPU.into(), kind: None };
-        let mut all = vec![Cpu, Memory, Energy, Node, Billing, Disk, VirtualMemory, Pages, gpu];
-        for tres in &self.more_tres {
-            all.extend((!all.contains(tres)).then(|| tres.clone()));
-        }
-        all
+        usual_tres().into_iter().chain(self.added_tres()).collect()
     }
+
+    /// Those that are not tracked on every cluster.
+    pub fn added_tres(&self) -> Vec<Tres> {
+        let added = BTreeSet::from_iter(self.more_tres.iter().filter(|tres| !usual_tres().contains(tres)));
+        added.into_iter().cloned().collect()
+    }
+}
+
+fn usual_tres() -> [Tres; 9] {
+    use Tres::*;
+    [Cpu, Memory, Energy, Node, Billing, Disk, VirtualMemory, Pages, Gres { name: GPU.into(), kind: None }]
 }
 
 /// Who may use a partition. An empty list sets no condition.
@@ -68,6 +83,8 @@ pub struct Access {
     pub accounts: Gate<AccountName>,
     pub qos: Gate<QosName>,
     pub submit_hosts: Vec<NodeName>,
+    /// `None` follows the cluster's setting.
+    pub bars_root: Option<bool>,
 }
 
 /// `denied` counts only while `allowed` is empty.
@@ -116,6 +133,11 @@ pub struct Standing {
     pub has_default_qos: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub favours: Favours,
+    /// The site asked for no accounting of it when it was submitted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unlisted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_unlisted_steps: bool,
 }
 
 /// What an administrator set on a job, and its owner's limits therefore do not govern.

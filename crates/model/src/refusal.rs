@@ -31,6 +31,8 @@ pub enum Refusal {
     PartitionClosed(PartitionName),
     PartitionLimit(PartitionLimit),
     Policy(Box<crate::Barrier>),
+    /// An immediate job would have had to wait for this.
+    HeldByLimit(Box<crate::Breach>),
     Misfit(Box<Misfit>),
     MemoryOverLimit(MemoryRequest),
     /// An immediate job or a step cannot start now.

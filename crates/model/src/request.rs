@@ -70,6 +70,12 @@ pub struct JobRequest {
     pub oversight: crate::Oversight,
     pub account: Option<String>,
     pub qos: Option<String>,
+    /// All that it named, if that was several. The controller fills them in, and makes `qos` one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub qos_choices: Vec<crate::QosName>,
+    /// The resources that the site listed besides the usual ones, when the job was submitted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_tres: Vec<crate::Tres>,
     pub wckey: Option<String>,
     pub comment: Option<String>,
     pub admin_comment: Option<String>,

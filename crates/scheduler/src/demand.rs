@@ -21,7 +21,7 @@ pub struct Demand {
     pub min_nodes: u32,
     pub max_nodes: u32,
     pub max_cpus_per_node: Option<u32>,
-    /// Policy has a say in whether it may use its partition.
+    /// Policy has a say in whether it may start.
     pub is_guarded: bool,
     pub waivers: Waivers,
     /// Never set in the queue: limits are weighed when a demand comes up.
@@ -75,7 +75,8 @@ impl Demand {
             min_nodes,
             max_nodes,
             max_cpus_per_node: partition.max_cpus_per_node,
-            is_guarded: !settings.policy.rules.is_empty() || partition.access != Default::default(),
+            is_guarded: cluster.enforces(drover_model::Rule::Associations)
+                || partition.access != Default::default(),
             waivers,
             confinement: None,
             gpus,

@@ -34,7 +34,7 @@ pub use fair_share::fair_shares;
 pub use grant::Grant;
 pub use pass::{Pass, Start};
 pub use plan::{forecast, forecast_one};
-pub use policy::{Counts, Tally};
+pub use policy::Counts;
 pub use price::Holding;
 pub use priority::Priorities;
 pub use queue::{Queue, Rank};

@@ -6,6 +6,7 @@
 mod access;
 mod asked;
 mod narrow;
+mod reading;
 mod rules;
 mod tally;
 mod weigh;
@@ -16,7 +17,7 @@ use drover_model::{Barrier, Holder, Rule};
 
 pub(crate) use self::narrow::Confinement;
 pub(crate) use self::rules::Waivers;
-pub use self::tally::{Counts, Tally};
+pub use self::tally::Counts;
 use crate::{Cluster, Demand};
 
 impl Cluster {
@@ -25,12 +26,12 @@ impl Cluster {
     }
 
     /// The demand as policy lets it start now, which may be on fewer nodes or for less time.
-    pub(crate) fn permit(&self, demand: &Arc<Demand>) -> Result<Arc<Demand>, Barrier> {
+    pub fn permit(&self, demand: &Arc<Demand>) -> Result<Arc<Demand>, Barrier> {
         for part in demand.parts().filter(|part| part.is_guarded) {
             self.check_standing(&part.claimant, &part.partition)?;
             self.check_access(&part.claimant, &part.partition)?;
         }
-        if !self.enforces(Rule::Limits) {
+        if !demand.is_guarded || !self.enforces(Rule::Limits) {
             return Ok(demand.clone());
         }
         self.within_limits(demand).map_err(Barrier::Limit)

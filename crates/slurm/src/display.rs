@@ -10,6 +10,7 @@ mod job;
 mod job_state;
 mod node_state;
 mod reason;
+mod tracked;
 
 pub use amounts::*;
 pub use barrier::*;
@@ -21,3 +22,4 @@ pub use job::*;
 pub use job_state::*;
 pub use node_state::*;
 pub use reason::*;
+pub use tracked::*;

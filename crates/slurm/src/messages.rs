@@ -31,6 +31,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::TooManyPorts { .. } => "Requires more ports than can be reserved",
         Refusal::NoDefaultPartition => "No partition specified or system default partition",
         Refusal::Policy(barrier) => barrier::words(barrier),
+        Refusal::HeldByLimit(_) => barrier::OVER_LIMIT,
         Refusal::PartitionClosed(_) => "Required partition not available (inactive or drain)",
         Refusal::PartitionLimit(PartitionLimit::Time(_)) | Refusal::BadTimeLimit => {
             "Requested time limit is invalid (missing or exceeds some limit)"

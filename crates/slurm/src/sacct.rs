@@ -89,7 +89,9 @@ impl Report {
     }
 
     /// Which of the records that answer `query` are listed, in order.
-    pub fn select(&self, records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
+    pub fn select(&self, mut records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
+        records.retain(|it| !it.job.standing.is_unlisted);
+        records.iter_mut().filter(|it| it.job.standing.has_unlisted_steps).for_each(|it| it.steps.clear());
         self.criteria.select(records, self.window, clock.now)
     }
 

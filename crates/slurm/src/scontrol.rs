@@ -1,5 +1,6 @@
 //! `scontrol`: its commands as values, and its records as text.
 
+pub mod assoc_mgr;
 mod command;
 mod failures;
 mod inquiry;

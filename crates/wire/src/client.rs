@@ -80,6 +80,13 @@ impl Client {
         self.list(&Request::History(query), records)
     }
 
+    pub fn gauges(
+        &mut self,
+        query: drover_model::GaugeQuery,
+    ) -> Result<Vec<drover_model::Gauge>, ClientError> {
+        self.list(&Request::Gauges(query), |reply| if let Reply::Gauges(all) = reply { all } else { vec![] })
+    }
+
     pub fn nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
         self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
     }

@@ -85,6 +85,8 @@ pub enum Request {
     Queue(QueueQuery),
     /// Answered by lists of `History`, by array or job id, then index, then attempt.
     History(HistoryQuery),
+    /// Answered by lists of `Gauges`.
+    Gauges(drover_model::GaugeQuery),
     /// Answered by lists of `Nodes`, in the cluster's order.
     Nodes,
     /// The same, but where their states are private it gives their hardware and partitions, and is not refused.
@@ -205,6 +207,7 @@ pub enum Reply {
     Usage(Vec<drover_model::UsageLine>),
     Purged(Vec<drover_model::Purged>),
     Nodes(Vec<NodeView>),
+    Gauges(Vec<drover_model::Gauge>),
     Cluster(Box<ClusterView>),
     Ports(IndexSet),
     Script(ByteBuf),
@@ -222,6 +225,6 @@ impl Reply {
     /// Whether more replies to the same request follow.
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
-            || matches!(self, Self::Annals(_) | Self::Usage(_) | Self::Purged(_))
+            || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
     }
 }

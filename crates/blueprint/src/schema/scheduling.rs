@@ -101,6 +101,7 @@ pub fn partition() -> Value {
         ("deny_accounts", list(text()), "The accounts that may not use it, with those beneath them."),
         ("allow_qos", list(text()), "The QOS that may use it. Default: all."),
         ("deny_qos", list(text()), "The QOS that may not use it."),
+        ("deny_root", boolean(), "Root may run no job in it. Default: the cluster's setting."),
         ("submit_hosts", list(text()), "Host lists of the hosts that it takes jobs from. Default: all."),
         ("exclusive", boolean(), "Every job gets whole nodes. Default: false."),
         ("exclusive_user", boolean(), "A node runs one user's jobs at a time. Default: false."),
@@ -143,6 +144,7 @@ pub fn settings() -> Value {
             list(word(drover_slurm::conf::policy::RULES)),
             "The rules of the account tree that jobs are held to. Default: none.",
         ),
+        ("deny_root", boolean(), "Root may run no job. Default: false."),
         ("track_wckeys", boolean(), "A job that names no WCKey gets its owner's default. Default: false."),
         (
             "limits_stop_queue",

@@ -17,6 +17,7 @@ pub fn settings(record: &mut Record) -> Policy {
         .for_each(|rule| read.enforce(rule));
     record.set("track_wckeys", &mut read.tracks_wckeys, boolean);
     record.set("limits_stop_queue", &mut read.limits_stop_queue, boolean);
+    record.set("deny_root", &mut read.bars_root, boolean);
     read.more_tres = record.list("tracked_resources", policy::tres).unwrap_or_default();
     read
 }
@@ -26,7 +27,8 @@ pub fn partition(record: &mut Record, partition: &mut Partition) {
     let accounts = gate(record, "allow_accounts", "deny_accounts");
     let qos = gate(record, "allow_qos", "deny_qos");
     let submit_hosts = record.list("submit_hosts", policy::submit_hosts).unwrap_or_default().concat();
-    partition.access = Access { groups, accounts, qos, submit_hosts };
+    partition.access =
+        Access { groups, accounts, qos, submit_hosts, bars_root: record.get("deny_root", boolean) };
     partition.qos = record.get("qos", name);
     partition.max_cpus_per_node = record.get("max_cpus_per_node", number(1, MAX_CPUS_PER_NODE));
 }

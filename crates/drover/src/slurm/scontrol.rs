@@ -75,6 +75,7 @@ impl Session {
     fn run(&mut self, command: Command) -> Result<(), Failure> {
         match command {
             Command::Show(entity, id) => self.show(entity, id),
+            Command::ShowGauges(query) => self.show_gauges(query),
             Command::Act(list, action) => self.act(&list.invalid, list.filters(), &action),
             Command::Top(list) => self.top(&list),
             Command::Completing => self.show_completing(),

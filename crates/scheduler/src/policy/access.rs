@@ -1,9 +1,15 @@
 //! Whether a job's association and QOS are its owner's to use, and whether its partition admits them.
 
-use drover_model::accounting::{AssociationKey, QosFlag};
-use drover_model::{AccountName, Barrier, Claimant, PartitionName, Rule, Uid};
+use std::sync::Arc;
+
+use drover_model::accounting::{AssociationKey, Qos, QosFlag};
+use drover_model::{AccountName, Barrier, Claimant, PartitionName, Real, Rule, ShareView, Uid};
 
 use crate::Cluster;
+
+fn usage_threshold(qos: &Qos) -> Option<Real> {
+    qos.usage_threshold.filter(|_| qos.flags.contains(&QosFlag::EnforceUsageThreshold))
+}
 
 impl Cluster {
     pub fn check_standing(&self, who: &Claimant, partition: &PartitionName) -> Result<(), Barrier> {
@@ -44,7 +50,30 @@ impl Cluster {
         if !access.qos.admits(|named| *named == who.qos) {
             return Err(Barrier::QosBarred { partition, qos: who.qos.clone(), gate: access.qos.clone() });
         }
-        Ok(())
+        self.missed_threshold(who, &partition).map_or(Ok(()), Err)
+    }
+
+    fn missed_threshold(&self, who: &Claimant, partition: &PartitionName) -> Option<Barrier> {
+        let threshold = usage_threshold(self.accounts.qos.get(&who.qos)?)?;
+        let own = self.accounts.association_for(&who.user, &who.account, partition)?;
+        let factor = *self.counts.fair_shares.get(&own.key)?;
+        (factor < threshold).then(|| Barrier::UsageThreshold { qos: who.qos.clone(), threshold, factor })
+    }
+
+    /// Whether `note_shares` is worth its cost.
+    pub fn has_usage_threshold(&self) -> bool {
+        self.enforces(Rule::Associations)
+            && self.accounts.qos.values().any(|qos| usage_threshold(qos).is_some())
+    }
+
+    /// As in Slurm, a threshold goes by the classic factor, even where priorities go by Fair Tree's ranks.
+    pub fn note_shares(&mut self, rows: &[ShareView]) {
+        let factors = rows.iter().map(|row| {
+            let (usage, shares) = (row.effective_usage.0, row.normal_shares.0);
+            let factor = if shares > 0.0 { (-usage / shares).exp2() } else { 0.0 };
+            (row.association.key.clone(), factor.into())
+        });
+        self.counts.fair_shares = Arc::new(factors.collect());
     }
 
     /// The account, whether or not the tree has it, then each above it.

@@ -1,8 +1,8 @@
 //! What a job would take: the least that its demand allows, or what it is really granted.
 
-use drover_model::{Gres, MemoryRequest, NodeName, Share, TimeLimit, Tres, TresCounts};
+use drover_model::{Gres, MemoryRequest, NodeName, PartitionName, Share, TimeLimit, Tres, TresCounts};
 
-use crate::{Demand, Grant};
+use crate::{Cluster, Demand, Grant};
 
 pub(super) struct Asked {
     pub tres: TresCounts,
@@ -15,7 +15,7 @@ pub(super) struct Asked {
 
 impl Asked {
     /// No placement on so many nodes gives less.
-    pub fn at_least(demand: &Demand, nodes: u32) -> Self {
+    pub fn at_least(cluster: &Cluster, demand: &Demand, nodes: u32) -> Self {
         let (asked, nodes) = (&demand.resources, u64::from(nodes));
         let on_each = |count: Option<u32>| nodes * u64::from(count.unwrap_or(1));
         let tasks = asked.tasks.map_or(on_each(asked.tasks_per_node), u64::from);
@@ -50,16 +50,25 @@ impl Asked {
         tres.add(Tres::Cpu, cpus);
         tres.add(Tres::Memory, memory);
         tres.add(Tres::Node, nodes);
-        tres.add(Tres::Billing, cpus);
+        cluster.add_billing(&mut tres, &demand.partition);
         Self { tres, nodes: None, time_limit: demand.time_limit, exclusive: demand.exclusive }
     }
 
     /// For the part of a demand that these grants are for.
-    pub fn granted(demand: &Demand, grants: &[Grant], time_limit: TimeLimit) -> Self {
+    pub fn granted(cluster: &Cluster, demand: &Demand, grants: &[Grant]) -> Self {
         let shares = || grants.iter().map(|grant| &grant.share);
         let mut tres = TresCounts::held(shares(), &demand.resources.licenses);
-        tres.add(Tres::Billing, tres.of(&Tres::Cpu));
+        cluster.add_billing(&mut tres, &demand.partition);
         let nodes = Some(shares().map(|Share { node, .. }| node.clone()).collect());
-        Self { tres, nodes, time_limit, exclusive: demand.exclusive }
+        Self { tres, nodes, time_limit: demand.time_limit, exclusive: demand.exclusive }
+    }
+}
+
+impl Cluster {
+    /// By the partition's weights, and without any, one for each CPU.
+    pub(super) fn add_billing(&self, tres: &mut TresCounts, partition: &PartitionName) {
+        let weights = self.config.partition(partition).map(|it| &it.billing_weights);
+        let billing = weights.and_then(|it| it.billing(tres, &self.config.settings.priority));
+        tres.add(Tres::Billing, billing.map_or(tres.of(&Tres::Cpu), |billing| billing as u64));
     }
 }

@@ -56,7 +56,7 @@ impl Cluster {
             return Ok(demand.clone());
         }
         let at_least = |demand: &Demand| {
-            self.weigh_parts(demand, demand.parts().map(|part| Asked::at_least(part, part.min_nodes)))
+            self.weigh_parts(demand, demand.parts().map(|part| Asked::at_least(self, part, part.min_nodes)))
         };
         let demand = match at_least(demand) {
             Some(breach) => Arc::new(shortened(demand, &breach, |it| at_least(it).is_none()).ok_or(breach)?),
@@ -126,9 +126,8 @@ impl Cluster {
         let tres = breach.limit.measure.tres().filter(|tres| **tres != Tres::Node)?;
         let mut builds = Vec::new();
         for _ in 0..MAX_BUILDS {
-            let amount = |grant: &&Grant| {
-                Asked::granted(demand, std::slice::from_ref(grant), demand.time_limit).tres.of(tres)
-            };
+            let amount =
+                |grant: &&Grant| Asked::granted(self, demand, std::slice::from_ref(grant)).tres.of(tres);
             let hardware = &self.host(grants.iter().max_by_key(amount)?.host).node.hardware;
             builds.push((hardware.cpus(), hardware.memory, hardware.gres.clone()));
             let confined =

@@ -55,7 +55,6 @@ fn each(measure: fn(Tres) -> Measure, counts: &TresCounts) -> impl Iterator<Item
 fn at_once(limits: &CountLimits) -> impl Iterator<Item = Setting> {
     let jobs = [
         single(Measure::SubmittedJobs, limits.submitted_jobs),
-        single(Measure::AccruingJobs, limits.accruing_jobs),
         single(Measure::RunningJobs, limits.running_jobs),
     ];
     let tres =
@@ -123,7 +122,6 @@ pub(super) fn can_drift(tree: &Tree) -> bool {
             || run(&it.per_user)
             || run(&it.per_account)
             || it.flags.contains(&QosFlag::Relative)
-            || it.usage_threshold.is_some()
     };
     tree.qos.values().any(qos)
         || tree.associations.values().any(|it| group(&it.group) || job(&it.per_job) || run(&it.each))
@@ -213,20 +211,6 @@ impl Cluster {
             .filter_map(|it| it.value.try_into().ok())
             .min()
             .map(|minutes: u32| TimeLimit::Minutes(minutes.max(1)))
-    }
-
-    /// Whether a waiting job of this priority may keep nodes from those behind it.
-    pub(crate) fn may_reserve(&self, who: &Claimant, partition: &PartitionName, priority: u32) -> bool {
-        let tree = &self.accounts;
-        if tree.qos.get(&who.qos).is_some_and(|qos| qos.flags.contains(&QosFlag::NoReserve)) {
-            return false;
-        }
-        let of_qos = self.governing_qos(who, partition).find_map(|qos| qos.per_job.min_priority_to_reserve);
-        let inherited = || {
-            let own = tree.association_for(&who.user, &who.account, partition)?;
-            tree.inherited(own, |it| it.per_job.min_priority_to_reserve)
-        };
-        !self.enforces(Rule::Limits) || of_qos.or_else(inherited).is_none_or(|least| priority >= least)
     }
 }
 

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::accounting::Tree;
+use drover_model::accounting::{AssociationKey, QosFlag, Tree};
 use drover_model::{
-    Claimant, Consumer, Consumption, Holder, Job, JobId, NodeName, PartitionName, Phase, Rule, TimeLimit,
-    Timestamp, Tres, TresCounts,
+    Claimant, Consumer, Consumption, Holder, Job, JobId, NodeName, PartitionName, Phase, Real, Rule,
+    TimeLimit, Timestamp, Tres, TresCounts,
 };
 use imbl::OrdMap;
 
@@ -53,7 +53,8 @@ pub(super) struct Held {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Left {
-    Until(Timestamp),
+    /// It has held the same since `since`.
+    Until { since: Timestamp, end: Timestamp },
     /// Its clock stands still.
     Fixed(Duration),
 }
@@ -89,16 +90,20 @@ impl Entry {
             Phase::Completing(..) | Phase::Ended(..) => return None,
         };
         let run = run.map(|run| {
-            let left = match (run.expires(), run.suspended_since) {
-                (Some(end), Some(since)) => Left::Fixed(end.since(since)),
-                (Some(end), None) if matches!(job.phase, Phase::Running(_)) => Left::Until(end),
+            let end = run.expires().unwrap_or(run.started + run.suspended_for + ENDLESS);
+            let left = match (&job.phase, run.suspended_since) {
+                (Phase::Running(_), None) => {
+                    Left::Until { since: run.rate_changed.unwrap_or(run.started), end }
+                }
+                (_, Some(since)) => Left::Fixed(end.since(since)),
                 _ => Left::Fixed(length(run.time_limit)),
             };
             let nodes = run.shares.iter().map(|share| share.node.clone()).collect();
             Arc::new(Held { tres: job.allocated_tres().unwrap_or_default(), nodes, left })
         });
-        let (submitted, is_due) = (job.task_count().into(), job.is_pending() && job.eligible.is_some());
-        let accruing = if is_due { submitted } else { 0 };
+        let is_due = job.is_pending() && job.eligible.is_some() && job.hold.is_none();
+        let submitted = job.task_count().into();
+        let accruing = if is_due && !job.is_barred_from_accruing() { submitted } else { 0 };
         Some(Self { claim: Claim::of(job), jobs: Jobs { submitted, accruing }, run })
     }
 }
@@ -116,13 +121,17 @@ struct Amount {
     /// Weighted by usage factors, the milliseconds that are left at a moment `t` are `left - pace * t`.
     left: i128,
     pace: i128,
+    /// What was left when the runs were last charged.
+    owed: i128,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub(super) struct Tally {
     jobs: Jobs,
     running: u64,
     amounts: BTreeMap<Tres, Amount>,
+    /// Of which each run holds one.
+    wall: Amount,
     /// With the number of runs on each.
     pub(super) nodes: OrdMap<NodeName, u32>,
     /// The runs whose clocks go, by when their time is up, with their usage factors.
@@ -152,28 +161,63 @@ impl Tally {
 
     /// Rounded up.
     pub fn run_minutes(&self, tres: &Tres, now: Timestamp) -> u64 {
-        let Some(amount) = self.amounts.get(tres) else { return 0 };
+        self.minutes_left(Some(tres), now).ceil() as u64
+    }
+
+    pub fn resources(&self) -> impl Iterator<Item = &Tres> {
+        self.amounts.keys()
+    }
+
+    /// Of a resource, or else of wall time.
+    fn amount(&self, tres: Option<&Tres>) -> Amount {
+        tres.map_or(self.wall, |tres| self.amounts.get(tres).copied().unwrap_or_default())
+    }
+
+    fn weighted_millis_left(&self, tres: Option<&Tres>, now: Timestamp) -> i128 {
+        let amount = self.amount(tres);
         let mut left = amount.left.wrapping_sub(amount.pace.wrapping_mul(now.0.into()));
         // A run that is past its time has nothing left, not less.
         for ((end, _), (held, factor)) in self.ends.range(..(now, JobId(0))) {
-            let weight = factor.wrapping_mul(held.tres.of(tres).into());
+            let weight = factor.wrapping_mul(tres.map_or(1, |tres| held.tres.of(tres)).into());
             left = left.wrapping_add(weight.wrapping_mul(i128::from(now.0) - i128::from(end.0)));
         }
-        (left as f64 / (FACTOR_PARTS * MILLIS_PER_MINUTE)).ceil() as u64
+        left
     }
 
-    fn change_run(&mut self, job: JobId, held: &Arc<Held>, factor: i128, sign: i64) {
+    /// Until the runs' time limits.
+    pub fn minutes_left(&self, tres: Option<&Tres>, now: Timestamp) -> f64 {
+        self.weighted_millis_left(tres, now) as f64 / (FACTOR_PARTS * MILLIS_PER_MINUTE)
+    }
+
+    /// What the runs have used since they were last charged.
+    pub fn minutes_uncharged(&self, tres: Option<&Tres>, now: Timestamp) -> f64 {
+        let used = self.amount(tres).owed.wrapping_sub(self.weighted_millis_left(tres, now));
+        used.max(0) as f64 / (FACTOR_PARTS * MILLIS_PER_MINUTE)
+    }
+
+    fn change_run(
+        &mut self,
+        job: JobId,
+        held: &Arc<Held>,
+        factor: i128,
+        charged_until: Timestamp,
+        sign: i64,
+    ) {
         self.running = self.running.wrapping_add_signed(sign);
-        let (left, pace) = match held.left {
-            Left::Until(end) => (i128::from(end.0), 1),
-            Left::Fixed(span) => (span.as_millis() as i128, 0),
+        let (left, pace, owed) = match held.left {
+            Left::Until { since, end } => (i128::from(end.0), 1, end.since(since.max(charged_until))),
+            Left::Fixed(span) => (span.as_millis() as i128, 0, span),
         };
-        for (tres, &count) in &held.tres.0 {
-            let amount = self.amounts.entry(tres.clone()).or_default();
+        let change = |amount: &mut Amount, count: u64| {
             let weight = factor.wrapping_mul(i128::from(count) * i128::from(sign));
             amount.count = amount.count.wrapping_add(count.wrapping_mul(sign as u64));
             amount.left = amount.left.wrapping_add(weight.wrapping_mul(left));
             amount.pace = amount.pace.wrapping_add(weight.wrapping_mul(pace));
+            amount.owed = amount.owed.wrapping_add(weight.wrapping_mul(owed.as_millis() as i128));
+        };
+        change(&mut self.wall, 1);
+        for (tres, &count) in &held.tres.0 {
+            change(self.amounts.entry(tres.clone()).or_default(), count);
         }
         self.amounts.retain(|_, amount| *amount != Amount::default());
         for node in &held.nodes {
@@ -183,8 +227,8 @@ impl Tally {
             };
         }
         match held.left {
-            Left::Until(end) if sign > 0 => drop(self.ends.insert((end, job), (held.clone(), factor))),
-            Left::Until(end) => drop(self.ends.remove(&(end, job))),
+            Left::Until { end, .. } if sign > 0 => drop(self.ends.insert((end, job), (held.clone(), factor))),
+            Left::Until { end, .. } => drop(self.ends.remove(&(end, job))),
             Left::Fixed(_) => {}
         }
     }
@@ -194,8 +238,12 @@ impl Tally {
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
     /// The moment that limits are weighed at.
-    pub now: Timestamp,
-    pub consumption: OrdMap<Consumer, Arc<Consumption>>,
+    pub(super) now: Timestamp,
+    pub(super) consumption: OrdMap<Consumer, Arc<Consumption>>,
+    /// How far running jobs are in `consumption`.
+    charged_until: Timestamp,
+    /// Known only while some QOS has a usage threshold.
+    pub(super) fair_shares: Arc<BTreeMap<AssociationKey, Real>>,
     /// The one that the tallies follow.
     tree: Tree,
     can_drift: bool,
@@ -211,13 +259,13 @@ impl Counts {
         Self { claims: OrdMap::new(), tallies: OrdMap::new(), ..self.clone() }
     }
 
-    pub fn tally(&self, holder: &Holder) -> Option<&Tally> {
+    pub(super) fn tally(&self, holder: &Holder) -> Option<&Tally> {
         self.tallies.get(holder).map(Arc::as_ref)
     }
 
     /// Those that have any job.
-    pub fn tallies(&self) -> impl Iterator<Item = (&Holder, &Tally)> {
-        self.tallies.iter().map(|(holder, tally)| (holder, &**tally))
+    pub fn holders(&self) -> impl Iterator<Item = &Holder> {
+        self.tallies.keys()
     }
 
     /// Whether some limit can be reached, or left behind, while no job starts or ends.
@@ -279,17 +327,18 @@ impl Cluster {
     ) {
         let factor = self.counts.tree.qos.get(&claim.who.qos).map_or(1.0, |qos| qos.usage_factor.0);
         let (factor, runs) = ((factor * FACTOR_PARTS).round() as i128, Vec::from_iter(runs));
+        let charged_until = self.counts.charged_until;
         for holder in self.holders(claim) {
             let tally = Arc::make_mut(self.counts.tallies.entry(holder.clone()).or_default());
             tally.jobs.change(jobs, sign);
-            runs.iter().for_each(|(job, held)| tally.change_run(**job, held, factor, sign));
+            runs.iter().for_each(|(job, held)| tally.change_run(**job, held, factor, charged_until, sign));
             if (tally.jobs.submitted, tally.running) == (0, 0) {
                 self.counts.tallies.remove(&holder);
             }
         }
     }
 
-    fn holders(&self, Claim { who, partitions }: &Claim) -> Vec<Holder> {
+    pub(super) fn holders(&self, Claim { who, partitions }: &Claim) -> Vec<Holder> {
         let tree = &self.counts.tree;
         let own = partitions.iter().filter_map(|it| tree.association_for(&who.user, &who.account, it));
         let mut holders = Vec::from_iter(
@@ -315,35 +364,52 @@ impl Cluster {
         }
         let reshapes = shapes_demands_anew(old, new);
         (self.counts.tree, self.counts.can_drift) = (new.clone(), can_drift(new));
-        self.counts.tallies.clear();
-        for (claim, claimed) in &self.counts.claims.clone() {
-            self.spread(claim, claimed.jobs, claimed.runs.iter(), 1);
-        }
+        self.tally_anew();
         self.measure_capacities();
         Some(reshapes)
     }
 
+    /// Takes in the time and the usage so far. Says whether running jobs have been charged since last time.
+    pub fn follow_usage(
+        &mut self,
+        now: Timestamp,
+        consumption: &OrdMap<Consumer, Arc<Consumption>>,
+        charged_until: Timestamp,
+    ) -> bool {
+        let counts = &mut self.counts;
+        counts.now = now;
+        if !counts.consumption.ptr_eq(consumption) {
+            counts.consumption = consumption.clone();
+        }
+        let were_charged = std::mem::replace(&mut counts.charged_until, charged_until) != charged_until;
+        if were_charged {
+            self.tally_anew();
+        }
+        were_charged
+    }
+
+    fn tally_anew(&mut self) {
+        self.counts.tallies.clear();
+        for (claim, claimed) in &self.counts.claims.clone() {
+            self.spread(claim, claimed.jobs, claimed.runs.iter(), 1);
+        }
+    }
+
     /// Sums what the nodes have, if some QOS is relative to that.
     pub fn measure_capacities(&mut self) {
-        let is_relative = drover_model::accounting::QosFlag::Relative;
+        let is_relative = QosFlag::Relative;
         if !self.accounts.qos.values().any(|qos| qos.flags.contains(&is_relative)) {
             return;
         }
-        let sum = |hosts: &mut dyn Iterator<Item = &crate::Host>| {
-            let mut counts = TresCounts::held([], &self.config.settings.licenses);
-            for hardware in hosts.map(|host| &host.node.hardware) {
-                counts.add(Tres::Cpu, hardware.cpus().into());
-                counts.add(Tres::Billing, hardware.cpus().into());
-                counts.add(Tres::Memory, hardware.memory.0);
-                counts.add(Tres::Node, 1);
-                hardware.gres.iter().for_each(|gres| counts.add_gres(gres));
-            }
-            counts
-        };
+        let licenses = &self.config.settings.licenses;
         let partitions = self.config.partitions.iter().filter(|it| it.qos.is_some()).map(|it| {
-            (Some(it.name.clone()), sum(&mut self.members(&it.name).iter().map(|&index| self.host(index))))
+            let nodes = self.members(&it.name).iter().map(|&index| &*self.host(index).node);
+            let mut counts = TresCounts::offered(nodes, licenses);
+            self.add_billing(&mut counts, &it.name);
+            (Some(it.name.clone()), counts)
         });
-        let all = partitions.chain([(None, sum(&mut self.hosts()))]).collect();
-        self.counts.capacities = Arc::new(all);
+        let mut whole = TresCounts::offered(self.hosts().map(|host| &*host.node), licenses);
+        whole.add(Tres::Billing, whole.of(&Tres::Cpu));
+        self.counts.capacities = Arc::new(partitions.chain([(None, whole)]).collect());
     }
 }

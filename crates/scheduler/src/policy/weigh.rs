@@ -1,16 +1,14 @@
 //! Weighs what a job asks for against its limits, and against what others have used of them.
 
 use drover_model::accounting::QosFlag;
-use drover_model::{
-    Breach, Claimant, Consumer, Holder, Job, JobId, Limit, Measure, Rule, Scope, Timestamp, Tres,
-};
+use drover_model::{Breach, Claimant, Job, JobId, Limit, Measure, Rule, Scope, Timestamp, Tres};
 
 use super::asked::Asked;
 use super::tally::{Claim, Held, Left, Tally, length};
 use crate::{Cluster, Demand, Grant};
 
 fn breach(limit: &Limit, used: u64, asked: u64) -> Breach {
-    Breach { limit: limit.clone(), used, asked }
+    Breach { limit: limit.clone(), used, asked, jobs: Vec::new(), more_jobs: 0 }
 }
 
 fn beyond(limit: &Limit, used: u64, asked: u64) -> Option<Breach> {
@@ -18,20 +16,6 @@ fn beyond(limit: &Limit, used: u64, asked: u64) -> Option<Breach> {
 }
 
 impl Cluster {
-    /// In whole minutes, of a resource or else of wall time.
-    pub fn minutes_consumed(&self, holder: &Holder, tres: Option<&Tres>) -> u64 {
-        let consumer = match holder {
-            Holder::Association(key) => Consumer::Association(key.clone()),
-            Holder::Qos(name) => Consumer::Qos(name.clone()),
-            Holder::QosUser(..) | Holder::QosAccount(..) => return 0,
-        };
-        let seconds = self.counts.consumption.get(&consumer).and_then(|used| match tres {
-            Some(tres) => used.tres_seconds.get(tres),
-            None => Some(&used.wall_seconds),
-        });
-        seconds.map_or(0, |seconds| (seconds.0 / 60.0) as u64)
-    }
-
     /// What a job's minutes are scaled by before it starts.
     fn planned_factor(&self, who: &Claimant) -> f64 {
         let qos = self.accounts.qos.get(&who.qos);
@@ -46,23 +30,29 @@ impl Cluster {
         let tres_minutes =
             |tres| (asked.tres.of(tres) as f64 * minutes as f64 * self.planned_factor(who)).ceil() as u64;
         let promised = |tres| tally.map_or(0, |it| it.run_minutes(tres, self.counts.now));
-        let of_budget = |tres: Option<&Tres>, promised: u64, more: u64| {
+        let of_budget = |tres: Option<&Tres>, more: u64| {
             if alone || limit.scope == Scope::Job {
                 return beyond(limit, 0, more);
             }
             match self.minutes_consumed(&limit.holder, tres) {
-                used if used >= limit.value => Some(breach(limit, used, more)),
-                used if self.enforces(Rule::Safe) => beyond(limit, used.saturating_add(promised), more),
+                used if used as u64 >= limit.value => Some(breach(limit, used as u64, more)),
+                // As in Slurm, running jobs have no claim on what is left of a limit on wall time.
+                used if self.enforces(Rule::Safe) => {
+                    let left = tally
+                        .filter(|_| tres.is_some())
+                        .map_or(0.0, |it| it.minutes_left(tres, self.counts.now));
+                    beyond(limit, (used + left).round() as u64, more)
+                }
                 _ => None,
             }
         };
         let is_settled = alone || asked.nodes.is_some();
         match &limit.measure {
-            Measure::SubmittedJobs | Measure::AccruingJobs => None,
+            Measure::SubmittedJobs => None,
             Measure::RunningJobs => beyond(limit, tally.map_or(0, Tally::running), (!alone).into()),
-            Measure::Wall => of_budget(None, 0, minutes),
+            Measure::Wall => of_budget(None, minutes),
             Measure::TresMinutes(tres) if asked.tres.of(tres) == 0 => None,
-            Measure::TresMinutes(tres) => of_budget(Some(tres), promised(tres), tres_minutes(tres)),
+            Measure::TresMinutes(tres) => of_budget(Some(tres), tres_minutes(tres)),
             Measure::TresRunMinutes(tres) => beyond(limit, promised(tres), tres_minutes(tres)),
             Measure::Tres(Tres::Node) if let Some(tally) = tally => {
                 let (used, wanted) = (tally.held(&Tres::Node), asked.tres.of(&Tres::Node));
@@ -114,7 +104,7 @@ impl Cluster {
     pub(crate) fn weigh_grants(&self, demand: &Demand, grants: &[Grant]) -> Option<Breach> {
         self.enforces(Rule::Limits).then_some(())?;
         let parts = demand.parts().zip(grants.chunk_by(|a, b| a.part == b.part));
-        self.weigh_parts(demand, parts.map(|(part, grants)| Asked::granted(part, grants, part.time_limit)))
+        self.weigh_parts(demand, parts.map(|(part, grants)| Asked::granted(self, part, grants)))
     }
 
     /// The limit that a job breaks by itself, if its QOS has such jobs refused.
@@ -126,8 +116,8 @@ impl Cluster {
 
     pub fn limit_broken_alone(&self, demand: &Demand, nodes: u32) -> Option<Breach> {
         let (who, partition) = (&demand.claimant, &demand.partition);
-        let asked = Asked::at_least(demand, nodes);
-        let shortest = Asked { time_limit: demand.shortest_time(), ..Asked::at_least(demand, nodes) };
+        let asked = Asked::at_least(self, demand, nodes);
+        let shortest = Asked { time_limit: demand.shortest_time(), ..Asked::at_least(self, demand, nodes) };
         self.limits_on(who, partition).iter().find_map(|limit| {
             self.weigh(limit, who, if limit.measure == Measure::Wall { &asked } else { &shortest }, true)
         })
@@ -159,7 +149,7 @@ impl Cluster {
                     _ => continue,
                 };
                 let shared =
-                    (limit.scope == Scope::Group).then(|| self.minutes_consumed(&limit.holder, tres));
+                    (limit.scope == Scope::Group).then(|| self.minutes_consumed(&limit.holder, tres) as u64);
                 if shared.is_some_and(|used| used < limit.value) {
                     continue;
                 }

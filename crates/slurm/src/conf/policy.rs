@@ -8,6 +8,8 @@ use crate::display::comma_list;
 pub const RULES: &[(&str, Rule)] = &[
     ("associations", Rule::Associations),
     ("limits", Rule::Limits),
+    ("nojobs", Rule::NoJobs),
+    ("nosteps", Rule::NoSteps),
     ("qos", Rule::Qos),
     ("safe", Rule::Safe),
     ("wckeys", Rule::Wckeys),
@@ -75,6 +77,7 @@ pub(super) fn effective(key: &str, policy: &Policy) -> Option<String> {
     match key {
         "AccountingStorageEnforce" if !policy.rules.is_empty() => Some(comma_list(rule_names(policy))),
         "AccountingStorageTRES" => Some(comma_list(policy.tracked_tres().iter().map(Tres::to_string))),
+        "DisableRootJobs" => Some(if policy.bars_root { "yes" } else { "no" }.into()),
         "TrackWCKey" => Some(if policy.fills_in_wckeys() { "yes" } else { "no" }.into()),
         _ => None,
     }

@@ -127,12 +127,10 @@ impl Tres {
 
     /// In `sacct`'s order, with memory as `print_memory` writes it.
     pub fn alphabetical(&self, print_memory: impl Fn(MiB) -> String) -> String {
-        let mut entries = self.entries(print_memory);
-        entries.sort();
-        comma_list(entries)
+        super::TrackedTres::from(*self).alphabetical(print_memory)
     }
 
-    fn entries(&self, print_memory: impl Fn(MiB) -> String) -> Vec<String> {
+    pub(super) fn entries(&self, print_memory: impl Fn(MiB) -> String) -> Vec<String> {
         let count = |name, count: u64| (count > 0).then(|| format!("{name}={count}"));
         let entries = [
             count("cpu", self.cpus),

@@ -1,17 +1,29 @@
-//! Slurm's word for each rule of policy that a job waits for.
+//! A job's QOS, and Slurm's word for each rule of policy that it waits for.
 
-use drover_model::{Barrier, Holder, Limit, Measure, Scope, Tres};
+use std::borrow::Cow;
+
+use drover_model::{Barrier, DEFAULT_QOS, Holder, Job, Limit, Measure, Rule, Scope, Tres};
 
 use super::comma_list;
 
+/// All that a waiting job has named, or else the one that it has.
+pub fn qos(job: &Job) -> Cow<'_, str> {
+    match job.request.qos_choices.as_slice() {
+        choices @ [_, ..] if job.is_pending() => comma_list(choices).into(),
+        _ => job.request.qos.as_deref().unwrap_or(DEFAULT_QOS).into(),
+    }
+}
+
 pub fn barrier_reason(barrier: &Barrier) -> String {
     match barrier {
-        Barrier::NoAssociation { .. } => "InvalidAccount".into(),
-        Barrier::QosNotGranted { .. } | Barrier::QosOfPartition { .. } | Barrier::NeedsReservation(_) => {
+        Barrier::NoAssociation { .. } | Barrier::Cleared(Rule::Associations) => "InvalidAccount".into(),
+        Barrier::QosNotGranted { .. } | Barrier::QosOfPartition { .. } | Barrier::Cleared(Rule::Qos) => {
             "InvalidQOS".into()
         }
-        Barrier::WckeyNotGranted { .. } => "AccountingPolicy".into(),
-        Barrier::AccountBarred { .. } | Barrier::HostBarred { .. } => "PartitionConfig".into(),
+        Barrier::WckeyNotGranted { .. } | Barrier::Cleared(_) => "AccountingPolicy".into(),
+        Barrier::AccountBarred { .. } | Barrier::HostBarred { .. } | Barrier::RootBarred(_) => {
+            "PartitionConfig".into()
+        }
         Barrier::QosBarred { partition, qos, gate } => {
             let rule = match gate.allowed.as_slice() {
                 [] => format!("denies {} including", comma_list(&gate.denied)),
@@ -48,9 +60,9 @@ pub fn limit_reason(limit: &Limit) -> String {
     let (of_cpu, of_cpu_or_node) = (suffix(&["Cpu"]), suffix(&["Cpu", "Node"]));
     let capitals = if name == "Cpu" { "CPU" } else { name };
     match (limit.scope, &limit.measure) {
-        (_, Measure::AccruingJobs) => "AccountingPolicy".into(),
         (_, Measure::LeastTres(Tres::Cpu)) => "QOSMinCpuNotSatisfied".into(),
         (_, Measure::LeastTres(_)) => format!("QOSMin{name}"),
+        (_, Measure::TresPerNode(Tres::Node | Tres::License(_))) => format!("{owner}MaxUnknownPerNode"),
         (_, Measure::TresPerNode(_)) => format!("{owner}Max{name}PerNode"),
 
         (Scope::Group, Measure::SubmittedJobs) => format!("{owner}GrpSubmitJobsLimit"),

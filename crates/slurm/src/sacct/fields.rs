@@ -81,7 +81,7 @@ pub static FIELDS: [Field; 118] = [
     recorded("AdminComment", 15, |row| row.job_text(|job| job.request.admin_comment.as_deref())),
     recorded("AllocCPUS", 10, |row| Cell::whole(row.allocated().cpus)),
     recorded("AllocNodes", 10, |row| Cell::text(row.allocated().nodes)),
-    recorded("AllocTRES", 10, |row| row.tres(row.allocated())),
+    recorded("AllocTRES", 10, |row| row.tres(display::TrackedTres::allocated)),
     recorded("AssocID", 7, |row| Cell::whole(record::association(row.job))),
     measured("AveCPU", 10, |row| row.used().of(Cpu, Ave)),
     absent("AveCPUFreq", 10, |row| row.of_step(|_| Cell::text(0))),
@@ -154,8 +154,9 @@ pub static FIELDS: [Field; 118] = [
             Cell::whole(if qos(job) == DEFAULT_QOS { record::DEFAULT_QOS_ID } else { job.standing.qos })
         })
     }),
-    recorded("QOSREQ", 10, |row| {
-        row.job_text(|job| job.request.qos.as_deref().filter(|_| !job.standing.has_default_qos))
+    recorded("QOSREQ", 10, |row| match row.job.request.qos_choices.as_slice() {
+        [] => row.job_text(|job| job.request.qos.as_deref().filter(|_| !job.standing.has_default_qos)),
+        choices => row.of_job(|_| Cell::Text(display::comma_list(choices))),
     }),
     recorded("Reason", 22, |row| {
         row.of_job(|job| Cell::Text(record::reason(job, row.surroundings.clock.now)))
@@ -169,7 +170,7 @@ pub static FIELDS: [Field; 118] = [
         row.of_job(|_| Cell::Text(row.presentation.units.memory(row.requested().memory)))
     }),
     recorded("ReqNodes", 8, |row| Cell::text(row.requested().nodes)),
-    recorded("ReqTRES", 10, |row| row.of_job(|_| row.tres(row.requested()))),
+    recorded("ReqTRES", 10, |row| row.of_job(|_| row.tres(display::TrackedTres::requested))),
     blank("Reservation", 20),
     blank("ReservationId", 8),
     recorded("Restarts", 8, |row| row.of_job(|job| Cell::whole(job.attempt))),

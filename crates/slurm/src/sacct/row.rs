@@ -10,7 +10,7 @@ use super::table::Cell;
 use super::usage::Consumption;
 use super::window::Window;
 use super::{Surroundings, units};
-use crate::display::{self, Tres};
+use crate::display::{self, TrackedTres, Tres};
 use crate::job_env::{self, Place, Stream};
 
 #[derive(Clone, Copy)]
@@ -123,7 +123,8 @@ impl Row<'_> {
         if self.job.run().is_some() { self.allocated().nodes } else { self.requested().nodes }
     }
 
-    pub fn tres(&self, tres: Tres) -> Cell {
+    pub fn tres(&self, of_job: fn(&Job) -> TrackedTres) -> Cell {
+        let tres = self.step.map_or_else(|| of_job(self.job), |step| Tres::of_step(step).into());
         Cell::Text(tres.alphabetical(|amount| self.presentation.units.memory(amount)))
     }
 

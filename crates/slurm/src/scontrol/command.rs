@@ -10,6 +10,7 @@ use crate::{Failure, values};
 pub enum Command {
     /// An entity, and which one if not all.
     Show(Entity, Option<String>),
+    ShowGauges(drover_model::GaugeQuery),
     /// A hold, release, requeue, suspension or resumption.
     Act(JobList, JobAction),
     /// Puts the jobs ahead of their owners' others, in this order.
@@ -87,6 +88,8 @@ pub enum Verb {
 pub enum Entity {
     /// What the controller is asked about.
     Cluster(Subject),
+    /// It takes conditions, and no id.
+    Gauges,
     HostList,
     HostListSorted,
     HostNames,
@@ -162,7 +165,7 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
 #[rustfmt::skip]
 pub static ENTITIES: &[Keyword<Entity>] = &[
     Keyword::works("aliases", Entity::Cluster(Subject::Aliases), "[HOST]: the nodes on that host, or on this one"),
-    Keyword::refused("assoc_mgr", "accounts and limits are not built yet").or(&["cache"]),
+    Keyword::works("assoc_mgr", Entity::Gauges, "[users=NAMES] [accounts=NAMES] [qos=NAMES] [flags=users,assoc,qos]: each limit, and how much of it is in use").or(&["cache"]),
     Keyword::refused("burstbuffer", "there are no burst buffers").or(&["bbstat", "dwstat"]),
     Keyword::works("config", Entity::Cluster(Subject::Config), "the settings").or(&["c"]),
     Keyword::refused("daemons", "there is no slurmctld or slurmd to run"),
@@ -230,6 +233,7 @@ impl Command {
                 Self::UpdateNodes(update_node::power(direction, Some(how), nodes)?)
             }
             (Verb::Show, [entity, ids @ ..]) => match show(tag, entity)? {
+                (Entity::Gauges, _) => Self::ShowGauges(super::assoc_mgr::parse(ids)?),
                 (entity, None) if ids.len() <= 1 => Self::Show(entity, ids.first().cloned()),
                 (entity, id) if ids.is_empty() => Self::Show(entity, id),
                 _ => return too("many"),

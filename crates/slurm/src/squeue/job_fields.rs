@@ -1,6 +1,6 @@
 //! Every field of a job. One for a feature that Drover lacks has Slurm's value for when it is unused.
 
-use drover_model::{Constraint, DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, SetAside, TimeLimit};
+use drover_model::{Constraint, DEFAULT_ACCOUNT, Exit, SetAside, TimeLimit};
 
 use super::job_row::{JobRow, limit, span};
 use crate::display::{self, TresField};
@@ -126,7 +126,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     both("Priority", 'p', "PRIORITY", priority_fraction),
     both("PriorityLong", 'Q', "PRIORITY", |row| Cell::number(row.priority())),
     named("Profile", "PROFILE", |_| Cell::text("NotSet")),
-    both("QOS", 'q', "QOS", |row| Cell::text(row.request().qos.as_deref().unwrap_or(DEFAULT_QOS))),
+    both("QOS", 'q', "QOS", |row| Cell::text(display::qos(row.job))),
     both("Reason", 'r', "REASON", |row| Cell::text(row.reason())),
     both("ReasonList", 'R', "NODELIST(REASON)", |row| row.nodes_or_reason()),
     named("Reboot", "REBOOT", ZERO),

@@ -10,7 +10,7 @@ use drover_model::{
 
 use super::Context;
 use super::jobs::Entry;
-use crate::display::{self, Clock, DEFAULT_INDEXES_LENGTH, Tres};
+use crate::display::{self, Clock, DEFAULT_INDEXES_LENGTH, TrackedTres};
 use crate::job_env::{self, Place, Stream, Symbols};
 use crate::listing::Cell;
 
@@ -202,8 +202,8 @@ impl<'a> JobRow<'a> {
         self.size(amount)
     }
 
-    pub(super) fn tres(self) -> Tres {
-        self.job.run().map_or_else(|| Tres::requested(self.job), Tres::allocated)
+    pub(super) fn tres(self) -> TrackedTres {
+        TrackedTres::current(self.job)
     }
 
     pub(super) fn sockets_cores_threads(self) -> String {

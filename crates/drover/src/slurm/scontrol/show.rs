@@ -53,6 +53,7 @@ fn host_list(source: Option<String>, sorted: bool) -> Result<(), Failure> {
 impl Session {
     pub(super) fn show(&mut self, entity: Entity, id: Option<String>) -> Result<(), Failure> {
         let subject = match entity {
+            Entity::Gauges => return self.show_gauges(Default::default()),
             Entity::HostNames => return host_names(id),
             Entity::HostList => return host_list(id, false),
             Entity::HostListSorted => return host_list(id, true),
@@ -103,6 +104,13 @@ impl Session {
 
     fn query(&self, job: Option<&JobRef>) -> QueueQuery {
         job.map_or_else(|| QueueQuery { hide_hidden: !self.style.all, ..QueueQuery::default() }, only)
+    }
+
+    pub(super) fn show_gauges(&mut self, query: drover_model::GaugeQuery) -> Result<(), Failure> {
+        let prefix = "slurm_load_assoc_mgr_info error: ";
+        let gauges = self.client.gauges(query.clone()).map_err(|error| failed(prefix, &error))?;
+        let config = self.cluster(prefix)?.config;
+        print(scontrol::assoc_mgr::show(&query, &gauges, &config, self.style, &users::uid))
     }
 
     fn show_config(&mut self) -> Result<(), Failure> {
@@ -167,11 +175,12 @@ impl Session {
                 .hint(cause)
         };
         let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
-        let controller_user = self.cluster("slurm_load_node error: ")?.controller_user;
+        let ClusterView { controller_user, config, .. } = self.cluster("slurm_load_node error: ")?;
+        let tracked = config.settings.policy.added_tres();
         let nodes = self.nodes()?;
         self.count_records(nodes.len())?;
         let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
-        let record = |view| show::node(view, self.style, &self.clock, &author);
+        let record = |view| show::node(view, &tracked, self.style, &self.clock, &author);
         let Some(names) = names else {
             return self.print_found(nodes.iter().map(record).collect(), "Node", None, "nodes");
         };
@@ -216,7 +225,11 @@ impl Session {
         self.count_records(visible.len())?;
         let wanted =
             visible.iter().filter(|partition| name.is_none_or(|name| partition.name.as_str() == name));
-        let records = wanted.map(|partition| show::partition(partition, &nodes, self.style));
+        let records = wanted.map(|&partition| {
+            let mut partition = partition.clone();
+            partition.access.bars_root.get_or_insert(cluster.config.settings.policy.bars_root);
+            show::partition(&partition, &nodes, self.style)
+        });
         self.print_found(records.collect(), "Partition", name, "partitions")
     }
 

@@ -68,7 +68,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("DefMemPerNode", "megabytes on each node for a job that names no memory",
         |d, v| d.default_memory.per_node(v)),
     listing("DependencyParameters", options::DEPENDENCY),
-    refused("DisableRootJobs", ACCESS).or("no"),
+    works("DisableRootJobs", "root may run no job", |d, v| set(&mut d.settings.policy.bars_root, yes_or_no(v))),
     inert("EioTimeout", TUNING).or("60"),
     works("EnforcePartLimits", "refuse a job that breaks its partitions' limits", Draft::enforce_limits),
     works("Epilog", "Scripts that each node runs after a job: a path or a glob, on one line or several",

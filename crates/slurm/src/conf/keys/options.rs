@@ -7,7 +7,7 @@ use drover_model::{ExemptState, Private, Rule};
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
-use crate::conf::policy::{RULES, enforce};
+use crate::conf::policy::enforce;
 use crate::conf::priority::{MAX_WINDOW, quota};
 use crate::conf::settings::{Draft, seconds};
 use crate::conf::value::{limit, number_within, port_range};
@@ -27,9 +27,11 @@ pub static ENFORCE: &[Key<Draft>] = &[
         |d, _| enforce(&mut d.settings.policy, &[Rule::Safe])),
     works("wckeys", "a job needs a WCKey that its owner has", |d, _| enforce(&mut d.settings.policy, &[Rule::Wckeys])),
     works("all", "associations, limits, qos, safe and wckeys",
-        |d, _| enforce(&mut d.settings.policy, &Vec::from_iter(RULES.iter().map(|(_, rule)| *rule)))),
-    inert("nojobs", STORE),
-    inert("nosteps", STORE),
+        |d, _| enforce(&mut d.settings.policy, &[Rule::Qos, Rule::Safe, Rule::Wckeys])),
+    works("nojobs", "sacct lists no new job, though the store keeps them",
+        |d, _| enforce(&mut d.settings.policy, &[Rule::NoJobs])),
+    works("nosteps", "sacct lists no steps of new jobs, though the store keeps them",
+        |d, _| enforce(&mut d.settings.policy, &[Rule::NoSteps])),
 ];
 
 /// Two options set it, and the lower counts.

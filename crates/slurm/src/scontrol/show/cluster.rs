@@ -57,7 +57,7 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         PartitionState::Inactive => "INACTIVE",
     };
     let mut record = Record::new(style, format!("PartitionName={}", partition.name));
-    let Access { groups, accounts, qos, submit_hosts } = &partition.access;
+    let Access { groups, accounts, qos, submit_hosts, bars_root } = &partition.access;
     let groups = or_all(display::comma_list(groups));
     record.line(format!("AllowGroups={groups} {} {}", gate("Accounts", accounts), gate("Qos", qos)));
     record.line(format!(
@@ -67,8 +67,9 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         partition.qos.as_ref().map_or("N/A", |qos| qos.as_str()),
     ));
     record.line(format!(
-        "DefaultTime={} DisableRootJobs=NO ExclusiveUser={} ExclusiveTopo=NO GraceTime=0 Hidden={}",
+        "DefaultTime={} DisableRootJobs={} ExclusiveUser={} ExclusiveTopo=NO GraceTime=0 Hidden={}",
         partition.default_time.map_or_else(|| "NONE".into(), display::padded_time_limit),
+        yes_or_no(*bars_root == Some(true)),
         yes_or_no(partition.exclusive_user),
         yes_or_no(partition.hidden),
     ));

@@ -1,12 +1,12 @@
 //! `scontrol show job`.
 
 use drover_model::{
-    DEFAULT_ACCOUNT, DEFAULT_QOS, Gres, GresGrant, Job, JobView, MemoryRequest, Outcome, Run, SetAside,
-    Settings, Share, Timestamp, Wait,
+    DEFAULT_ACCOUNT, Gres, GresGrant, Job, JobView, MemoryRequest, Outcome, Run, SetAside, Settings, Share,
+    Timestamp, Wait,
 };
 
 use super::{Record, Style};
-use crate::display::{self, Clock, Tres, TresField, or_null};
+use crate::display::{self, Clock, TresField, or_null};
 use crate::job_env::{Stream, file_name};
 
 /// `indexes_length` bounds the list of an array's waiting tasks.
@@ -69,7 +69,7 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
         display::priority(view, None),
         request.nice,
         request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
-        request.qos.as_deref().unwrap_or(DEFAULT_QOS),
+        display::qos(job),
         wckey.map(|key| format!(" WCKey={key}")).unwrap_or_default(),
     ));
     let failed_node =
@@ -201,11 +201,8 @@ fn size(record: &mut Record, view: &JobView) {
         or_any(asked.cores_per_socket),
         or_any(asked.threads_per_core),
     ));
-    record.line(format!("ReqTRES={}", Tres::requested(job)));
-    record.line(format!(
-        "AllocTRES={}",
-        or_null(&job.run().map(Tres::allocated).unwrap_or_default().to_string())
-    ));
+    record.line(format!("ReqTRES={}", display::TrackedTres::requested(job)));
+    record.line(format!("AllocTRES={}", or_null(&display::TrackedTres::allocated(job).to_string())));
     let set_aside = match asked.set_aside {
         Some(SetAside::Cores(count)) => format!("CoreSpec={count}"),
         Some(SetAside::Threads(count)) => format!("ThreadSpec={count}"),

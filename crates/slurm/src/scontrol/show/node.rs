@@ -4,10 +4,16 @@ use drover_model::{AfterReboot, NodeView, Uid};
 
 use super::{Record, Style};
 use crate::VERSION;
-use crate::display::{self, Clock, NodeState, Tres, or_null};
+use crate::display::{self, Clock, NodeState, TrackedTres, or_null};
 
 /// `author` names whoever took the node out of service, given `None` if it was the controller.
-pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option<Uid>) -> String) -> String {
+pub fn node(
+    view: &NodeView,
+    tracked: &[drover_model::Tres],
+    style: Style,
+    clock: &Clock,
+    author: &dyn Fn(Option<Uid>) -> String,
+) -> String {
     let (node, hardware, boot) = (&view.node, &view.node.hardware, view.node.present_boot());
     let (name, topology) = (&node.name, hardware.topology);
     let architecture = boot.map(|boot| format!("Arch={} ", boot.architecture)).unwrap_or_default();
@@ -85,8 +91,8 @@ pub fn node(view: &NodeView, style: Style, clock: &Clock, author: &dyn Fn(Option
         clock.timestamp_or(last_busy, "Unknown"),
         clock.timestamp_or(node.resume_at, "None")
     ));
-    record.line(format!("CfgTRES={}", Tres::offered(view)));
-    record.line(format!("AllocTRES={}", Tres::in_use(view)));
+    record.line(format!("CfgTRES={}", TrackedTres::offered(view, tracked)));
+    record.line(format!("AllocTRES={}", TrackedTres::in_use(view, tracked)));
     record.line("CurrentWatts=0 AveWatts=0");
     record.line("");
     if let Some(note) = display::node_note(view) {
@@ -114,7 +120,7 @@ mod tests {
     use crate::fixtures;
 
     fn shown(view: &NodeView) -> String {
-        node(view, Style::default(), &fixtures::clock(), &|_| "root".into())
+        node(view, &[], Style::default(), &fixtures::clock(), &|_| "root".into())
     }
 
     #[test]
