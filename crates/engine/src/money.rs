@@ -9,8 +9,9 @@ use drover_scheduler::Holding;
 use crate::timers::Timer;
 use crate::{Engine, Snapshot};
 
-/// How often the budgets are checked while instances exist.
+/// The shortest and the longest pause between checks of the budgets, while instances exist.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 fn month_so_far(now: Timestamp) -> Period {
     Period { until: now, ..Period::month_of(now) }
@@ -54,6 +55,21 @@ impl Snapshot {
             limit,
             renews,
         })
+    }
+
+    /// How long it is safe not to look: no payer spends faster than all the instances cost together. `None` if
+    /// there is no budget or no instance.
+    fn budgets_last_for(&self, amounts: &BTreeMap<Payer, Money>, now: Timestamp) -> Option<Duration> {
+        let prices = self
+            .cluster
+            .hosts()
+            .filter_map(|host| Some(host.node.power.instance()?.price.unwrap_or_default()));
+        let hourly = prices.reduce(|a, b| a + b)?;
+        let lasts = |budget: BudgetView| match budget.limit - budget.spent {
+            Money::ZERO => LONGEST_INTERVAL,
+            left => Duration::from_secs(left.0.saturating_mul(3600) / hourly.0.max(1)),
+        };
+        Some(self.budgets(amounts, now).map(lasts).min()?.clamp(REVIEW_INTERVAL, LONGEST_INTERVAL))
     }
 
     /// Whether the cluster's own budget is.
@@ -138,8 +154,8 @@ impl Engine {
         let has_changed = !spent.keys().eq(before.spent_budgets.keys());
         self.timers.set(Timer::Budgets, (!spent.is_empty()).then(|| Period::month_of(now).until));
         self.weather().spent_budgets = spent;
-        if self.state.cluster.hosts().any(|host| host.node.power.instance().is_some()) {
-            self.watch_budgets();
+        if let Some(pause) = self.state.budgets_last_for(&amounts, now) {
+            self.timers.hasten(Timer::Budgets, now + pause);
         }
         if has_changed {
             self.requeue_all();
