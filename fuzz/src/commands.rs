@@ -9,7 +9,7 @@ use drover_slurm::listing::Asked;
 use drover_slurm::scontrol::{self, Command};
 use drover_slurm::sinfo::{self, Sinfo, Viewer};
 use drover_slurm::squeue::{self, Squeue};
-use drover_slurm::{Failure, sacct, sacctmgr, sattach, sbcast, scancel, sstat};
+use drover_slurm::{Failure, sacct, sacctmgr, sattach, sbcast, scancel, scrontab, sdiag, sstat, strigger};
 
 use drover_model::{SizeClass, UsageLine};
 use drover_slurm::sreport;
@@ -66,6 +66,10 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
             }
             Ok(())
         }
+        b"sdiag" => {
+            sdiag::parse(arguments, variable)?.report(&Default::default(), &clock, &|uid| uid.to_string());
+            Ok(())
+        }
         b"sstat" => {
             let sstat::Plan::Report(report) = sstat::parse(arguments)? else { return Ok(()) };
             report.header();
@@ -107,6 +111,7 @@ pub fn listing_seeds() -> Vec<Vec<u8>> {
         each_option("squeue", squeue::OPTIONS, ""),
         each_option("sinfo", sinfo::OPTIONS, ""),
         each_option("sacct", sacct::OPTIONS, ""),
+        each_option("sdiag", sdiag::OPTIONS, ""),
         each_option("sstat", sstat::OPTIONS, "\n-j1"),
     ]
     .concat()
@@ -129,6 +134,15 @@ fn obey(input: &Input) -> Result<(), Failure> {
                 }
             }
             Ok(())
+        }
+        b"strigger" => match strigger::parse(arguments, &user)? {
+            strigger::Parsed::Run(_, asked) => asked.request(&|_| true).map(drop),
+            strigger::Parsed::Print(_) => Ok(()),
+        },
+        b"scrontab" => {
+            scrontab::parse(arguments)?;
+            scrontab::read(&file, drover_model::RequestKey([0; 16]), &crate::submit::caller(Vec::new()))
+                .map(drop)
         }
         b"sattach" => sattach::parse(arguments).map(drop),
         b"sbcast" => sbcast::parse(arguments, variable).map(drop),
@@ -173,6 +187,8 @@ pub fn control_seeds() -> Vec<Vec<u8>> {
             "scontrol requeuehold State=SpecialExit 1,2",
             "scancel -s USR1 -t R -u alice 1.0 2_[1-3] 3+1",
             "scancel -w ./nodes\0n[1-2]",
+            "strigger --set -j 1 -t -d -nn[1-2] -o -60 --flags=perm -p /bin/true",
+            "scrontab -u alice -\0A=b\n#SCRON -t 5 -J 'a b'\n1-5,30 8-17/2 * jan wed $A/x\n@daily true",
             "sattach --output-filter=1 1.0",
             "sbcast -j 1.0 --size=1M --compress=lz4 a /tmp/b",
         ]),
@@ -182,6 +198,7 @@ pub fn control_seeds() -> Vec<Vec<u8>> {
         keys("NodeName=n1", scontrol::NODE_KEYS.iter().map(|key| key.name).collect()),
         keys("StepId=1.0", scontrol::STEP_KEYS.iter().map(|key| key.name).collect()),
         each_option("scancel", scancel::OPTIONS, "\n1"),
+        each_option("strigger", strigger::OPTIONS, "\n--get"),
         each_option("sbcast", sbcast::OPTIONS, "\na\nb"),
     ]
     .concat()

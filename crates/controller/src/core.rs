@@ -66,8 +66,14 @@ pub fn run(
         let ((batches, queue), pace) = (mpsc::sync_channel(MAX_BATCHES), Pace::default());
         std::thread::scope(|scope| {
             scope.spawn(|| Committer::new(hub, &mut store, cloud).run(queue, &pace));
-            Core { engine, agents: HashMap::new(), changes: Changes::default(), deliveries: Vec::new() }
-                .run(inputs, batches, &pace);
+            Core {
+                meter: &hub.meter,
+                engine,
+                agents: HashMap::new(),
+                changes: Changes::default(),
+                deliveries: Vec::new(),
+            }
+            .run(inputs, batches, &pace);
         });
         engine = loop {
             // Dropping an input refuses its command, or hangs up on its agent.
@@ -81,18 +87,20 @@ pub fn run(
             }
         };
         tracing::info!("the state can be written again");
+        engine.event(Event::Controller(drover_model::TriggerEvent::StoreMended), now());
         hub.store_fault.send_replace(None);
     }
 }
 
-struct Core {
+struct Core<'a> {
+    meter: &'a crate::statistics::Meter,
     engine: Engine,
     agents: HashMap<NodeName, AgentLink>,
     changes: Changes,
     deliveries: Vec<Delivery>,
 }
 
-impl Core {
+impl Core<'_> {
     /// Returns when a commit has failed.
     fn run(mut self, inputs: &mpsc::Receiver<Input>, batches: mpsc::SyncSender<Batch>, pace: &Pace) {
         loop {
@@ -154,7 +162,9 @@ impl Core {
     }
 
     fn settle(&mut self) {
-        let output = self.engine.settle(now());
+        let (at, began) = (now(), Instant::now());
+        let output = self.engine.settle(at);
+        self.meter.settled(self.engine.take_activity(), began.elapsed(), at);
         self.changes.absorb(output.changes);
         self.deliveries.extend(output.effects.into_iter().filter_map(|effect| match effect {
             Effect::Agent(node, order) => Some(Delivery::Agent(self.agents.get(&node)?.clone(), order)),

@@ -44,6 +44,7 @@ pub struct Hub {
     pub users: Users,
     pub questions: Questions,
     pub programs: Programs,
+    pub meter: crate::statistics::Meter,
     pub notices: crate::notices::Arrivals,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
@@ -89,6 +90,7 @@ impl Hub {
             users: Users::default(),
             questions: Questions::default(),
             programs: Programs::default(),
+            meter: crate::statistics::Meter::new(drover_wire::now()),
             notices: Default::default(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),
@@ -125,6 +127,11 @@ impl Hub {
             Some(Refusal::InDoubt(cause)) if came_late => Err(Refusal::StoreFailed(cause)),
             fault => Err(fault.unwrap_or_else(|| Refusal::StoreFailed("a write failed".into()))),
         })
+    }
+
+    /// Those that wait for the engine or for their commit.
+    pub fn commands_in_hand(&self) -> u64 {
+        (MAX_COMMANDS - self.commands.available_permits()) as u64
     }
 
     /// Runs a blocking read of the store off the socket thread.

@@ -42,6 +42,7 @@ mod shutdown;
 mod site;
 mod standby;
 mod startup;
+mod statistics;
 mod usage;
 mod users;
 mod waits;

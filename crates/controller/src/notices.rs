@@ -18,6 +18,7 @@ use crate::hub::{Hub, blocking};
 use crate::runner::{self, Call};
 
 const MAIL_TIME_LIMIT: Duration = Duration::from_secs(120);
+const TRIGGER_TIME_LIMIT: Duration = Duration::from_secs(300);
 const MAIL_PROGRAMS: [&str; 2] = ["/bin/mail", "/usr/bin/mail"];
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// How long notices may delay a shutdown. The next controller delivers the rest.
@@ -26,7 +27,7 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 /// How many of a lane's programs may run at once. Jobs wait for only the first two kinds.
 fn width(lane: Lane) -> usize {
     match lane {
-        Lane::Prolog | Lane::Epilog => 256,
+        Lane::Prolog | Lane::Epilog | Lane::Trigger => 256,
         Lane::Mail | Lane::Completion | Lane::Reservation => 32,
     }
 }
@@ -127,12 +128,18 @@ struct Errand {
 async fn deliver(hub: Arc<Hub>, notice: Arc<Notice>) -> u64 {
     let (lane, serial, began) = (notice.lane(), notice.serial, Instant::now());
     let config = hub.snapshot().config().clone();
-    let limit = if lane == Lane::Mail { MAIL_TIME_LIMIT } else { config.settings.scripts.timeout };
+    let limit = match lane {
+        Lane::Mail => MAIL_TIME_LIMIT,
+        Lane::Trigger => TRIGGER_TIME_LIMIT,
+        _ => config.settings.scripts.timeout,
+    };
+    let user =
+        if let Topic::Trigger(it, _) = &notice.topic { Some((it.owner.uid, it.owner.gid)) } else { None };
     let job = match &notice.topic {
         Topic::Prolog(job) | Topic::Epilog(job) | Topic::Mail(job, _) | Topic::Completion(job) => {
             Some(job.id.0)
         }
-        Topic::ReservationBegan(_) | Topic::ReservationEnded(_) => None,
+        Topic::Trigger(..) | Topic::ReservationBegan(_) | Topic::ReservationEnded(_) => None,
     };
     let Errand { key, programs, arguments, variables } = blocking(move || errand(&config, &notice)).await;
     let (mut failure, mut marks) = (None, Vec::new());
@@ -141,7 +148,7 @@ async fn deliver(hub: Arc<Hub>, notice: Arc<Notice>) -> u64 {
         let mark = (lane != Lane::Prolog).then(|| folder(&hub).join(format!("{serial}-{index}")));
         marks.extend(mark.clone());
         let (arguments, variables) = (arguments.iter().map(Into::into).collect(), variables.clone());
-        let call = Call { program: program.into(), arguments, variables, user: None, mark };
+        let call = Call { program: program.into(), arguments, variables, user, mark };
         if let Err(how) = runner::run(&hub, call, limit.saturating_sub(began.elapsed())).await {
             tracing::error!(job, program, error = how, "{key} failed");
             failure = Some(format!("{key} {program} {how}"));
@@ -174,6 +181,13 @@ fn errand(config: &drover_model::ClusterConfig, notice: &Notice) -> Errand {
             let Some(CompletionFeed::Script(script)) = &hooks.completions else { return Errand::default() };
             variables.describe_completion(&config.name, job);
             ("JobCompLoc", vec![script.clone()])
+        }
+        Topic::Trigger(trigger, firing) => {
+            let mut words = trigger.request.program.split_whitespace().map(String::from);
+            let programs = Vec::from_iter(words.next());
+            let arguments =
+                words.chain([drover_slurm::strigger::argument(&trigger.request, firing)]).collect();
+            return Errand { key: "a trigger's program", programs, arguments, variables };
         }
         Topic::Mail(job, letter) => return mail(config, job, letter).unwrap_or_default(),
         Topic::ReservationBegan(name) => {

@@ -33,7 +33,10 @@ impl Origin {
         let is_admin = uid == Uid::ROOT || uid == owner;
         let starts_work = matches!(
             request,
-            Request::Submit { .. } | Request::StartStep { .. } | Request::SetCrontab { .. }
+            Request::Submit { .. }
+                | Request::StartStep { .. }
+                | Request::SetCrontab { .. }
+                | Request::SetTrigger { .. }
         );
         // An ordinary user's cluster could not run another's jobs as them.
         if owner != Uid::ROOT && (!is_admin || (starts_work && uid != owner)) {
@@ -50,6 +53,8 @@ impl Origin {
             (Self::Standby | Self::Login | Self::Node(_), Request::Shutdown) => {
                 Err(Refusal::Declined("only the leader's own host can shut the cluster down".into()))
             }
+            // Its program would run on the controller's host.
+            (Self::Node(node), Request::SetTrigger { .. }) => Err(Refusal::NodeNotTrusted(node.clone())),
             (_, Request::Register(_)) => Err(Refusal::AccessDenied),
             (Self::Here | Self::Standby | Self::Login, _) => speaker(is_admin, gid),
             (
@@ -65,6 +70,8 @@ impl Origin {
                 | Request::Cluster
                 | Request::Fleet
                 | Request::JobCounts
+                | Request::Statistics
+                | Request::Triggers(_)
                 | Request::Instances(_)
                 | Request::Cost(_)
                 | Request::SrunPorts,

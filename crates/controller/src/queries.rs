@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use drover_engine::Caller;
 use drover_model::{
-    BatchPayload, ClusterView, Digest, HistoryQuery, HistoryRecord, Invocation, JobRef, QueueQuery, Refusal,
-    Sight,
+    BatchPayload, ClusterView, Digest, HistoryQuery, HistoryRecord, Invocation, JobRef, Private, QueueQuery,
+    Refusal, Sight,
 };
 use drover_wire::{Reply, frame, now};
 use tokio::io::AsyncWriteExt;
@@ -109,6 +109,23 @@ pub async fn queue(
         writer,
     )
     .await
+}
+
+/// Where jobs or nodes are private, so are other users' triggers, which name them.
+pub async fn triggers(
+    hub: &Hub,
+    (caller, sight): (Caller, Sight),
+    filter: drover_model::TriggerFilter,
+    writer: &mut Writer,
+) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Triggers));
+    let produce = blocking(move || {
+        let sees_all = !sight.hides(Private::Jobs) && !sight.hides(Private::Nodes);
+        let seen = snapshot.triggers(filter).filter(|trigger| sees_all || trigger.owner.uid == caller.uid);
+        lister.push_all(seen.cloned().collect());
+        Ok(())
+    });
+    stream(produce, frames, writer).await
 }
 
 pub async fn nodes(hub: &Hub, sight: Sight, writer: &mut Writer) -> Result<Reply, Refusal> {

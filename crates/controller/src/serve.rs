@@ -113,12 +113,14 @@ impl Session {
                 (session.caller, session.gid) = (speaker.caller, speaker.gid);
                 request
             });
+            let stopwatch = admitted.as_ref().ok().map(|request| hub.meter.time(request, uid));
             let outcome = match admitted {
                 Err(refusal) => Err(refusal),
                 Ok(Request::Register(mut registration)) => {
                     if matches!(origin, Origin::Node(_)) {
                         registration.instance = launch;
                     }
+                    drop(stopwatch);
                     return agents::serve(&hub, registration, lag, Channel { reader, writer }).await;
                 }
                 Ok(request) if request.is_open_ended() => {
@@ -132,6 +134,7 @@ impl Session {
                 }
                 Ok(request) => session.answer(request, &mut writer).await,
             };
+            drop(stopwatch);
             if frame::send(&mut writer, &outcome.unwrap_or_else(Reply::Refused)).await.is_err() {
                 return;
             }
@@ -152,6 +155,14 @@ impl Session {
             Request::SetCrontab { user, key, text, entries } => {
                 self.set_crontab(user, key, text, entries).await
             }
+            Request::SetTrigger { key, request } => {
+                let owner = hub.users.owner(caller.uid, self.gid).await;
+                self.command(Command::SetTrigger { key, owner, request }).await
+            }
+            Request::Triggers(filter) => queries::triggers(hub, (caller, sight), filter, writer).await,
+            Request::ClearTriggers(filter) => self.command(Command::ClearTriggers(filter)).await,
+            Request::Statistics => Ok(crate::statistics::report(hub, caller, sight).await),
+            Request::ResetStatistics => crate::statistics::reset(hub, caller),
             Request::TestOnly(submission) => {
                 let recalled = recollect(hub, [&submission.dependencies]).await?;
                 let owner = self.owner(&submission).await?;

@@ -24,8 +24,11 @@ const MAX_SKEW: Duration = Duration::from_secs(60);
 pub const MOVED: &str = "moved";
 const LEADER: (&str, &str) = ("leader", "last");
 
-pub fn record_leader(store: &mut Store, site: &Site) -> Result<()> {
-    Ok(store.put_entry(LEADER.0, LEADER.1, Some(&site.id))?)
+/// Says whether the last leader was another controller.
+pub fn record_leader(store: &mut Store, site: &Site) -> Result<bool> {
+    let last = store.entry::<String>(LEADER.0, LEADER.1)?;
+    store.put_entry(LEADER.0, LEADER.1, Some(&site.id))?;
+    Ok(last.is_some_and(|last| last != site.id))
 }
 
 enum News {

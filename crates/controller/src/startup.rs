@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_cloud::AgentStarter;
 use drover_engine::{CloudOrder, Command, Snapshot};
-use drover_model::Refusal;
+use drover_model::{Refusal, TriggerEvent};
 use drover_store::{Lease, Store};
 use drover_wire::ClusterDir;
 
@@ -138,8 +138,9 @@ fn start_threads(
         || Store::open(site.database.clone()).map(|store| store.fenced(lead.fence)).with_context(cannot_open);
     let mut store = open()?;
     let mut engine = core::resume(&store).with_context(cannot_open)?;
-    if site.database.is_shared() {
-        standby::record_leader(&mut store, &site)?;
+    let took_over = site.database.is_shared() && standby::record_leader(&mut store, &site)?;
+    for &event in TriggerEvent::of_start(took_over) {
+        engine.event(drover_engine::Event::Controller(event), drover_wire::now());
     }
     let hosts = site
         .network

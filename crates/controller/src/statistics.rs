@@ -3,8 +3,10 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use drover_engine::Activity;
-use drover_model::{Counters, JobAction, JobState, RequestKind, Statistics, Timestamp, Uid};
+use drover_engine::{Activity, Caller};
+use drover_model::{
+    Counters, JobAction, JobState, Private, Refusal, RequestKind, Sight, Statistics, Timestamp, Uid,
+};
 use drover_wire::{Reply, Request, now};
 
 use crate::hub::{Hub, blocking, lock};
@@ -60,7 +62,12 @@ impl Meter {
 
     /// Counts the request when the result is dropped.
     pub fn time(&self, request: &Request, user: Uid) -> Stopwatch<'_> {
-        Stopwatch { meter: self, kind: kind(request), user, began: (!request.is_open_ended()).then(Instant::now) }
+        Stopwatch {
+            meter: self,
+            kind: kind(request),
+            user,
+            began: (!request.is_open_ended()).then(Instant::now),
+        }
     }
 
     fn read(&self, now: Timestamp) -> (Counters, Counters) {
@@ -97,7 +104,7 @@ fn kind(request: &Request) -> RequestKind {
         Request::Apply { .. } | Request::Reconfigure => RequestKind::Configure,
         Request::Cluster | Request::SrunPorts => RequestKind::Cluster,
         Request::Queue(_) | Request::JobCounts => RequestKind::Queue,
-        Request::Nodes => RequestKind::Nodes,
+        Request::Nodes | Request::NodeOutlines => RequestKind::Nodes,
         Request::History(_) => RequestKind::History,
         Request::Script(_) | Request::Environment(_) => RequestKind::Script,
         Request::Statistics | Request::ResetStatistics => RequestKind::Statistics,
@@ -123,14 +130,26 @@ fn kind(request: &Request) -> RequestKind {
     }
 }
 
-pub async fn report(hub: &Arc<Hub>) -> Reply {
+pub fn reset(hub: &Hub, caller: Caller) -> Result<Reply, Refusal> {
+    caller.require_admin()?;
+    hub.meter.reset(now());
+    Ok(Reply::Done)
+}
+
+pub async fn report(hub: &Arc<Hub>, caller: Caller, sight: Sight) -> Reply {
     let hub = hub.clone();
     blocking(move || {
-        let (at, counts, began) = (now(), hub.snapshot().job_counts(), Instant::now());
+        let (at, counts, began) = (now(), hub.snapshot().job_counts(&sight), Instant::now());
         (0..1000).for_each(|_| _ = std::hint::black_box(now()));
         let clock_micros = began.elapsed().as_micros() as u64;
-        let count = |states: &[JobState]| counts.iter().filter(|it| states.contains(&it.0)).map(|it| it.1).sum();
-        let (recent, total) = hub.meter.read(at);
+        let count =
+            |states: &[JobState]| counts.iter().filter(|it| states.contains(&it.0)).map(|it| it.1).sum();
+        let (mut recent, mut total) = hub.meter.read(at);
+        if sight.hides(Private::Jobs) || sight.hides(Private::Users) {
+            [&mut recent, &mut total]
+                .into_iter()
+                .for_each(|it| it.requests_of_users.retain(|uid, _| *uid == caller.uid));
+        }
         Reply::Statistics(Box::new(Statistics {
             at,
             recent,
@@ -161,7 +180,12 @@ mod tests {
         }
         drop(meter.time(&Request::Ping, Uid(7)));
         let figures = |it: Counters| {
-            (it.jobs.started, it.cycles.micros.mean(), it.backfill_cycles.micros.mean(), it.requests_of_users.len())
+            (
+                it.jobs.started,
+                it.cycles.micros.mean(),
+                it.backfill_cycles.micros.mean(),
+                it.requests_of_users.len(),
+            )
         };
         assert_eq!(figures(meter.read(evening).0), (2, 20, 30, 1));
         assert_eq!(figures(meter.read(night).0), (0, 0, 0, 1));

@@ -2,7 +2,7 @@
 
 use drover_model::{Effort, Job, JobTally, Outcome};
 
-use crate::index::task_count;
+use crate::Engine;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Activity {
@@ -11,9 +11,16 @@ pub struct Activity {
     pub scheduling: Option<Effort>,
 }
 
+impl Engine {
+    /// What it has done since this was last called.
+    pub fn take_activity(&mut self) -> Activity {
+        std::mem::take(&mut self.activity)
+    }
+}
+
 impl Activity {
     pub(crate) fn submitted(&mut self, job: &Job) {
-        self.jobs.submitted += u64::from(task_count(job));
+        self.jobs.submitted += u64::from(job.task_count());
     }
 
     pub(crate) fn started(&mut self, job: &Job) {
@@ -32,11 +39,12 @@ impl Activity {
             Some(Outcome::NodeFailed { .. } | Outcome::LaunchFailed(_)) => &mut self.jobs.failed,
             _ => return,
         };
-        *count += u64::from(task_count(job));
+        *count += u64::from(job.task_count());
     }
 
     pub(crate) fn passed(&mut self, pass: Effort) {
         let before = self.scheduling.unwrap_or_default();
-        self.scheduling = Some(Effort { tried: before.tried + pass.tried, planned: before.planned + pass.planned, ..pass });
+        self.scheduling =
+            Some(Effort { tried: before.tried + pass.tried, planned: before.planned + pass.planned, ..pass });
     }
 }

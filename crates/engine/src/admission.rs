@@ -49,6 +49,7 @@ impl Engine {
                 self.put_job(Job { id, batch, ..job })
             })
             .collect();
+        jobs.iter().for_each(|job| self.activity.submitted(job));
         if jobs[0].dependencies.can_never_be_met() {
             self.mail_invalid_dependency(&jobs[0]);
         }

@@ -24,7 +24,13 @@ impl Engine {
             Arc::make_mut(&mut setup.config).settings.power_saving.exemptions =
                 current.settings.power_saving.exemptions.clone();
         }
-        self.put_in_force(setup).inspect(|()| self.reset_usage_if_told())
+        let only_restocks = setup.config == *current && setup.catalogue != self.state.setup.catalogue;
+        self.put_in_force(setup)?;
+        self.reset_usage_if_told();
+        if !only_restocks {
+            self.announce(drover_model::TriggerEvent::Reconfigured, None);
+        }
+        Ok(())
     }
 
     pub(crate) fn put_in_force(&mut self, setup: Setup) -> Result<(), Refusal> {

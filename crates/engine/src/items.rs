@@ -13,6 +13,8 @@ impl Engine {
                 Item::Notice(notice) => self.keep_notice(notice),
                 Item::LastTransaction(id) => self.chronicle.last_transaction = id,
                 Item::Crontab(table) => drop(self.state.crontabs.insert(table.owner, table)),
+                Item::Trigger(trigger) => self.resume_trigger(trigger),
+                Item::LastTrigger(id) => self.trigger_index.last_id = id,
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
                 Item::ChargedUntil(time) => self.state.charged_until = time,
                 Item::SharePeaks(key, peaks) => drop(self.ranking.peaks.insert(key, peaks)),

@@ -38,6 +38,7 @@ impl Engine {
         if let Some(job) = self.state.jobs.get(&id).cloned() {
             self.review_duties(&job);
             self.review_mail(&job);
+            self.review_triggers_of(&job);
         }
         if let Some(job) = self.state.jobs.get(&id).cloned() {
             self.review_controller_duties(&job);
@@ -250,6 +251,7 @@ impl Engine {
         }
         self.charge_job(&job);
         self.record_completion(&job);
+        self.activity.ended(&job);
         self.recur(&mut job);
         self.clients.remove(&job.id);
         self.timers.set(Timer::Client(job.id), None);

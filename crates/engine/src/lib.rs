@@ -5,6 +5,7 @@
 
 mod accrual;
 mod actions;
+mod activity;
 mod admission;
 mod agents;
 mod annals;
@@ -49,6 +50,7 @@ mod suspension;
 mod tests;
 mod throttle;
 mod timers;
+mod triggers;
 mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -59,6 +61,7 @@ use drover_model::{
     FleetRecord, JobId, NodeName, Owner, Refusal, RequestKey, Saved, Settings, Step, StepId, Timestamp, Uid,
 };
 
+pub use crate::activity::Activity;
 pub use crate::blobs::Blob;
 pub use crate::cron::{CronEntry, CronOrder};
 pub use crate::messages::*;
@@ -103,6 +106,8 @@ pub struct Engine {
     booted_spare: BTreeSet<NodeName>,
     calls: calls::Calls,
     last_notice: u64,
+    trigger_index: triggers::Index,
+    activity: Activity,
     /// The latest record of each user, shared among their jobs.
     owners: BTreeMap<Uid, Arc<Owner>>,
 }
@@ -139,6 +144,8 @@ impl Engine {
             booted_spare: BTreeSet::new(),
             calls: calls::Calls::default(),
             last_notice: 0,
+            trigger_index: Default::default(),
+            activity: Activity::default(),
             owners: BTreeMap::new(),
         };
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
@@ -171,6 +178,10 @@ impl Engine {
                 self.complete_allocation(caller, job, exit).map(|()| Answer::Done)
             }
             Command::SetCrontab(order) => self.set_crontab(caller, order),
+            Command::SetTrigger { key, owner, request } => {
+                self.set_trigger(caller, key, owner, *request).map(|()| Answer::Done)
+            }
+            Command::ClearTriggers(filter) => self.clear_triggers(caller, filter).map(|()| Answer::Done),
             Command::StartStep(parts) => self.start_step(caller, parts).map(Answer::Steps),
             Command::Act { filter, action, recalled } => {
                 Ok(Answer::Failures(self.act(caller, &filter, &action, &recalled)))
@@ -207,6 +218,7 @@ impl Engine {
             Event::BootFailed { key, cause, output } => self.boot_gave_up(&key, &cause, output),
             Event::ProgramStarted(serial) => self.program_started(serial),
             Event::ProgramFailed { nodes, cause } => self.program_failed(&nodes, &cause),
+            Event::Controller(event) => self.announce(event, None),
             Event::ClientAttached(job) => self.client_attached(job),
             Event::ClientLeft(job) => self.client_left(job),
         }
@@ -259,6 +271,7 @@ impl Engine {
             Timer::Pause(name) => self.refresh_node(&name),
             Timer::Batch(batch) => self.review_batch(batch, None),
             Timer::Setback(supply) => self.review_setback(supply),
+            Timer::Trigger(id) => self.review_trigger(id),
             Timer::Budgets => self.review_budgets(),
             Timer::Limits => self.review_limits(),
             Timer::Usage => self.close_period(),

@@ -47,6 +47,12 @@ pub enum Command {
         exit: Exit,
     },
     SetCrontab(crate::CronOrder),
+    SetTrigger {
+        key: RequestKey,
+        owner: Owner,
+        request: Box<drover_model::TriggerRequest>,
+    },
+    ClearTriggers(drover_model::TriggerFilter),
     /// All the parts of a heterogeneous step, or none.
     StartStep(Vec<StepOrder>),
     Act {
@@ -132,6 +138,8 @@ pub enum Event {
         nodes: Vec<NodeName>,
         cause: String,
     },
+    /// Something has happened to the controller itself.
+    Controller(drover_model::TriggerEvent),
     ClientAttached(JobId),
     ClientLeft(JobId),
 }

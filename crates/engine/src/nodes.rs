@@ -47,7 +47,8 @@ impl Engine {
         if node != *self.state.cluster.host(index).node {
             let node = Arc::new(node);
             self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
-            self.state.cluster.host_mut(index).node = node;
+            let old = std::mem::replace(&mut self.state.cluster.host_mut(index).node, node.clone());
+            self.announce_change(&old, &node);
         }
         self.refresh_node(name);
     }
@@ -102,6 +103,7 @@ impl Engine {
             let (now, is_switched) = (self.now, host.node.cycle != Default::default());
             self.edit_link(name, |link| link.idle_since = Some(now));
             self.timers.set(Timer::Node(name.clone()), Some(now));
+            self.announce_emptied(name);
             if is_switched {
                 self.refresh_node(name);
             }
@@ -310,6 +312,7 @@ impl Engine {
                 Stage::On | Stage::Off | Stage::PoweringUp(_) => {}
             }
         });
+        self.announce(drover_model::TriggerEvent::Resumed, Some(name));
         if was_rebooting {
             self.expect_agent(name);
         }

@@ -119,6 +119,7 @@ impl Engine {
                 || job.request.resources.ports.is_some()
                 || self.state.throttle_reached(&job).is_some();
         }
+        self.activity.passed(pass.effort(&self.state.queue));
         // The pass has seen the changes that it made itself.
         (self.agenda.everything, self.agenda.first_arrival) = (plan_is_stale, None);
         self.retire_outgrown_nodes();
@@ -136,6 +137,7 @@ impl Engine {
             let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };
             let is_ready = job.component.is_none() && self.may_begin(&run);
             job.phase = Phase::Configuring(Box::new(run));
+            self.activity.started(&job);
             if is_ready {
                 self.begin_running(job);
             } else {

@@ -34,6 +34,7 @@ pub struct Snapshot {
     pub(crate) array_records: OrdSet<(JobId, u32, JobId)>,
     pub(crate) arrays: OrdMap<JobId, ArrayProgress>,
     pub(crate) crontabs: OrdMap<Uid, Arc<drover_model::Crontab>>,
+    pub(crate) triggers: OrdMap<u32, Arc<drover_model::Trigger>>,
     /// Those that have not ended.
     pub(crate) steps: OrdMap<StepId, Arc<Step>>,
     pub(crate) links: OrdMap<NodeName, Link>,
@@ -88,6 +89,7 @@ impl Snapshot {
             array_records: OrdSet::new(),
             arrays: OrdMap::new(),
             crontabs: OrdMap::new(),
+            triggers: OrdMap::new(),
             steps: OrdMap::new(),
             links: OrdMap::new(),
             notices: OrdMap::new(),

@@ -20,6 +20,7 @@ pub enum Timer {
     Job(JobId),
     /// A job reaches a part of its time limit that its owner wants to hear of.
     Mail(JobId),
+    Trigger(u32),
     /// An ended job leaves memory.
     Forget(JobId),
     Step(StepId),

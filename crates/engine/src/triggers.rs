@@ -1,4 +1,4 @@
-//! Triggers: an event makes one go off, events within its offset share the run, and the run is owed until it starts.
+//! Triggers: an event makes one go off, events within its offset share the run, and the run is then a notice.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use drover_model::limits::{MAX_TEXT_BYTES, MAX_TRIGGERS, MAX_TRIGGERS_OF_USER, check_size};
 use drover_model::{
-    Firing, Item, ItemKey, Job, JobId, Node, NodeName, Outcome, Owner, Phase, Refusal, RequestKey, Timestamp,
-    Trigger, TriggerEvent, TriggerFilter, TriggerRequest, TriggerSubject,
+    Firing, Item, ItemKey, Job, JobId, Node, NodeName, Outcome, Owner, Phase, Refusal, RequestKey, Run,
+    Timestamp, Topic, Trigger, TriggerEvent, TriggerFilter, TriggerRequest, TriggerSubject,
 };
 
 use crate::timers::Timer;
-use crate::{Caller, Effect, Engine, Snapshot};
+use crate::{Caller, Engine, Snapshot};
 
 /// Nodes that fail together share one run of the program.
 const GATHERING: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ pub struct Index {
 
 impl Snapshot {
     pub fn triggers(&self, filter: TriggerFilter) -> impl Iterator<Item = &Arc<Trigger>> {
-        self.triggers.values().filter(move |trigger| filter.admits(trigger) && !trigger.is_spent())
+        self.triggers.values().filter(move |trigger| filter.admits(trigger))
     }
 
     fn is_watched(&self, node: &NodeName, subject: &TriggerSubject) -> bool {
@@ -36,11 +36,12 @@ impl Snapshot {
             TriggerSubject::Cluster => true,
             TriggerSubject::Nodes(nodes) => nodes.contains(node),
             TriggerSubject::Job(id) => {
-                let had = |job: &Arc<Job>| {
-                    let resizes = job.run().into_iter().flat_map(|run| &run.resizes);
-                    resizes.flat_map(|resize| &resize.released).any(|share| share.node == *node)
+                let had = |run: &Run| {
+                    let released = run.resizes.iter().flat_map(|resize| &resize.released);
+                    released.chain(&run.shares).any(|share| share.node == *node)
                 };
-                self.tenants(node).any(|job| [job.id, job.family()].contains(id)) || self.job(*id).is_some_and(had)
+                self.tenants(node).any(|job| job.family() == *id)
+                    || self.job(*id).and_then(|job| job.run()).is_some_and(had)
             }
         }
     }
@@ -58,10 +59,12 @@ impl Snapshot {
             caller.require_admin()?;
         }
         check_size("program", request.program.len(), MAX_TEXT_BYTES)?;
-        let lacks_job =
-            request.events.iter().any(|it| it.needs_job()) && !matches!(request.subject, TriggerSubject::Job(_));
+        let lacks_job = request.events.iter().any(|it| it.needs_job())
+            && !matches!(request.subject, TriggerSubject::Job(_));
         if request.events.is_empty() || lacks_job || !request.program.starts_with('/') {
-            return Err(Refusal::Malformed("a trigger needs an event, its subject and a program's path".into()));
+            return Err(Refusal::Malformed(
+                "a trigger needs an event, its subject and a program's path".into(),
+            ));
         }
         match &request.subject {
             TriggerSubject::Cluster => Ok(()),
@@ -91,7 +94,7 @@ impl Engine {
             return Ok(());
         }
         self.state.check_trigger(caller, &request)?;
-        if own.iter().any(|trigger| trigger.request == request && !trigger.is_spent()) {
+        if own.iter().any(|trigger| trigger.request == request) {
             return Err(Refusal::DuplicateTrigger);
         }
         let most = if caller.is_admin { MAX_TRIGGERS } else { MAX_TRIGGERS_OF_USER };
@@ -103,14 +106,25 @@ impl Engine {
         self.trigger_index.last_id = self.trigger_index.last_id.wrapping_add(1);
         let id = self.trigger_index.last_id;
         self.output.changes.put_item(Item::LastTrigger(id));
-        self.put_trigger(Trigger { id, key, owner, request, gathering: None, owed: None, last_limit: None, last_idle: None });
+        self.put_trigger(Trigger {
+            id,
+            key,
+            owner,
+            request,
+            gathering: None,
+            last_limit: None,
+            last_idle: None,
+        });
         self.timers.set(Timer::Trigger(id), Some(self.now));
         Ok(())
     }
 
     pub(crate) fn clear_triggers(&mut self, caller: Caller, filter: TriggerFilter) -> Result<(), Refusal> {
-        let (own, others): (Vec<_>, Vec<_>) =
-            self.state.triggers(filter).cloned().partition(|it| caller.is_admin || it.owner.uid == caller.uid);
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .state
+            .triggers(filter)
+            .cloned()
+            .partition(|it| caller.is_admin || it.owner.uid == caller.uid);
         if own.is_empty() {
             return Err(if others.is_empty() { Refusal::UnknownTrigger } else { Refusal::AccessDenied });
         }
@@ -119,16 +133,14 @@ impl Engine {
     }
 
     pub(crate) fn resume_trigger(&mut self, trigger: Arc<Trigger>) {
-        self.output.effects.extend(trigger.owed.is_some().then(|| Effect::Trigger(trigger.clone())));
         self.timers.set(Timer::Trigger(trigger.id), Some(self.now));
         self.index_trigger(trigger);
     }
 
-    fn put_trigger(&mut self, trigger: Trigger) -> Arc<Trigger> {
+    fn put_trigger(&mut self, trigger: Trigger) {
         let trigger = Arc::new(trigger);
         self.output.changes.put_item(Item::Trigger(trigger.clone()));
-        self.index_trigger(trigger.clone());
-        trigger
+        self.index_trigger(trigger);
     }
 
     fn index_trigger(&mut self, trigger: Arc<Trigger>) {
@@ -153,21 +165,24 @@ impl Engine {
 
     /// Sets off the triggers that wait for this. An event of no node is one of the whole cluster.
     pub(crate) fn announce(&mut self, event: TriggerEvent, node: Option<&NodeName>) {
-        let waiting = self.trigger_index.general.iter().map(|id| &self.state.triggers[id]).filter(|trigger| {
-            trigger.request.events.contains(&event)
-                && !trigger.is_spent()
-                && node.is_none_or(|node| self.state.is_watched(node, &trigger.request.subject))
-        });
+        let waiting =
+            self.trigger_index.general.iter().map(|id| &self.state.triggers[id]).filter(|trigger| {
+                trigger.request.events.contains(&event)
+                    && node.is_none_or(|node| self.state.is_watched(node, &trigger.request.subject))
+            });
         for mut trigger in Vec::from_iter(waiting.map(|trigger| Trigger::clone(trigger))) {
-            let due = self.now + delay(&trigger).max(GATHERING);
+            let (id, due) = (trigger.id, self.now + delay(&trigger).max(GATHERING));
             let firing = go_off(&mut trigger, event, due);
             firing.nodes.extend(node.cloned());
-            self.timers.hasten(Timer::Trigger(trigger.id), firing.due);
+            self.timers.hasten(Timer::Trigger(id), firing.due);
             self.put_trigger(trigger);
         }
     }
 
     pub(crate) fn announce_change(&mut self, old: &Node, new: &Node) {
+        if self.trigger_index.general.is_empty() {
+            return;
+        }
         let turned = |was: bool, is: bool| !was && is;
         let drains = turned(old.drain.is_some(), new.drain.is_some());
         let events = [
@@ -176,42 +191,55 @@ impl Engine {
             (TriggerEvent::Draining, drains),
             (TriggerEvent::Drained, drains && self.state.tenants(&new.name).next().is_none()),
         ];
-        events.into_iter().filter(|(_, happened)| *happened).for_each(|(event, _)| self.announce(event, Some(&new.name)));
+        events
+            .into_iter()
+            .filter(|(_, happened)| *happened)
+            .for_each(|(event, _)| self.announce(event, Some(&new.name)));
         if (old.down.is_some(), old.drain.is_some()) != (new.down.is_some(), new.drain.is_some()) {
             self.announce(TriggerEvent::Reconfigured, None);
         }
     }
 
+    /// For a node whose last job has left it.
+    pub(crate) fn announce_emptied(&mut self, name: &NodeName) {
+        if !self.trigger_index.general.is_empty()
+            && self.state.node(name).is_some_and(|node| node.drain.is_some())
+        {
+            self.announce(TriggerEvent::Drained, Some(name));
+        }
+    }
+
     pub(crate) fn review_triggers_of(&mut self, job: &Job) {
         let of = |job| self.trigger_index.of_jobs.range((job, 0)..=(job, u32::MAX)).map(|(_, id)| *id);
-        BTreeSet::from_iter(of(job.id).chain(of(job.family()))).into_iter().for_each(|id| self.review_trigger(id));
+        BTreeSet::from_iter(of(job.id).chain(of(job.family())))
+            .into_iter()
+            .for_each(|id| self.review_trigger(id));
     }
 
     /// Does whatever is now due for a trigger, and sets its timer for the next such moment.
     pub(crate) fn review_trigger(&mut self, id: u32) {
-        let Some(old) = self.state.triggers.get(&id).filter(|it| !it.is_spent()).cloned() else { return };
+        let Some(old) = self.state.triggers.get(&id).cloned() else { return };
         let mut trigger = Trigger::clone(&old);
         let is_over = matches!(trigger.request.subject, TriggerSubject::Job(job) if self.state.is_over(job));
         let wakes = [self.watch_limit(&mut trigger), self.watch_idle_nodes(&mut trigger)];
-        if is_over {
-            // Nothing more can happen to it, so a permanent one too fires for the last time.
-            trigger.request.permanent &= trigger.owed.is_some();
-            if trigger.request.events.contains(&TriggerEvent::Finished) {
-                let due = self.now + delay(&trigger);
-                go_off(&mut trigger, TriggerEvent::Finished, due);
-            } else if trigger.gathering.is_none() && trigger.owed.is_none() {
-                return self.remove_trigger(&trigger);
-            }
+        if is_over && trigger.request.events.contains(&TriggerEvent::Finished) {
+            let due = self.now + delay(&trigger);
+            go_off(&mut trigger, TriggerEvent::Finished, due);
         }
-        let fires = trigger.owed.is_none() && trigger.gathering.as_ref().is_some_and(|it| it.due <= self.now);
-        if fires {
-            trigger.owed = trigger.gathering.take();
+        let firing = trigger.gathering.take_if(|firing| firing.due <= self.now);
+        // Nothing more can happen to a job that is over, so its permanent triggers go too.
+        let is_spent =
+            (firing.is_some() && !trigger.request.permanent) || (is_over && trigger.gathering.is_none());
+        if let Some(firing) = firing {
+            self.post(Topic::Trigger(Arc::new(trigger.clone()), firing));
         }
-        let due = trigger.gathering.as_ref().filter(|_| trigger.owed.is_none()).map(|firing| firing.due);
+        if is_spent {
+            return self.remove_trigger(&trigger);
+        }
+        let due = trigger.gathering.as_ref().map(|firing| firing.due);
         self.timers.set(Timer::Trigger(id), wakes.into_iter().chain([due]).flatten().min());
         if trigger != *old {
-            let trigger = self.put_trigger(trigger);
-            self.output.effects.extend(fires.then_some(Effect::Trigger(trigger)));
+            self.put_trigger(trigger);
         }
     }
 
@@ -255,15 +283,6 @@ impl Engine {
             go_off(trigger, TriggerEvent::Idle, self.now).nodes.extend(idle);
         }
         Some(self.now + IDLE_INTERVAL)
-    }
-
-    pub(crate) fn trigger_started(&mut self, id: u32) {
-        let Some(trigger) = self.state.triggers.get(&id).filter(|it| it.owed.is_some()).cloned() else { return };
-        if trigger.is_spent() {
-            return self.remove_trigger(&trigger);
-        }
-        self.put_trigger(Trigger { owed: None, ..Trigger::clone(&trigger) });
-        self.review_trigger(id);
     }
 }
 

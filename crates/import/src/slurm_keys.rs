@@ -322,6 +322,8 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("max_step_count", "MaxStepCount", some(it.max_step_count)),
         ("cron", "ScronParameters=enable", some(it.cron.is_on)),
         ("cron_explicit_cancel", "ScronParameters=explicit_scancel", some(it.cron.needs_confirmation)),
+        ("triggers", "SlurmctldParameters=disable_triggers", some(!it.triggers.closed)),
+        ("user_triggers", "SlurmctldParameters=allow_user_triggers", some(it.triggers.open_to_users)),
         ("requests_per_second", "SlurmctldParameters=rl_", per_second.map(Value::from)),
         ("request_burst", "SlurmctldParameters=rl_", rate.map(|rate| rate.burst.into())),
         ("private", "PrivateData", some(Vec::from_iter(conf::history::private_words(it).map(String::from)))),

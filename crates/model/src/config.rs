@@ -143,6 +143,8 @@ pub struct Settings {
     pub max_step_count: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub cron: crate::CronRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub triggers: crate::TriggerRules,
     pub rate_limit: RateLimit,
     #[serde(skip_serializing_if = "is_default")]
     pub private: BTreeSet<crate::Private>,
@@ -236,6 +238,7 @@ impl Default for Settings {
             max_array_size: 100_001,
             max_step_count: 40_000,
             cron: Default::default(),
+            triggers: Default::default(),
             rate_limit: RateLimit::default(),
             private: BTreeSet::new(),
             retention: Default::default(),

@@ -72,6 +72,7 @@ pub enum Topic {
     Epilog(Arc<Job>),
     Mail(Arc<Job>, Letter),
     Completion(Arc<Job>),
+    Trigger(Arc<crate::Trigger>, crate::Firing),
     ReservationBegan(String),
     ReservationEnded(String),
 }
@@ -83,11 +84,13 @@ pub enum Lane {
     Epilog,
     Mail,
     Completion,
+    Trigger,
     Reservation,
 }
 
 impl Lane {
-    pub const ALL: [Self; 5] = [Self::Prolog, Self::Epilog, Self::Mail, Self::Completion, Self::Reservation];
+    pub const ALL: [Self; 6] =
+        [Self::Prolog, Self::Epilog, Self::Mail, Self::Completion, Self::Trigger, Self::Reservation];
 }
 
 impl Notice {
@@ -97,6 +100,7 @@ impl Notice {
             Topic::Epilog(_) => Lane::Epilog,
             Topic::Mail(..) => Lane::Mail,
             Topic::Completion(_) => Lane::Completion,
+            Topic::Trigger(..) => Lane::Trigger,
             Topic::ReservationBegan(_) | Topic::ReservationEnded(_) => Lane::Reservation,
         }
     }

@@ -17,6 +17,9 @@ pub enum Item {
     Membership(crate::Uid, Arc<crate::Membership>),
     Association(Arc<Association>),
     Crontab(Arc<crate::Crontab>),
+    Trigger(Arc<crate::Trigger>),
+    /// The id that the newest trigger got.
+    LastTrigger(u32),
     Qos(Arc<Qos>),
     Consumption(Consumer, Arc<Consumption>),
     /// Running jobs have been charged up to then.
@@ -34,6 +37,8 @@ pub enum ItemKey {
     Membership(crate::Uid),
     Association(AssociationKey),
     Crontab(crate::Uid),
+    Trigger(u32),
+    LastTrigger,
     Qos(QosName),
     Consumption(Consumer),
     ChargedUntil,
@@ -50,6 +55,8 @@ impl Item {
             Self::Membership(uid, _) => ItemKey::Membership(*uid),
             Self::Association(association) => ItemKey::Association(association.key.clone()),
             Self::Crontab(table) => ItemKey::Crontab(table.owner),
+            Self::Trigger(trigger) => ItemKey::Trigger(trigger.id),
+            Self::LastTrigger(_) => ItemKey::LastTrigger,
             Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
             Self::ChargedUntil(_) => ItemKey::ChargedUntil,

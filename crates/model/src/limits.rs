@@ -42,6 +42,14 @@ pub const MAX_MULTI_PROG_BYTES: usize = 1 << 20;
 pub const MAX_CRONTAB_BYTES: usize = 256 << 10;
 /// Entries in a crontab.
 pub const MAX_CRON_ENTRIES: usize = 1000;
+/// Triggers in a cluster.
+pub const MAX_TRIGGERS: usize = 10_000;
+/// Triggers of one user who is no administrator.
+pub const MAX_TRIGGERS_OF_USER: usize = 1000;
+/// Jobs in a workload that is replayed.
+pub const MAX_REPLAYED_JOBS: usize = 20_000_000;
+/// From its first submission to the end of its last job.
+pub const MAX_REPLAYED_YEARS: u64 = 20;
 /// `sattach` commands that one step serves at once.
 pub const MAX_ATTACHED: usize = 16;
 /// The recent output that a node keeps of a step, to show to `sattach`, in bytes.

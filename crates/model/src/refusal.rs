@@ -76,6 +76,8 @@ pub enum Refusal {
     /// A recurring job changes only with its table.
     CronJobIsFixed,
     CronNeedsConfirmation,
+    DuplicateTrigger,
+    UnknownTrigger,
     /// A step asks for more than its job has.
     StepExceedsJob(StepExcess),
     /// The node is not in a state that the change applies to.

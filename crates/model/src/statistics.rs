@@ -58,7 +58,12 @@ pub struct Series {
 
 impl Series {
     pub fn add(&mut self, value: u64) {
-        *self = Self { count: self.count + 1, sum: self.sum.saturating_add(value), last: value, max: self.max.max(value) };
+        *self = Self {
+            count: self.count + 1,
+            sum: self.sum.saturating_add(value),
+            last: value,
+            max: self.max.max(value),
+        };
     }
 
     pub fn add_micros(&mut self, span: Duration) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{JobId, NodeName, Owner, RequestKey, Timestamp, Uid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TriggerRules {
     /// Users other than the administrators may set them.
     pub open_to_users: bool,
@@ -40,6 +41,11 @@ pub enum TriggerEvent {
 }
 
 impl TriggerEvent {
+    /// What it means that a controller has begun to lead.
+    pub fn of_start(took_over: bool) -> &'static [Self] {
+        if took_over { &[Self::LeaderLost, Self::TookOver] } else { &[Self::Restarted] }
+    }
+
     pub fn needs_job(self) -> bool {
         matches!(self, Self::TimeLimit | Self::Finished)
     }
@@ -80,8 +86,6 @@ pub struct Trigger {
     pub request: TriggerRequest,
     /// It has gone off, and its program is not yet due.
     pub gathering: Option<Firing>,
-    /// Its program is due, and is not known to have started.
-    pub owed: Option<Firing>,
     /// The time limit that it last went off for.
     pub last_limit: Option<Timestamp>,
     /// When it last went off for idle nodes.
@@ -94,13 +98,6 @@ pub struct Firing {
     /// The first, if several share one run of the program.
     pub event: TriggerEvent,
     pub nodes: OrdSet<NodeName>,
-}
-
-impl Trigger {
-    /// It will not go off again.
-    pub fn is_spent(&self) -> bool {
-        self.owed.is_some() && !self.request.permanent
-    }
 }
 
 /// Triggers that match all that is set.

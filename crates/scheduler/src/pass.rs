@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use drover_model::{JobId, PartitionName, TimeLimit, Timestamp};
+use drover_model::{Effort, JobId, PartitionName, TimeLimit, Timestamp};
 
 use crate::grant::grants;
 use crate::place::{Emptied, Present, Seat, place};
@@ -29,6 +29,7 @@ pub struct Pass {
     plan: Plan,
     /// Partitions where nothing more can start.
     closed: BTreeSet<PartitionName>,
+    tried: u64,
 }
 
 impl Pass {
@@ -39,7 +40,11 @@ impl Pass {
             cluster.config.settings.backfill && !cluster.config.settings.policy.limits_stop_queue
         });
         let cursor = first.map_or(Bound::Unbounded, Bound::Included);
-        Self { now, cursor, plan: Plan::new(now), closed: BTreeSet::new() }
+        Self { now, cursor, plan: Plan::new(now), closed: BTreeSet::new(), tried: 0 }
+    }
+
+    pub fn effort(&self, queue: &Queue) -> Effort {
+        Effort { tried: self.tried, planned: self.plan.promise_count() as u64, queued: queue.places() as u64 }
     }
 
     /// The next job to start. Before asking again, the caller gives it its nodes, or at least
@@ -91,6 +96,7 @@ impl Pass {
         rank: Rank,
         demand: &Demand,
     ) -> Option<(Vec<Seat>, TimeLimit)> {
+        self.tried += 1;
         let backfill = cluster.config.settings.backfill;
         let Some(seats) = place(cluster, demand, &Present) else {
             let will_fit =

@@ -128,6 +128,10 @@ impl Plan {
         self.bookings.is_empty() && self.leases.is_empty()
     }
 
+    pub fn promise_count(&self) -> usize {
+        self.starts.len()
+    }
+
     pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
         Window { plan: self, from, until: limit.duration().map_or(Timestamp::MAX, |limit| from + limit) }
     }

@@ -88,6 +88,11 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// A job has one in each of its partitions.
+    pub fn places(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn new(priorities: Arc<Priorities>) -> Self {
         let (entries, groups, lanes, tickets, fronts, heads) = Default::default();
         Self { priorities, entries, groups, lanes, tickets, fronts, heads, last_id: 0 }

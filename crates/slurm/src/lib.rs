@@ -22,10 +22,12 @@ pub mod sbcast;
 pub mod scancel;
 pub mod scontrol;
 pub mod scrontab;
+pub mod sdiag;
 pub mod sinfo;
 pub mod squeue;
 pub mod sreport;
 pub mod sstat;
+pub mod strigger;
 pub mod submit;
 pub mod values;
 

@@ -62,6 +62,8 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::JobFinished => "Job/step already completing or completed",
         Refusal::NotBatch => "Only batch jobs are accepted or processed",
         Refusal::RequeueDisabled => "Requested operation is presently disabled",
+        Refusal::DuplicateTrigger => "Duplicate event trigger",
+        Refusal::UnknownTrigger => "No such process",
         Refusal::CronIsOff => "scrontab is disabled on this cluster",
         Refusal::CronJobIsFixed => "Cannot modify scrontab jobs through scontrol",
         Refusal::CronNeedsConfirmation => "Cannot cancel scrontab jobs without --cron flag.",

@@ -56,8 +56,10 @@ fn help() -> String {
 }
 
 pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) -> Result<Sdiag, Failure> {
-    let line = getopt::scan(OPTIONS, arguments, Operands::Anywhere).map_err(|error| error.failure("sdiag", 1))?;
-    let mut sdiag = Sdiag { cluster: variable(VARIABLES[0].0).filter(|name| !name.is_empty()), ..Sdiag::default() };
+    let line =
+        getopt::scan(OPTIONS, arguments, Operands::Anywhere).map_err(|error| error.failure("sdiag", 1))?;
+    let mut sdiag =
+        Sdiag { cluster: variable(VARIABLES[0].0).filter(|name| !name.is_empty()), ..Sdiag::default() };
     for (flag, value) in line.options {
         if let Works(action, _) = flag.support {
             action(&mut sdiag, value.unwrap_or_default());
@@ -101,14 +103,16 @@ pub fn message_type(kind: RequestKind) -> (&'static str, u32) {
 impl Sdiag {
     /// What Drover has no counterpart of, such as a queue for slurmdbd, is 0.
     pub fn report(&self, all: &Statistics, clock: &Clock, user_name: &dyn Fn(Uid) -> String) -> String {
-        let date = |at: Timestamp| format!("{} ({})", clock.strftime(at, "%a %b %d %H:%M:%S %Y"), at.seconds());
+        let date =
+            |at: Timestamp| format!("{} ({})", clock.strftime(at, "%a %b %d %H:%M:%S %Y"), at.seconds());
         let (Statistics { recent, total, pending, running, .. }, rule) = (all, "*".repeat(55));
         let (now, since, jobs) = (date(all.at), date(recent.since), recent.jobs);
         let minutes = all.at.since(recent.since).as_secs() / 60;
         let by_type = recent.requests.iter().map(|(kind, times)| (message_type(*kind), times));
         let by_type = by_type.map(|((name, id), times)| (format!("{name:<40}({id:>5})"), id, times));
         let by_user = recent.requests_of_users.iter();
-        let by_user = by_user.map(|(uid, times)| (format!("{:<16}({:>8})", user_name(*uid), uid.0), uid.0, times));
+        let by_user =
+            by_user.map(|(uid, times)| (format!("{:<16}({:>8})", user_name(*uid), uid.0), uid.0, times));
         let blocks = [
             format!(
                 "{rule}\nsdiag output at {now}\nData since      {since}\n{rule}\nServer thread count:  {}\n\
@@ -150,7 +154,12 @@ impl Sdiag {
             (Reverse(weight), *id)
         });
         let row = |(name, _, times): &(String, u32, &Series)| {
-            format!("\t{name} count:{:<6} ave_time:{:<6} total_time:{}\n", times.count, times.mean(), times.sum)
+            format!(
+                "\t{name} count:{:<6} ave_time:{:<6} total_time:{}\n",
+                times.count,
+                times.mean(),
+                times.sum
+            )
         };
         rows.iter().map(row).collect()
     }
@@ -207,7 +216,9 @@ mod tests {
     #[test]
     fn requests_are_laid_out_as_slurm_does_in_each_order() {
         let mut all = Statistics::default();
-        for (kind, count, sum) in [(RequestKind::Ping, 1, 112), (RequestKind::Queue, 17, 2537), (RequestKind::Nodes, 2, 420)] {
+        for (kind, count, sum) in
+            [(RequestKind::Ping, 1, 112), (RequestKind::Queue, 17, 2537), (RequestKind::Nodes, 2, 420)]
+        {
             all.recent.requests.insert(kind, Series { count, sum, ..Series::default() });
         }
         all.recent.requests_of_users.insert(Uid(65534), Series { count: 6, sum: 436, ..Series::default() });
@@ -223,7 +234,11 @@ mod tests {
         ] {
             assert!(report("-a").lines().any(|found| found == line), "{line}");
         }
-        let order = |flag| String::from_iter(report(flag).lines().filter_map(|line| line.strip_prefix("\tREQUEST_")?.get(..1)));
+        let order = |flag| {
+            String::from_iter(
+                report(flag).lines().filter_map(|line| line.strip_prefix("\tREQUEST_")?.get(..1)),
+            )
+        };
         assert_eq!(["-a", "-i", "-t", "-T"].map(order), ["JNP", "PJN", "JNP", "NJP"]);
     }
 }

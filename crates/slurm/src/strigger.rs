@@ -15,7 +15,8 @@ use crate::{Failure, VERSION, display, values};
 const USAGE: &str = "Usage: strigger --set | --get | --clear [OPTION...]\n";
 const MAX_OFFSET: u16 = 32_000;
 const NO_DAEMON: &str = "there is no slurmdbd: the controller writes the history itself";
-const NO_PRIMARY: &str = "no controller is the primary; --backup_slurmctld_assumed_control tells of each takeover";
+const NO_PRIMARY: &str =
+    "no controller is the primary; --backup_slurmctld_assumed_control tells of each takeover";
 const UNWATCHED: &str = "the leader does not watch its standbys";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,12 @@ pub enum Mode {
     Clear,
 }
 
-const fn event(long: &'static str, short: Option<char>, event: TriggerEvent, help: &'static str) -> Flag<Setting> {
+const fn event(
+    long: &'static str,
+    short: Option<char>,
+    event: TriggerEvent,
+    help: &'static str,
+) -> Flag<Setting> {
     Flag::new(long, short, Nothing, Works(Setting::Event(event), help))
 }
 
@@ -129,7 +135,9 @@ pub fn parse(arguments: &[OsString], uid: &dyn Fn(&str) -> Option<Uid>) -> Resul
             Setting::Event(event) => _ = it.events.insert(event),
             Setting::Mode(mode) => _ = modes.insert(mode),
             Setting::Cluster => it.cluster = Some(value),
-            Setting::Flags if value.split(',').all(|word| word.eq_ignore_ascii_case("PERM")) => it.permanent = true,
+            Setting::Flags if value.split(',').all(|word| word.eq_ignore_ascii_case("PERM")) => {
+                it.permanent = true
+            }
             Setting::Flags => return Err(invalid()),
             Setting::Id => it.filter.id = Some(values::number(&value).ok_or_else(invalid)?),
             Setting::Job => it.filter.job = Some(values::job_id(&value).ok_or_else(invalid)?),
@@ -140,15 +148,17 @@ pub fn parse(arguments: &[OsString], uid: &dyn Fn(&str) -> Option<Uid>) -> Resul
             }
             Setting::Offset => {
                 let offset = value.parse::<i16>().ok().filter(|offset| offset.unsigned_abs() <= MAX_OFFSET);
-                it.offset = offset
-                    .ok_or_else(|| error(format_args!("The --offset parameter must be between +/-{MAX_OFFSET}")))?;
+                it.offset = offset.ok_or_else(|| {
+                    error(format_args!("The --offset parameter must be between +/-{MAX_OFFSET}"))
+                })?;
             }
             Setting::Program => it.program = Some(value),
             Setting::NoHeader => it.no_header = true,
             Setting::Quiet => it.quiet = true,
             Setting::Verbose => it.verbose = true,
             Setting::Help => {
-                let purpose = "Have the controller run a program when something happens to a node, a job or itself.";
+                let purpose =
+                    "Have the controller run a program when something happens to a node, a job or itself.";
                 return Ok(Parsed::Print(format!("{USAGE}{purpose}\n\n{}", getopt::help(OPTIONS))));
             }
             Setting::Usage => return Ok(Parsed::Print(USAGE.into())),
@@ -214,16 +224,21 @@ impl Strigger {
                 text += "TRIG_ID RES_TYPE   RES_ID TYPE                                OFFSET USER     FLAGS PROGRAM\n";
             }
             let events = display::comma_list(request.events.iter().map(|event| event_name(*event)));
-            let (offset, user, flags) = (request.offset, &owner.user, if request.permanent { "PERM" } else { "" });
+            let (offset, user, flags) =
+                (request.offset, &owner.user, if request.permanent { "PERM" } else { "" });
             let program = display::plain(&request.program);
-            let _ = writeln!(text, "{id:>7} {kind:<9} {subject:>7} {events:<35} {offset:>6} {user:<8} {flags:<5} {program}");
+            let _ = writeln!(
+                text,
+                "{id:>7} {kind:<9} {subject:>7} {events:<35} {offset:>6} {user:<8} {flags:<5} {program}"
+            );
         }
         text
     }
 }
 
 fn event_name(event: TriggerEvent) -> &'static str {
-    let is_its = |flag: &&Flag<Setting>| matches!(flag.support, Works(Setting::Event(own), _) if own == event);
+    let is_its =
+        |flag: &&Flag<Setting>| matches!(flag.support, Works(Setting::Event(own), _) if own == event);
     OPTIONS.iter().find(is_its).map_or("unknown", |flag| flag.long)
 }
 
@@ -268,7 +283,6 @@ mod tests {
             owner: (*crate::fixtures::running(1, &["n1"]).owner).clone(),
             request: request(&format!("--set -p /p {line}")).unwrap(),
             gathering: None,
-            owed: None,
             last_limit: None,
             last_idle: None,
         }));

@@ -163,6 +163,16 @@ impl Client {
         self.list(&Request::Instances(query), records)
     }
 
+    pub fn triggers(
+        &mut self,
+        filter: drover_model::TriggerFilter,
+    ) -> Result<Vec<std::sync::Arc<drover_model::Trigger>>, ClientError> {
+        self.list(
+            &Request::Triggers(filter),
+            |reply| if let Reply::Triggers(all) = reply { all } else { vec![] },
+        )
+    }
+
     fn list<T>(&mut self, request: &Request, items: fn(Reply) -> Vec<T>) -> Result<Vec<T>, ClientError> {
         Ok(self.call_for_lists(request)?.into_iter().flat_map(items).collect())
     }

@@ -42,6 +42,19 @@ pub enum Request {
         text: Option<String>,
         entries: Vec<(Submission, Batch)>,
     },
+    /// Answered by `Done`.
+    SetTrigger {
+        key: RequestKey,
+        request: Box<drover_model::TriggerRequest>,
+    },
+    /// Answered by lists of `Triggers`.
+    Triggers(drover_model::TriggerFilter),
+    /// Answered by `Done`.
+    ClearTriggers(drover_model::TriggerFilter),
+    /// Answered by `Statistics`.
+    Statistics,
+    /// Answered by `Done`.
+    ResetStatistics,
     /// Answered by `Forecast`; nothing is submitted.
     TestOnly(Box<Submission>),
     /// Answered by `Done`: this connection now keeps the allocation alive.
@@ -163,7 +176,7 @@ impl Request {
             Self::Act { action, .. } => {
                 !matches!(action, JobAction::Signal { .. } | JobAction::Requeue { .. } | JobAction::Update(_))
             }
-            Self::Archive(_) => false,
+            Self::Archive(_) | Self::ClearTriggers(_) => false,
             Self::ActOnNodes { .. } | Self::AskNodes { .. } | Self::Shutdown | Self::Register(_) => false,
             _ => true,
         }
@@ -184,6 +197,8 @@ pub enum Reply {
     Refused(Refusal),
     Accepted(Accepted),
     Crontab(Option<String>),
+    Triggers(Vec<Arc<drover_model::Trigger>>),
+    Statistics(Box<drover_model::Statistics>),
     /// This entry, counted from 0, was refused, and so the whole table was.
     BadEntry {
         entry: usize,
@@ -226,5 +241,6 @@ impl Reply {
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
+            || matches!(self, Self::Triggers(_))
     }
 }

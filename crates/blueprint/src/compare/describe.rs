@@ -56,6 +56,7 @@ pub fn settings(settings: &Settings) -> Values {
         max_array_size,
         max_step_count,
         cron,
+        triggers,
         rate_limit,
         private: _,
         retention,
@@ -111,6 +112,8 @@ pub fn settings(settings: &Settings) -> Values {
         ("max_step_count", max_step_count.to_string()),
         ("cron", cron.is_on.to_string()),
         ("cron_explicit_cancel", cron.needs_confirmation.to_string()),
+        ("triggers", (!triggers.closed).to_string()),
+        ("user_triggers", triggers.open_to_users.to_string()),
         (
             "requests_per_second",
             optional(&rate_limit.is_on.then_some(rate_limit), |limit| {

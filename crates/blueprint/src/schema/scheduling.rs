@@ -253,6 +253,8 @@ pub fn settings() -> Value {
             "What is written to an archive before it is purged. Default: nothing.",
         ),
         ("archive_folder", text(), "Where archives are written. Default: `archive` in the cluster's folder."),
+        ("triggers", boolean(), "Triggers may be set with `strigger`. Default: true."),
+        ("user_triggers", boolean(), "Any user may set them, and not only administrators. Default: false."),
         ("requeue", boolean(), "Batch jobs may be requeued unless they say otherwise. Default: true."),
         (
             "kill_invalid_dependents",

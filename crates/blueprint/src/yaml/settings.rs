@@ -63,6 +63,8 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("cron", &mut settings.cron.is_on, boolean);
     record.set("cron_explicit_cancel", &mut settings.cron.needs_confirmation, boolean);
     super::history::read(record, &mut settings);
+    record.set("triggers", &mut settings.triggers.closed, |text| boolean(text).map(|is_on| !is_on));
+    record.set("user_triggers", &mut settings.triggers.open_to_users, boolean);
     record.set("requeue", &mut settings.requeue, boolean);
     settings.requeue_exit = record.list("requeue_exit", number(0, 255)).into_iter().flatten().collect();
     settings.requeue_exit_hold =

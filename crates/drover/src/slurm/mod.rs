@@ -9,11 +9,13 @@ mod sbcast;
 mod scancel;
 mod scontrol;
 mod scrontab;
+mod sdiag;
 mod sinfo;
 mod squeue;
 mod sreport;
 mod srun;
 mod sstat;
+mod strigger;
 mod submission;
 pub mod users;
 
@@ -40,11 +42,13 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "scancel", main: scancel::main },
     Command { name: "scontrol", main: scontrol::main },
     Command { name: "scrontab", main: scrontab::main },
+    Command { name: "sdiag", main: sdiag::main },
     Command { name: "sinfo", main: sinfo::main },
     Command { name: "squeue", main: squeue::main },
     Command { name: "sreport", main: sreport::main },
     Command { name: "srun", main: srun::main },
     Command { name: "sstat", main: sstat::main },
+    Command { name: "strigger", main: strigger::main },
 ];
 
 pub fn find(name: &OsStr) -> Option<&'static Command> {

@@ -24,7 +24,9 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     }
     match client.call(&request).map_err(failed)? {
         Reply::Done => print("Reset scheduling statistics\n"),
-        Reply::Statistics(all) => print(asked.report(&all, &Clock::from_environment(all.at), &users::user_name)),
+        Reply::Statistics(all) => {
+            print(asked.report(&all, &Clock::from_environment(all.at), &users::user_name))
+        }
         _ => Err(failed(ClientError::unexpected())),
     }
 }

@@ -25,13 +25,18 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
             let request = Box::new(asked.request(&|path| Path::new(path).is_file())?);
             match client.call(&Request::SetTrigger { key: drover_wire::new_request_key(), request }) {
                 Ok(_) => Ok(()),
-                Err(error @ ClientError::Refused(Refusal::NotOwner)) => Err(call_failure("slurm_set_trigger: ", &error)
-                    .hint("only administrators may set triggers, unless the site has allow_user_triggers")),
+                Err(error @ ClientError::Refused(Refusal::NotOwner)) => {
+                    Err(call_failure("slurm_set_trigger: ", &error).hint(
+                        "only administrators may set triggers, unless the site has allow_user_triggers",
+                    ))
+                }
                 Err(error) => Err(call_failure("slurm_set_trigger: ", &error)),
             }
         }
         Mode::Get => {
-            let triggers = client.triggers(asked.filter).map_err(|error| call_failure("slurm_get_triggers: ", &error))?;
+            let triggers = client
+                .triggers(asked.filter)
+                .map_err(|error| call_failure("slurm_get_triggers: ", &error))?;
             if asked.verbose {
                 warn(&format!("strigger: Read {} trigger records\n", triggers.len()));
             }

@@ -1,5 +1,6 @@
 //! The engine and its scheduler, driven through the engine's public interface in simulated time.
 
+mod activity;
 mod arrays;
 mod backfill;
 mod capacity;
@@ -28,3 +29,4 @@ mod restarts;
 mod rig;
 mod spot;
 mod standing;
+mod triggers;

@@ -17,6 +17,8 @@ pub fn all() -> Vec<Table> {
         options("sattach", sattach::OPTIONS, &[]),
         options("sbcast", sbcast::OPTIONS, sbcast::VARIABLES),
         options("scrontab", crate::scrontab::OPTIONS, &[]),
+        options("strigger", crate::strigger::OPTIONS, &[]),
+        options("sdiag", crate::sdiag::OPTIONS, crate::sdiag::VARIABLES),
         options("squeue", squeue::OPTIONS, squeue::VARIABLES),
         options("sinfo", sinfo::OPTIONS, sinfo::VARIABLES),
         options("scancel", scancel::OPTIONS, scancel::VARIABLES),

@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use drover_model::{
-    AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, PowerSaving,
-    Program, Quantifier, Settings, SiteScripts, TimeLimit,
+    AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, Program,
+    Quantifier, Settings, SiteScripts, TimeLimit,
 };
 
 use super::keys::{CLUSTER, NULL};
@@ -191,11 +191,12 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
         "SlurmdTimeout" => seconds(settings.node_timeout),
-        _ => return effective_for_power(key, &settings.power_saving),
+        _ => return effective_for_power(key, settings),
     })
 }
 
-fn effective_for_power(key: &str, power: &PowerSaving) -> Option<String> {
+fn effective_for_power(key: &str, settings: &drover_model::Settings) -> Option<String> {
+    let power = &settings.power_saving;
     let seconds =
         |span: Duration| if span == NEVER { "INFINITE".into() } else { format!("{} sec", span.as_secs()) };
     let path = |program| power.path(program).unwrap_or_default().to_owned();
@@ -209,6 +210,8 @@ fn effective_for_power(key: &str, power: &PowerSaving) -> Option<String> {
         "SlurmctldParameters" => {
             let interval = power.min_interval.as_secs();
             let options = [
+                settings.triggers.open_to_users.then(|| "allow_user_triggers".to_owned()),
+                settings.triggers.closed.then(|| "disable_triggers".to_owned()),
                 power.idle_on_suspend.then(|| "idle_on_node_suspend".to_owned()),
                 power.max_powered_nodes.map(|most| format!("max_powered_nodes={most}")),
                 (interval > 0).then(|| format!("power_save_min_interval={interval}")),

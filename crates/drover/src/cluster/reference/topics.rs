@@ -175,6 +175,17 @@ const TOPICS: &[Topic] = &[
         ],
     },
     Topic {
+        name: "sdiag",
+        summary: "show what the controller and its scheduler have been doing",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Counts jobs, the scheduler's cycles and requests. Jobs and cycles are counted afresh at midnight by \
+             UTC, and everything at a restart or a reset. What Drover has no counterpart of is 0.",
+        ],
+        examples: &[("sdiag --sort-by-time", "Lists first the requests and users that took the most time.")],
+    },
+    Topic {
         name: "sinfo",
         summary: "show partitions and nodes",
         synopsis: "[OPTION...]",
@@ -259,5 +270,20 @@ const TOPICS: &[Topic] = &[
             "sstat -j 42.0 -o JobID,MaxRSS,AveCPU",
             "The peak memory and mean CPU time of a step's tasks.",
         )],
+    },
+    Topic {
+        name: "strigger",
+        summary: "run a program when something happens to a node, a job or the controller",
+        synopsis: "--set | --get | --clear [OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "The program runs on the controller's host, as the user who set the trigger, for up to five minutes. \
+             Its last argument is the job's id, the nodes' host list or the event's name. A trigger fires once, \
+             unless it has `--flags=PERM`.",
+        ],
+        examples: &[
+            ("strigger --set --down --flags=PERM --program=/opt/page", "Runs it whenever nodes go down."),
+            ("strigger --set -j 42 --time --offset=-600 -p /opt/warn", "Ten minutes before the job's limit."),
+        ],
     },
 ];

@@ -279,8 +279,12 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     inert("max_dbd_msg_action", STORE),
     inert("enable_stepmgr", TUNING),
     inert("no_quick_restart", TUNING),
-    inert("allow_user_triggers", DEPENDENT),
-    inert("disable_triggers", DEPENDENT),
+    works("allow_user_triggers", "any user may set triggers", |d, _| {
+        set(&mut d.settings.triggers.open_to_users, Ok(true))
+    }),
+    works("disable_triggers", "nobody may set a trigger", |d, _| {
+        set(&mut d.settings.triggers.closed, Ok(true))
+    }),
     works("idle_on_node_suspend", "powering a node down ends its drain or down state", |d, _| {
         set(&mut d.power().idle_on_suspend, Ok(true))
     }),
