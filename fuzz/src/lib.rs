@@ -12,6 +12,7 @@ mod messages;
 mod pmi;
 mod submit;
 mod values;
+mod workload;
 
 use drover_slurm::display;
 
@@ -32,6 +33,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "conf", run: files::conf, seeds: files::conf_seeds },
     Target { name: "blueprint", run: files::blueprint, seeds: files::blueprint_seeds },
     Target { name: "import", run: import::run, seeds: import::seeds },
+    Target { name: "workload", run: workload::run, seeds: workload::seeds },
     Target { name: "pmi", run: pmi::run, seeds: pmi::seeds },
 ];
 

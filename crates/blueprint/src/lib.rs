@@ -27,7 +27,7 @@ pub use schema::schema;
 pub use starter::Starter;
 use yaml::Extras;
 pub use yaml::architecture;
-pub use yaml::scalar::duration;
+pub use yaml::scalar::{duration, size};
 pub use yaml::users::{ssh_key, user_name};
 
 /// Files that Slurm would read from the folder of its `slurm.conf`.

@@ -14,6 +14,7 @@ mod import;
 mod init;
 mod log;
 mod reference;
+mod replay;
 mod report;
 mod service;
 mod shell;
@@ -93,6 +94,9 @@ enum Command {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
+    /// Run a recorded workload through the scheduler in simulated time, and report waits, utilisation and cost
+    #[command(after_help = format!("This records a workload:\n  {}", drover_replay::SACCT_COMMAND))]
+    Replay(replay::Arguments),
     /// Explain why a job waits or failed, or what a node is doing
     Why {
         #[arg(value_name = "JOB|NODE")]
@@ -166,6 +170,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Ssh(arguments) => deploy::ssh(&dir(), arguments).map(done),
         Command::List => deploy::list(&dir()).map(done),
         Command::Import { files } => import::run(&files).map(done),
+        Command::Replay(arguments) => replay::run(arguments).map(done),
         Command::Why { subject } => why::run(dir(), &subject).map(done),
         Command::Status => report::status::run(dir()).map(done),
         Command::Machines => report::machines::run(dir()).map(done),

@@ -1,0 +1,60 @@
+//! A tree for a cluster file that has none: whoever the workload names, with one share and no limits.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use drover_model::accounting::{Account, Association, AssociationKey, Qos, QosGrant, Tree, User};
+use drover_model::{AccountName, ClusterConfig, DEFAULT_ACCOUNT, Item, QosName, UserName};
+
+use crate::Workload;
+
+pub fn enrol(workload: &Workload, config: &ClusterConfig) -> Vec<Item> {
+    let asks = || workload.entries.iter().flat_map(|entry| entry.components.iter().chain([&entry.ask]));
+    let members =
+        BTreeSet::from_iter(asks().map(|ask| (&ask.user, ask.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))));
+    let named = BTreeSet::from_iter(asks().filter_map(|ask| ask.qos.as_deref()));
+    let of_partitions = config.partitions.iter().filter_map(|partition| partition.qos.clone());
+    let (mut tree, mut items, root) = (Tree::default(), Vec::new(), AccountName::from(DEFAULT_ACCOUNT));
+    let mut add = |tree: &mut Tree, item: Item| {
+        tree.put(&item);
+        items.push(item);
+    };
+    for name in named.into_iter().map(QosName::from).chain(of_partitions) {
+        if !tree.qos.contains_key(&name) {
+            let qos = Qos::new(tree.qos.len() as u32 + 1, name);
+            add(&mut tree, Item::Qos(Arc::new(qos)));
+        }
+    }
+    let mut top = Association::clone(&tree.associations[&AssociationKey::of_account(root.clone())]);
+    top.qos = QosGrant::Exactly(tree.qos.keys().cloned().collect());
+    add(&mut tree, Item::Association(Arc::new(top)));
+    for (user, account) in members {
+        let (user, account) = (UserName::from(user.as_str()), AccountName::from(account));
+        if !tree.accounts.contains_key(&account) {
+            let (description, organization, coordinators) = Default::default();
+            let record = Account { name: account.clone(), description, organization, coordinators };
+            add(&mut tree, Item::Account(Arc::new(record)));
+        }
+        if !tree.users.contains_key(&user) {
+            let (level, wckeys, default_wckey) = Default::default();
+            let record = User {
+                name: user.clone(),
+                level,
+                default_account: Some(account.clone()),
+                wckeys,
+                default_wckey,
+            };
+            add(&mut tree, Item::User(Arc::new(record)));
+        }
+        let own = AssociationKey::of_account(account.clone());
+        let member = AssociationKey { user: Some(user), ..own.clone() };
+        for (key, parent) in [(own, &root), (member, &account)] {
+            if !tree.associations.contains_key(&key) {
+                let association =
+                    Association::new(tree.associations.len() as u32 + 1, key, Some(parent.clone()));
+                add(&mut tree, Item::Association(Arc::new(association)));
+            }
+        }
+    }
+    items
+}
