@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use drover_engine::Command as Order;
+use drover_model::accounting::{Actor, AdminLevel, Tree};
 use drover_model::{Exit, Gid, HistoryRecord, JobFilter, JobId, JobRef, JobView, Outcome, StepNumber, Uid};
 use drover_slurm::display::Clock;
 use drover_slurm::listing::Asked;
@@ -77,8 +78,22 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
             report.targets.iter().try_for_each(|target| report.choose(target, &jobs()).map(drop))
         }
         b"sacctmgr" => {
-            match sacctmgr::parse(arguments)? {
-                sacctmgr::Plan::Show(listing) => drop(listing.render(&cluster, &nodes)),
+            let ((mode, words), tree) = (sacctmgr::parse(arguments)?, Tree::default());
+            let is_login = |name: &str| user(name).is_some();
+            let change = |edit: &sacctmgr::Edit| {
+                let actor = Actor { name: None, level: AdminLevel::Administrator };
+                match tree.draft(actor, cluster.config.settings.policy.tracked_tres(), &edit.change) {
+                    Ok(draft) => drop(edit.describe(&draft.report(), "test")),
+                    Err(objection) => drop(sacctmgr::objections::setback(&objection, &edit.change, "test")),
+                }
+            };
+            match sacctmgr::plan(&words, &mode, &is_login)? {
+                sacctmgr::Plan::Show(listing) => {
+                    drop(listing.render(&cluster, &tree.items(&listing.users()).collect(), &nodes, &is_login))
+                }
+                sacctmgr::Plan::Edit(edit) => change(&edit),
+                // The file's name stands for its text.
+                sacctmgr::Plan::Load(load) => change(&load.read(&load.file.replace(';', "\n"), &is_login)?),
                 sacctmgr::Plan::Instances(listing) => drop(listing.render("test", &[], &nodes, &clock)?),
                 _ => {}
             }
@@ -107,6 +122,9 @@ pub fn listing_seeds() -> Vec<Vec<u8>> {
             "sacctmgr show event start=now-1day nodes=n[1-2] states=down format=State%3,Duration",
             "sstat -j 1.0 -o JobID%9,AveCPU -P",
             "sacctmgr -nP show assoc where user=alice format=Cluster%9,User",
+            "sacctmgr add user ann account=root partition=a wckey=k qos+=normal maxtres=cpu=1,mem=1.5G",
+            "sacctmgr modify qos normal set flags+=NoDecay maxwall=1-2 preempt=normal",
+            "sacctmgr load file=Cluster-test;Account-'a''b':GrpWall=1:00;Parent-a'b;User-u:Coordinator=root",
         ]),
         each_option("squeue", squeue::OPTIONS, ""),
         each_option("sinfo", sinfo::OPTIONS, ""),

@@ -62,6 +62,7 @@ impl Origin {
                 Request::Ping
                 | Request::Queue(_)
                 | Request::History(_)
+                | Request::Accounts(_)
                 | Request::Nodes
                 | Request::NodeOutlines
                 | Request::Annals(_)

@@ -1,5 +1,6 @@
 //! Clients' connections: who is calling, and what each request turns into.
 
+mod accounts;
 mod cron;
 
 use std::sync::Arc;
@@ -143,6 +144,7 @@ impl Session {
 
     /// The last reply to a request. Any lists that come before it have been written.
     async fn answer(&mut self, mut request: Request, writer: &mut Writer) -> Result<Reply, Refusal> {
+        self.heed_admin_level(&request).await;
         let (hub, caller) = (&self.hub.clone(), self.caller);
         let sight = hub.sight(caller, self.gid).await;
         privacy::screen(hub, &sight, &mut request).await?;
@@ -206,6 +208,8 @@ impl Session {
                 let _turn = hub.changing_setup.lock().await;
                 self.command(Command::Exempt(change)).await
             }
+            Request::Accounts(users) => self.list_accounts(users, writer).await,
+            Request::ChangeAccounts(order) => self.change_accounts(order).await,
             Request::Queue(query) => {
                 check_filter(&query.filter)?;
                 let barred = if query.hide_hidden { self.barred_partitions().await } else { Vec::new() };
@@ -251,6 +255,7 @@ impl Session {
             Answer::Done => Reply::Done,
             Answer::Accepted(accepted) => Reply::Accepted(accepted),
             Answer::BadEntry { entry, refusal } => Reply::BadEntry { entry, refusal },
+            Answer::Accounts(report) => Reply::AccountsChanged(report),
             Answer::Steps(steps) => {
                 Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules.clone())
             }
@@ -307,7 +312,7 @@ impl Session {
     async fn owner(&self, submission: &Submission) -> Result<Owner, Refusal> {
         let own = (self.caller.uid, self.gid);
         let (uid, gid) = submission.run_as.unwrap_or(own);
-        if (uid, gid) != own && (!self.caller.is_admin || self.hub.user != Uid::ROOT) {
+        if (uid, gid) != own && (!self.is_root() || self.hub.user != Uid::ROOT) {
             return Err(Refusal::AccessDenied);
         }
         Ok(self.hub.users.owner(uid, gid).await)

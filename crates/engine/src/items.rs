@@ -18,7 +18,9 @@ impl Engine {
                 Item::Consumption(consumer, used) => drop(self.state.consumption.insert(consumer, used)),
                 Item::ChargedUntil(time) => self.state.charged_until = time,
                 Item::SharePeaks(key, peaks) => drop(self.ranking.peaks.insert(key, peaks)),
-                Item::Account(_) | Item::User(_) | Item::Association(_) | Item::Qos(_) => {
+                Item::Deleted(record) => self.state.deleted_accounts.put(&record),
+                Item::Receipt(receipt) => self.keep_receipt(receipt),
+                Item::Account(_) | Item::User(_) | Item::Association(_) | Item::Qos(_) | Item::Serials(_) => {
                     self.state.cluster.accounts.put(&item);
                 }
             }

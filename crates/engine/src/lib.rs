@@ -3,6 +3,7 @@
 //! It does no I/O and reads no clock. Its caller commits the `Changes` of an `Output` before it
 //! carries out the effects, publishes the snapshot or passes on an answer.
 
+mod accounts;
 mod accrual;
 mod actions;
 mod activity;
@@ -91,6 +92,7 @@ pub struct Engine {
     to_review: BTreeSet<JobId>,
     submissions: BTreeMap<RequestKey, JobId>,
     step_starts: BTreeMap<RequestKey, Arc<Step>>,
+    account_changes: BTreeMap<RequestKey, Arc<drover_model::accounting::Receipt>>,
     /// Steps that may still have processes on each node.
     steps_on: BTreeSet<(NodeName, StepId)>,
     /// Connections that keep each allocation alive.
@@ -135,6 +137,7 @@ impl Engine {
             to_review: BTreeSet::new(),
             submissions: BTreeMap::new(),
             step_starts: BTreeMap::new(),
+            account_changes: BTreeMap::new(),
             steps_on: BTreeSet::new(),
             clients: BTreeMap::new(),
             launches: Default::default(),
@@ -192,6 +195,9 @@ impl Engine {
             Command::Configure(setup) => self.configure(caller, setup).map(|()| Answer::Done),
             Command::SetMembership(uid, groups) => {
                 self.set_membership(caller, uid, groups).map(|()| Answer::Done)
+            }
+            Command::ChangeAccounts(actor, order) => {
+                self.change_accounts(caller, actor, &order).map(Answer::Accounts)
             }
             Command::Exempt(change) => self.exempt(caller, change).map(|()| Answer::Done),
             Command::Acknowledge(receipts) => {

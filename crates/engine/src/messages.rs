@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::accounting::{Actor, Order, Report};
 use drover_model::{
     Accepted, Batch, BatchId, BootPhase, Changes, CloudCall, CloudError, ExemptionChange, Exit, Group,
     Handle, Inventory, Job, JobAction, JobFailure, JobFilter, JobId, LaunchKey, NodeAction, NodeName,
@@ -66,6 +67,7 @@ pub enum Command {
     },
     Configure(Setup),
     SetMembership(Uid, drover_model::Membership),
+    ChangeAccounts(Actor, Box<Order>),
     Exempt(ExemptionChange),
     /// These notices have been dealt with. Only the controller itself sends it.
     Acknowledge(Vec<crate::Receipt>),
@@ -98,6 +100,7 @@ pub enum Answer {
         entry: usize,
         refusal: Refusal,
     },
+    Accounts(Report),
     Steps(Vec<Arc<Step>>),
     Failures(Vec<JobFailure>),
 }

@@ -27,6 +27,7 @@ impl Engine {
         } else {
             self.submissions.remove(&key);
             self.step_starts.remove(&key);
+            self.forget_receipt(key);
         }
     }
 

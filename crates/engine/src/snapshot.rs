@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub(crate) weather: Arc<crate::fleet::Weather>,
     pub(crate) power_policies: Arc<PowerPolicies>,
     pub(crate) cluster: Cluster,
+    /// Accounting records that were deleted after jobs had used them.
+    pub(crate) deleted_accounts: drover_model::accounting::Tree,
     pub(crate) queue: Queue,
     pub(crate) consumption: OrdMap<Consumer, Arc<Consumption>>,
     /// What running jobs have used since then is not yet in `consumption`.
@@ -79,6 +81,7 @@ impl Snapshot {
             weather: Arc::default(),
             power_policies: Arc::default(),
             cluster: Cluster::default(),
+            deleted_accounts: drover_model::accounting::Tree::empty(),
             queue: Queue::new(Arc::default()),
             consumption: OrdMap::new(),
             charged_until: Timestamp::default(),

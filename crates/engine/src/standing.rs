@@ -92,9 +92,9 @@ impl Snapshot {
         let needs_one = wckey.is_some() || owner.uid != Uid::ROOT;
         if policy.enforces(Rule::Wckeys)
             && needs_one
-            && !user.zip(wckey.as_ref()).is_some_and(|(it, key)| it.wckeys.contains(key))
+            && !user.zip(wckey.as_ref()).is_some_and(|(it, key)| it.wckeys.contains_key(key))
         {
-            let granted = user.into_iter().flat_map(|user| user.wckeys.iter().cloned()).collect();
+            let granted = user.into_iter().flat_map(|user| user.wckeys.keys().cloned()).collect();
             return Err(refuse(Barrier::WckeyNotGranted { wckey, granted }));
         }
         request.wckey = named.or_else(|| Some(format!("{DEFAULT_MARK}{}", wckey.unwrap_or_default())));

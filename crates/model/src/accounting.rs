@@ -1,16 +1,26 @@
 //! Who may use the cluster, and how much: the tree of accounts and users, and the qualities of service.
 
+mod change;
+mod draft;
 mod qos;
+mod selection;
+mod setting;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+pub use self::change::*;
+pub use self::draft::Draft;
 pub use self::qos::*;
+pub use self::selection::*;
+pub use self::setting::*;
 pub use self::tree::*;
 use crate::{AccountName, PartitionName, QosName, TresCounts, UserName, is_default};
+
+pub const ROOT_USER: &str = "root";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
@@ -20,6 +30,16 @@ pub struct Account {
     /// They also coordinate every account beneath it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub coordinators: BTreeSet<UserName>,
+    /// So does each of its users.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub users_coordinate: bool,
+}
+
+impl Account {
+    pub fn new(name: AccountName) -> Self {
+        let (description, organization) = (name.to_string(), name.to_string());
+        Self { name, description, organization, coordinators: BTreeSet::new(), users_coordinate: false }
+    }
 }
 
 #[skip_serializing_none]
@@ -29,9 +49,22 @@ pub struct User {
     #[serde(default, skip_serializing_if = "is_default")]
     pub level: AdminLevel,
     pub default_account: Option<AccountName>,
+    /// Each with its id.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub wckeys: BTreeSet<String>,
+    pub wckeys: BTreeMap<String, u32>,
     pub default_wckey: Option<String>,
+}
+
+impl User {
+    pub fn new(name: UserName) -> Self {
+        Self {
+            name,
+            level: AdminLevel::None,
+            default_account: None,
+            wckeys: BTreeMap::new(),
+            default_wckey: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

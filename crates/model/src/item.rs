@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::accounting::{Account, Association, AssociationKey, Qos, User};
+use crate::accounting::{Account, Association, AssociationKey, Qos, Receipt, Serials, User};
 use crate::{AccountName, Consumer, Consumption, QosName, UserName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,10 @@ pub enum Item {
     /// The id that the newest trigger got.
     LastTrigger(u32),
     Qos(Arc<Qos>),
+    Serials(Serials),
+    /// An accounting record that was deleted after jobs had used it.
+    Deleted(Box<Item>),
+    Receipt(Arc<Receipt>),
     Consumption(Consumer, Arc<Consumption>),
     /// Running jobs have been charged up to then.
     ChargedUntil(crate::Timestamp),
@@ -40,6 +44,9 @@ pub enum ItemKey {
     Trigger(u32),
     LastTrigger,
     Qos(QosName),
+    Serials,
+    Deleted(Box<ItemKey>),
+    Receipt(crate::RequestKey),
     Consumption(Consumer),
     ChargedUntil,
     SharePeaks(AssociationKey),
@@ -58,6 +65,9 @@ impl Item {
             Self::Trigger(trigger) => ItemKey::Trigger(trigger.id),
             Self::LastTrigger(_) => ItemKey::LastTrigger,
             Self::Qos(qos) => ItemKey::Qos(qos.name.clone()),
+            Self::Serials(_) => ItemKey::Serials,
+            Self::Deleted(item) => ItemKey::Deleted(Box::new(item.key())),
+            Self::Receipt(receipt) => ItemKey::Receipt(receipt.key),
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
             Self::ChargedUntil(_) => ItemKey::ChargedUntil,
             Self::SharePeaks(key, _) => ItemKey::SharePeaks(key.clone()),

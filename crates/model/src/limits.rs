@@ -26,6 +26,22 @@ pub const MAX_TASKS: u32 = 1 << 20;
 pub const REMEMBERED_STEPS: u32 = 32;
 /// Qualities of service that one job may name.
 pub const MAX_QOS_CHOICES: usize = 32;
+/// Associations, and also users, of a cluster.
+pub const MAX_ASSOCIATIONS: usize = 250_000;
+/// Levels of accounts, the root among them.
+pub const MAX_ACCOUNT_DEPTH: usize = 64;
+/// The name of an account, a user, a QOS or a WCKey, in bytes.
+pub const MAX_ACCOUNTING_NAME_BYTES: usize = 255;
+/// Qualities of service of a cluster.
+pub const MAX_QOS: usize = 4096;
+/// Coordinators of one account.
+pub const MAX_COORDINATORS: usize = 1024;
+/// WCKeys of one user.
+pub const MAX_WCKEYS: usize = 1024;
+/// Values that one change sets on a record, and resources in one limit.
+pub const MAX_SETTINGS: usize = 256;
+/// Records that the answer to a change of accounts lists. The rest are counted.
+pub const MAX_REPORTED_EFFECTS: usize = 10_000;
 /// Components of a heterogeneous job.
 pub const MAX_COMPONENTS: usize = 128;
 /// What one node's tasks bring to an MPI barrier, in bytes.

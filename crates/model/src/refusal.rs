@@ -33,6 +33,7 @@ pub enum Refusal {
     Policy(Box<crate::Barrier>),
     /// An immediate job would have had to wait for this.
     HeldByLimit(Box<crate::Breach>),
+    Accounts(Box<crate::accounting::Objection>),
     Misfit(Box<Misfit>),
     MemoryOverLimit(MemoryRequest),
     /// An immediate job or a step cannot start now.

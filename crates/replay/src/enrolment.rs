@@ -32,7 +32,7 @@ pub fn enrol(workload: &Workload, config: &ClusterConfig) -> Vec<Item> {
         let (user, account) = (UserName::from(user.as_str()), AccountName::from(account));
         if !tree.accounts.contains_key(&account) {
             let (description, organization, coordinators) = Default::default();
-            let record = Account { name: account.clone(), description, organization, coordinators };
+            let record = Account { description, organization, coordinators, ..Account::new(account.clone()) };
             add(&mut tree, Item::Account(Arc::new(record)));
         }
         if !tree.users.contains_key(&user) {

@@ -32,6 +32,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::NoDefaultPartition => "No partition specified or system default partition",
         Refusal::Policy(barrier) => barrier::words(barrier),
         Refusal::HeldByLimit(_) => barrier::OVER_LIMIT,
+        Refusal::Accounts(objection) => crate::sacctmgr::objections::words(objection),
         Refusal::PartitionClosed(_) => "Required partition not available (inactive or drain)",
         Refusal::PartitionLimit(PartitionLimit::Time(_)) | Refusal::BadTimeLimit => {
             "Requested time limit is invalid (missing or exceeds some limit)"

@@ -1,18 +1,31 @@
-//! `sacctmgr`, read-only: the one cluster, account, user and QOS of a fresh install, the TRES, and
-//! the cloud's instances.
+//! `sacctmgr`: its options, its commands, and the entities that they are about.
 
+mod conditions;
+mod dump;
+mod edit;
 mod fields;
 pub mod history;
 mod instances;
+mod limits;
 mod listing;
+mod load;
+pub mod objections;
+mod settings;
+mod spelling;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::ffi::OsString;
 use std::fmt::{Display, Write};
 
+pub use self::dump::{Dump, PREFACE};
+use self::edit::Target;
+pub use self::edit::{Edit, Setback, add_cluster};
 pub use self::instances::Instances;
-pub use self::listing::Listing;
+pub use self::listing::{Listing, Records};
+pub use self::load::Load;
+pub use self::words::IsLogin;
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue};
 use crate::getopt::{self, Flag, Operands, Support};
@@ -23,10 +36,12 @@ use crate::{Failure, VERSION};
 pub enum Action {
     Associations,
     Help,
+    Immediate,
     NoHeader,
     Parsable,
     Parsable2,
-    Usage,
+    Quiet,
+    ReadOnly,
     Version,
 }
 
@@ -35,14 +50,14 @@ const NOT_STRUCTURED: Support<Action> = Refused("structured output is not built 
 pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("associations", Some('s'), Nothing, Works(Action::Associations, "the same as WithAssoc")),
     Flag::new("help", Some('h'), Nothing, Works(Action::Help, "print this help")),
-    Flag::new("immediate", Some('i'), Nothing, NoEffect("no command asks before it goes ahead")),
+    Flag::new("immediate", Some('i'), Nothing, Works(Action::Immediate, "make changes without asking first")),
     Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED),
     Flag::new("noheader", Some('n'), Nothing, Works(Action::NoHeader, "leave out the header")),
     Flag::new("parsable", Some('p'), Nothing, Works(Action::Parsable, "print | after each field")),
     Flag::new("parsable2", Some('P'), Nothing, Works(Action::Parsable2, "print | between fields")),
-    Flag::new("quiet", Some('Q'), Nothing, NoEffect("there are no messages but errors")),
-    Flag::new("readonly", Some('r'), Nothing, NoEffect("no command changes anything")),
-    Flag::new("usage", None, Nothing, Works(Action::Usage, "print a short usage message")),
+    Flag::new("quiet", Some('Q'), Nothing, Works(Action::Quiet, "do not repeat what dump writes")),
+    Flag::new("readonly", Some('r'), Nothing, Works(Action::ReadOnly, "refuse every change")),
+    Flag::new("usage", None, Nothing, Works(Action::Help, "the same as --help")),
     Flag::new("verbose", Some('v'), Nothing, NoEffect("there is no more to report")),
     Flag::new("version", Some('V'), Nothing, Works(Action::Version, "print the version")),
     Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED),
@@ -62,38 +77,52 @@ const fn word<A>(name: &'static str, shortest: usize, support: Support<A>) -> Wo
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
+    Add,
+    Delete,
+    Dump,
     Help,
+    Load,
+    Modify,
     Ping,
+    Quiet,
+    Quit,
     Show,
+    Verbose,
     Version,
 }
 
-const NO_ACCOUNTS: &str = "accounts, users and qualities of service cannot be changed yet";
 const NO_DAEMON: &str = "there is no accounting daemon; the controller keeps the history";
-const NO_PROMPT: &str = "there is no interactive mode; give one command on the command line";
 
 pub static COMMANDS: &[Word<Command>] = &[
-    word("add", 3, Refused(NO_ACCOUNTS)),
+    word(
+        "add",
+        3,
+        Works(Command::Add, "add accounts, users, QOS or coordinators: add ENTITY NAMES [KEY=VALUE]..."),
+    ),
     word("archive", 3, Refused("the history cannot be archived yet")),
     word("clear", 3, Refused(NO_DAEMON)),
-    word("create", 3, Refused(NO_ACCOUNTS)),
-    word("delete", 3, Refused(NO_ACCOUNTS)),
-    word("dump", 3, Refused(NO_ACCOUNTS)),
-    word("exit", 4, Refused(NO_PROMPT)),
+    word("create", 3, Works(Command::Add, "the same as add")),
+    word("delete", 3, Works(Command::Delete, "delete records: delete ENTITY [where] KEY=LIST...")),
+    word("dump", 3, Works(Command::Dump, "write the associations to a file: dump CLUSTER [file=FILE]")),
+    word("exit", 4, Works(Command::Quit, "stop reading commands from standard input")),
     word("help", 2, Works(Command::Help, "print this help")),
     word("list", 3, Works(Command::Show, "the same as show")),
-    word("load", 2, Refused(NO_ACCOUNTS)),
-    word("modify", 1, Refused(NO_ACCOUNTS)),
+    word("load", 2, Works(Command::Load, "read such a file: load FILE [clean] [cluster=NAME]")),
+    word(
+        "modify",
+        1,
+        Works(Command::Modify, "change records: modify ENTITY [where] KEY=LIST... set KEY=VALUE..."),
+    ),
     word("ping", 4, Works(Command::Ping, "say whether the controller, which keeps the history, answers")),
-    word("quiet", 4, Refused(NO_PROMPT)),
-    word("quit", 4, Refused(NO_PROMPT)),
-    word("reconfigure", 4, Refused(NO_DAEMON)),
-    word("remove", 3, Refused(NO_ACCOUNTS)),
+    word("quiet", 4, Works(Command::Quiet, "the same as --quiet, for the commands that follow")),
+    word("quit", 4, Works(Command::Quit, "the same as exit")),
+    word("reconfigure", 4, NoEffect("there is no accounting daemon, and so no file of its own to read")),
+    word("remove", 3, Works(Command::Delete, "the same as delete")),
     word("rollup", 2, Refused(NO_DAEMON)),
     word("show", 3, Works(Command::Show, "list an entity: show ENTITY [where KEY=LIST]... [format=FIELDS]")),
     word("shutdown", 4, Refused(NO_DAEMON)),
-    word("update", 1, Refused(NO_ACCOUNTS)),
-    word("verbose", 4, Refused(NO_PROMPT)),
+    word("update", 1, Works(Command::Modify, "the same as modify")),
+    word("verbose", 4, Works(Command::Verbose, "undo quiet")),
     word("version", 4, Works(Command::Version, "print the version")),
 ];
 
@@ -102,30 +131,49 @@ pub enum Entity {
     Account,
     Association,
     Cluster,
+    Problem,
     Qos,
     Tres,
     User,
+    Wckey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Accounting(Entity),
     Instances,
+    RunawayJobs,
 }
 
+const NO_FEDERATIONS: &str = "there are no federations";
+const NO_RESOURCES: &str = "licences are set in the cluster's file";
+
+/// What `add`, `modify` and `delete` take.
+pub static TARGETS: &[Word<Target>] = &[
+    word("accounts", 1, Works(Target::Account, "with all that lies beneath them")),
+    word("acct", 4, Works(Target::Account, "the same as accounts")),
+    word("clusters", 2, Works(Target::Cluster, "modify sets what every association inherits")),
+    word("coordinators", 2, Works(Target::Coordinator, "who manage an account, by Account and Names")),
+    word("federation", 1, Refused(NO_FEDERATIONS)),
+    word("jobs", 1, Refused("the record of a job that has ended cannot be changed")),
+    word("qos", 1, Works(Target::Qos, "qualities of service")),
+    word("resource", 1, Refused(NO_RESOURCES)),
+    word("users", 1, Works(Target::User, "with their associations and WCKeys")),
+];
+
 pub static ENTITIES: &[Word<Subject>] = &[
-    word("accounts", 2, Works(Subject::Accounting(Entity::Account), "the one account, root")),
+    word("accounts", 2, Works(Subject::Accounting(Entity::Account), "the accounts")),
     word("acct", 4, Works(Subject::Accounting(Entity::Account), "the same as accounts")),
     word(
         "associations",
         2,
-        Works(Subject::Accounting(Entity::Association), "those of the account root and the user root"),
+        Works(Subject::Accounting(Entity::Association), "each account, and each user in it"),
     ),
     word("clusters", 2, Works(Subject::Accounting(Entity::Cluster), "this cluster")),
     word("configuration", 2, Refused(NO_DAEMON)),
-    word("coordinators", 3, Refused("there are no coordinators yet")),
+    word("coordinators", 3, Refused("`show account withcoord` and `show user withcoord` list them")),
     word("events", 1, Refused("no history of nodes is kept yet")),
-    word("federation", 1, Refused("there are no federations")),
+    word("federation", 1, Refused(NO_FEDERATIONS)),
     word(
         "instances",
         1,
@@ -135,73 +183,150 @@ pub static ENTITIES: &[Word<Subject>] = &[
         ),
     ),
     word("jobs", 1, Refused("sacct lists jobs")),
-    word("problems", 1, Refused("accounts are not built yet")),
-    word("qos", 1, Works(Subject::Accounting(Entity::Qos), "the one quality of service, normal")),
+    word(
+        "problems",
+        1,
+        Works(Subject::Accounting(Entity::Problem), "empty accounts, and users with no account or no uid"),
+    ),
+    word("qos", 1, Works(Subject::Accounting(Entity::Qos), "the qualities of service")),
     word("reservations", 5, Refused("reservations are not built yet")),
-    word("resource", 4, Refused("licences are set in the cluster's file")),
-    word("runawayjobs", 2, Refused("the queue and the history are one store, so they cannot differ")),
+    word("resource", 4, Refused(NO_RESOURCES)),
+    word(
+        "runawayjobs",
+        2,
+        Works(Subject::RunawayJobs, "none, since the queue and the history are one store"),
+    ),
     word("stats", 1, Refused(NO_DAEMON)),
-    word("transactions", 1, Refused(NO_ACCOUNTS)),
+    word("transactions", 1, Refused("no history of changes is kept yet")),
     word("tres", 3, Works(Subject::Accounting(Entity::Tres), "the resources that are tracked")),
-    word("txn", 2, Refused(NO_ACCOUNTS)),
-    word("users", 1, Works(Subject::Accounting(Entity::User), "the one user with an association, root")),
-    word("wckeys", 1, Refused("workload keys are recorded with each job, and not managed")),
+    word("txn", 2, Refused("no history of changes is kept yet")),
+    word("users", 1, Works(Subject::Accounting(Entity::User), "the users")),
+    word("wckeys", 1, Works(Subject::Accounting(Entity::Wckey), "each user's workload keys")),
 ];
 
-const USAGE: &str = "Usage: sacctmgr [OPTION]... COMMAND\n";
+const USAGE: &str = "Usage: sacctmgr [OPTION]... [COMMAND]\n";
 const NO_ENTITY: &str = r#"No valid entity in list command
 Input line must include "Account", "Association", "Cluster", "Configuration",
 "Event", "Federation", "Problem", "QOS", "Resource", "Reservation",
 "RunAwayJobs", "Stats", "Transaction", "TRES", "User", or "WCKey""#;
 
-/// What a command line comes to.
+/// What the options say, for every command that follows.
+#[derive(Clone, Debug, Default)]
+pub struct Mode {
+    style: Style,
+    with_associations: bool,
+    is_read_only: bool,
+    pub is_immediate: bool,
+    pub is_quiet: bool,
+}
+
+/// What a command comes to.
 #[derive(Debug)]
 pub enum Plan {
     /// Text that needs no controller, such as the help.
     Print(String),
     Ping,
-    Show(Listing),
+    Show(Box<Listing>),
     Instances(Box<Instances>),
+    RunawayJobs,
+    Edit(Box<Edit>),
+    AddCluster(Vec<String>),
+    Dump(Dump),
+    Load(Load),
+    BeQuiet(bool),
+    Quit,
 }
 
-pub fn parse(arguments: &[OsString]) -> Result<Plan, Failure> {
+/// The options, and the words of the command. With none, commands are read from standard input.
+pub fn parse(arguments: &[OsString]) -> Result<(Mode, Vec<String>), Failure> {
     let line =
         getopt::scan(OPTIONS, arguments, Operands::Anywhere).map_err(|error| error.failure("sacctmgr", 1))?;
-    let version = || Ok(Plan::Print(format!("slurm {VERSION}\n")));
-    let (mut style, mut with_associations) = (Style::default(), false);
+    let mut mode = Mode::default();
     for action in line.options.iter().filter_map(|(flag, _)| flag.action().ok().flatten()) {
         match action {
-            Action::Associations => with_associations = true,
-            Action::Help => return Ok(Plan::Print(help())),
-            Action::NoHeader => style.header = false,
-            Action::Parsable => style.layout = Layout::Terminated,
-            Action::Parsable2 => style.layout = Layout::Separated,
-            Action::Usage => return Ok(Plan::Print(USAGE.into())),
-            Action::Version => return version(),
+            Action::Associations => mode.with_associations = true,
+            Action::Help => return Ok((mode, vec!["help".into()])),
+            Action::Immediate => mode.is_immediate = true,
+            Action::NoHeader => mode.style.header = false,
+            Action::Parsable => mode.style.layout = Layout::Terminated,
+            Action::Parsable2 => mode.style.layout = Layout::Separated,
+            Action::Quiet => mode.is_quiet = true,
+            Action::ReadOnly => mode.is_read_only = true,
+            Action::Version => return Ok((mode, vec!["version".into()])),
         }
     }
-    let words: Vec<_> = line.operands.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (command, words) = words.split_first().ok_or_else(|| error(NO_PROMPT))?;
-    match find(COMMANDS, command, "")?
-        .ok_or_else(|| Failure::new(1, format_args!("invalid keyword: {command}")))?
-    {
-        Command::Show => {
-            let no_entity = || Failure::new(1, NO_ENTITY);
-            let (entity, words) = words.split_first().ok_or_else(no_entity)?;
-            match find(ENTITIES, entity, "show ")?.ok_or_else(no_entity)? {
-                Subject::Accounting(entity) => {
-                    Listing::parse(entity, words, style, with_associations).map(Plan::Show)
-                }
-                Subject::Instances => Instances::parse(words, style).map(Box::new).map(Plan::Instances),
-            }
+    Ok((mode, line.operands.iter().map(|word| word.to_string_lossy().into_owned()).collect()))
+}
+
+pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Failure> {
+    let Some((given, words)) = words.split_first() else { return Ok(Plan::Print(String::new())) };
+    if lookup(COMMANDS, given).is_some_and(|word| matches!(word.support, NoEffect(_))) {
+        return Ok(Plan::Print(String::new()));
+    }
+    let command = find(COMMANDS, given, "")?;
+    match command.ok_or_else(|| Failure::new(1, format_args!("invalid keyword: {given}")))? {
+        Command::Add | Command::Delete | Command::Load | Command::Modify if mode.is_read_only => {
+            Err(Failure::new(1, "Can't run this command in readonly mode."))
         }
+        Command::Add => match target("add", words)? {
+            (Target::Cluster, words) => return edit::cluster_names(words).map(Plan::AddCluster),
+            (Target::Account, words) => Edit::add_accounts(words),
+            (Target::Coordinator, words) => Edit::add_coordinators(words, is_login),
+            (Target::Qos, words) => Edit::add_qos(words),
+            (Target::User, words) => Edit::add_users(words, is_login),
+        }
+        .map(Plan::from),
+        Command::Modify => {
+            target("modify", words).and_then(|(it, words)| Edit::modify(it, words, is_login)).map(Plan::from)
+        }
+        Command::Delete => {
+            target("delete", words).and_then(|(it, words)| Edit::delete(it, words, is_login)).map(Plan::from)
+        }
+        Command::Dump => Dump::parse(words).map(Plan::Dump),
+        Command::Load => Load::parse(words).map(Plan::Load),
+        Command::Show => show(words, mode, is_login),
         _ if !words.is_empty() => {
-            Err(Failure::new(1, format_args!("too many arguments for keyword:{command}")))
+            Err(Failure::new(1, format_args!("too many arguments for keyword:{given}")))
         }
         Command::Help => Ok(Plan::Print(help())),
         Command::Ping => Ok(Plan::Ping),
-        Command::Version => version(),
+        Command::Quiet => Ok(Plan::BeQuiet(true)),
+        Command::Quit => Ok(Plan::Quit),
+        Command::Verbose => Ok(Plan::BeQuiet(false)),
+        Command::Version => Ok(Plan::Print(format!("slurm {VERSION}\n"))),
     }
+}
+
+impl From<Edit> for Plan {
+    fn from(edit: Edit) -> Self {
+        Self::Edit(Box::new(edit))
+    }
+}
+
+fn show(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Failure> {
+    let no_entity = || Failure::new(1, NO_ENTITY);
+    let (entity, words) = words.split_first().ok_or_else(no_entity)?;
+    match find(ENTITIES, entity, "show ")?.ok_or_else(no_entity)? {
+        Subject::Accounting(entity) => {
+            Listing::parse(entity, words, mode, is_login).map(Box::new).map(Plan::Show)
+        }
+        Subject::Instances => Instances::parse(words, mode.style.clone()).map(Box::new).map(Plan::Instances),
+        Subject::RunawayJobs => Ok(Plan::RunawayJobs),
+    }
+}
+
+/// What the first word names, and the words after it.
+fn target<'a>(command: &str, words: &'a [String]) -> Result<(Target, &'a [String]), Failure> {
+    let no_entity = || {
+        let list = match command {
+            "modify" => r#""Federation", "Job", "QOS", "Resource" or "User""#,
+            _ => r#""Coordinator", "Federation", "QOS", "Resource", or "User""#,
+        };
+        let advice = format!(r#"Input line must include "Account", "Cluster", {list}"#);
+        Failure::new(1, format_args!("No valid entity in {command} command\n{advice}"))
+    };
+    let (entity, words) = words.split_first().ok_or_else(no_entity)?;
+    Ok((find(TARGETS, entity, &format!("{command} "))?.ok_or_else(no_entity)?, words))
 }
 
 /// What `ping` prints once the controller on `host` has answered.
@@ -214,9 +339,14 @@ fn stands_for(given: &str, name: &str, shortest: usize) -> bool {
     given.len() >= shortest && abbreviates(given, name)
 }
 
-/// The last word of `table` that `given` stands for. A refusal names it after `context`.
+/// The last word of `table` that `given` stands for.
+fn lookup<'a, A>(table: &'a [Word<A>], given: &str) -> Option<&'a Word<A>> {
+    table.iter().rfind(|word| stands_for(given, word.name, word.shortest))
+}
+
+/// A refusal names the word after `context`.
 fn find<A: Copy>(table: &[Word<A>], given: &str, context: &str) -> Result<Option<A>, Failure> {
-    match table.iter().rfind(|word| stands_for(given, word.name, word.shortest)) {
+    match lookup(table, given) {
         None => Ok(None),
         Some(Word { support: Works(action, _), .. }) => Ok(Some(*action)),
         Some(Word { name, support: Refused(why) | NoEffect(why), .. }) => {
@@ -241,7 +371,10 @@ fn help() -> String {
     }
     let (options, commands, entities) = (getopt::help(OPTIONS), lines(COMMANDS), lines(ENTITIES));
     format!(
-        "{USAGE}Shows what jobs are accounted under. It changes nothing.\n\n\
-         Options:\n{options}\nCommands:\n{commands}\nEntities:\n{entities}"
+        "{USAGE}Shows and changes accounts, users, their limits and the qualities of service.\n\
+         With no command, it reads commands from standard input.\n\n\
+         Options:\n{options}\nCommands:\n{commands}\nEntities to show:\n{entities}\n\
+         Entities to add, modify or delete:\n{}",
+        lines(TARGETS)
     )
 }

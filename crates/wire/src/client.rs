@@ -87,6 +87,17 @@ impl Client {
         self.list(&Request::Gauges(query), |reply| if let Reply::Gauges(all) = reply { all } else { vec![] })
     }
 
+    /// The accounting records, with those of these users only if any is named.
+    pub fn accounts(
+        &mut self,
+        users: std::collections::BTreeSet<drover_model::UserName>,
+    ) -> Result<Vec<drover_model::Item>, ClientError> {
+        self.list(
+            &Request::Accounts(users),
+            |reply| if let Reply::Accounts(items) = reply { items } else { vec![] },
+        )
+    }
+
     pub fn nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
         self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
     }

@@ -1,6 +1,6 @@
 //! What clients ask the controller, and what it answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,6 +94,10 @@ pub enum Request {
     },
     /// Answered by `Done`.
     Exempt(ExemptionChange),
+    /// Answered by lists of `Accounts`: the tree's records, with those of these users only if any is named.
+    Accounts(BTreeSet<drover_model::UserName>),
+    /// Answered by `AccountsChanged`.
+    ChangeAccounts(Box<drover_model::accounting::Order>),
     /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.
     Queue(QueueQuery),
     /// Answered by lists of `History`, by array or job id, then index, then attempt.
@@ -216,6 +220,8 @@ pub enum Reply {
     Steps(Vec<Arc<Step>>, StepRules),
     Answers(Vec<(NodeName, Answer)>),
     Failures(Vec<JobFailure>),
+    Accounts(Vec<drover_model::Item>),
+    AccountsChanged(drover_model::accounting::Report),
     Jobs(Vec<JobView>),
     History(Vec<HistoryRecord>),
     Annals(Vec<drover_model::Annal>),
@@ -241,6 +247,6 @@ impl Reply {
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
-            || matches!(self, Self::Triggers(_))
+            || matches!(self, Self::Accounts(_) | Self::Triggers(_))
     }
 }

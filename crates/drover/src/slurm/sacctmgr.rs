@@ -1,30 +1,131 @@
-//! `sacctmgr`: asks the controller about its cluster, and prints what jobs are accounted under.
+//! `sacctmgr`: one command from its arguments, or many from standard input.
 
+mod change;
+mod input;
+
+use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 
-use drover_slurm::Failure;
+use drover_model::accounting::AdminLevel;
+use drover_model::{ClusterView, Uid, UserName};
 use drover_slurm::display::Clock;
-use drover_slurm::sacctmgr::{self, Plan};
-use drover_wire::Client;
+use drover_slurm::sacctmgr::{self, Mode, Plan, Records};
+use drover_slurm::{Failure, scontrol};
+use drover_wire::{Client, ClientError};
 
-use super::{call_failure, print};
+use self::input::Input;
+use super::{call_failure, print, users, warn};
+
+/// What lasts from one command to the next.
+struct Session {
+    client: Client,
+    mode: Mode,
+    input: Input,
+}
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
-    let failure = |error| call_failure("sacctmgr: error: ", &error);
-    let mut client = Client::from_environment();
-    print(match sacctmgr::parse(arguments)? {
-        Plan::Print(text) => text,
-        Plan::Ping => sacctmgr::pong(&client.cluster().map_err(failure)?.controller_host),
-        Plan::Show(listing) => {
-            let cluster = client.cluster().map_err(failure)?;
-            let nodes = if listing.needs_nodes() { client.nodes().map_err(failure)? } else { Vec::new() };
-            listing.render(&cluster, &nodes)
+    let (mode, words) = sacctmgr::parse(arguments)?;
+    let mut session = Session { client: Client::from_environment(), mode, input: Input::new() };
+    if words.is_empty() {
+        return session.converse();
+    }
+    session.run(sacctmgr::plan(&words, &session.mode, &is_login)?)
+}
+
+fn failure(error: ClientError) -> Failure {
+    call_failure("sacctmgr: error: ", &error)
+}
+
+/// `users::uid` takes a number for a uid, and a directory service may overlook case.
+fn is_login(name: &str) -> bool {
+    users::uid(name).is_some_and(|uid| users::user_name(uid) == name)
+}
+
+impl Session {
+    fn run(&mut self, plan: Plan) -> Result<(), Failure> {
+        match plan {
+            Plan::Print(text) => print(text),
+            Plan::Ping => print(sacctmgr::pong(&self.cluster()?.controller_host)),
+            Plan::Show(listing) => {
+                let (cluster, records) = (self.cluster()?, self.records(listing.users())?);
+                let nodes =
+                    if listing.needs_nodes() { self.client.nodes().map_err(failure)? } else { Vec::new() };
+                print(listing.render(&cluster, &records, &nodes, &is_login))
+            }
+            Plan::Instances(listing) => {
+                let clock = Clock::from_environment(drover_wire::now());
+                let records = self.client.instances(listing.query(&clock)?).map_err(failure)?;
+                let (cluster, nodes) = (self.cluster()?, self.client.nodes().map_err(failure)?);
+                print(listing.render(&cluster.config.name, &records, &nodes, &clock)?)
+            }
+            Plan::RunawayJobs => {
+                let cluster = self.cluster()?;
+                if self.admin_level(&cluster)? < AdminLevel::Operator {
+                    let message = "You must have an AdminLevel>=Operator to fix runaway jobs";
+                    return Err(Failure::error(1, "sacctmgr", message));
+                }
+                print(format!("Runaway Jobs: No runaway jobs found on cluster {}\n", cluster.config.name))
+            }
+            Plan::Edit(edit) => self.edit(&edit),
+            Plan::AddCluster(names) => {
+                change::report(sacctmgr::add_cluster(&names, &self.cluster()?.config.name))
+            }
+            Plan::Dump(dump) => self.dump(&dump),
+            Plan::Load(load) => self.load(&load),
+            Plan::BeQuiet(is_quiet) => {
+                self.mode.is_quiet = is_quiet;
+                Ok(())
+            }
+            Plan::Quit => Ok(()),
         }
-        Plan::Instances(listing) => {
-            let clock = Clock::from_environment(drover_wire::now());
-            let records = client.instances(listing.query(&clock)?).map_err(failure)?;
-            let cluster = client.cluster().map_err(failure)?;
-            listing.render(&cluster.config.name, &records, &client.nodes().map_err(failure)?, &clock)?
+    }
+
+    /// Runs the commands on standard input, and fails at the end if any did.
+    fn converse(&mut self) -> Result<(), Failure> {
+        // Slurm's line editor echoes what it reads, even from a pipe.
+        let echo = !std::io::stdin().is_terminal();
+        let (mut words, mut code) = (Vec::new(), 0);
+        loop {
+            print("sacctmgr: ")?;
+            let Some(line) = self.input.line()? else {
+                print("\n")?;
+                break;
+            };
+            if echo {
+                print(format!("{line}\n"))?;
+            }
+            if line.trim() != "!!" {
+                words = scontrol::words(&line);
+            }
+            let result = match sacctmgr::plan(&words, &self.mode, &is_login) {
+                Ok(Plan::Quit) => break,
+                plan => plan.and_then(|plan| self.run(plan)),
+            };
+            if let Err(failure) = result {
+                warn(&failure.stderr);
+                code = code.max(failure.code);
+            }
         }
-    })
+        if code == 0 { Ok(()) } else { Err(Failure::silent(code)) }
+    }
+
+    fn cluster(&mut self) -> Result<ClusterView, Failure> {
+        self.client.cluster().map_err(failure)
+    }
+
+    /// With those of these users only, if any is named.
+    fn records(&mut self, users: BTreeSet<UserName>) -> Result<Records, Failure> {
+        Ok(self.client.accounts(users).map_err(failure)?.into_iter().collect())
+    }
+
+    /// The caller's. It only chooses a message: the controller decides what anyone sees or changes.
+    fn admin_level(&mut self, cluster: &ClusterView) -> Result<AdminLevel, Failure> {
+        let uid = users::current_uid();
+        if [Uid::ROOT, cluster.controller_user].contains(&uid) {
+            return Ok(AdminLevel::Administrator);
+        }
+        let name = UserName::from(users::user_name(uid));
+        Ok(self.records([name.clone()].into())?.live.level(&name))
+    }
 }

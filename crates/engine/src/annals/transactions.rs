@@ -29,13 +29,14 @@ fn edits(before: &Tree, after: &Tree) -> Vec<Edit> {
     let mut edits = Vec::from_iter(revisions(&before.qos, &after.qos).map(Edit::Qos));
     for revision in revisions(&before.accounts, &after.accounts) {
         let account = revision.record().name.clone();
-        let (rest, members) = split(revision, |it: &mut Account| &mut it.coordinators);
+        let (rest, members) = split(revision, |it: &mut Account| std::mem::take(&mut it.coordinators));
         let edit = |(user, is_added)| Edit::Coordinator { user, account: account.clone(), is_added };
         edits.extend(rest.map(Edit::Account).into_iter().chain(members.into_iter().map(edit)));
     }
     for revision in revisions(&before.users, &after.users) {
         let user = revision.record().name.clone();
-        let (rest, members) = split(revision, |it: &mut User| &mut it.wckeys);
+        let (rest, members) =
+            split(revision, |it: &mut User| std::mem::take(&mut it.wckeys).into_keys().collect());
         let edit = |(wckey, is_added)| Edit::Wckey { user: user.clone(), wckey, is_added };
         edits.extend(rest.map(Edit::User).into_iter().chain(members.into_iter().map(edit)));
     }
@@ -62,11 +63,11 @@ type Members<M> = Vec<(M, bool)>;
 /// Parts a record's set of members from the rest of it, which may then be unchanged.
 fn split<T: Clone + PartialEq, M: Ord + Clone>(
     revision: Revision<Arc<T>>,
-    members: fn(&mut T) -> &mut BTreeSet<M>,
+    take_members: fn(&mut T) -> BTreeSet<M>,
 ) -> (Option<Revision<Arc<T>>>, Members<M>) {
     let (mut old, mut new) = (BTreeSet::new(), BTreeSet::new());
     let strip = |mut record: Arc<T>, into: &mut BTreeSet<M>| {
-        *into = std::mem::take(members(Arc::make_mut(&mut record)));
+        *into = take_members(Arc::make_mut(&mut record));
         record
     };
     let rest = match revision {

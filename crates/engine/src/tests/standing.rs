@@ -54,7 +54,7 @@ fn wckeys_are_filled_in_and_enforced_on_all_but_root() {
     let mut rig = Rig::with_accounts(site("AccountingStorageEnforce=wckeys"));
     assert!(matches!(barrier(rig.try_sbatch("-H")), Barrier::WckeyNotGranted { wckey: None, .. }));
     let mut ann = User::clone(&rig.tree().users[&UserName::from(owner(ANN).user)]);
-    ann.wckeys.insert("alpha".into());
+    ann.wckeys.insert("alpha".into(), 1);
     ann.default_wckey = Some("alpha".into());
     rig.put(Item::User(Arc::new(ann)));
     rig.sbatch("-H; -H --wckey=Alpha");

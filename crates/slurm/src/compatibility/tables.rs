@@ -37,6 +37,7 @@ pub fn all() -> Vec<Table> {
         options("sstat", sstat::OPTIONS, &[]),
         options("sacctmgr", sacctmgr::OPTIONS, &[]),
         words("sacctmgr commands", sacctmgr::COMMANDS),
+        words("sacctmgr add, modify and delete", sacctmgr::TARGETS),
         words("sacctmgr show", sacctmgr::ENTITIES),
     ];
     tables.extend(conf::keys().chunk_by(|a, b| a.section == b.section).map(settings));

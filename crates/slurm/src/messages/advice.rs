@@ -33,6 +33,7 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),
         Refusal::Policy(barrier) => super::barrier_advice(barrier),
         Refusal::HeldByLimit(breach) => super::breach_advice(breach),
+        Refusal::Accounts(objection) => crate::sacctmgr::objections::explanation(objection),
         Refusal::Misfit(misfit) => misfit_advice(misfit),
         Refusal::MemoryOverLimit(MemoryRequest::PerNode(limit)) => {
             format!("the limit on memory is {limit} for each node")

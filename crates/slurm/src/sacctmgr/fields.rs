@@ -77,15 +77,17 @@ const FIELDS: &[Field] = &[
     ("PreemptExemptTime", 19, &[("PreemptExemptTime", 8)]),
     ("PreemptMode", 11, &[("PreemptMode", 8)]),
     ("Priority", 10, &[("Priority", 3)]),
+    ("Problem", 40, &[("Problem", 3)]),
     ("QOS", 20, &[("QOSLevel", 3)]),
     ("QOS_RAW", 10, &[("QOSRawLevel", 4)]),
     ("RPC", 5, &[("RPC", 2)]),
-    ("Share", 9, &[("FairShare", 2), ("Share", 1)]),
+    ("Share", 9, &[("FairShare", 2), ("Shares", 1)]),
     ("TRES", 20, &[("TRES", 2)]),
     ("Type", 8, &[("Type", 2)]),
     ("UsageFactor", 11, &[("UsageFactor", 6)]),
     ("UsageThres", 10, &[("UsageThreshold", 6)]),
     ("User", 10, &[("User", 1)]),
+    ("WCKey", 10, &[("WCKeys", 2)]),
 ];
 
 const INSTANCE_FIELDS: &[Field] = &[
@@ -117,9 +119,11 @@ pub fn identity(entity: Entity) -> &'static str {
         Entity::Account => "Account,Description,Organization",
         Entity::Association => "Cluster,Account,User,Partition",
         Entity::Cluster => "Cluster,ControlHost,ControlPort,RPC",
+        Entity::Problem => "Cluster,Account,User,Problem",
         Entity::Qos => "Name",
         Entity::Tres => "Type,Name%15,ID",
-        Entity::User => "User,DefaultAccount,AdminLevel",
+        Entity::User => "User,DefaultAccount,DefaultWCKey,AdminLevel",
+        Entity::Wckey => "WCKey,Cluster,User",
     }
 }
 
@@ -141,7 +145,7 @@ pub fn limits(entity: Entity) -> &'static str {
              MaxTRESPU,MaxJobsPU,MaxSubmitPU,MaxTRESPA,MaxTRESRunMinsPA%22,MaxTRESRunMinsPU%22,MaxJobsPA,\
              MaxSubmitPA,MinTRES"
         }
-        Entity::Tres => "",
+        Entity::Problem | Entity::Tres | Entity::Wckey => "",
         Entity::User => {
             "Cluster,Account,Partition,Share,Priority,MaxJobs,MaxNodes,MaxCPUs,MaxSubmit,MaxWall,MaxCPUMins,\
              QOS,DefaultQOS"

@@ -1,20 +1,99 @@
 //! Whole command lines, against a small cluster.
 
+mod changes;
+mod files;
+
 use std::ffi::OsString;
 
+use drover_model::accounting::{Actor, AdminLevel, Tree};
 use drover_model::{Instance, InstanceRecord};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Plan, parse, pong};
-use crate::{Failure, fixtures};
+use super::{Edit, Plan, Setback, objections, parse, plan, pong};
+use crate::{Failure, fixtures, scontrol};
+
+/// A tree, with what the controller would do to it.
+#[derive(Clone, Default)]
+struct Site {
+    tree: Tree,
+    /// What `dump` wrote, and `load` reads.
+    file: String,
+}
+
+fn is_login(name: &str) -> bool {
+    name != "ghost" && (name == "McCoy" || !name.contains(char::is_uppercase))
+}
+
+impl Site {
+    /// After these commands, which are set apart by semicolons.
+    fn after(lines: &str) -> Self {
+        let mut site = Self::default();
+        lines.split(';').for_each(|line| _ = site.ok(line));
+        site
+    }
+
+    fn ok(&mut self, line: &str) -> String {
+        self.run("root", line).unwrap_or_else(|failure| panic!("{line}: {failure:?}"))
+    }
+
+    /// The lines of a listing, set apart by spaces.
+    fn show(&mut self, query: &str) -> String {
+        Vec::from_iter(self.ok(&format!("-nP show {query}")).lines()).join(" ")
+    }
+
+    /// All that a command prints as it fails and changes nothing.
+    fn refusal(&mut self, user: &str, line: &str) -> String {
+        let before = self.tree.clone();
+        let failure = self.run(user, line).expect_err(line);
+        assert_eq!((failure.code, &self.tree), (1, &before), "{line}");
+        failure.stderr
+    }
+
+    fn change(&mut self, user: &str, edit: &Edit) -> Result<String, Setback> {
+        edit.check_cluster("test")?;
+        let level = if user == "root" { AdminLevel::Administrator } else { self.tree.level(&user.into()) };
+        let tracked = ["cpu", "mem", "node", "gres/gpu", "gres/gpu:a100"].map(|name| name.parse().unwrap());
+        let draft = self.tree.draft(Actor { name: Some(user.into()), level }, tracked.into(), &edit.change);
+        let draft = draft.map_err(|objection| objections::setback(&objection, &edit.change, "test"))?;
+        let report = draft.report();
+        self.tree = draft.tree;
+        if report.is_change {
+            Ok(edit.describe(&report, "test"))
+        } else {
+            Err(edit.no_change(&report, "test"))
+        }
+    }
+
+    fn run(&mut self, user: &str, line: &str) -> Result<String, Failure> {
+        let (mode, words) = parse(&Vec::from_iter(scontrol::words(line).into_iter().map(OsString::from)))?;
+        let edit = match plan(&words, &mode, &is_login)? {
+            Plan::Edit(edit) => *edit,
+            Plan::Load(load) => load.read(&self.file, &is_login)?,
+            Plan::Dump(dump) => {
+                self.file = dump.lines("test", &self.tree)?.join("\n");
+                return Ok(self.file.clone());
+            }
+            plan => return listing(plan, &self.tree),
+        };
+        self.change(user, &edit)
+            .map_err(|it| Failure { stderr: it.stdout + &it.failure.stderr, ..it.failure })
+    }
+}
 
 fn sacctmgr(line: &str) -> Result<String, Failure> {
+    Site::default().run("root", line)
+}
+
+fn listing(plan: Plan, tree: &Tree) -> Result<String, Failure> {
     let nodes = [fixtures::node("n1"), fixtures::gpu_node("g1")];
-    Ok(match parse(&line.split_whitespace().map(OsString::from).collect::<Vec<_>>())? {
+    Ok(match plan {
         Plan::Print(text) => text,
         Plan::Ping => pong("head"),
-        Plan::Show(listing) => listing.render(&fixtures::cluster(), &nodes),
+        Plan::Show(listing) => {
+            let records = tree.items(&listing.users()).collect();
+            listing.render(&fixtures::cluster(), &records, &nodes, &is_login)
+        }
         Plan::Instances(listing) => {
             let (query, mut records) = (listing.query(&fixtures::clock())?, instances());
             records.retain(|record| query.admits(record));
@@ -23,6 +102,7 @@ fn sacctmgr(line: &str) -> Result<String, Failure> {
             });
             listing.render("test", &records, &[named, fixtures::node("n2")], &fixtures::clock())?
         }
+        other => panic!("{other:?} is no listing"),
     })
 }
 
@@ -111,9 +191,8 @@ fn what_is_unknown_or_not_built_is_refused_by_name() {
         ("show instance format=price", "Unknown field 'price'"),
         ("show assoc foo", "sacctmgr: error: Invalid value for AssocId (foo)"),
         ("show user account=x", "sacctmgr: error: a condition on associations"),
-        ("-i add account physics", "sacctmgr: error: add is not supported by Drover: "),
-        ("show tr", "sacctmgr: error: show transactions is not supported by Drover: "),
-        ("", "sacctmgr: error: there is no interactive mode"),
+        ("-i add resource matlab", "sacctmgr: error: add resource is not supported by Drover: "),
+        ("show fed", "sacctmgr: error: show federation is not supported by Drover: "),
     ] {
         let failure = sacctmgr(line).unwrap_err();
         assert!(failure.code == 1 && failure.stderr.starts_with(expected), "{line}: {failure:?}");

@@ -55,11 +55,19 @@ const TOPICS: &[Topic] = &[
     },
     Topic {
         name: "sacctmgr",
-        summary: "show what jobs are accounted under",
-        synopsis: "[OPTION...] COMMAND",
+        summary: "show and change accounts, users and their limits",
+        synopsis: "[OPTION...] [COMMAND]",
         operands: Operands::Words,
-        description: &["Lists the cluster and its accounting entities, as tools ask for them."],
+        description: &[
+            "Keeps the tree of accounts and users, their limits, and the qualities of service. A change is \
+             made whole or not at all, and counts at once. Without -i it is shown first, and needs a yes.",
+            "With no command, it reads commands from standard input.",
+        ],
         examples: &[
+            ("sacctmgr -i add account physics GrpTRES=cpu=64", "An account with a limit."),
+            ("sacctmgr -i add user ann account=physics", "A user in it."),
+            ("sacctmgr show assoc tree format=Account,User,GrpTRES", "The tree."),
+            ("sacctmgr load file=old.cfg cluster=new", "The tree that another cluster dumped."),
             ("sacctmgr -nP show cluster format=Cluster", "The cluster's name."),
             ("sacctmgr show instance start=now-7days", "The cloud instances of the last week."),
         ],
