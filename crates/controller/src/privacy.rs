@@ -12,7 +12,7 @@ use drover_wire::Request;
 use crate::hub::Hub;
 
 impl Hub {
-    /// A compute node's root is no administrator, but it could pass for each user in turn.
+    /// A compute node's root is no administrator, though it could pass for each user in turn.
     pub async fn sight(&self, caller: Caller, gid: Gid) -> Sight {
         let snapshot = self.snapshot();
         let private = &snapshot.config().settings.private;

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    Annal, Capacity, Node, NodeName, Outage, OutageState, Period, Power, Stage, Timestamp, Tres, TresCounts,
-    hostlist,
+    Annal, Capacity, Node, NodeName, Outage, OutageState, Partition, Period, Power, Stage, Timestamp, Tres,
+    TresCounts, hostlist,
 };
 
 use crate::Engine;
@@ -87,13 +87,18 @@ impl Engine {
         self.note_capacity();
     }
 
+    /// Its billing is the highest that any of its partitions would charge for all of it.
     fn size_of(&self, node: &Node) -> TresCounts {
-        let mut size = TresCounts::default();
-        size.add(Tres::Cpu, node.effective_cpus().into());
-        size.add(Tres::Memory, node.hardware.memory.0);
-        size.add(Tres::Node, 1);
-        size.add(Tres::Billing, node.effective_cpus().into());
-        node.hardware.gres.iter().for_each(|gres| size.add_gres(gres));
+        let (cluster, mut size) = (&self.state.cluster, TresCounts::offered([node], &[]));
+        let weighted = self.state.config().partitions.iter().filter(|it| !it.billing_weights.each.is_empty());
+        let has_node = |it: &&Partition| {
+            cluster.find(&node.name).is_some_and(|index| cluster.members(&it.name).contains(&index))
+        };
+        let billings = weighted
+            .filter(has_node)
+            .filter_map(|it| it.billing_weights.billing(&size, &self.settings().priority));
+        let billing = billings.map(|billing| billing as u64).max();
+        size.add(Tres::Billing, billing.unwrap_or(node.effective_cpus().into()));
         size
     }
 

@@ -24,8 +24,10 @@ impl Reader {
             self.fill(&mut ledger, pulse)?;
             let (mut total, summed) = (ledger.total(), Period { until: period.until.min(border), ..period });
             self.each_annal(AnnalKind::Usage, summed, pulse, |annal| {
-                if let Annal::Usage(hour, sums) = annal {
-                    ledger::absorb(&mut total, *sums, ledger::seconds(common(hour, summed)));
+                if let Annal::Usage(hour, sums) = annal
+                    && let seconds @ 1.. = ledger::seconds(common(hour, summed))
+                {
+                    ledger::absorb(&mut total, *sums, seconds);
                 }
             })?;
             total.charges.retain(|_, counts| !counts.0.is_empty());

@@ -1,6 +1,7 @@
 //! The engine and its scheduler, driven through the engine's public interface in simulated time.
 
 mod activity;
+mod annals;
 mod arrays;
 mod backfill;
 mod capacity;

@@ -188,7 +188,7 @@ pub static LABELS: &[Key<Draft>] = &[
     inert("ondemandselect", "it is the default"),
     refused("enforced", LATER),
     refused("noselect", LATER),
-    refused("privatedata", ACCESS),
+    refused("privatedata", "PrivateData hides jobs by their owner and account, and not by label"),
 ];
 
 pub static DEPENDENCY: &[Key<Draft>] = &[
