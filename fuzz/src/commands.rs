@@ -91,6 +91,11 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
                 sacctmgr::Plan::Show(listing) => {
                     drop(listing.render(&cluster, &tree.items(&listing.users()).collect(), &nodes, &is_login))
                 }
+                sacctmgr::Plan::History(asked) => {
+                    let user_name = &|uid: Uid| uid.to_string();
+                    let surroundings = sacctmgr::history::Surroundings { clock, uid: &user, user_name };
+                    asked.parse(&surroundings)?.render("test", Vec::new(), &[], &surroundings);
+                }
                 sacctmgr::Plan::Edit(edit) => change(&edit),
                 // The file's name stands for its text.
                 sacctmgr::Plan::Load(load) => change(&load.read(&load.file.replace(';', "\n"), &is_login)?),

@@ -1,27 +1,41 @@
 //! `PrivateData`: what each caller may be told.
 
+mod accounts;
+
 use std::sync::Arc;
 
 use drover_engine::{Caller, Snapshot};
 use drover_model::{
     AnnalKind, ClusterConfig, FleetView, Gid, JobFilter, JobId, JobRef, JobView, Node, NodeView, Payer,
-    Power, Private, QueueQuery, Refusal, Sight, Timestamp, UsageQuery, UsageSubject, Wait,
+    Power, Private, QueueQuery, Refusal, Sight, Timestamp, UsageQuery, UsageSubject, UserEntry, Wait,
 };
 use drover_wire::Request;
 
+pub use self::accounts::accounts;
 use crate::hub::Hub;
 
 impl Hub {
-    /// A compute node's root is no administrator, though it could pass for each user in turn.
-    pub async fn sight(&self, caller: Caller, gid: Gid) -> Sight {
+    /// A compute node's root sees everything, since it could pass for each user in turn.
+    pub async fn sight(&self, caller: Caller, gid: Gid, vouched: Option<&UserEntry>) -> Sight {
         let snapshot = self.snapshot();
         let private = &snapshot.config().settings.private;
         if private.is_empty() || self.caller(caller.uid).is_admin {
             return Sight::default();
         }
-        let name = self.users.owner(caller.uid, gid).await.user;
+        let name = match vouched {
+            Some(entry) => entry.name.clone(),
+            None => self.users.owner(caller.uid, gid).await.user,
+        };
         Sight::of(caller.uid, name.into(), private, snapshot.accounts())
     }
+}
+
+/// A request that starts or ends work tells of nobody else, and must not wait for a look-up.
+pub fn may_tell_of_others(request: &Request) -> bool {
+    !matches!(
+        request,
+        Request::Ping | Request::Submit { .. } | Request::StartStep { .. } | Request::Complete { .. }
+    )
 }
 
 /// Refuses what is shown whole or not at all, and narrows a search to what the caller may see.
@@ -131,7 +145,7 @@ pub fn fleet(sight: &Sight, fleet: &mut FleetView) {
 }
 
 pub fn config(sight: &Sight, mut shown: Arc<ClusterConfig>) -> Arc<ClusterConfig> {
-    if sight.hidden().is_empty() {
+    if *sight == Sight::default() {
         return shown;
     }
     let config = Arc::make_mut(&mut shown);

@@ -180,7 +180,7 @@ pub fn cluster(hub: &Hub, sight: &Sight, barred_partitions: Vec<drover_model::Pa
     let snapshot = hub.snapshot();
     Reply::Cluster(Box::new(ClusterView {
         config: privacy::config(sight, snapshot.config().without_script_texts()),
-        hidden: sight.hidden(),
+        sight: sight.clone(),
         config_file: snapshot.setup().file.clone(),
         has_variables: !snapshot.setup().variables.is_empty(),
         controller_host: crate::setup::host_name(),

@@ -146,7 +146,11 @@ impl Session {
     async fn answer(&mut self, mut request: Request, writer: &mut Writer) -> Result<Reply, Refusal> {
         self.heed_admin_level(&request).await;
         let (hub, caller) = (&self.hub.clone(), self.caller);
-        let sight = hub.sight(caller, self.gid).await;
+        let vouched = self.user_entry.as_ref().filter(|_| !matches!(self.origin, Origin::Node(_)));
+        let sight = match privacy::may_tell_of_others(&request) {
+            true => hub.sight(caller, self.gid, vouched).await,
+            false => Default::default(),
+        };
         privacy::screen(hub, &sight, &mut request).await?;
         match request {
             Request::Ping => Ok(Reply::Done),
@@ -208,7 +212,7 @@ impl Session {
                 let _turn = hub.changing_setup.lock().await;
                 self.command(Command::Exempt(change)).await
             }
-            Request::Accounts(users) => self.list_accounts(users, writer).await,
+            Request::Accounts(users) => self.list_accounts(sight, users, writer).await,
             Request::ChangeAccounts(order) => self.change_accounts(order).await,
             Request::Queue(query) => {
                 check_filter(&query.filter)?;

@@ -61,7 +61,9 @@ impl Snapshot {
         }
         self.fill_in_wckey(request, owner)?;
         request.more_tres = policy.added_tres();
+        let key = request.wckey.as_deref().map(|key| key.trim_start_matches(DEFAULT_MARK));
         let standing = Standing {
+            wckey: key.and_then(|key| tree.users.get(&who.user)?.wckeys.get(key).copied()).unwrap_or(0),
             has_default_qos,
             is_unlisted: policy.enforces(Rule::NoJobs),
             has_unlisted_steps: policy.enforces(Rule::NoSteps),
@@ -218,9 +220,9 @@ impl Snapshot {
         {
             request.qos = Some(Vec::from_iter(request.qos_choices.iter().map(|it| it.as_str())).join(","));
         }
-        let Standing { association, qos, has_default_qos, .. } =
+        let Standing { association, qos, wckey, has_default_qos, .. } =
             self.fill_in_standing(request, &job.owner)?;
-        job.standing = Standing { association, qos, has_default_qos, ..job.standing };
+        job.standing = Standing { association, qos, wckey, has_default_qos, ..job.standing };
         Ok(has_moved)
     }
 }

@@ -128,6 +128,8 @@ pub struct Standing {
     pub association: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub qos: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub wckey: u32,
     /// The request's QOS was filled in, not asked for.
     #[serde(skip_serializing_if = "is_default")]
     pub has_default_qos: bool,

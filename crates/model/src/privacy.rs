@@ -20,10 +20,10 @@ pub enum Private {
 }
 
 /// Every answer that tells of others goes through one. The default sees everything.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sight(Option<Viewer>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Viewer {
     hidden: BTreeSet<Private>,
     uid: Uid,
@@ -38,7 +38,8 @@ impl Sight {
         if private.is_empty() || tree.users.get(&name).is_some_and(|it| it.level >= AdminLevel::Operator) {
             return Self::default();
         }
-        let coordinates_any = tree.accounts.values().any(|account| account.coordinators.contains(&name));
+        let coordinates_any =
+            tree.accounts.values().any(|it| it.users_coordinate || it.coordinators.contains(&name));
         let accounts = tree.accounts.keys().filter(|it| coordinates_any && tree.coordinates(&name, it));
         Self(Some(Viewer { hidden: private.clone(), uid, coordinated: accounts.cloned().collect(), name }))
     }
@@ -49,10 +50,6 @@ impl Sight {
 
     pub fn hides(&self, kind: Private) -> bool {
         self.kept_from(kind).is_some()
-    }
-
-    pub fn hidden(&self) -> BTreeSet<Private> {
-        self.0.as_ref().map(|viewer| viewer.hidden.clone()).unwrap_or_default()
     }
 
     /// For what is shown whole or not at all.
@@ -74,6 +71,10 @@ impl Sight {
 
     pub fn sees_account(&self, account: &AccountName) -> bool {
         self.kept_from(Private::Accounts).is_none_or(|viewer| viewer.coordinated.contains(account))
+    }
+
+    pub fn sees_some_account(&self) -> bool {
+        self.kept_from(Private::Accounts).is_none_or(|viewer| !viewer.coordinated.is_empty())
     }
 
     pub fn sees_user(&self, user: &UserName) -> bool {

@@ -104,7 +104,9 @@ impl JobFilter {
                     run.shares.iter().chain(released).any(|share| share.node == *name)
                 })
             })
-            && allows(&self.accounts, |name| name == request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
+            && allows(&self.accounts, |name| {
+                name.eq_ignore_ascii_case(request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
+            })
             && allows(&self.qos, |name| name == request.qos.as_deref().unwrap_or(DEFAULT_QOS))
             && allows(&self.wckeys, |key| {
                 request.wckey.as_ref().is_some_and(|own| own == key || own.strip_prefix('*') == Some(key))
@@ -232,9 +234,9 @@ pub struct NodeLoad {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterView {
     pub config: Arc<ClusterConfig>,
-    /// What is kept from the caller, and so left out of `config`.
+    /// What the caller may see. The rest is left out of `config`, and of every other answer.
     #[serde(default, skip_serializing_if = "crate::is_default")]
-    pub hidden: std::collections::BTreeSet<crate::Private>,
+    pub sight: crate::Sight,
     /// The file that `scontrol reconfigure` reads.
     pub config_file: Option<String>,
     /// That file was read with `--set`.

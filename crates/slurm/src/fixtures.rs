@@ -366,7 +366,7 @@ pub fn cluster() -> ClusterView {
     };
     let partitions = vec![batch, partition("gpu", &["g1"], 4)];
     ClusterView {
-        hidden: Default::default(),
+        sight: Default::default(),
         config: Arc::new(ClusterConfig { name: "test".into(), partitions, ..ClusterConfig::default() }),
         config_file: Some("/etc/slurm/slurm.conf".into()),
         has_variables: false,

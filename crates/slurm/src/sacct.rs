@@ -76,6 +76,24 @@ impl Report {
         !self.criteria.clusters.is_empty() || self.columns.iter().any(|(field, _)| field.name == "Cluster")
     }
 
+    pub fn names_qos(&self) -> bool {
+        !self.criteria.filter.qos.is_empty()
+    }
+
+    /// One that has been deleted may still be asked for, if jobs used it.
+    pub fn check_qos(&self, records: &crate::sacctmgr::Records) -> Result<(), Failure> {
+        let is_known = |name: &str| {
+            [&records.live, &records.deleted]
+                .iter()
+                .any(|tree| tree.qos.contains_key(&drover_model::QosName::from(name)))
+        };
+        let Some(name) = self.criteria.filter.qos.iter().find(|name| !is_known(name)) else { return Ok(()) };
+        let valid = display::comma_list(records.live.qos_by_id().iter().map(|qos| qos.name.as_str()));
+        Err(error(format_args!(
+            "You gave a bad qos '{name}'. Valid QOS's are {valid}\nsacct: fatal: problem processing qos list"
+        )))
+    }
+
     /// `None` if only other clusters were asked about.
     pub fn query(&self, cluster: &str) -> Option<HistoryQuery> {
         let wanted = &self.criteria.clusters;

@@ -22,6 +22,7 @@ use std::fmt::{Display, Write};
 pub use self::dump::{Dump, PREFACE};
 use self::edit::Target;
 pub use self::edit::{Edit, Setback, add_cluster};
+use self::history::Chapter;
 pub use self::instances::Instances;
 pub use self::listing::{Listing, Records};
 pub use self::load::Load;
@@ -78,6 +79,7 @@ const fn word<A>(name: &'static str, shortest: usize, support: Support<A>) -> Wo
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
     Add,
+    Archive,
     Delete,
     Dump,
     Help,
@@ -86,6 +88,7 @@ pub enum Command {
     Ping,
     Quiet,
     Quit,
+    Rollup,
     Show,
     Verbose,
     Version,
@@ -99,7 +102,11 @@ pub static COMMANDS: &[Word<Command>] = &[
         3,
         Works(Command::Add, "add accounts, users, QOS or coordinators: add ENTITY NAMES [KEY=VALUE]..."),
     ),
-    word("archive", 3, Refused("the history cannot be archived yet")),
+    word(
+        "archive",
+        3,
+        Works(Command::Archive, "purge the history, or read an archive: archive dump|load [KEY=VALUE]..."),
+    ),
     word("clear", 3, Refused(NO_DAEMON)),
     word("create", 3, Works(Command::Add, "the same as add")),
     word("delete", 3, Works(Command::Delete, "delete records: delete ENTITY [where] KEY=LIST...")),
@@ -118,7 +125,7 @@ pub static COMMANDS: &[Word<Command>] = &[
     word("quit", 4, Works(Command::Quit, "the same as exit")),
     word("reconfigure", 4, NoEffect("there is no accounting daemon, and so no file of its own to read")),
     word("remove", 3, Works(Command::Delete, "the same as delete")),
-    word("rollup", 2, Refused(NO_DAEMON)),
+    word("rollup", 2, Works(Command::Rollup, "store the usage of each past hour, which speeds sreport up")),
     word("show", 3, Works(Command::Show, "list an entity: show ENTITY [where KEY=LIST]... [format=FIELDS]")),
     word("shutdown", 4, Refused(NO_DAEMON)),
     word("update", 1, Works(Command::Modify, "the same as modify")),
@@ -141,6 +148,7 @@ pub enum Entity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     Accounting(Entity),
+    History(Chapter),
     Instances,
     RunawayJobs,
 }
@@ -172,7 +180,11 @@ pub static ENTITIES: &[Word<Subject>] = &[
     word("clusters", 2, Works(Subject::Accounting(Entity::Cluster), "this cluster")),
     word("configuration", 2, Refused(NO_DAEMON)),
     word("coordinators", 3, Refused("`show account withcoord` and `show user withcoord` list them")),
-    word("events", 1, Refused("no history of nodes is kept yet")),
+    word(
+        "events",
+        1,
+        Works(Subject::History(Chapter::Events), "when nodes were out of service, and the cluster's sizes"),
+    ),
     word("federation", 1, Refused(NO_FEDERATIONS)),
     word(
         "instances",
@@ -189,7 +201,11 @@ pub static ENTITIES: &[Word<Subject>] = &[
         Works(Subject::Accounting(Entity::Problem), "empty accounts, and users with no account or no uid"),
     ),
     word("qos", 1, Works(Subject::Accounting(Entity::Qos), "the qualities of service")),
-    word("reservations", 5, Refused("reservations are not built yet")),
+    word(
+        "reservations",
+        5,
+        Works(Subject::History(Chapter::Reservations), "the reservations since yesterday"),
+    ),
     word("resource", 4, Refused(NO_RESOURCES)),
     word(
         "runawayjobs",
@@ -197,9 +213,13 @@ pub static ENTITIES: &[Word<Subject>] = &[
         Works(Subject::RunawayJobs, "none, since the queue and the history are one store"),
     ),
     word("stats", 1, Refused(NO_DAEMON)),
-    word("transactions", 1, Refused("no history of changes is kept yet")),
+    word(
+        "transactions",
+        1,
+        Works(Subject::History(Chapter::Transactions), "who changed the accounts, and how"),
+    ),
     word("tres", 3, Works(Subject::Accounting(Entity::Tres), "the resources that are tracked")),
-    word("txn", 2, Refused("no history of changes is kept yet")),
+    word("txn", 2, Works(Subject::History(Chapter::Transactions), "the same as transactions")),
     word("users", 1, Works(Subject::Accounting(Entity::User), "the users")),
     word("wckeys", 1, Works(Subject::Accounting(Entity::Wckey), "each user's workload keys")),
 ];
@@ -228,6 +248,10 @@ pub enum Plan {
     Ping,
     Show(Box<Listing>),
     Instances(Box<Instances>),
+    History(history::Asked),
+    Archive(drover_model::ArchiveOrder),
+    /// With its start and end, if they are given.
+    Rollup(Vec<String>),
     RunawayJobs,
     Edit(Box<Edit>),
     AddCluster(Vec<String>),
@@ -265,7 +289,14 @@ pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Fa
     }
     let command = find(COMMANDS, given, "")?;
     match command.ok_or_else(|| Failure::new(1, format_args!("invalid keyword: {given}")))? {
-        Command::Add | Command::Delete | Command::Load | Command::Modify if mode.is_read_only => {
+        Command::Add
+        | Command::Archive
+        | Command::Delete
+        | Command::Load
+        | Command::Modify
+        | Command::Rollup
+            if mode.is_read_only =>
+        {
             Err(Failure::new(1, "Can't run this command in readonly mode."))
         }
         Command::Add => match target("add", words)? {
@@ -282,6 +313,8 @@ pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Fa
         Command::Delete => {
             target("delete", words).and_then(|(it, words)| Edit::delete(it, words, is_login)).map(Plan::from)
         }
+        Command::Archive => history::archive::parse(words).map(Plan::Archive),
+        Command::Rollup => Ok(Plan::Rollup(words.into())),
         Command::Dump => Dump::parse(words).map(Plan::Dump),
         Command::Load => Load::parse(words).map(Plan::Load),
         Command::Show => show(words, mode, is_login),
@@ -311,6 +344,9 @@ fn show(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Failur
             Listing::parse(entity, words, mode, is_login).map(Box::new).map(Plan::Show)
         }
         Subject::Instances => Instances::parse(words, mode.style.clone()).map(Box::new).map(Plan::Instances),
+        Subject::History(chapter) => {
+            Ok(Plan::History(history::Asked { chapter, words: words.into(), style: mode.style.clone() }))
+        }
         Subject::RunawayJobs => Ok(Plan::RunawayJobs),
     }
 }

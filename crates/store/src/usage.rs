@@ -134,7 +134,10 @@ impl Reader {
         }
         let sql = "SELECT record FROM jobs WHERE (ended IS NULL OR ended >= ?1) AND submitted < ?2";
         self.database.query(sql, &values![period.since.0, period.until.0], &mut |row| {
-            visit(&row[0].record()?);
+            let job: Job = row[0].record()?;
+            if !job.standing.is_unlisted {
+                visit(&job);
+            }
             beat(pulse)
         })
     }

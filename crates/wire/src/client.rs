@@ -152,7 +152,7 @@ impl Client {
     /// For a command that is about the partitions.
     pub fn cluster_with_partitions(&mut self) -> Result<ClusterView, ClientError> {
         let (view, kind) = (self.cluster()?, drover_model::Private::Partitions);
-        if view.hidden.contains(&kind) { Err(ClientError::Refused(Refusal::Private(kind))) } else { Ok(view) }
+        view.sight.require(kind).map(|()| view).map_err(ClientError::Refused)
     }
 
     pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {

@@ -60,13 +60,14 @@ impl Session {
 
     pub(super) async fn list_accounts(
         &self,
+        sight: drover_model::Sight,
         users: BTreeSet<UserName>,
         writer: &mut Writer,
     ) -> Result<Reply, Refusal> {
         check_size("list in a filter", users.len(), MAX_FILTER_ITEMS)?;
         let (snapshot, (lister, frames)) = (self.hub.snapshot(), Lister::new(Reply::Accounts));
         let produce = blocking(move || {
-            lister.push_all(snapshot.account_records(&users));
+            lister.push_all(crate::privacy::accounts(&sight, snapshot.account_records(&users)));
             Ok(())
         });
         stream(produce, frames, writer).await

@@ -29,6 +29,10 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     if report.needs_cluster_name() {
         cluster.clone_from(&client.cluster().map_err(failure)?.config.name);
     }
+    if report.names_qos() {
+        let only_root = [drover_model::accounting::ROOT_USER.into()].into();
+        report.check_qos(&client.accounts(only_root).map_err(failure)?.into_iter().collect())?;
+    }
     let mut history =
         |query: Option<_>| query.map_or(Ok(Vec::new()), |query| client.history(query)).map_err(failure);
     let mut records = history(report.query(&cluster))?;

@@ -1,6 +1,7 @@
 //! `sacctmgr`: one command from its arguments, or many from standard input.
 
 mod change;
+mod history;
 mod input;
 
 use std::collections::BTreeSet;
@@ -49,8 +50,12 @@ impl Session {
             Plan::Ping => print(sacctmgr::pong(&self.cluster()?.controller_host)),
             Plan::Show(listing) => {
                 let (cluster, records) = (self.cluster()?, self.records(listing.users())?);
-                let nodes =
-                    if listing.needs_nodes() { self.client.nodes().map_err(failure)? } else { Vec::new() };
+                listing.check_access(&cluster.sight)?;
+                let nodes = if listing.needs_nodes() {
+                    self.client.node_outlines().map_err(failure)?
+                } else {
+                    Vec::new()
+                };
                 print(listing.render(&cluster, &records, &nodes, &is_login))
             }
             Plan::Instances(listing) => {
@@ -59,6 +64,9 @@ impl Session {
                 let (cluster, nodes) = (self.cluster()?, self.client.nodes().map_err(failure)?);
                 print(listing.render(&cluster.config.name, &records, &nodes, &clock)?)
             }
+            Plan::History(asked) => self.show_history(asked),
+            Plan::Archive(order) => self.archive(order),
+            Plan::Rollup(words) => self.roll_up(&words),
             Plan::RunawayJobs => {
                 let cluster = self.cluster()?;
                 if self.admin_level(&cluster)? < AdminLevel::Operator {

@@ -12,7 +12,7 @@ use crate::Engine;
 
 impl Engine {
     /// Records how the accounts now differ from `before`.
-    pub fn record_transactions(&mut self, actor: Uid, before: &Tree) {
+    pub(crate) fn record_transactions(&mut self, actor: Uid, before: &Tree) {
         let first = self.chronicle.last_transaction;
         for edit in edits(before, &self.state.cluster.accounts) {
             self.chronicle.last_transaction += 1;

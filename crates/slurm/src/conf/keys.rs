@@ -247,7 +247,6 @@ pub(super) mod why {
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
     pub const PREEMPTION: &str = "preemption is not built yet";
     pub const FAILOVER: &str = "a backup controller is not built yet";
-    pub const ACCESS: &str = "limiting who may use or see things is not built yet";
     pub const BINDING: &str = "site-wide CPU binding is not built yet";
     pub const SPEEDS: &str = "CPUs and GPUs keep the speeds that their node gives them";
     pub const PLACEMENT: &str = "this placement policy is not built yet";

@@ -38,7 +38,7 @@ fn good(text: &str) -> Parsed {
 
 fn shown(config: ClusterConfig) -> String {
     let view = ClusterView {
-        hidden: Default::default(),
+        sight: Default::default(),
         config: config.into(),
         config_file: Some("/etc/slurm.conf".into()),
         has_variables: false,

@@ -212,7 +212,7 @@ pub static FIELDS: [Field; 118] = [
     recorded("User", 9, |row| row.job_text(|job| Some(&job.owner.user))),
     measured("UserCPU", 10, |row| row.cpu_time(|usage| usage.user_cpu)),
     recorded("WCKey", 10, |row| row.job_text(|job| job.request.wckey.as_deref())),
-    absent("WCKeyID", 10, |row| row.of_job(|_| Cell::whole(0))),
+    recorded("WCKeyID", 10, |row| row.of_job(|job| Cell::whole(job.standing.wckey))),
     recorded("WorkDir", 20, |row| row.job_text(|job| Some(&job.request.work_dir))),
 ];
 

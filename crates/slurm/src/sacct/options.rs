@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 
-use drover_model::{DEFAULT_QOS, JobRef, JobState, StepNumber, TimeLimit, Timestamp, Uid, hostlist};
+use drover_model::{JobRef, JobState, StepNumber, TimeLimit, Timestamp, Uid, hostlist};
 
 use super::fields::{self, BRIEF_FORMAT, DEFAULT_FORMAT, LONG_FORMAT};
 use super::flags::{Action, OPTIONS};
@@ -132,7 +132,7 @@ impl Given {
             Action::Parsable => presentation.style.layout = Layout::Terminated,
             Action::Parsable2 => presentation.style.layout = Layout::Separated,
             Action::Partitions => filter.partitions.extend(entries(value).map(Into::into)),
-            Action::Qos => extend(&mut filter.qos, value, qos)?,
+            Action::Qos => filter.qos.extend(entries(value).map(str::to_lowercase)),
             Action::Reasons => extend(&mut criteria.reasons, value, |reason| {
                 one_of(&record::REASONS, reason).ok_or_else(|| {
                     fatal(format_args!("unrecognized job reason value '{reason}'"))
@@ -158,7 +158,9 @@ impl Given {
                     (surroundings.uid)(name).ok_or_else(|| error(format_args!("Invalid user id: {name}")))
                 })?;
             }
-            Action::WcKeys => filter.wckeys.extend(entries(value).map(String::from)),
+            Action::WcKeys => {
+                filter.wckeys.extend(entries(value).flat_map(|key| [key.into(), key.to_lowercase()]))
+            }
             Action::WholeJob => criteria.whole_jobs = Some(whole_jobs(value)?),
             // These matter only by being given.
             Action::Allocations
@@ -293,14 +295,6 @@ fn state(name: &str) -> Result<Option<JobState>, Failure> {
         Ok(state) => Ok(state),
         Err(_) => Err(fatal(format_args!("unrecognized job state value '{name}'"))),
     }
-}
-
-fn qos(name: &str) -> Result<String, Failure> {
-    one_of(&[DEFAULT_QOS], name).map(String::from).ok_or_else(|| {
-        error(format_args!(
-            "You gave a bad qos '{name}'. Valid QOS's are {DEFAULT_QOS}\nsacct: fatal: problem processing qos list"
-        ))
-    })
 }
 
 fn units(letter: &str) -> Result<Units, Failure> {

@@ -163,6 +163,15 @@ impl Listing {
         }
     }
 
+    /// It fails if the caller may see no record of its kind.
+    pub fn check_access(&self, sight: &drover_model::Sight) -> Result<(), Failure> {
+        if self.entity != Entity::Account || sight.sees_some_account() {
+            return Ok(());
+        }
+        let refusal = drover_model::Refusal::Private(drover_model::Private::Accounts);
+        Err(crate::messages::failure_then("sacctmgr: error: ", &refusal, " Problem with query."))
+    }
+
     pub fn render(
         &self,
         cluster: &ClusterView,

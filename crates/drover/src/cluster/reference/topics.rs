@@ -61,6 +61,7 @@ const TOPICS: &[Topic] = &[
         description: &[
             "Keeps the tree of accounts and users, their limits, and the qualities of service. A change is \
              made whole or not at all, and counts at once. Without -i it is shown first, and needs a yes.",
+            "It also lists the history of nodes, reservations and changes, and purges or reloads it.",
             "With no command, it reads commands from standard input.",
         ],
         examples: &[
@@ -69,6 +70,8 @@ const TOPICS: &[Topic] = &[
             ("sacctmgr show assoc tree format=Account,User,GrpTRES", "The tree."),
             ("sacctmgr load file=old.cfg cluster=new", "The tree that another cluster dumped."),
             ("sacctmgr -nP show cluster format=Cluster", "The cluster's name."),
+            ("sacctmgr show events nodes=n3 start=now-30days", "When a node was out of service, and why."),
+            ("sacctmgr archive dump Jobs PurgeJobAfter=6months", "Moves old jobs to a file."),
             ("sacctmgr show instance start=now-7days", "The cloud instances of the last week."),
         ],
     },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::accounting::{Account, Association, Qos, User};
+use drover_model::accounting::{Account, Association, AssociationKey, Qos, User};
 use drover_model::{DEFAULT_ACCOUNT, Tres};
 
 use super::{Sheet, Switch};
@@ -34,10 +34,17 @@ impl<'a> Sheet<'a> {
     pub(super) fn rows(&self, is_login: IsLogin) -> Vec<Row<'a>> {
         let (tree, conditions) = (self.tree, &self.listing.conditions);
         let (which, is_here) = (&conditions.selection, conditions.admit_cluster(&self.cluster.config.name));
-        let is_wanted = |it: &&Arc<Association>| is_here && which.admits_association(tree, it);
+        // The records above the caller's own come as outlines, for what is inherited from them.
+        let sight = &self.cluster.sight;
+        let is_wanted = |it: &&Arc<Association>| {
+            is_here && sight.sees_association(&it.key) && which.admits_association(tree, it)
+        };
         match self.listing.entity {
             Entity::Account => {
-                let accounts = tree.accounts.values().filter(|it| which.admits_account(it));
+                let accounts = tree
+                    .accounts
+                    .values()
+                    .filter(|it| sight.sees_account(&it.name) && which.admits_account(it));
                 let rows = accounts.flat_map(|account| {
                     let row = Row { account: Some(account), ..Row::default() };
                     self.with_associations(row, tree.associations_of(&account.name).filter(is_wanted))
@@ -91,7 +98,8 @@ impl<'a> Sheet<'a> {
     fn associations(&self) -> Vec<Row<'a>> {
         let (tree, mut depths, mut rows) = (self.tree, BTreeMap::new(), Vec::new());
         for account in tree.accounts_beneath([DEFAULT_ACCOUNT.into()]) {
-            let all = tree.associations_of(&account);
+            let all =
+                tree.associations_of(&account).filter(|it| self.cluster.sight.sees_association(&it.key));
             for association in all.filter(|it| self.listing.conditions.selection.admits_association(tree, it))
             {
                 let depth = association
@@ -176,6 +184,11 @@ impl<'a> Sheet<'a> {
         let members = BTreeSet::from_iter(tree.associations.keys().filter_map(|key| key.user.as_ref()));
         let empty =
             tree.accounts.values().filter(|it| which.admits_account(it) && !parents.contains(&it.name));
+        let sight = &self.cluster.sight;
+        let empty = empty.filter(|it| {
+            sight.sees_account(&it.name)
+                && sight.sees_association(&AssociationKey::of_account(it.name.clone()))
+        });
         let of_accounts = empty.map(|account| {
             let (name, cluster) = (account.name.to_string(), self.cluster.config.name.clone());
             vec![("Cluster", cluster), ("Account", name), ("Problem", "Account has no users".into())]
