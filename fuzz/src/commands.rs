@@ -207,6 +207,7 @@ pub fn control_seeds() -> Vec<Vec<u8>> {
             "scontrol update NodeName=n[1-2] State=DRAIN Reason=fan ResumeAfter=5",
             "scontrol show hostlistsorted n2,n1",
             "scontrol show assoc_mgr users=ann,bob flags=assoc,qos",
+            "scontrol update JobId=1 Switches=2@1:00 Extra=a>1&(b=x|c!=2)",
             "scontrol requeuehold State=SpecialExit 1,2",
             "scancel -s USR1 -t R -u alice 1.0 2_[1-3] 3+1",
             "scancel -w ./nodes\0n[1-2]",

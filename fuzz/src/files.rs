@@ -9,7 +9,7 @@ use drover_slurm::conf::{self, Source};
 use crate::input::split;
 use crate::{fixtures, messages};
 
-/// NULs divide the input into the file, its `gres.conf`, and whatever it includes.
+/// NULs divide the input into the file, its `gres.conf`, and whatever it includes or its `topology.conf`.
 pub fn conf(bytes: &[u8]) {
     let (main, rest) = split(bytes, 0);
     let (gres, included) = split(rest, 0);
@@ -52,6 +52,9 @@ pub fn conf_seeds() -> Vec<Vec<u8>> {
         match row.section {
             "Cluster" => format!("{SITE}{pair}"),
             "gres.conf" => format!("{SITE}\0Name=gpu {pair}"),
+            "topology.conf" => {
+                format!("{SITE}TopologyPlugin=topology/tree\0\0SwitchName=s Nodes=n1\nSwitchName=t {pair}")
+            }
             section => format!("{SITE}{section}=x {pair}"),
         }
     };

@@ -31,7 +31,7 @@ pub use yaml::scalar::{duration, size};
 pub use yaml::users::{ssh_key, user_name};
 
 /// Files that Slurm would read from the folder of its `slurm.conf`.
-const UNREAD_COMPANIONS: [&str; 4] = ["cgroup.conf", "oci.conf", "plugstack.conf", "topology.conf"];
+const UNREAD_COMPANIONS: [&str; 3] = ["cgroup.conf", "oci.conf", "plugstack.conf"];
 
 /// A value that starts with this is a blank for the file's user to fill in.
 pub const PLACEHOLDER: &str = "FILL-IN";

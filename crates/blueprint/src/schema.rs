@@ -2,6 +2,7 @@
 
 mod cloud;
 mod kinds;
+mod placement;
 mod priority;
 mod scheduling;
 #[cfg(test)]

@@ -19,12 +19,14 @@ mod nodes;
 mod partitions;
 mod policy;
 pub(crate) mod pools;
+mod preemption;
 mod priority;
 pub(crate) mod scalar;
 mod settings;
 mod storage;
 #[cfg(test)]
 pub(crate) mod tests;
+mod topology;
 mod tree;
 pub(crate) mod users;
 #[cfg(test)]
@@ -39,6 +41,7 @@ use drover_model::{Cloud, ClusterConfig, MountSource, Pool};
 use drover_slurm::conf::value::name;
 use drover_slurm::conf::{Findings, Parsed, Source, did_you_mean};
 pub use machines::architecture;
+pub(crate) use preemption::PREEMPT_BY;
 pub(crate) use settings::{ENFORCEMENT, UNITS};
 use tree::{Field, Record};
 

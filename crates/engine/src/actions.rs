@@ -127,6 +127,9 @@ impl Engine {
             (JobAction::Suspend, _) if !matches!(job.state(), JobState::Running | JobState::Stopped) => {
                 Err(Refusal::JobNotRunning)
             }
+            (JobAction::Resume, Phase::Running(run)) if run.has_yielded() => Err(Refusal::Declined(
+                "the job was preempted, and resumes by itself once its CPUs are free".into(),
+            )),
             (JobAction::Resume, Phase::Pending) => Err(Refusal::JobNotRunning),
             (JobAction::Resume, _) if job.state() != JobState::Suspended => Err(Refusal::JobNotSuspended),
             (JobAction::CancelStep(_) | JobAction::Signal { .. }, Phase::Pending | Phase::Configuring(_)) => {

@@ -56,7 +56,7 @@ impl Engine {
         jobs.iter().for_each(|job| self.review_job(job.id));
         let job = &jobs[0];
         if immediate {
-            self.schedule();
+            self.schedule_at_once();
             if self.state.jobs.get(&job.id).is_some_and(|job| job.is_pending()) {
                 let refusal = self.state.cause_of_delay(job);
                 self.end_job(job.id, Outcome::Cancelled(Canceller::ClientLeft), None);
@@ -106,7 +106,9 @@ impl Snapshot {
             // As in Slurm, a job that policy would only make wait is told when the nodes would let it start.
             let demand = self.joint_demand(partition, &jobs);
             let is_guarded = self.cluster.permit(&Arc::new(demand.clone())).is_ok() && demand.is_guarded;
-            forecast_one(&self.cluster, &self.queue, rank, Demand { is_guarded, ..demand }, now)
+            drover_scheduler::forecast_takeover(&self.cluster, &self.queue, rank, &demand, now).or_else(
+                || forecast_one(&self.cluster, &self.queue, rank, Demand { is_guarded, ..demand }, now),
+            )
         });
         let first = forecasts.min_by_key(|forecast| forecast.start);
         Ok(first.map(|first| Forecast { start: first.start.max(job.request.begin.unwrap_or(now)), ..first }))
@@ -212,6 +214,7 @@ impl Snapshot {
             let default = self.config().partitions.iter().find(|partition| partition.is_default);
             request.partitions.push(default.ok_or(Refusal::NoDefaultPartition)?.name.clone());
         }
+        self.bound_switch_wait(&mut request);
         let standing = self.fill_in_standing(&mut request, &owner)?;
         let claimant = Claimant::new(&owner, &request);
         let misfit = self.check_request(caller, &request, &claimant, hold)?;
@@ -232,6 +235,7 @@ impl Snapshot {
             submitted: now,
             eligible: None,
             seniority: None,
+            lien: None,
             previous: None,
             phase: Phase::Pending,
         };
@@ -254,6 +258,7 @@ impl Snapshot {
         check_sizes(request)?;
         check_counts(&request.resources)?;
         self.check_names(&request.resources)?;
+        self.check_wishes(&request.resources)?;
         self.check_port_count(request.resources.job_port_count())?;
         if request.time_min.zip(request.time_limit).is_some_and(|(least, limit)| least > limit) {
             return Err(Refusal::BadTimeMin);

@@ -33,11 +33,13 @@ impl Engine {
     pub(crate) fn count_array_tasks(&mut self, job: &Job, change: fn(u32, u32) -> u32) {
         let progress = self.state.arrays.entry(job.family()).or_default();
         match job.phase {
-            Phase::Pending => progress.waiting = change(progress.waiting, job.task_count()),
+            Phase::Pending if job.lien.is_none() => {
+                progress.waiting = change(progress.waiting, job.task_count())
+            }
             Phase::Ended(..) => {}
             _ => progress.running = change(progress.running, 1),
         }
-        if matches!(job.phase, Phase::Configuring(_)) {
+        if matches!(job.phase, Phase::Configuring(_)) || job.lien.is_some() {
             progress.booting = change(progress.booting, 1);
         }
     }

@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
-use drover_model::{Job, JobId, Phase, Run, Share, Sharing};
-use drover_scheduler::Tenant;
+use drover_model::{Job, JobId, PartitionName, Phase, Run, Share, Sharing};
+use drover_scheduler::{Stake, Tenant};
 
 use crate::components::is_follower;
 use crate::jobs::needs_client;
@@ -21,6 +21,7 @@ impl Engine {
     /// Stores a new or changed job.
     pub(crate) fn put_job(&mut self, mut job: Job) -> Arc<Job> {
         let old = self.state.jobs.get(&job.id).cloned();
+        crate::preemption::review_lien(old.as_deref(), &mut job);
         self.meter(old.as_deref(), &mut job);
         self.limit_accrual(old.as_deref(), &mut job);
         self.stamp_priority(old.as_deref(), &mut job);
@@ -137,32 +138,46 @@ impl Engine {
         for share in before.iter().flat_map(|run| &run.shares).filter(|share| !held.contains(&share.node)) {
             self.release_tenant(&share.node, job.id);
         }
+        self.index_for_preemption(old, job);
         let outlook = |run: Option<&Run>| run.map(|run| (run.expires(), run.suspended_since));
         if before.is_some() && outlook(before) != outlook(after) {
             self.agenda.reconsider_all();
         }
     }
 
-    fn admit_tenant(&mut self, job: &Job, run: &Run, share: &Share) {
-        let Some(index) = self.state.cluster.find(&share.node) else { return };
-        let partition = self.state.config().partition(&run.partition);
-        let tenant = Tenant {
+    /// A hold on a node in this partition, that has no end and shares the node.
+    pub(crate) fn tenant(&self, job: &Job, partition: &PartitionName, share: Share) -> Tenant {
+        let (partition, resources) = (self.state.config().partition(partition), &job.request.resources);
+        Tenant {
             job: job.id,
             user: job.owner.uid,
-            share: Share {
-                cpus: if run.suspended_since.is_some() { Default::default() } else { share.cpus.clone() },
-                ..share.clone()
-            },
-            exclusive: run.exclusive,
+            share,
+            stake: Stake::None,
+            exclusive: false,
             capped_by: partition.filter(|it| it.max_cpus_per_node.is_some()).map(|it| it.name.clone()),
-            exclusive_user: job.request.resources.sharing == Some(Sharing::ExclusiveUser)
+            exclusive_user: resources.sharing == Some(Sharing::ExclusiveUser)
                 || partition.is_some_and(|partition| partition.exclusive_user),
-            label: job.request.resources.label.clone(),
-            exclusive_label: job.request.resources.keeps_to_label(self.settings()),
+            exclusive_block: resources.sharing == Some(Sharing::ExclusiveBlock)
+                || partition.is_some_and(|partition| partition.exclusive_block),
+            label: resources.label.clone(),
+            exclusive_label: resources.keeps_to_label(self.settings()),
+            expires: None,
+            soft_end: None,
+        }
+    }
+
+    fn admit_tenant(&mut self, job: &Job, run: &Run, share: &Share) {
+        let Some(index) = self.state.cluster.find(&share.node) else { return };
+        let is_still = run.suspended_since.is_some() || run.has_yielded();
+        let cpus = if is_still { Default::default() } else { share.cpus.clone() };
+        let tenant = Tenant {
+            stake: if run.has_yielded() { Stake::Cpus(share.cpus.clone()) } else { Stake::None },
+            exclusive: run.exclusive,
             expires: run.expires(),
             soft_end: job.request.time_min.filter(|_| self.settings().backfill_rules.soft_time_min).and_then(
                 |soft| Some(run.started + run.suspended_for + soft.min(run.time_limit).duration()?),
             ),
+            ..self.tenant(job, &run.partition, Share { cpus, ..share.clone() })
         };
         let host = self.state.cluster.host_mut(index);
         let was_idle = host.tenants().is_empty();

@@ -50,7 +50,13 @@ impl Engine {
                 self.begin_if_ready(&job);
                 None
             }
-            Phase::Running(run) => self.review_running(&job, run),
+            Phase::Running(run) => match run.preempted.as_deref().and_then(|it| Some((it, it.grace_ends?))) {
+                Some((preempted, ends)) if ends <= self.now => {
+                    self.end_grace(&job, preempted);
+                    None
+                }
+                grace => self.review_running(&job, run).into_iter().chain(grace.map(|(_, ends)| ends)).min(),
+            },
             Phase::Completing(..) => {
                 if self.has_nothing_left(&job) {
                     self.finish(Job::clone(&job));
@@ -92,12 +98,13 @@ impl Engine {
         let wake = delays.chain(begin).chain(last_start.map(|last| last + Duration::from_millis(1))).min();
         if eligible != job.eligible || dependencies != job.dependencies {
             self.put_job(Job { eligible, dependencies, ..Job::clone(job) });
+            return wake;
         }
-        wake
+        wake.into_iter().chain(self.review_switch_wait(job)).min()
     }
 
     fn review_running(&mut self, job: &Job, run: &Run) -> Option<Timestamp> {
-        let expires = run.expires().filter(|_| run.suspended_since.is_none())?;
+        let expires = run.limit_expires().filter(|_| run.suspended_since.is_none())?;
         if let Some(warning) = job.request.warning.filter(|_| !run.warned) {
             let due = expires - Duration::from_secs(warning.seconds_before.into());
             // Registration has the job reviewed again.
@@ -183,12 +190,14 @@ impl Engine {
         let listed = |codes: &drover_model::IndexSet| {
             may_requeue && matches!(exit, Exit::Code(code) if codes.contains(code.into()))
         };
+        let preempted = job.run().and_then(|run| run.preempted.as_deref()).filter(|it| it.ends().is_some());
         let (outcome, requeue) = match job.run().and_then(|run| run.reclaimed.clone()) {
             // It was told to checkpoint and stop, so even a clean exit does not mean that it is done.
             Some(node) if may_requeue || exit != Exit::SUCCESS => {
                 let cause = crate::fleet::RECLAIMED.to_owned();
                 (Outcome::NodeFailed { node, cause }, may_requeue.then(Requeue::default))
             }
+            _ if let Some(preempted) = preempted => self.fate_of_victim(job, preempted),
             _ if let Some(memory) = out_of_memory => (Outcome::OutOfMemory(memory), None),
             _ if listed(&settings.requeue_exit) => (Outcome::Requeued, Some(Requeue::default())),
             _ if listed(&settings.requeue_exit_hold) => {

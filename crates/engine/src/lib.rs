@@ -37,6 +37,7 @@ mod notices;
 mod policy;
 mod ports;
 mod power_saving;
+mod preemption;
 mod qos_choices;
 mod queries;
 mod ranking;
@@ -53,6 +54,7 @@ mod throttle;
 mod timers;
 mod triggers;
 mod update;
+mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -86,6 +88,7 @@ pub struct Engine {
     watches: dependencies::Watches,
     chronicle: annals::Chronicle,
     agenda: scheduling::Agenda,
+    preemptions: preemption::Preemptions,
     ranking: ranking::Basis,
     accruals: accrual::Accruals,
     /// Jobs whose situation has changed. A worklist, so that a long chain needs no recursion.
@@ -132,6 +135,7 @@ impl Engine {
             watches: dependencies::Watches::default(),
             chronicle: annals::Chronicle::resume(saved.annals),
             agenda: scheduling::Agenda::default(),
+            preemptions: Default::default(),
             ranking: Default::default(),
             accruals: Default::default(),
             to_review: BTreeSet::new(),
@@ -278,6 +282,7 @@ impl Engine {
             Timer::Batch(batch) => self.review_batch(batch, None),
             Timer::Setback(supply) => self.review_setback(supply),
             Timer::Trigger(id) => self.review_trigger(id),
+            Timer::Preemption => self.agenda.reconsider_all(),
             Timer::Budgets => self.review_budgets(),
             Timer::Limits => self.review_limits(),
             Timer::Usage => self.close_period(),

@@ -47,7 +47,8 @@ impl Engine {
         if node != *self.state.cluster.host(index).node {
             let node = Arc::new(node);
             self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
-            let old = std::mem::replace(&mut self.state.cluster.host_mut(index).node, node.clone());
+            let old = self.state.cluster.host(index).node.clone();
+            self.state.cluster.host_mut(index).set_node(node.clone());
             self.announce_change(&old, &node);
         }
         self.refresh_node(name);
@@ -183,6 +184,9 @@ impl Engine {
             }
             NodeAction::Reboot { .. } if self.settings().power_saving.reboot_program.is_none() => {
                 return Err(Refusal::NoRebootProgram);
+            }
+            NodeAction::Extra(json) if self.settings().extra_constraints => {
+                drover_model::ExtraData::parse(json).map_err(Refusal::BadExtra)?;
             }
             NodeAction::PowerUp => self.check_power_cap(names)?,
             _ => {}

@@ -39,8 +39,9 @@ impl Snapshot {
                 .jobs
                 .get(&job.id)
                 .filter(|job| job.is_pending())
-                .map(|job| self.with_rivals(self.wait(job, &mut explainer), query)),
-            forecast: forecasts.remove(&job.id),
+                .map(|job| self.with_rivals(self.wait(job, &mut explainer, now), query)),
+            forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)),
+            preemptible_from: self.preemptible_from(&job),
             ranking: self.ranking(&job, query),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {
                 self.steps_of(job.run_id())
@@ -77,7 +78,10 @@ impl Snapshot {
         })
     }
 
-    fn wait<'a>(&'a self, job: &Job, explainer: &mut Explainer<'a>) -> Wait {
+    fn wait<'a>(&'a self, job: &Job, explainer: &mut Explainer<'a>, now: Timestamp) -> Wait {
+        if let Some(lien) = &job.lien {
+            return Wait::Preempting { victims: self.lingering(job, lien).collect(), due: lien.due };
+        }
         if let Some(hold) = job.hold {
             return Wait::Held(hold);
         }
@@ -97,14 +101,20 @@ impl Snapshot {
         if let Some(leader) =
             self.jobs.get(&job.family()).filter(|leader| is_follower(job) && leader.is_pending())
         {
-            return self.wait(leader, explainer);
+            return self.wait(leader, explainer, now);
         }
         let waits =
             self.ranks(job).map(|(rank, partition)| match (self.queue.demand(rank), partition.state) {
                 (Some(demand), _) if let Some(budget) = self.budget_in_the_way(job, demand) => {
                     Wait::Budget(budget.clone())
                 }
-                (Some(demand), _) => explainer.wait(job.id, &job.request, demand),
+                (Some(demand), _) => match explainer.wait(job.id, &job.request, demand) {
+                    Wait::Resources => {
+                        drover_scheduler::awaited_exemption(&self.cluster, demand, rank.priority(), now)
+                            .unwrap_or(Wait::Resources)
+                    }
+                    other => other,
+                },
                 (None, PartitionState::Down) => Wait::PartitionDown,
                 (None, PartitionState::Inactive) => Wait::PartitionInactive,
                 (None, _) => {
@@ -114,7 +124,7 @@ impl Snapshot {
             });
         // Of several partitions, the most hopeful speaks for the job.
         let gloom = |wait: &Wait| match wait {
-            Wait::Resources => 0,
+            Wait::Resources | Wait::Exempt { .. } | Wait::Switches(_) => 0,
             Wait::Priority(_) | Wait::Licenses(_) => 1,
             _ => 2,
         };

@@ -45,27 +45,42 @@ impl Snapshot {
 }
 
 impl Engine {
-    pub(crate) fn enqueue(&mut self, job: &Arc<Job>) {
+    /// The components of the job, leader first, if nothing but resources keeps any of them waiting.
+    fn ready_group(&self, job: &Arc<Job>) -> Vec<Arc<Job>> {
         let group: Vec<Arc<Job>> = self.state.live_group(job).cloned().collect();
         let is_ready = |job: &Arc<Job>| {
             job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
         };
-        // The leader stands in the queue for all its components.
-        let Some((job, followers)) = group.split_first().filter(|_| group.iter().all(is_ready)) else {
-            return;
-        };
-        if self.holds_back(job) {
-            return;
-        }
-        let Some(companions) = self.state.companions(followers) else { return };
+        if group.iter().all(is_ready) { group } else { Vec::new() }
+    }
+
+    /// What a ready group asks of each partition that would start it.
+    fn demands_of(&self, group: &[Arc<Job>]) -> Vec<(Rank, Demand)> {
+        let Some((job, followers)) = group.split_first() else { return Vec::new() };
+        let Some(companions) = self.state.companions(followers) else { return Vec::new() };
+        let most_switches = self.most_switches(job);
         let static_only = self.state.spent_budget(job).is_some();
         let demands = self.state.places(job).filter_map(|(rank, partition, job)| {
             let own = Demand::of(&self.state.cluster, partition, &job);
-            let demand = Demand { companions: companions.clone(), static_only, ..own };
+            let demand = Demand { companions: companions.clone(), static_only, most_switches, ..own };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
                 .then_some((rank, demand))
         });
-        for (rank, demand) in demands.collect::<Vec<_>>() {
+        demands.collect()
+    }
+
+    pub(crate) fn demands(&self, job: &Arc<Job>) -> Vec<(Rank, Demand)> {
+        self.demands_of(&self.ready_group(job))
+    }
+
+    /// The leader stands in the queue for all its components, unless it has a lien.
+    pub(crate) fn enqueue(&mut self, job: &Arc<Job>) {
+        let group = self.ready_group(job);
+        let Some(job) = group.first().filter(|job| job.lien.is_none()) else { return };
+        if self.holds_back(job) {
+            return;
+        }
+        for (rank, demand) in self.demands_of(&group) {
             self.state.queue.insert(&under_qos(job, &demand.claimant.qos), rank, demand);
             self.agenda.first_arrival = Some(self.agenda.first_arrival.map_or(rank, |first| first.min(rank)));
         }
@@ -98,6 +113,16 @@ impl Engine {
 
     /// Runs a pass if one is due, and says whether one was.
     pub(crate) fn schedule(&mut self) -> bool {
+        self.run_pass(true)
+    }
+
+    /// For a job that starts now or never, and so must preempt none.
+    pub(crate) fn schedule_at_once(&mut self) {
+        self.run_pass(false);
+        self.agenda.everything |= self.settings().preemption.by.is_some();
+    }
+
+    fn run_pass(&mut self, may_preempt: bool) -> bool {
         self.follow_policy();
         self.rerank();
         let (everything, first) =
@@ -105,8 +130,10 @@ impl Engine {
         if self.state.winding_down || (!everything && first.is_none()) {
             return false;
         }
-        let mut pass = Pass::new(&self.state.cluster, self.now, first.filter(|_| !everything));
-        let mut plan_is_stale = false;
+        let first = first.filter(|_| !everything);
+        let has_preempted = may_preempt && self.preempt(first);
+        let mut pass = Pass::new(&self.state.cluster, self.now, first.filter(|_| !has_preempted));
+        let mut plan_is_stale = has_preempted;
         while let Some(start) = pass.next(&self.state.cluster, &self.state.queue) {
             let job = self.state.jobs[&start.job].clone();
             // A job ahead that was promised a start may now be held by a limit.
@@ -122,11 +149,12 @@ impl Engine {
         self.activity.passed(pass.effort(&self.state.queue));
         // The pass has seen the changes that it made itself.
         (self.agenda.everything, self.agenda.first_arrival) = (plan_is_stale, None);
+        self.resume_victims();
         self.retire_outgrown_nodes();
         true
     }
 
-    fn start(&mut self, job: Arc<Job>, start: Start) {
+    pub(crate) fn start(&mut self, job: Arc<Job>, start: Start) {
         let group: Vec<Arc<Job>> = self.state.live_group(&job).cloned().collect();
         let grants = start.grants.chunk_by(|a, b| a.part == b.part);
         for ((member, demand), grants) in group.iter().zip(start.demand.parts()).zip(grants) {
@@ -173,6 +201,8 @@ impl Engine {
             backfilled: false,
             warned: false,
             reclaimed: None,
+            preempted: None,
+            routes: self.state.cluster.routes(grants.iter().map(|grant| &grant.share.node)).map(Box::new),
             next_step: 0,
             next_errand: 0,
             derived_exit: Exit::SUCCESS,

@@ -19,7 +19,14 @@ impl Engine {
     pub(crate) fn set_suspended(&mut self, job: &Job, suspended: bool) {
         let now = self.now;
         self.edit_run(job.id, |run| {
-            if suspended { run.suspended_since = Some(now) } else { end_suspension(run, now) }
+            if suspended {
+                run.suspended_since = Some(now)
+            } else {
+                end_suspension(run, now)
+            }
+            if !suspended && run.has_yielded() {
+                run.preempted = None;
+            }
         });
         if !suspended {
             self.credit_steps(job);

@@ -35,6 +35,8 @@ pub enum Timer {
     Limits,
     /// Running jobs are charged, and priorities worked out again.
     Usage,
+    /// A job that was spared may now be preempted.
+    Preemption,
     Key(RequestKey),
     /// A call for instances is repeated.
     Batch(BatchId),

@@ -58,6 +58,10 @@ impl Engine {
         if job.request.mail != old.request.mail {
             self.state.address_mail(Arc::make_mut(&mut job.request), &old.owner);
         }
+        if changes.iter().any(|change| matches!(change, JobChange::Switches(..) | JobChange::Extra(_))) {
+            self.state.bound_switch_wait(Arc::make_mut(&mut job.request));
+            self.state.check_wishes(&job.request.resources)?;
+        }
         check_sizes(&job.request)?;
         let has_moved = self.state.update_standing(caller, &mut job, changes)?;
         if !job.is_pending() {
@@ -164,6 +168,7 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
         change,
         Name(_)
             | Comment(_)
+            | Extra(_)
             | TimeLimit(_)
             | TimeLimitBy(_)
             | EndTime(_)
@@ -208,6 +213,12 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
     match change {
         JobChange::Name(name) => request.name = name,
         JobChange::Comment(comment) => request.comment = comment,
+        JobChange::Extra(extra) => resources.extra = extra,
+        JobChange::Switches(most, wait) => {
+            let nearness = resources.nearness.get_or_insert_default();
+            nearness.switches = most.or(nearness.switches).filter(|&most| most > 0);
+            nearness.switch_wait = wait.or(nearness.switch_wait);
+        }
         JobChange::AdminComment(comment) => request.admin_comment = comment,
         JobChange::Account(account) => request.account = account,
         JobChange::Qos(qos) => request.qos = qos,

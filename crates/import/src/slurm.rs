@@ -3,6 +3,7 @@
 mod nodes;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
@@ -137,8 +138,10 @@ fn import(input: &Input, report: &mut Report) -> Result<Draft, String> {
             Vec::from_iter(paths.map(|it| placeholder(&format!("the path of {}, or of a copy", it.value))));
         draft.settings.maybe(key, Some(blanks));
     }
+    let plugin = take("TopologyPlugin").pop();
     let always_on = take("SuspendExcNodes");
     let timeouts = slurm_keys::cluster(&settings, &mut draft.settings, report);
+    topology::keep(plugin.as_ref(), &Vec::from_iter(of(Line::Topology)), &mut draft.settings, report);
 
     let mut site = nodes::Site::new(report);
     of(Line::Node).try_for_each(|line| site.add_nodes(line))?;

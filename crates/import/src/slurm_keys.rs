@@ -4,6 +4,8 @@
 
 mod priority;
 
+mod placement;
+
 use std::io;
 use std::time::Duration;
 
@@ -52,6 +54,7 @@ pub fn cluster(pairs: &[Pair], settings: &mut Map, report: &mut Report) -> Timeo
     let rows = setting_rows(&Settings::default());
     let kept = sift(pairs, "Cluster", &Vec::from_iter(rows.iter().cloned().chain(priority::rows())), report);
     let config = read("Cluster", &kept).config;
+    placement::report_lone_mode(&kept, &config.settings, report);
     overlay(setting_rows(&config.settings), rows, &kept, settings);
     priority::overlay(&config.settings, &kept, settings);
     Timeouts::of(&kept)
@@ -169,6 +172,10 @@ fn objection(section: &str, row: Option<&Row>, pair: Pair, mappings: &[Mapping])
         // These are sound only beside the site's programs.
         Status::Works if row.key == "SuspendTime" => conf::power_saving::idle_limit(&pair.value).err(),
         Status::Works if row.key == "ResumeTimeout" => conf::power_saving::timeout(&pair.value).err(),
+        // Each is sound only beside the other.
+        Status::Works if section == "Cluster" && matches!(row.key, "PreemptMode" | "PreemptType") => {
+            placement::preemption_fault(&pair)
+        }
         Status::Works if is_mapped => read(section, &[pair]).findings.problems.pop().map(|it| it.message),
         Status::Works if section == "NodeName" => {
             Some("a blueprint's nodes report their own hardware, names and state".into())
@@ -237,6 +244,13 @@ fn partition_rows(it: &Partition) -> Vec<Mapping> {
         ("submit_hosts", "AllocNodes", texts(&it.access.submit_hosts)),
         ("exclusive", "OverSubscribe Shared", some(it.exclusive)),
         ("exclusive_user", "ExclusiveUser", some(it.exclusive_user)),
+        ("exclusive_block", "ExclusiveTopo", some(it.exclusive_block)),
+        (
+            "preempt_mode",
+            "PreemptMode",
+            it.preemption.mode.and_then(|mode| word(conf::preemption::MODES, &mode)).map(Value::from),
+        ),
+        ("grace_time", "GraceTime", some(it.preemption.grace_time)),
         ("priority_tier", "PriorityTier Priority", some(it.priority_tier)),
         ("job_factor", "PriorityJobFactor Priority", some(it.job_factor)),
         ("billing_weights", "TRESBillingWeights", priority::weights(&it.billing_weights)),
@@ -291,6 +305,7 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
     rows.extend(conf::history::PURGE_KEYS.map(|(records, key, slurm_key, _)| {
         (key, slurm_key, it.retention.purge_after.get(&records).map(|age| conf::history::show_age(*age).into()))
     }));
+    rows.extend(placement::rows(it));
     rows.extend([
         ("allocation_unit", SELECT, word(UNITS, &it.allocation_unit).map(Value::from)),
         ("track_memory", SELECT, some(it.track_memory)),

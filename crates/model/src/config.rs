@@ -127,6 +127,12 @@ pub struct Settings {
     pub allow_core_spec: bool,
     /// Every job that has a label shares nodes only with jobs of that label.
     pub separate_labels: bool,
+    /// A job's extra text is a filter on nodes' data.
+    pub extra_constraints: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub preemption: crate::Preemption,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fabric: crate::Fabric,
     /// How far past its limit a job may run.
     pub over_time_limit: TimeLimit,
     /// How long an ended job stays in `squeue`.
@@ -229,6 +235,9 @@ impl Default for Settings {
             pack_tasks: false,
             allow_core_spec: true,
             separate_labels: false,
+            extra_constraints: false,
+            preemption: crate::Preemption::default(),
+            fabric: crate::Fabric::default(),
             over_time_limit: TimeLimit::Minutes(0),
             min_job_age: Duration::from_secs(300),
             node_timeout: Duration::from_secs(30),
@@ -369,6 +378,11 @@ pub struct Partition {
     pub exclusive: bool,
     /// Nodes are shared among one user's jobs only.
     pub exclusive_user: bool,
+    /// Every job has its blocks to itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclusive_block: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preemption: crate::PartitionPreemption,
     /// Jobs in a higher tier are considered first.
     pub priority_tier: u32,
     /// What its jobs gain in priority, beside those of other partitions.
@@ -408,6 +422,8 @@ impl Partition {
             gpu_defaults: GpuDefaults::default(),
             exclusive: false,
             exclusive_user: false,
+            exclusive_block: false,
+            preemption: crate::PartitionPreemption::default(),
             priority_tier: 1,
             job_factor: 1,
             billing_weights: Default::default(),

@@ -35,6 +35,8 @@ pub struct Job {
     /// When nothing but resources last stood in its way.
     pub eligible: Option<Timestamp>,
     pub seniority: Option<Box<crate::Seniority>>,
+    /// The room that is kept for it while the jobs that it has preempted end.
+    pub lien: Option<Box<crate::Lien>>,
     /// Why the previous attempt ended.
     pub previous: Option<Box<Ending>>,
     pub phase: Phase,
@@ -293,6 +295,7 @@ pub enum JobState {
     Failed,
     Timeout,
     NodeFail,
+    Preempted,
     Deadline,
     OutOfMemory,
     /// An earlier attempt in the history.

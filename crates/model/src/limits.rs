@@ -78,6 +78,12 @@ pub const MAX_GPUS_PER_NODE: u32 = 1024;
 pub const MAX_BINDING_BYTES: usize = 64 << 10;
 /// Nesting in a `--constraint` expression.
 pub const MAX_CONSTRAINT_DEPTH: usize = 8;
+/// Nesting in an `--extra` filter.
+pub const MAX_EXTRA_DEPTH: usize = 16;
+/// Switches or blocks in a cluster.
+pub const MAX_SWITCHES: usize = 16_384;
+/// Levels in a tree of switches.
+pub const MAX_SWITCH_LEVELS: usize = 16;
 /// One message on any connection, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A blueprint, or a `slurm.conf` with all that it includes, in bytes.

@@ -45,6 +45,9 @@ pub enum SignalTarget {
 pub enum JobChange {
     Name(String),
     Comment(Option<String>),
+    Extra(Option<String>),
+    /// The most leaf switches, and how long to wait for so few. `None` leaves either as it is.
+    Switches(Option<u32>, Option<std::time::Duration>),
     AdminComment(Option<String>),
     Account(Option<String>),
     Qos(Option<String>),

@@ -144,6 +144,9 @@ pub struct JobView {
     pub job: Arc<Job>,
     /// Present for every pending job.
     pub wait: Option<Wait>,
+    /// When it may first be preempted, if it has run and ever may.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemptible_from: Option<Timestamp>,
     pub forecast: Option<Forecast>,
     /// Absent where the record says it all.
     pub ranking: Option<Box<crate::Ranking>>,

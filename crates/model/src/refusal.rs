@@ -50,6 +50,12 @@ pub enum Refusal {
     BadTaskCount,
     BadCpuCount,
     BadNice,
+    /// A job's filter or a node's data has this fault.
+    BadExtra(String),
+    /// A segment must divide the job's nodes, and have at most this many.
+    BadSegment {
+        most: u32,
+    },
     TooManyJobs {
         limit: u32,
     },

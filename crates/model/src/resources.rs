@@ -76,6 +76,9 @@ pub struct Resources {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub licenses_per_task: Vec<License>,
     pub ports: Option<Ports>,
+    /// Free text, which the site may take for a filter on nodes' data.
+    pub extra: Option<String>,
+    pub nearness: Option<Box<crate::Nearness>>,
 }
 
 /// Network ports that no other job or step is given meanwhile.
@@ -123,6 +126,8 @@ pub enum Sharing {
     ExclusiveUser,
     /// Nodes are shared with jobs of the same label alone.
     ExclusiveLabel,
+    /// No other job runs in the blocks of its nodes.
+    ExclusiveBlock,
     /// The job would share CPUs, if its partition allowed it.
     Oversubscribe,
 }

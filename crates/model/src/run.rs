@@ -35,6 +35,10 @@ pub struct Run {
     /// It has been told that the cloud is about to take this node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reclaimed: Option<NodeName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted: Option<Box<crate::Preempted>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routes: Option<Box<crate::Routes>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub next_step: u32,
     /// The highest exit among its numbered steps.
@@ -120,8 +124,12 @@ impl Run {
         }
     }
 
-    /// When the time limit runs out, unless the job is suspended.
+    /// When the time limit runs out, or the grace that preemption gave it, unless the job is suspended.
     pub fn expires(&self) -> Option<Timestamp> {
+        self.limit_expires().into_iter().chain(self.preempted.as_ref().and_then(|it| it.ends())).min()
+    }
+
+    pub fn limit_expires(&self) -> Option<Timestamp> {
         self.time_limit.duration().map(|limit| self.started + limit + self.suspended_for)
     }
 }
@@ -188,6 +196,9 @@ pub enum Outcome {
         cause: String,
     },
     Requeued,
+    Preempted {
+        by: crate::JobId,
+    },
     /// Only in accounting: the part of a run that came before it gave up nodes.
     Resized,
 }
@@ -218,6 +229,7 @@ impl Outcome {
             Self::Deadline => JobState::Deadline,
             Self::OutOfMemory(_) => JobState::OutOfMemory,
             Self::NodeFailed { .. } => JobState::NodeFail,
+            Self::Preempted { .. } => JobState::Preempted,
             Self::Requeued => JobState::Requeued,
             Self::Resized => JobState::Resizing,
         }

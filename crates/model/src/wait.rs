@@ -18,6 +18,23 @@ pub enum Wait {
     /// This job is ahead of it.
     Priority(JobId),
     Licenses(String),
+    /// These jobs are giving way to it, and the grace of the last ends then.
+    Preempting {
+        victims: Vec<JobId>,
+        due: Timestamp,
+    },
+    /// It would preempt this job, which has yet to run for the time that it is promised.
+    Exempt {
+        job: JobId,
+        until: Timestamp,
+    },
+    /// Its filter is met by too few of its partition's nodes.
+    Extra {
+        met_by: u32,
+        of: u32,
+    },
+    /// It holds out for nodes under at most so many leaf switches.
+    Switches(u32),
     /// It would fit if these nodes were not down, drained or silent.
     NodesUnavailable(Vec<NodeName>),
     PartitionDown,

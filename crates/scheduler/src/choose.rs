@@ -10,10 +10,14 @@ use crate::{Cluster, Demand};
 
 /// Tasks and GPUs, summed over nodes.
 #[derive(Clone, Copy, Default)]
-struct Room(u64, u64);
+pub(crate) struct Room(u64, u64);
 
 impl Room {
-    fn of(seat: &Seat) -> Self {
+    pub fn wanted(demand: &Demand) -> Self {
+        Self(demand.resources.tasks.unwrap_or(0).into(), demand.gpus.into())
+    }
+
+    pub fn of(seat: &Seat) -> Self {
         Self(seat.capacity.tasks.into(), seat.capacity.gpus.into())
     }
 
@@ -21,7 +25,7 @@ impl Room {
         seats.iter().map(Self::of).fold(Self::default(), Add::add)
     }
 
-    fn holds(self, other: Self) -> bool {
+    pub fn holds(self, other: Self) -> bool {
         self.0 >= other.0 && self.1 >= other.1
     }
 }
@@ -68,7 +72,7 @@ pub(crate) fn require(cluster: &Cluster, seats: &mut [Seat], counts: &[(FeatureR
 
 pub(crate) fn choose(demand: &Demand, mut seats: Vec<Seat>) -> Option<Vec<Seat>> {
     let resources = &demand.resources;
-    let wanted = Room(resources.tasks.unwrap_or(0).into(), demand.gpus.into());
+    let wanted = Room::wanted(demand);
     if !Room::of_all(&seats).holds(wanted) {
         return None;
     }

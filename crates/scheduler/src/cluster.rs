@@ -62,10 +62,23 @@ pub struct Tenant {
     pub exclusive_user: bool,
     pub label: Option<String>,
     pub exclusive_label: bool,
+    pub exclusive_block: bool,
+    pub stake: Stake,
     /// `None` if it has no time limit.
     pub expires: Option<Timestamp>,
     /// When it is planned to end, where the site lets jobs outrun their `time_min`.
     pub soft_end: Option<Timestamp>,
+}
+
+/// What a job is owed of a node, beyond its share.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Stake {
+    #[default]
+    None,
+    /// It gets these when preemption has run its course. Another job may still have them.
+    Cpus(IndexSet),
+    /// It is taken to be suspended for the job that is being placed.
+    Waived,
 }
 
 #[derive(Clone, Debug)]
@@ -75,12 +88,43 @@ pub struct Host {
     /// What its pool could launch, in order of preference. Empty for a static node.
     pub shapes: Arc<[Shape]>,
     tenants: Vec<Arc<Tenant>>,
+    /// The room that is kept for waiting jobs.
+    liens: Vec<Arc<Tenant>>,
+    /// What its node's `Extra` says.
+    pub(crate) extra: Arc<drover_model::ExtraData>,
     load: Load,
+}
+
+fn extra_of(node: &Node) -> Arc<drover_model::ExtraData> {
+    Arc::new(drover_model::ExtraData::parse(&node.remarks.extra).unwrap_or_default())
 }
 
 impl Host {
     pub fn new(node: Arc<Node>, shapes: Arc<[Shape]>) -> Self {
-        Self { node, readiness: Readiness::Unavailable, shapes, tenants: Vec::new(), load: Load::default() }
+        let (tenants, liens, load) = Default::default();
+        Self { extra: extra_of(&node), node, readiness: Readiness::Unavailable, shapes, tenants, liens, load }
+    }
+
+    pub fn set_node(&mut self, node: Arc<Node>) {
+        if node.remarks.extra != self.node.remarks.extra {
+            self.extra = extra_of(&node);
+        }
+        self.node = node;
+    }
+
+    /// Its tenants, and the jobs that room is kept for.
+    pub(crate) fn holders(&self) -> impl Iterator<Item = &Tenant> + Clone {
+        self.tenants.iter().chain(&self.liens).map(Arc::as_ref)
+    }
+
+    pub fn add_lien(&mut self, lien: Tenant) {
+        self.liens.push(Arc::new(lien));
+        self.load = Load::of(self.holders());
+    }
+
+    pub(crate) fn lift_liens(&mut self, job: JobId) {
+        self.liens.retain(|lien| lien.job != job);
+        self.load = Load::of(self.holders());
     }
 
     pub fn tenants(&self) -> &[Arc<Tenant>] {
@@ -100,13 +144,16 @@ impl Host {
         self.release(tenant.job);
         self.load.add_tenant(&tenant);
         self.tenants.push(Arc::new(tenant));
+        if self.holders().any(|holder| matches!(holder.stake, Stake::Cpus(_))) {
+            self.load = Load::of(self.holders());
+        }
     }
 
     /// Whether the job was here.
     pub fn release(&mut self, job: JobId) -> bool {
         let Some(position) = self.tenants.iter().position(|tenant| tenant.job == job) else { return false };
         self.tenants.remove(position);
-        self.load = Load::of(self.tenants.iter().map(Arc::as_ref));
+        self.load = Load::of(self.holders());
         true
     }
 
@@ -132,6 +179,7 @@ pub struct Cluster {
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
+    pub(crate) occupants: crate::preemption::Occupants,
     pub(crate) held_ports: imbl::OrdMap<JobId, IndexSet>,
 }
 
@@ -140,6 +188,7 @@ struct Layout {
     by_name: BTreeMap<NodeName, HostIndex>,
     /// Lightest first, then in the cluster's order.
     members: BTreeMap<PartitionName, Vec<HostIndex>>,
+    wiring: crate::topology::Wiring,
 }
 
 impl Cluster {
@@ -154,7 +203,8 @@ impl Cluster {
             members.dedup();
             (partition.name.clone(), members)
         });
-        let layout = Arc::new(Layout { members: members.collect(), by_name });
+        let wiring = crate::topology::Wiring::new(&config.settings.fabric, &by_name);
+        let layout = Arc::new(Layout { members: members.collect(), by_name, wiring });
         let hosts = hosts.into_iter().map(Arc::new).collect();
         Self { config, hosts, layout, ..Self::default() }
     }
@@ -169,6 +219,10 @@ impl Cluster {
     pub fn retain_hosts(&mut self, keep: impl Fn(&Host) -> bool) {
         let kept = Self::new(self.config.clone(), self.hosts().filter(|host| keep(host)).cloned().collect());
         (self.hosts, self.layout) = (kept.hosts, kept.layout);
+    }
+
+    pub(crate) fn wiring(&self) -> &crate::topology::Wiring {
+        &self.layout.wiring
     }
 
     pub fn find(&self, name: &NodeName) -> Option<HostIndex> {

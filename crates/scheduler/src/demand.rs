@@ -31,6 +31,11 @@ pub struct Demand {
     pub exclusive: bool,
     pub exclusive_user: bool,
     pub exclusive_label: bool,
+    pub exclusive_block: bool,
+    /// What each node's data must meet.
+    pub extra: Option<drover_model::ExtraRule>,
+    /// The leaf switches that it may span, for as long as it holds out for that.
+    pub most_switches: Option<u32>,
     /// It may have no cloud node, since its budget is spent.
     pub static_only: bool,
     /// With the partition's default memory filled in, and node lists sorted.
@@ -51,6 +56,7 @@ impl Demand {
             names.sort();
             names.dedup();
         }
+        let extra = resources.extra.take().filter(|_| settings.extra_constraints);
         if resources.distribution == Some(Distribution::Arbitrary) {
             resources.task_nodes.sort();
             resources.tasks = Some(resources.task_nodes.len() as u32);
@@ -86,6 +92,9 @@ impl Demand {
                 || resources.sharing == Some(Sharing::Exclusive),
             exclusive_user: partition.exclusive_user || resources.sharing == Some(Sharing::ExclusiveUser),
             exclusive_label: resources.keeps_to_label(settings),
+            exclusive_block: partition.exclusive_block || resources.sharing == Some(Sharing::ExclusiveBlock),
+            extra: extra.and_then(|text| drover_model::ExtraRule::parse(&text).ok()),
+            most_switches: None,
             static_only: false,
             resources,
             companions: Vec::new(),

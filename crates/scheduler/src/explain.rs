@@ -17,11 +17,14 @@ use crate::{Cluster, Demand, Queue, Readiness, gres};
 
 /// Why the demand would not fit its partition even with every node free and in service.
 pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Option<Misfit> {
+    let plain = demand.without_wishes();
+    let demand = plain.as_ref().unwrap_or(demand);
     if place(cluster, demand, &Ideal).is_some() {
         return None;
     }
     let others = cluster.config.partitions.iter().filter(|partition| {
         let there = Demand::new(cluster, partition, request, demand.claimant.clone());
+        let there = there.without_wishes().unwrap_or(there);
         !partition.hidden
             && cluster.check_access(&demand.claimant, &partition.name).is_ok()
             && there.broken_limit(partition).is_none()
@@ -268,6 +271,9 @@ impl<'a> Explainer<'a> {
         self.obstacles.entry(Arc::as_ptr(demand)).or_insert_with(|| {
             if let Err(barrier) = cluster.permit(demand) {
                 return Some(Obstacle::Other(Wait::Policy(Box::new(barrier))));
+            }
+            if let Some(wait) = crate::wishes::unmet_wish(cluster, demand) {
+                return Some(Obstacle::Other(wait));
             }
             if let Some(setbacks) = refusals_in_the_way(cluster, demand, setbacks) {
                 return Some(Obstacle::Other(Wait::Launch(setbacks)));

@@ -53,6 +53,7 @@ impl Fit<'_> {
             || !self.load.welcomes(demand)
             || !self.suits()
             || !self.holds(least)
+            || (demand.exclusive && !self.leaves_all(least))
         {
             return None;
         }
@@ -60,6 +61,13 @@ impl Fit<'_> {
             greatest(least.tasks, most.min(by_socket), |tasks| self.holds(Portion { tasks, ..least }));
         let gpus = greatest(least.gpus, demand.gpus, |gpus| self.holds(Portion { tasks, gpus }));
         Some(Portion { tasks: tasks - tasks % demand.task_unit(), gpus })
+    }
+
+    /// Whether suspended jobs hold nothing that a job which takes the whole node would get.
+    fn leaves_all(self, portion: Portion) -> bool {
+        let has_memory = || self.load.memory + self.need(portion).memory <= self.usable_memory();
+        self.load.gres.is_empty()
+            && (self.load.memory == MiB::ZERO || !self.settings.track_memory || has_memory())
     }
 
     /// Where CPUs come only with GPUs, more GPUs make more room, so the node is weighed with all
@@ -184,6 +192,7 @@ impl Fit<'_> {
             gres,
             users: Among::One(user),
             labels: Among::One(self.demand.resources.label.clone()),
+            exclusive_block: self.demand.exclusive_block,
             exclusive_label,
             exclusive,
             exclusive_user,

@@ -19,15 +19,18 @@ mod place;
 mod plan;
 mod policy;
 mod ports;
+mod preemption;
 mod price;
 mod priority;
 mod promises;
 mod queue;
 mod replace;
 mod steps;
+mod topology;
+mod wishes;
 mod zones;
 
-pub use cluster::{Cluster, Host, HostIndex, Readiness, Shape, Source, Tenant};
+pub use cluster::{Cluster, Host, HostIndex, Readiness, Shape, Source, Stake, Tenant};
 pub use demand::Demand;
 pub use explain::{Explainer, estimate, misfit};
 pub use fair_share::fair_shares;
@@ -35,6 +38,9 @@ pub use grant::Grant;
 pub use pass::{Pass, Start};
 pub use plan::{forecast, forecast_one};
 pub use policy::Counts;
+pub use preemption::{
+    Occupant, Raid, Takeover, Tenure, Victim, awaited_exemption, forecast_takeover, has_room, redeem,
+};
 pub use price::Holding;
 pub use priority::Priorities;
 pub use queue::{Queue, Rank};

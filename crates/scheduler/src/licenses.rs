@@ -18,11 +18,28 @@ pub(crate) struct Lease {
 pub(crate) struct Ledger {
     in_use: imbl::OrdMap<String, u32>,
     leases: imbl::OrdMap<JobId, Lease>,
+    /// The waiting jobs among those, whose licences are only kept for them.
+    waiting: imbl::OrdSet<JobId>,
 }
 
 impl Cluster {
     pub fn licenses_in_use(&self) -> impl Iterator<Item = License> {
-        self.ledger.in_use.iter().map(|(name, &count)| License { name: name.clone(), count })
+        let Ledger { in_use, leases, waiting } = &self.ledger;
+        let kept = |name: &str| count(waiting.iter().flat_map(|job| &leases[job].licenses), name);
+        in_use.iter().map(move |(name, &taken)| License { name: name.clone(), count: taken - kept(name) })
+    }
+
+    /// Keeps licences for a job that has a lien.
+    pub fn keep_licenses(&mut self, job: JobId, licenses: &[License], until: Option<Timestamp>) {
+        self.take_licenses(job, licenses, until);
+        self.ledger.waiting.extend((!licenses.is_empty()).then_some(job));
+    }
+
+    /// The jobs that hold any of the demand's licences.
+    pub(crate) fn licensees<'a>(&'a self, demand: &'a Demand) -> impl Iterator<Item = JobId> {
+        let is_wanted =
+            |lease: &Lease| demand.licenses().any(|wanted| count(&lease.licenses, &wanted.name) > 0);
+        self.ledger.leases.iter().filter(move |(_, lease)| is_wanted(lease)).map(|(job, _)| *job)
     }
 
     /// Replaces whatever the job held.
@@ -39,6 +56,7 @@ impl Cluster {
 
     pub fn return_licenses(&mut self, job: JobId) {
         for license in self.ledger.leases.remove(&job).into_iter().flat_map(|lease| lease.licenses) {
+            self.ledger.waiting.remove(&job);
             *self.ledger.in_use.entry(license.name).or_default() -= license.count;
         }
     }

@@ -2,7 +2,7 @@
 
 use drover_model::{GPU, GresGrant, IndexSet, MiB, SHARD, Uid};
 
-use crate::{Demand, Tenant};
+use crate::{Demand, Stake, Tenant};
 
 /// The counts decide what fits. Particular CPUs and GPUs are known only for jobs that have started.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,6 +19,7 @@ pub(crate) struct Load {
     pub exclusive: bool,
     pub exclusive_user: bool,
     pub exclusive_label: bool,
+    pub exclusive_block: bool,
 }
 
 /// Whether the jobs on a node are alike in something.
@@ -51,13 +52,23 @@ impl Load {
     }
 
     pub fn of<'a>(tenants: impl IntoIterator<Item = &'a Tenant>) -> Self {
-        let mut load = Self::default();
-        tenants.into_iter().for_each(|tenant| load.add_tenant(tenant));
+        let (mut load, mut owed) = (Self::default(), IndexSet::default());
+        for tenant in tenants {
+            load.add_tenant(tenant);
+            if let Stake::Cpus(cpus) = &tenant.stake {
+                owed.insert_all(cpus);
+            }
+        }
+        owed.remove_all(&load.cpu_ids);
+        load.cpus += owed.len();
+        load.cpu_ids.insert_all(&owed);
         load
     }
 
     pub fn add_tenant(&mut self, tenant: &Tenant) {
         let share = &tenant.share;
+        // A suspended job that does not mind company is only its memory and devices.
+        let is_seen = tenant.stake != Stake::Waived || tenant.exclusive_user || tenant.exclusive_label;
         self.cpu_ids.insert_all(&share.cpus);
         self.add(&Self {
             cpus: share.cpus.len(),
@@ -65,8 +76,9 @@ impl Load {
             capped: tenant.capped_by.iter().map(|name| (name.clone(), share.cpus.len())).collect(),
             memory: share.memory,
             gres: share.gres.clone(),
-            users: Among::One(tenant.user),
-            labels: Among::One(tenant.label.clone()),
+            users: if is_seen { Among::One(tenant.user) } else { Among::Nobody },
+            labels: if is_seen { Among::One(tenant.label.clone()) } else { Among::Nobody },
+            exclusive_block: is_seen && tenant.exclusive_block,
             exclusive_label: tenant.exclusive_label,
             exclusive: tenant.exclusive,
             exclusive_user: tenant.exclusive_user,
@@ -107,7 +119,12 @@ impl Load {
         self.labels.join(&other.labels);
         self.exclusive_label |= other.exclusive_label;
         self.exclusive |= other.exclusive;
+        self.exclusive_block |= other.exclusive_block;
         self.exclusive_user |= other.exclusive_user;
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.users != Among::Nobody
     }
 
     /// Whether a job may join the jobs that are here.

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use drover_model::{Constraint, Distribution, Hardware, NodeMix};
 
-use crate::choose::{choose, require, wants_most_nodes};
+use crate::choose::{require, wants_most_nodes};
 use crate::fit::{Fit, Portion};
 use crate::load::Load;
+use crate::topology::{choose_near, is_heeded, open_blocks};
 use crate::zones::{Heed, Reach, within_one_zone};
 use crate::{Cluster, Demand, Host, HostIndex, Readiness, deal};
 
@@ -150,7 +151,7 @@ fn place_part(cluster: &Cluster, demand: &Demand, outlook: &impl Outlook, reach:
     let resources = &demand.resources;
     let finish = |seats: Vec<Seat>| {
         (seats.iter().filter(|seat| seat.required).count() >= required_count(demand)).then_some(())?;
-        choose(demand, seats)
+        choose_near(cluster, demand, seats)
     };
     let with = |constraint: Option<&Constraint>| {
         let mut seats = seats(cluster, demand, constraint, outlook, reach);
@@ -189,6 +190,7 @@ pub(crate) fn eligible(demand: &Demand, constraint: Option<&Constraint>, host: &
     let (resources, node) = (&demand.resources, &host.node);
     resources.excluded_nodes.binary_search(&node.name).is_err()
         && !(demand.static_only && node.pool.is_some())
+        && demand.extra.as_ref().is_none_or(|rule| rule.admits(&host.extra))
         && demand.confinement.as_ref().is_none_or(|nodes| nodes.admits(host))
         && constraint.is_none_or(|constraint| constraint.rule.admits(&node.features))
         && (!picks_from_list(demand) || resources.required_nodes.binary_search(&node.name).is_ok())
@@ -220,11 +222,16 @@ pub(crate) fn seats<O: Outlook>(
     let has_required = required_count(demand) > 0;
     let any_will_do = !has_required
         && !resources.contiguous
+        && !is_heeded(cluster, demand)
         && constraint.is_none_or(|constraint| constraint.mix.is_none());
     let (mut seats, mut ample, mut ample_off) = (Vec::new(), 0, 0);
+    let mut is_open = open_blocks(cluster, demand, outlook);
     for &index in cluster.members(&demand.partition) {
         let host = cluster.host(index);
-        if (!O::AT_BEST && host.readiness == Readiness::Unavailable) || !eligible(demand, constraint, host) {
+        if (!O::AT_BEST && host.readiness == Readiness::Unavailable)
+            || !eligible(demand, constraint, host)
+            || !is_open(index)
+        {
             continue;
         }
         // Only nodes that have a machine can now do better.

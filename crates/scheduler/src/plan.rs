@@ -49,6 +49,8 @@ pub(crate) struct Plan {
     limit: Timestamp,
     /// Partitions whose first job in line has been provided for.
     served: BTreeSet<PartitionName>,
+    /// Jobs of these are promised nothing, since the job that the plan is for may displace them.
+    pub overlooked: BTreeSet<drover_model::QosName>,
 }
 
 /// The nodes at their fullest between two moments.
@@ -64,8 +66,8 @@ impl Outlook for Window<'_> {
             if moment <= self.plan.now {
                 return Present.load(index, host);
             }
-            let staying = host.tenants().iter().filter(|tenant| self.plan.end_of(tenant) > moment);
-            Cow::Owned(Load::of(staying.map(Arc::as_ref)))
+            let staying = host.holders().filter(|tenant| self.plan.end_of(tenant) > moment);
+            Cow::Owned(Load::of(staying))
         };
         let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
         // Load rises only when a booking begins.
@@ -120,6 +122,7 @@ impl Plan {
             starts,
             quotas,
             limit,
+            overlooked: BTreeSet::new(),
             served,
         }
     }
@@ -159,6 +162,9 @@ impl Plan {
             };
             self.considered = Bound::Excluded(ahead);
             self.followers.remove(&ahead);
+            if self.overlooked.contains(&demand.claimant.qos) {
+                continue;
+            }
             if self.starts.len() >= depth && self.served.contains(&demand.partition) {
                 continue;
             }
@@ -282,7 +288,7 @@ impl Plan {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
-                moments.extend(host.tenants().iter().map(|tenant| self.end_of(tenant)));
+                moments.extend(host.holders().map(|tenant| self.end_of(tenant)));
                 moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
             }
         }

@@ -8,6 +8,7 @@ mod nodes;
 mod partitions;
 pub mod policy;
 pub mod power_saving;
+pub mod preemption;
 pub mod priority;
 mod problem;
 mod settings;
@@ -15,6 +16,7 @@ mod show;
 mod syntax;
 #[cfg(test)]
 mod tests;
+pub mod topology;
 pub mod value;
 
 use std::collections::BTreeSet;
@@ -32,8 +34,7 @@ pub use syntax::{Pair, ReadFile, Statement, statements};
 
 /// Reads a whole file. Lines may come in any order, except that a `DEFAULT` line holds from there on.
 pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
-    let mut reading =
-        Reading { findings: Findings::default(), ignored: BTreeSet::new(), room: MAX_MESSAGE_BYTES };
+    let mut reading = Reading::new();
     let statements = syntax::statements(source, read, &mut reading.findings);
     let all_were_read = reading.findings.problems.is_empty();
     let lines = |key| statements.iter().filter(move |statement| statement.head.is(key));
@@ -53,6 +54,8 @@ pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
     config.nodes = nodes.into_list();
     power_saving::check_programs(&config, &place, &mut reading);
     gres::read(source, read, &mut config.nodes, &mut reading);
+    preemption::check(&config, &place, &mut reading.findings);
+    topology::read(source, read, &place("TopologyPlugin"), &mut config, &mut reading);
 
     let Reading { mut findings, ignored, .. } = reading;
     for (key, example) in [("ClusterName", "lab"), ("NodeName", "n[1-4]")] {
@@ -88,6 +91,10 @@ struct Reading {
 }
 
 impl Reading {
+    fn new() -> Self {
+        Self { findings: Findings::default(), ignored: BTreeSet::new(), room: MAX_MESSAGE_BYTES }
+    }
+
     fn apply<T>(&mut self, table: &[keys::Key<T>], draft: &mut T, line: &syntax::Statement) {
         keys::apply_all(&line.head.key, table, draft, &line.rest, &mut self.ignored, &mut self.findings);
     }

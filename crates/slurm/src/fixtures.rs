@@ -60,6 +60,7 @@ pub fn pending(id: u32) -> Job {
         submitted: ago(600),
         eligible: Some(ago(600)),
         seniority: None,
+        lien: None,
         previous: None,
         phase: Phase::Pending,
     }
@@ -88,6 +89,8 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         backfilled: false,
         warned: false,
         reclaimed: None,
+        preempted: None,
+        routes: None,
         batch_node: None,
         next_errand: 0,
         suspended_since: None,
@@ -178,6 +181,7 @@ pub fn view(job: Job) -> JobView {
     JobView {
         job: Arc::new(job),
         wait,
+        preemptible_from: None,
         forecast: None,
         ranking: None,
         steps: Vec::new(),

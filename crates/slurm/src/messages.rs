@@ -54,6 +54,8 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::BadTaskCount => "Task count specification invalid",
         Refusal::BadCpuCount => "CPU count specification invalid",
         Refusal::BadNice => "Invalid --nice value",
+        Refusal::BadExtra(_) => "Invalid extra constraints specification",
+        Refusal::BadSegment { .. } => "Requested topology configuration is not available",
         Refusal::TooManyJobs { .. } => "Resource temporarily unavailable",
         Refusal::TooManySteps { .. } => "Step limit reached for this job",
         Refusal::TooLarge { .. } => "Pathname of a file, directory or other parameter too long",

@@ -17,7 +17,7 @@ pub fn contents<'a>(nodes: &[NodeName], jobs: impl Iterator<Item = &'a Job>) -> 
         let allocated = run.node_names();
         let waking: Vec<_> = allocated.iter().filter(|name| resumed.contains(**name)).collect();
         Some(json!({
-            "extra": null,
+            "extra": job.request.resources.extra,
             "features": job.request.resources.constraint.as_ref().map(|constraint| &constraint.text),
             "job_id": job.id.0,
             "nodes_alloc": hostlist::compress(&allocated),

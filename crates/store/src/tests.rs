@@ -67,6 +67,7 @@ fn job(id: u32) -> Job {
         submitted: Timestamp(i64::from(id) * 10),
         eligible: None,
         seniority: None,
+        lien: None,
         previous: None,
         phase: Phase::Pending,
     }

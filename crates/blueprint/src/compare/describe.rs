@@ -4,6 +4,7 @@
 
 pub mod cloud;
 mod hooks;
+mod placement;
 mod priority;
 
 use std::time::Duration;
@@ -47,6 +48,9 @@ pub fn settings(settings: &Settings) -> Values {
         pack_tasks,
         allow_core_spec,
         separate_labels,
+        extra_constraints,
+        preemption,
+        fabric,
         over_time_limit,
         min_job_age,
         node_timeout,
@@ -102,6 +106,7 @@ pub fn settings(settings: &Settings) -> Values {
         ("pack_tasks", pack_tasks.to_string()),
         ("allow_core_spec", allow_core_spec.to_string()),
         ("separate_labels", separate_labels.to_string()),
+        ("extra_constraints", extra_constraints.to_string()),
         ("over_time_limit", time_limit(*over_time_limit)),
         ("min_job_age", duration(*min_job_age)),
         ("node_timeout", duration(*node_timeout)),
@@ -147,6 +152,8 @@ pub fn settings(settings: &Settings) -> Values {
     }));
     values.push(("archive", list(history::archived_words(settings))));
     values.push(("archive_folder", optional(&retention.folder, |folder| folder.clone())));
+    values.extend(placement::preemption(preemption));
+    values.extend(placement::fabric(fabric));
     values.extend(power(power_saving));
     values.extend(site_scripts(scripts));
     values
@@ -320,6 +327,8 @@ pub fn partition(partition: &Partition) -> Values {
         gpu_defaults,
         exclusive,
         exclusive_user,
+        exclusive_block,
+        preemption,
         priority_tier,
         job_factor,
         billing_weights,
@@ -352,6 +361,12 @@ pub fn partition(partition: &Partition) -> Values {
         ("default_memory_per_gpu", optional(&gpu_defaults.memory, |size| size.to_string())),
         ("exclusive", exclusive.to_string()),
         ("exclusive_user", exclusive_user.to_string()),
+        ("exclusive_block", exclusive_block.to_string()),
+        (
+            "preempt_mode",
+            optional(&preemption.mode, |mode| word(drover_slurm::conf::preemption::MODES, &mode)),
+        ),
+        ("grace_time", optional(&Some(preemption.grace_time).filter(|time| !time.is_zero()), duration)),
         ("priority_tier", priority_tier.to_string()),
         ("job_factor", job_factor.to_string()),
         ("billing_weights", or_none(billing_weights.text.clone())),

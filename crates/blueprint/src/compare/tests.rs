@@ -120,6 +120,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         submitted: Timestamp(0),
         eligible: None,
         seniority: None,
+        lien: None,
         previous: None,
         phase: Phase::Pending,
     };
@@ -127,6 +128,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         ranking: None,
         job: Arc::new(job),
         wait: Some(Wait::Resources),
+        preemptible_from: None,
         forecast: None,
         steps: Vec::new(),
         booting: Vec::new(),

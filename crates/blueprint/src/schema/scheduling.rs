@@ -69,7 +69,7 @@ fn with_job_sizes(mut keys: Vec<Key>) -> Value {
 }
 
 pub fn partition() -> Value {
-    with_job_sizes(vec![
+    let keys = vec![
         ("pools", list(text()), "The pools that its jobs run on."),
         ("nodes", list(text()), "Host lists of the static nodes that its jobs run on."),
         (
@@ -110,12 +110,13 @@ pub fn partition() -> Value {
         ("billing_weights", named(text()), "What a job is charged for each resource. Default: `cpu: 1`."),
         ("hidden", boolean(), "sinfo and squeue leave it out unless asked. Default: false."),
         ("root_only", boolean(), "Only root may submit to it. Default: false."),
-    ])
+    ];
+    with_job_sizes([keys, super::placement::partition()].concat())
 }
 
 pub fn settings() -> Value {
     let count = || number(1, u32::MAX);
-    with_job_sizes(vec![
+    let keys = vec![
         (
             "track_memory",
             boolean(),
@@ -340,5 +341,6 @@ pub fn settings() -> Value {
             boolean(),
             "A job that a failed prolog requeues is held. Default: true.",
         ),
-    ])
+    ];
+    with_job_sizes([keys, super::placement::settings()].concat())
 }

@@ -71,8 +71,12 @@ fn compare(node: &Value, path: &[&str], manual: &BTreeSet<&str>) -> usize {
 
 #[test]
 fn the_schema_the_parser_and_the_manual_have_the_same_keys() {
-    let manual =
-        [include_str!("../../../../docs/blueprint.md"), include_str!("../../../../docs/site-scripts.md")];
+    let manual = [
+        include_str!("../../../../docs/blueprint.md"),
+        include_str!("../../../../docs/site-scripts.md"),
+        include_str!("../../../../docs/preemption.md"),
+        include_str!("../../../../docs/topology.md"),
+    ];
     let words = manual.iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)));
     assert!(compare(&schema(), &[], &words.collect()) > 200);
 }

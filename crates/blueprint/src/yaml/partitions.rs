@@ -95,6 +95,8 @@ fn partition(
     partition.gpu_defaults = settings::gpu_defaults(record);
     record.set("exclusive", &mut partition.exclusive, boolean);
     record.set("exclusive_user", &mut partition.exclusive_user, boolean);
+    record.set("exclusive_block", &mut partition.exclusive_block, boolean);
+    partition.preemption = super::preemption::partition(record);
     record.set("priority_tier", &mut partition.priority_tier, number(0, 65_533));
     record.set("job_factor", &mut partition.job_factor, number(0, 65_533));
     partition.billing_weights = super::priority::resource_weights(record, "billing_weights", false);

@@ -44,6 +44,9 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("pack_tasks", &mut settings.pack_tasks, boolean);
     record.set("allow_core_spec", &mut settings.allow_core_spec, boolean);
     record.set("separate_labels", &mut settings.separate_labels, boolean);
+    record.set("extra_constraints", &mut settings.extra_constraints, boolean);
+    settings.preemption = super::preemption::settings(record);
+    settings.fabric = super::topology::read(record);
     record.set("ports", &mut settings.ports, port_range);
     record.set("srun_ports", &mut settings.srun_ports, port_range);
     record.set("over_time_limit", &mut settings.over_time_limit, minutes);

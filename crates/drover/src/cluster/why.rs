@@ -3,6 +3,7 @@
 mod cloud;
 mod job;
 mod node;
+mod preemption;
 #[cfg(test)]
 mod tests;
 
@@ -56,6 +57,7 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
             ranking: None,
             job: record.job,
             wait: None,
+            preemptible_from: None,
             forecast: None,
             steps: Vec::new(),
             booting: Vec::new(),

@@ -32,6 +32,7 @@ mod memory;
 mod money;
 mod mpi;
 mod power_saving;
+mod preemption;
 mod privacy;
 mod reference;
 mod released;

@@ -237,25 +237,12 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
-    /// A leaf's name becomes a feature, so that a job can still ask for one switch.
-    pub fn add_switch(&mut self, line: &Statement) -> Result<(), String> {
-        let Statement { head, rest } = line;
+    /// A leaf's name becomes a feature too, so that a job can ask for that very switch.
+    pub fn add_switch(&mut self, Statement { head, rest }: &Statement) -> Result<(), String> {
         let nodes = rest.iter().rfind(|it| it.is("Nodes")).filter(|_| value::label(&head.value).is_ok());
-        let Some(nodes) = nodes else {
-            self.report.dropped(
-                &head.place,
-                format!("{}={}: jobs are not placed by topology", head.key, head.value),
-            );
-            return Ok(());
-        };
-        for index in self.all_members(nodes)? {
+        for index in nodes.map(|nodes| self.all_members(nodes)).transpose()?.into_iter().flatten() {
             self.hosts[index].switch = Some(head.value.clone());
         }
-        self.report.note(
-            &head.place,
-            format!("jobs are not placed by topology; `{}` is a feature of its nodes", head.value),
-        );
-        rest.iter().filter(|it| !it.is("Nodes")).for_each(|it| self.report.dropped(&it.place, &it.key));
         Ok(())
     }
 

@@ -101,6 +101,14 @@ impl Entry {
             let nodes = run.shares.iter().map(|share| share.node.clone()).collect();
             Arc::new(Held { tres: job.allocated_tres().unwrap_or_default(), nodes, left })
         });
+        // What is kept for it counts already, so that no limit can bar it once its victims have gone.
+        let run = run.or_else(|| {
+            let lien = job.lien.as_ref()?;
+            let mut tres = TresCounts::held(&lien.shares, &job.request.resources.licenses);
+            tres.add(Tres::Billing, job.estimate.billing.map_or(tres.of(&Tres::Cpu), u64::from));
+            let nodes = lien.shares.iter().map(|share| share.node.clone()).collect();
+            Some(Arc::new(Held { tres, nodes, left: Left::Fixed(length(lien.time_limit)) }))
+        });
         let is_due = job.is_pending() && job.eligible.is_some() && job.hold.is_none();
         let submitted = job.task_count().into();
         let accruing = if is_due && !job.is_barred_from_accruing() { submitted } else { 0 };

@@ -158,7 +158,7 @@ fn settings(rows: &[conf::Row]) -> Table {
     });
     let title = match rows.first().map(|row| row.section) {
         None | Some("Cluster") => "slurm.conf".into(),
-        Some(file @ "gres.conf") => file.into(),
+        Some(file @ ("gres.conf" | "topology.conf")) => file.into(),
         Some(section) => format!("slurm.conf: {section} lines"),
     };
     Table { title, entries: entries.collect() }

@@ -4,12 +4,14 @@ mod cluster;
 mod gres;
 mod options;
 mod records;
+mod topology;
 
 use std::collections::BTreeSet;
 
 pub(super) use cluster::CLUSTER;
 pub(super) use gres::GRES;
 pub(super) use records::{DOWN_NODES, NODE, NODE_SET, PARTITION};
+pub(super) use topology::TOPOLOGY;
 
 use super::problem::{Findings, did_you_mean};
 use super::syntax::Pair;
@@ -45,6 +47,7 @@ pub fn keys() -> Vec<Row> {
     add_rows(&mut rows, "NodeSet", None, NODE_SET);
     add_rows(&mut rows, "PartitionName", None, PARTITION);
     add_rows(&mut rows, "gres.conf", None, GRES);
+    add_rows(&mut rows, "topology.conf", None, TOPOLOGY);
     rows
 }
 
@@ -84,11 +87,11 @@ enum Treatment<T: 'static> {
 
 pub(super) const NULL: &str = "(null)";
 
-const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
+pub(super) const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
     Key { name, treatment: Treatment::Works(set, help), default: Some(NULL) }
 }
 
-const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
+pub(super) const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
     Key { name, treatment: Treatment::NoEffect(why), default: Some(NULL) }
 }
 
@@ -101,7 +104,7 @@ const fn listing<T>(name: &'static str, options: &'static [Key<T>]) -> Key<T> {
 }
 
 /// Stores a value that was read well, so that a setter fits on its row.
-fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
+pub(super) fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
     *field = value?;
     Ok(())
 }
@@ -245,7 +248,6 @@ pub(super) mod why {
     pub const OBSOLETE: &str = "Slurm 24.11 no longer uses it";
 
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
-    pub const PREEMPTION: &str = "preemption is not built yet";
     pub const FAILOVER: &str = "a backup controller is not built yet";
     pub const BINDING: &str = "site-wide CPU binding is not built yet";
     pub const SPEEDS: &str = "CPUs and GPUs keep the speeds that their node gives them";

@@ -142,6 +142,8 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
             ];
             display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }
+        _ if key.starts_with("Preempt") => return super::preemption::effective(key, &settings.preemption),
+        _ if key.starts_with("Topology") => return super::topology::effective(key, &settings.fabric),
         "PropagateResourceLimits" => propagated(&settings.propagated_limits),
         "ScronParameters" => {
             let words =
@@ -152,6 +154,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
         "ReturnToService" => flag(settings.return_to_service),
         "SchedulerParameters" => {
+            let switch_wait = format!("max_switch_wait={}", settings.fabric.max_switch_wait.as_secs());
             let depth = format!("bf_max_job_test={}", settings.backfill_depth);
             let backfill = super::priority::scheduler_options(&settings.backfill_rules, &settings.priority);
             let options = [
@@ -159,6 +162,11 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (settings.policy.limits_stop_queue, "assoc_limit_stop"),
                 (!backfill.is_empty(), backfill.as_str()),
                 (!scripts.holds_on_failure, "nohold_on_prolog_fail"),
+                (settings.extra_constraints, "extra_constraints"),
+                (
+                    settings.fabric.max_switch_wait != drover_model::Fabric::default().max_switch_wait,
+                    &switch_wait,
+                ),
             ];
             display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
         }

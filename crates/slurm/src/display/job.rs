@@ -43,6 +43,7 @@ pub fn sharing(job: &Job) -> &'static str {
         Some(Sharing::Exclusive) => "NO",
         Some(Sharing::ExclusiveUser) => "USER",
         Some(Sharing::ExclusiveLabel) => "MCS",
+        Some(Sharing::ExclusiveBlock) => "TOPO",
         Some(Sharing::Oversubscribe) => "YES",
         None => "OK",
     }
@@ -73,6 +74,18 @@ pub fn min_cpus_per_node(job: &Job) -> u32 {
     let asked = &job.request.resources;
     let tasks = asked.tasks_per_node.filter(|_| !asked.overcommit).unwrap_or(1);
     asked.cpus_per_task.unwrap_or(1).saturating_mul(tasks).max(asked.min_cpus_per_node.unwrap_or(1))
+}
+
+/// When it was told that it must end for another job, or once it has ended, when it did.
+pub fn preempt_time(job: &Job) -> Option<Timestamp> {
+    let preempted = job.run()?.preempted.as_ref().filter(|it| it.ends().is_some())?;
+    Some(job.ending().map_or(preempted.at, |ending| ending.at))
+}
+
+/// The most leaf switches that it asked for, and how long it waits for them.
+pub fn switches(job: &Job) -> Option<(u32, std::time::Duration)> {
+    let nearness = job.request.resources.nearness.as_ref()?;
+    Some((nearness.switches?, nearness.switch_wait.unwrap_or_default()))
 }
 
 /// When it last gave up nodes.

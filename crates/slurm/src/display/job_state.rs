@@ -12,7 +12,7 @@ pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("FAILED", "F", Some(JobState::Failed)),
     ("TIMEOUT", "TO", Some(JobState::Timeout)),
     ("NODE_FAIL", "NF", Some(JobState::NodeFail)),
-    ("PREEMPTED", "PR", None),
+    ("PREEMPTED", "PR", Some(JobState::Preempted)),
     ("BOOT_FAIL", "BF", None),
     ("DEADLINE", "DL", Some(JobState::Deadline)),
     ("OUT_OF_MEMORY", "OOM", Some(JobState::OutOfMemory)),

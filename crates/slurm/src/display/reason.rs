@@ -47,7 +47,8 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
         Wait::DependencyNeverSatisfied => "DependencyNeverSatisfied",
         Wait::BeginTime(_) => "BeginTime",
         Wait::ArrayThrottle(_) => "JobArrayTaskLimit",
-        Wait::Resources => "Resources",
+        Wait::Resources | Wait::Preempting { .. } | Wait::Exempt { .. } | Wait::Switches(_) => "Resources",
+        Wait::Extra { .. } => "Constraints",
         Wait::Priority(_) => "Priority",
         Wait::Licenses(_) => "Licenses",
         Wait::NodesUnavailable(_) if job.request.resources.required_nodes.is_empty() => {
@@ -96,7 +97,14 @@ pub fn ending_reason(job: &Job) -> Cow<'static, str> {
             None if job.request.begin.is_some_and(|begin| begin > ending.at) => "BeginTime",
             None => "None",
         },
-        (Outcome::Completed | Outcome::Cancelled(_) | Outcome::Requeued | Outcome::Resized, _) => "None",
+        (
+            Outcome::Completed
+            | Outcome::Cancelled(_)
+            | Outcome::Requeued
+            | Outcome::Preempted { .. }
+            | Outcome::Resized,
+            _,
+        ) => "None",
     })
 }
 

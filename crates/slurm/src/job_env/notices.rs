@@ -20,6 +20,7 @@ pub fn stop_line(step: StepId, node: &NodeName, cause: &Outcome, clock: &Clock) 
     let reason = match cause {
         Outcome::Timeout | Outcome::Deadline => " DUE TO TIME LIMIT",
         Outcome::Requeued => " DUE TO JOB REQUEUE",
+        Outcome::Preempted { .. } => " DUE TO PREEMPTION",
         Outcome::NodeFailed { .. } => " DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS",
         Outcome::Cancelled(_)
         | Outcome::Completed

@@ -147,8 +147,14 @@ impl Environment {
     fn describe_task(&mut self, task: &Task) {
         let share = task.share;
         self.set("SLURMD_NODENAME", &share.node);
-        self.set("SLURM_TOPOLOGY_ADDR", &share.node);
-        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", "node");
+        let routes = task.run.routes.as_deref();
+        let above = routes.and_then(|it| it.above.get(&share.node)).map_or("", String::as_str);
+        let pattern = match routes.map(|it| it.kind) {
+            Some(drover_model::FabricKind::Blocks) if !above.is_empty() => "block.".to_owned(),
+            _ => "switch.".repeat(above.matches('.').count()),
+        };
+        self.set("SLURM_TOPOLOGY_ADDR", format_args!("{above}{}", share.node));
+        self.set("SLURM_TOPOLOGY_ADDR_PATTERN", pattern + "node");
         self.set("SLURM_NODEID", task.node_index);
         self.set("SLURM_PROCID", task.rank);
         self.set("SLURM_LOCALID", task.local_index);

@@ -28,6 +28,10 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::TooManyPorts { limit } => {
             format!("the cluster has {} to reserve (MpiParams=ports)", counted(*limit, "port"))
         }
+        Refusal::BadExtra(fault) => crate::display::plain(fault).to_string(),
+        Refusal::BadSegment { most } => {
+            format!("a segment has at most {most} nodes, and must divide the job's node count")
+        }
         Refusal::NoDefaultPartition => "no partition is the default, so name one with --partition".into(),
         Refusal::PartitionClosed(name) => format!("partition {name} is not accepting jobs"),
         Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),

@@ -108,7 +108,7 @@ pub static FIELDS: [Field; 118] = [
     recorded("Eligible", 19, |row| row.eligible()),
     recorded("End", 19, |row| row.end()),
     recorded("ExitCode", 8, |row| row.exit_code()),
-    blank("Extra", 14),
+    recorded("Extra", 14, |row| row.job_text(|job| job.request.resources.extra.as_deref())),
     recorded("FailedNode", 8, |row| row.failed_node()),
     recorded("Flags", 19, |row| row.of_job(|job| Cell::Text(display::comma_list(record::flags(job))))),
     recorded("GID", 6, |row| row.of_job(|job| Cell::whole(job.owner.gid))),

@@ -76,7 +76,8 @@ pub fn job_state(job: &Job) -> String {
 /// A job that was stopped does not show the signal that stopped it; its steps do.
 pub fn job_exit(job: &Job) -> Exit {
     job.ending().map_or(Exit::SUCCESS, |ending| match (&ending.outcome, ending.exit) {
-        (Outcome::Cancelled(_) | Outcome::Timeout, _) | (Outcome::Requeued, Exit::Signal(_)) => Exit::SUCCESS,
+        (Outcome::Cancelled(_) | Outcome::Timeout | Outcome::Preempted { .. }, _)
+        | (Outcome::Requeued, Exit::Signal(_)) => Exit::SUCCESS,
         (Outcome::NodeFailed { .. } | Outcome::Deadline, _) => Exit::Code(1),
         (Outcome::LaunchFailed(_), _) => LAUNCH_FAILURE,
         (Outcome::OutOfMemory(_), _) => display::OUT_OF_MEMORY_EXIT,

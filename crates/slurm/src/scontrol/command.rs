@@ -97,6 +97,7 @@ pub enum Entity {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
+    Topology,
     Aliases,
     Config,
     Jobs,
@@ -181,7 +182,7 @@ pub static ENTITIES: &[Keyword<Entity>] = &[
     Keyword::refused("reservations", "there are no reservations").or(&["reservationname"]),
     Keyword::refused("slurmd", "there is no slurmd; use `scontrol show node`"),
     Keyword::works("steps", Entity::Cluster(Subject::Steps), "[ID[.STEP]]"),
-    Keyword::refused("topology", "there is no network topology"),
+    Keyword::works("topology", Entity::Cluster(Subject::Topology), "[SWITCH|BLOCK|NODES]"),
 ];
 
 pub static WRITABLES: &[Keyword<Writable>] = &[

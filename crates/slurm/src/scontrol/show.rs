@@ -4,6 +4,7 @@ mod cluster;
 mod job;
 mod node;
 mod step;
+mod topology;
 
 use drover_model::hostlist::{self, HostListError};
 
@@ -11,6 +12,7 @@ pub use cluster::{license, partition, ping};
 pub use job::{completing, job};
 pub use node::node;
 pub use step::step;
+pub use topology::topology;
 
 use super::Style;
 

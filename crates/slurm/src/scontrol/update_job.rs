@@ -101,12 +101,13 @@ pub static JOB_KEYS: &[Keyword<JobKey>] = {
         Keyword::refused("ClusterFeatures", NO_FEDERATIONS),
         Keyword::refused("Clusters", NO_FEDERATIONS),
         Keyword::refused("DelayBoot", "nodes are not rebooted"),
-        Keyword::refused("Extra", "jobs have no extra data"),
+        Keyword::works("Extra", Value(|value| Some(Change::Extra(text(value)))), "a text, or a filter on nodes' Extra"),
         Keyword::refused("Reboot", "nodes are not rebooted"),
         Keyword::refused("ReservationName", "there are no reservations"),
         Keyword::works("ResetAccrueTime", JobKey::ResetAccrueTime, "with no value: the job loses the priority that it has gained with age"),
         Keyword::works("SiteFactor", Value(|value| value.parse().ok().filter(|it| (-MAX_NICE..=MAX_NICE).contains(it)).map(Change::SiteFactor)), "what an administrator adds to the priority"),
-        Keyword::refused("Switches", "there is no network topology").or(&["wait-for-switch"]),
+        Keyword::works("Switches", Value(switches), "N[@TIME]: the most leaf switches, and how long to wait for them"),
+        Keyword::works("wait-for-switch", Value(switch_wait), "seconds to wait for them"),
     ]
 };
 
@@ -145,6 +146,19 @@ fn cpus(value: &str) -> Option<JobChange> {
     let (min, max) = value.split_once('-').unwrap_or((value, value));
     let (min, max): (u32, u32) = (values::number(min)?, values::number(max)?);
     (1..=max).contains(&min).then_some(JobChange::Cpus(min))
+}
+
+fn switches(value: &str) -> Option<JobChange> {
+    let (count, wait) = match value.split_once('@') {
+        Some((count, time)) => (count, Some(values::duration_seconds(time)?)),
+        None => (value, None),
+    };
+    Some(JobChange::Switches(Some(values::number(count)?), wait.map(std::time::Duration::from_secs)))
+}
+
+fn switch_wait(value: &str) -> Option<JobChange> {
+    let seconds: u32 = values::number(value)?;
+    Some(JobChange::Switches(None, Some(std::time::Duration::from_secs(seconds.into()))))
 }
 
 fn throttle(value: &str) -> Option<JobChange> {

@@ -60,7 +60,7 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("AvailableFeatures", NodeKey::Features, "the features, until the cluster file is next applied").or(&["Features"]),
     Keyword::works("Weight", NodeKey::Weight, "the weight, until the cluster file is next applied"),
     Keyword::works("Comment", NodeKey::Comment, "a comment"),
-    Keyword::works("Extra", NodeKey::Extra, "any text, to be shown with the node"),
+    Keyword::works("Extra", NodeKey::Extra, "any text; with extra_constraints, JSON that jobs' --extra is tested against"),
     Keyword::works("ResumeAfter", NodeKey::ResumeAfter, "with DRAIN or DOWN, the seconds until it resumes; -1 for never"),
     Keyword::works("InstanceId", NodeKey::Label(NodeLabel::InstanceId), "to be shown: one for all the nodes, or one for each"),
     Keyword::works("InstanceType", NodeKey::Label(NodeLabel::InstanceType), "to be shown: one for all the nodes, or one for each"),

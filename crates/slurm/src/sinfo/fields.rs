@@ -112,7 +112,7 @@ pub static FIELDS: &[Field<Value>] = &[
     both("Partition", 'P', "PARTITION", Always, |row| Cell::text(row.marked_partition())),
     both("PartitionName", 'R', "PARTITION", Always, |row| Cell::text(row.partition.name.as_str())),
     named("Port", "PORT", Never, |_| Cell::Number(0)),
-    both("PreemptMode", 'M', "PREEMPT_MODE", Never, |_| Cell::text("OFF")),
+    both("PreemptMode", 'M', "PREEMPT_MODE", Never, |row| row.preempt_mode()),
     named("Priority", "PRIO_TIER", Always, TIER),
     both("PriorityJobFactor", 'I', "PRIO_JOB_FACTOR", Never, |row| Cell::number(row.partition.job_factor)),
     both("PriorityTier", 'p', "PRIO_TIER", Always, TIER),

@@ -73,6 +73,11 @@ impl<'a> Group<'a> {
         partitions.iter().take_while(|partition| partition.name != self.partition.name).count()
     }
 
+    pub fn preempt_mode(self) -> Cell<'a> {
+        let general = &self.context.cluster.config.settings.preemption;
+        Cell::text(crate::conf::preemption::show_partition_mode(self.partition, general))
+    }
+
     pub fn job_size(self) -> Cell<'a> {
         let min = self.partition.min_nodes.max(1);
         let text = match self.partition.max_nodes {

@@ -41,6 +41,7 @@ fn run(line: &str) -> String {
         steps: numbers.iter().map(|&number| step(&job, number)).collect(),
         job: Arc::new(job),
         wait: None,
+        preemptible_from: None,
         forecast: None,
         ranking: None,
     };

@@ -4,6 +4,7 @@ mod binding;
 mod gres;
 mod job;
 mod launch;
+mod nearness;
 mod oversight;
 mod resources;
 mod session;
@@ -24,6 +25,7 @@ pub static OPTIONS: &[&[Row]] = &[
     job::ROWS,
     resources::ROWS,
     gres::ROWS,
+    nearness::ROWS,
     launch::ROWS,
     oversight::ROWS,
     binding::ROWS,

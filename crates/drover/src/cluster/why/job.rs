@@ -49,6 +49,9 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             lines.extend(cloud);
             lines
         }
+        (Phase::Running(run), _) if let Some(preempted) = &run.preempted => {
+            super::preemption::victim(job, run, preempted, clock)
+        }
         (Phase::Running(run), _) if let Some(since) = run.suspended_since => vec![
             format!("Job {id} has been suspended since {}.", clock.timestamp(since)),
             format!("An administrator can let it go on with `scontrol resume {}`.", job.id),
@@ -169,6 +172,25 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
         Wait::Priority(first) => {
             (format!("it is in line in {partitions}, where job {first} is first"), smaller)
         }
+        Wait::Preempting { victims, due } => super::preemption::preempting(victims, *due, clock),
+        Wait::Exempt { job, until } => super::preemption::exempt(*job, *until, clock),
+        Wait::Extra { met_by, of } => (
+            format!(
+                "its --extra filter, {}, is met by {met_by} of the {of} nodes in {partitions}, which is not enough",
+                display::plain(job.request.resources.extra.as_deref().unwrap_or_default())
+            ),
+            format!(
+                "It can start once enough nodes' Extra meets it. {} changes the filter.",
+                update("Extra=FILTER")
+            ),
+        ),
+        Wait::Switches(most) => (
+            format!(
+                "it holds out until {} for nodes under at most {most} of the leaf switches",
+                clock.timestamp_or(job.holds_out_until(), "later")
+            ),
+            format!("{} lets it take any nodes now.", update("Switches=0")),
+        ),
         Wait::Licenses(name) => (
             format!("too few {name} licences are free"),
             format!("`squeue -t R -L {name}` shows the jobs that hold them."),
@@ -254,6 +276,7 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
             format!("lost node {node} at {at}: {}", display::plain(cause))
         }
         (Outcome::Resized, _) => format!("gave up nodes at {at}"),
+        (Outcome::Preempted { by }, _) => format!("was preempted at {at}, to make room for job {by}"),
         (Outcome::Requeued, _) => format!("was requeued at {at}"),
     }
 }
@@ -268,6 +291,10 @@ fn remedy(job: &Job, ending: &Ending) -> Option<String> {
         }
         Outcome::OutOfMemory(_) => Some("Submit it again with a larger --mem.".into()),
         Outcome::Timeout if job.run().is_some_and(|run| run.exhausted.is_some()) => None,
+        Outcome::Preempted { .. } => Some(
+            "Submit it again. Where PreemptMode is REQUEUE, a batch job with --requeue runs again by itself."
+                .into(),
+        ),
         Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
         Outcome::NodeFailed { .. } => {
             Some("A batch job submitted with --requeue would have run again.".into())

@@ -69,6 +69,9 @@ impl Session {
             Subject::Nodes => self.show_nodes(id),
             Subject::Partitions => self.show_partitions(id),
             Subject::Steps => self.show_steps(id),
+            Subject::Topology => {
+                print(show::topology(&self.cluster("slurm_load_topo error: ")?.config.settings.fabric, id)?)
+            }
         }
     }
 
@@ -228,7 +231,7 @@ impl Session {
         let records = wanted.map(|&partition| {
             let mut partition = partition.clone();
             partition.access.bars_root.get_or_insert(cluster.config.settings.policy.bars_root);
-            show::partition(&partition, &nodes, self.style)
+            show::partition(&partition, &cluster.config.settings.preemption, &nodes, self.style)
         });
         self.print_found(records.collect(), "Partition", name, "partitions")
     }

@@ -30,6 +30,7 @@ impl Rig {
     pub(super) fn check_commit(&self) {
         let settings = self.store.settings();
         let mut shares: BTreeMap<&NodeName, Vec<&Share>> = BTreeMap::new();
+        let mut cpus: BTreeMap<&NodeName, Vec<&IndexSet>> = BTreeMap::new();
         let mut licenses: BTreeMap<&str, u32> = BTreeMap::new();
         for job in self.store.latest().filter(|job| !job.has_ended()) {
             for digest in job.batch.iter().flat_map(|batch| [batch.script, batch.invocation]) {
@@ -42,6 +43,9 @@ impl Rig {
             for share in run.shares.iter().filter(|share| self.holds(job, &share.node)) {
                 assert!(share.tasks > 0 && !share.cpus.is_empty(), "job {} has an empty share", job.id);
                 shares.entry(&share.node).or_default().push(share);
+                if !run.has_yielded() && run.suspended_since.is_none() {
+                    cpus.entry(&share.node).or_default().push(&share.cpus);
+                }
             }
         }
         for owned in &settings.licenses {
@@ -54,7 +58,7 @@ impl Rig {
             let hardware = &self.store.nodes[name].hardware;
             let gpus = hardware.gres.iter().filter(|gres| gres.name == GPU).map(|gres| gres.count).sum();
             let grants = shares.iter().flat_map(|share| &share.gres);
-            assert!(are_apart(shares.iter().map(|share| &share.cpus), hardware.cpus().into()), "{shares:?}");
+            assert!(are_apart(cpus.remove(name).into_iter().flatten(), hardware.cpus().into()), "{shares:?}");
             let (shards, whole): (Vec<_>, Vec<_>) = grants.partition(|grant| grant.gres.name == SHARD);
             let sharded: IndexSet = shards.iter().flat_map(|grant| grant.devices.iter()).collect();
             assert!(

@@ -16,6 +16,7 @@ use crate::conf::value::{
     default_cpus, default_megabytes, exit_codes, labels, licenses, number, number_within, one_of, port_range,
     usage_interval, yes_or_no,
 };
+use crate::conf::{preemption, topology};
 
 const SUSPENSIONS: &str = "a job's suspensions are part of its own record";
 
@@ -156,10 +157,11 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("OverTimeLimit", "minutes that a job may run past its limit", Draft::over_time_limit),
     inert("PluginDir", PLUGINS),
     refused("PlugStackConfig", PLUGINS),
-    refused("PreemptMode", PREEMPTION).or("OFF"),
-    inert("PreemptParameters", DEPENDENT),
-    refused("PreemptType", PREEMPTION),
-    inert("PreemptExemptTime", DEPENDENT).or("00:00:00"),
+    works("PreemptMode", "what becomes of a preempted job: CANCEL, REQUEUE or SUSPEND,GANG", preemption::cluster_mode).or("OFF"),
+    listing("PreemptParameters", preemption::PARAMETERS),
+    works("PreemptType", "preempt/partition_prio or preempt/qos", |d, v| set(&mut d.settings.preemption.by, preemption::kind(v))),
+    works("PreemptExemptTime", "how long a job runs before it may be cancelled or requeued",
+        |d: &mut Draft, v| set(&mut d.settings.preemption.exempt_time, preemption::exempt_time(v))).or("00:00:00"),
     inert("PrEpParameters", DEPENDENT),
     refused("PrEpPlugins", PLUGINS).or("prep/script"),
     inert("PriorityParameters", PLUGINS),
@@ -290,8 +292,9 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("TLSParameters", NETWORK),
     refused("TLSType", "TLS is not built yet").or("tls/none"),
     inert("TmpFS", "it only says where free space is measured").or("/tmp"),
-    inert("TopologyParam", DEPENDENT),
-    refused("TopologyPlugin", "placement by network topology is not built yet").or("topology/default"),
+    listing("TopologyParam", super::topology::PARAMETERS),
+    works("TopologyPlugin", "topology/tree or topology/block, as topology.conf describes",
+        |d: &mut Draft, v| set(&mut d.settings.fabric.kind, topology::plugin(v))).or("topology/default"),
     works("TrackWCKey", "a job that names no WCKey gets its owner's default",
         |d, v| set(&mut d.settings.policy.tracks_wckeys, yes_or_no(v))),
     inert("TreeWidth", NETWORK).or("16"),

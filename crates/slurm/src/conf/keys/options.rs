@@ -118,13 +118,15 @@ pub static SCHEDULER: &[Key<Draft>] = &[
         "a heterogeneous job stands in line as one, with its first component's priority",
     ),
     inert("bf_hetjob_prio", "a heterogeneous job stands in line as one, with its first component's priority"),
-    inert("bf_topopt_enable", DEPENDENT),
-    inert("bf_topopt_iterations", DEPENDENT),
+    inert("bf_topopt_enable", TUNING),
+    inert("bf_topopt_iterations", TUNING),
     inert("delay_boot", DEPENDENT),
     inert("disable_hetjob_steps", DEPENDENT),
     inert("disable_job_shrink", DEPENDENT),
     inert("enable_hetjob_steps", DEPENDENT),
-    inert("max_switch_wait", DEPENDENT),
+    works("max_switch_wait", "the most seconds that a job waits for its --switches", |d, v| {
+        set(&mut d.settings.fabric.max_switch_wait, crate::conf::settings::seconds(v))
+    }),
     inert("no_backup_scheduling", DEPENDENT),
     works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
         set(&mut d.settings.scripts.holds_on_failure, Ok(false))
@@ -136,7 +138,9 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("salloc_wait_nodes", "a job starts once all its nodes are up"),
     inert("sbatch_wait_nodes", "a job starts once all its nodes are up"),
     refused("allow_zero_lic", LATER),
-    refused("extra_constraints", LATER),
+    works("extra_constraints", "a job's --extra filters nodes by their Extra", |d, _| {
+        set(&mut d.settings.extra_constraints, Ok(true))
+    }),
     refused("ignore_constraint_validation", LATER),
     refused("ignore_prefer_validation", LATER),
     refused("max_array_tasks", "it is not built yet; use MaxArraySize"),

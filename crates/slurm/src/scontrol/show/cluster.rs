@@ -37,7 +37,12 @@ fn memory_setting(setting: Option<MemoryRequest>) -> String {
 }
 
 /// `nodes` are all the cluster's.
-pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> String {
+pub fn partition(
+    partition: &Partition,
+    preemption: &drover_model::Preemption,
+    nodes: &[NodeView],
+    style: Style,
+) -> String {
     let (mut names, mut total) = (Vec::new(), Tres::default());
     for view in nodes.iter().filter(|view| view.partitions.contains(&partition.name)) {
         let offered = Tres::offered(view);
@@ -67,10 +72,12 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         partition.qos.as_ref().map_or("N/A", |qos| qos.as_str()),
     ));
     record.line(format!(
-        "DefaultTime={} DisableRootJobs={} ExclusiveUser={} ExclusiveTopo=NO GraceTime=0 Hidden={}",
+        "DefaultTime={} DisableRootJobs={} ExclusiveUser={} ExclusiveTopo={} GraceTime={} Hidden={}",
         partition.default_time.map_or_else(|| "NONE".into(), display::padded_time_limit),
         yes_or_no(*bars_root == Some(true)),
         yes_or_no(partition.exclusive_user),
+        yes_or_no(partition.exclusive_block),
+        partition.preemption.grace_time.as_secs(),
         yes_or_no(partition.hidden),
     ));
     record.line(format!(
@@ -87,7 +94,10 @@ pub fn partition(partition: &Partition, nodes: &[NodeView], style: Style) -> Str
         yes_or_no(partition.root_only),
         if partition.exclusive { "EXCLUSIVE" } else { "NO" },
     ));
-    record.line("OverTimeLimit=NONE PreemptMode=OFF");
+    record.line(format!(
+        "OverTimeLimit=NONE PreemptMode={}",
+        crate::conf::preemption::show_partition_mode(partition, preemption)
+    ));
     record.line(format!(
         "State={state} TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE",
         total.cpus, total.nodes
@@ -148,6 +158,7 @@ mod tests {
         assert_eq!(
             partition(
                 &fixtures::cluster().config.partitions[1],
+                &Default::default(),
                 &nodes,
                 Style { one_liner: true, ..Style::default() }
             ),

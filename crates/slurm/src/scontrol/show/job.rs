@@ -128,6 +128,10 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     let deadline = clock.timestamp_or(request.deadline, "N/A");
     record.line(format!("StartTime={} EndTime={} Deadline={deadline}", time(start), time(end)));
     request.cron.iter().for_each(|cron| record.line(format!("CronJob=Yes CrontabSpec=\"{}\"", cron.fields)));
+    if view.preemptible_from.is_some() {
+        let preempted = clock.timestamp_or(display::preempt_time(job), "None");
+        record.line(format!("PreemptEligibleTime={} PreemptTime={preempted}", time(view.preemptible_from)));
+    }
     let suspended = job.run().and_then(|run| run.suspended_since);
     record.line(format!(
         "SuspendTime={} SecsPreSuspend={} LastSchedEval={} Scheduler={}",
@@ -274,6 +278,7 @@ fn program(record: &mut Record, job: &Job) {
         ("AdminComment", &request.admin_comment),
         ("SystemComment", &display::system_comment(job)),
         ("Comment", &request.comment),
+        ("Extra", &asked.extra),
     ] {
         if let Some(comment) = comment {
             record.line(format!("{key}={comment} "));
@@ -284,6 +289,9 @@ fn program(record: &mut Record, job: &Job) {
         {
             record.line(format!("{key}={}", file_name(job, stream, None)));
         }
+    }
+    if let Some((most, wait)) = display::switches(job) {
+        record.line(format!("Switches={most}@{}", display::padded_duration(wait)));
     }
     let kill = request.kill_on_invalid_dependency.map(|kill| match kill {
         true => "KillOInInvalidDependent=Yes",

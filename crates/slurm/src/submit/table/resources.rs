@@ -116,14 +116,12 @@ const HINT_HELP: &str = "\
 ";
 
 fn exclusive(options: &mut Options, given: &Given) -> Result<(), Failure> {
-    if given.text().eq_ignore_ascii_case("topo") {
-        return Err(given.unsupported("there is no network topology"));
-    }
     let sharing = given.one_of(&[
         ("", Sharing::Exclusive),
         ("exclusive", Sharing::Exclusive),
         ("user", Sharing::ExclusiveUser),
         ("mcs", Sharing::ExclusiveLabel),
+        ("topo", Sharing::ExclusiveBlock),
         ("oversubscribe", Sharing::Oversubscribe),
     ])?;
     set(&mut options.request.resources.sharing, Some(sharing))

@@ -21,9 +21,6 @@ pub const NO_EFFECT: &[Row] = &[
         .salloc(&["SALLOC_PROFILE"]),
     no_effect("slurmd-debug", Value("LEVEL"), "a node logs to its own file").srun(&["SLURMD_DEBUG"]),
     no_effect("stepmgr", Nothing, "the controller manages every step").all(),
-    no_effect("switches", Value("N[@TIME]"), "all nodes count as being on one switch")
-        .sbatch(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]).srun(&["SLURM_REQ_SWITCH", "SLURM_WAIT4SWITCH"])
-        .salloc(&["SALLOC_REQ_SWITCH", "SALLOC_WAIT4SWITCH"]).planned(),
     no_effect("threads", Value("N"), NO_TREE).short('T').srun(&["SLURM_THREADS"]),
     no_effect("treewidth", Value("N"), NO_TREE).srun(&[]),
     no_effect("wait-all-nodes", Value("0|1"), "a job always waits until all its nodes are up")
@@ -43,11 +40,9 @@ pub const REFUSED: &[Row] = &[
         .salloc(&["SALLOC_CONTAINER"]),
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
         .salloc(&["SALLOC_CONTAINER_ID"]),
-    refused("extra", Value("TEXT"), "use --comment for a note, or --constraint to choose nodes").all().planned(),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
     refused("reboot", Nothing, "Drover does not reboot nodes").all().planned(),
     refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"])
         .salloc(&["SALLOC_RESERVATION"]).planned(),
-    refused("segment", Value("N"), "there is no network topology").all().planned(),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
