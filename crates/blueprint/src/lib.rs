@@ -126,6 +126,7 @@ fn accept(
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(&path);
     site_scripts::read(&mut config.settings.scripts, folder, &mut findings);
+    site_scripts::read_lua(&mut config.settings.hooks.submit_script, folder, &mut findings);
     if let Some(Cloud::Remote(account)) = &mut config.cloud {
         for file in account.agents.values_mut() {
             *file = folder.join(&file).to_string_lossy().into_owned();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_model::limits::{MAX_SITE_SCRIPT_BYTES, MAX_SITE_SCRIPTS};
-use drover_model::{Digest, Script, SiteScripts};
+use drover_model::{Digest, Script, ScriptList, SiteScripts};
 use drover_slurm::conf::Findings;
 use glob::{MatchOptions, Pattern};
 use sha2::{Digest as _, Sha256};
@@ -42,6 +42,20 @@ pub fn read(scripts: &mut SiteScripts, folder: &Path, findings: &mut Findings) {
     }
 }
 
+/// Reads `job_submit.lua`, and runs none of it.
+pub fn read_lua(script: &mut ScriptList, folder: &Path, findings: &mut Findings) {
+    let Some(name) = script.patterns.first() else { return };
+    let Some(place) = findings.scripts.get(name).cloned() else { return };
+    let (path, mut room) = (folder.join(name), Room { files: 1, bytes: MAX_SITE_SCRIPT_BYTES });
+    let read = match path.metadata() {
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
+        found => found.and_then(|_| read_text(&path, &mut room)),
+    };
+    let read = read.map_err(|why| format!("cannot read the script {}: {why}", path.display()));
+    let checked = read.and_then(|script| drover_lua::check_syntax(&script).map(|()| script));
+    script.files.extend(findings.check(&place, checked));
+}
+
 /// In the order of running, which for a glob is from the last name to the first.
 fn expand(pattern: &str, folder: &Path) -> Result<Vec<PathBuf>, String> {
     if Pattern::escape(pattern) == pattern {
@@ -72,14 +86,18 @@ fn read_one(path: &Path, room: &mut Room) -> io::Result<Script> {
     if found.permissions().mode() & 0o111 == 0 {
         return refuse("it is not executable; run `chmod +x` on it, or remove it".into());
     }
+    read_text(path, room)
+}
+
+fn read_text(path: &Path, room: &mut Room) -> io::Result<Script> {
     let mut text = Vec::new();
     File::open(path)?.take(room.bytes as u64 + 1).read_to_end(&mut text)?;
     let Some((files, bytes)) = room.files.checked_sub(1).zip(room.bytes.checked_sub(text.len())) else {
-        return refuse(format!(
+        return Err(io::Error::other(format!(
             "a site may have {MAX_SITE_SCRIPTS} scripts of {} MiB in all; install a larger program on the \
              nodes, and call it from a script",
             MAX_SITE_SCRIPT_BYTES >> 20
-        ));
+        )));
     };
     *room = Room { files, bytes };
     let digest = Digest(Sha256::digest(&text).into());
@@ -120,6 +138,25 @@ settings: { prolog: [first, d/*], epilog: none.d/*, task_epilog: first }";
             let texts = config.settings.scripts.files().map(|script| String::from_utf8_lossy(&script.text));
             assert_eq!(Vec::from_iter(texts), ["first", "d/a", "d/B", "d/1", "first"]);
             assert!(notes[0].ends_with("no script matches none.d/*"), "{notes:?}");
+        }
+    }
+
+    #[test]
+    fn a_submit_script_is_read_and_its_syntax_checked() {
+        let yaml = |script: &str| {
+            let pool = "cloud: { local: { machines: { small: { cpus: 1, memory: 1GiB } } } }
+pools: { cpu: { machines: [small], max: 1 } }";
+            load_with("lab.yaml", &format!("name: lab\n{pool}\nsettings: {{ {script} }}")).unwrap_err()
+        };
+        let conf = |list| load_with("slurm.conf", &format!("{BASE}JobSubmitPlugins={list}\n")).unwrap_err();
+        for (problem, expected) in [
+            (yaml("submit_script: plain"), "plain:1: syntax error"),
+            (yaml("submit_script: d"), "it is not a file"),
+            (yaml("submit_filters: [lua]"), "job_submit.lua: No such file"),
+            (conf("job_submit/lua"), "job_submit.lua: No such file"),
+            (conf("require_timelimit,throttle"), "write throttle in job_submit.lua"),
+        ] {
+            assert!(problem.contains(expected), "{problem}");
         }
     }
 

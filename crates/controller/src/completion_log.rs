@@ -96,8 +96,9 @@ fn append(path: &Path, lines: &[u8], is_in_step: bool) -> io::Result<()> {
 mod tests {
     use super::*;
 
+    /// ACC-8
     #[test]
-    fn acc_8_a_write_that_is_cut_off_anywhere_is_completed_and_not_repeated() {
+    fn a_write_that_is_cut_off_anywhere_is_completed_and_not_repeated() {
         let folder = tempfile::tempdir().unwrap();
         let (path, lines) = (folder.path().join("log"), "JobId=2 \nJobId=3 \n");
         for earlier in ["", "JobId=1 \n", "JobId=1 Name=JobId=2 \n"] {

@@ -45,6 +45,7 @@ pub struct Hub {
     pub questions: Questions,
     pub programs: Programs,
     pub meter: crate::statistics::Meter,
+    pub job_submit: crate::job_submit::Workers,
     pub notices: crate::notices::Arrivals,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
@@ -91,6 +92,7 @@ impl Hub {
             questions: Questions::default(),
             programs: Programs::default(),
             meter: crate::statistics::Meter::new(drover_wire::now()),
+            job_submit: Default::default(),
             notices: Default::default(),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),

@@ -20,6 +20,7 @@ mod health_checks;
 mod hosts;
 mod hub;
 mod inspect;
+mod job_submit;
 mod joined;
 mod lead;
 mod local_nodes;
@@ -49,6 +50,7 @@ mod waits;
 
 pub use backup::{Backup, Destination, back_up};
 pub use inspect::{JoinedHost, database_url, try_database};
+pub use job_submit::serve_job_submit;
 pub use joined::join;
 pub use machine::{boot, read_ticket};
 pub use rest::rest_url;

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod cron;
+mod screened;
 
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use drover_model::limits::{
     MAX_DEPENDENCIES, MAX_ENVIRONMENT_BYTES, MAX_FILTER_ITEMS, MAX_SCRIPT_BYTES, check_size,
 };
 use drover_model::{
-    Dependencies, Digest, Gid, Invocation, Job, JobAction, JobChange, JobFilter, JobId, Owner, Prerequisite,
-    QueueQuery, Refusal, Submission, Uid, UserEntry,
+    Dependencies, Digest, Gid, Invocation, Job, JobAction, JobFilter, JobId, Owner, Prerequisite, QueueQuery,
+    Refusal, Submission, Uid, UserEntry,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
 use drover_wire::{Batch, Reply, Request, StepPart, now};
@@ -53,6 +54,8 @@ pub struct Session {
     user_entry: Option<UserEntry>,
     /// The allocations that this connection keeps alive.
     attached: Vec<JobId>,
+    /// What `job_submit.lua` has said of the request in hand.
+    remarks: std::sync::Mutex<String>,
 }
 
 impl Drop for Session {
@@ -84,6 +87,7 @@ impl Session {
             origin: origin.clone(),
             user_entry,
             attached: Vec::new(),
+            remarks: Default::default(),
         };
         // An engine that resumes after a store fault does not know of this connection's
         // allocations, so the client is made to connect again.
@@ -136,6 +140,10 @@ impl Session {
                 Ok(request) => session.answer(request, &mut writer).await,
             };
             drop(stopwatch);
+            let remarks = std::mem::take(&mut *lock(&session.remarks));
+            if !remarks.is_empty() && frame::send(&mut writer, &Reply::Remarks(remarks)).await.is_err() {
+                return;
+            }
             if frame::send(&mut writer, &outcome.unwrap_or_else(Reply::Refused)).await.is_err() {
                 return;
             }
@@ -169,17 +177,8 @@ impl Session {
             Request::ClearTriggers(filter) => self.command(Command::ClearTriggers(filter)).await,
             Request::Statistics => Ok(crate::statistics::report(hub, caller, sight).await),
             Request::ResetStatistics => crate::statistics::reset(hub, caller),
-            Request::TestOnly(submission) => {
-                let recalled = recollect(hub, [&submission.dependencies]).await?;
-                let owner = self.owner(&submission).await?;
-                self.learn_groups(&owner).await?;
-                let snapshot = hub.snapshot();
-                let job = snapshot.next_job();
-                let forecast =
-                    blocking(move || snapshot.test_only(caller, *submission, owner, &recalled, now()))
-                        .await?;
-                Ok(Reply::Forecast { job, forecast })
-            }
+            Request::TestOnly(submission) => self.test_only(submission, None).await,
+            Request::TestBatch(submission, batch) => self.test_only(submission, Some(batch)).await,
             Request::Attach(job) => {
                 let may_touch =
                     hub.snapshot().job(job).map(|job| caller.may_touch(job)).ok_or(Refusal::UnknownJob)?;
@@ -198,12 +197,7 @@ impl Session {
                 check_filter(&filter)?;
                 let changes = if let JobAction::Update(changes) = &action { &changes[..] } else { &[] };
                 check_size("list of changes", changes.len(), 256)?;
-                let dependencies = changes.iter().filter_map(|change| match change {
-                    JobChange::Dependencies(dependencies) => Some(dependencies),
-                    _ => None,
-                });
-                let recalled = recollect(hub, dependencies.collect::<Vec<_>>()).await?;
-                self.command(Command::Act { filter: Box::new(filter), action, recalled }).await
+                self.act(filter, action).await
             }
             Request::ActOnNodes { nodes, action } => {
                 self.command(Command::ActOnNodes { nodes, action }).await
@@ -282,8 +276,21 @@ impl Session {
     }
 
     async fn submit(&mut self, submission: Box<Submission>, batch: Option<Batch>) -> Result<Reply, Refusal> {
-        let is_allocation = batch.is_none();
-        let reply = self.command(self.prepare(submission, batch).await?).await?;
+        let (is_allocation, key) = (batch.is_none(), submission.key);
+        let reply = match self.prepare(submission, batch).await {
+            // A filter may refuse the second try of a submission that it has let in.
+            Err(refusal @ Refusal::Filtered { .. }) => {
+                let snapshot = self.hub.snapshot();
+                let job = blocking(move || snapshot.submitted_under(key, now())).await;
+                let is_own =
+                    |id: &JobId| self.hub.snapshot().job(*id).is_some_and(|job| self.caller.may_touch(job));
+                Reply::Accepted(drover_model::Accepted {
+                    job: job.filter(is_own).ok_or(refusal)?,
+                    misfit: None,
+                })
+            }
+            command => self.command(command?).await?,
+        };
         if let (Reply::Accepted(accepted), true) = (&reply, is_allocation) {
             self.attach(accepted.job);
         }
@@ -291,16 +298,11 @@ impl Session {
     }
 
     /// The `Command::Submit` for a submission.
-    async fn prepare(&self, submission: Box<Submission>, batch: Option<Batch>) -> Result<Command, Refusal> {
-        let batch = batch.map(|batch| {
-            check_size("batch script", batch.script.len(), MAX_SCRIPT_BYTES)?;
-            Ok(BatchBlobs {
-                script: blob(batch.script.into_vec()),
-                invocation: invocation_blob(&batch.invocation)?,
-            })
-        });
-        let batch = batch.transpose()?;
-        let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
+    async fn prepare(
+        &self,
+        mut submission: Box<Submission>,
+        mut batch: Option<Batch>,
+    ) -> Result<Command, Refusal> {
         let mut owner = self.owner(&submission).await?;
         self.learn_groups(&owner).await?;
         let user_entry = self.trusted_entry(&owner).await?.map(|entry| {
@@ -310,6 +312,16 @@ impl Session {
             (owner.user, owner.entry) = (entry.name, Some(stored.digest));
             Box::new(stored)
         });
+        self.screen(&mut submission, batch.as_mut(), &owner).await?;
+        let batch = batch.map(|batch| {
+            check_size("batch script", batch.script.len(), MAX_SCRIPT_BYTES)?;
+            Ok(BatchBlobs {
+                script: blob(batch.script.into_vec()),
+                invocation: invocation_blob(&batch.invocation)?,
+            })
+        });
+        let batch = batch.transpose()?;
+        let recalled = recollect(&self.hub, [&submission.dependencies]).await?;
         Ok(Command::Submit { submission, owner, user_entry, batch, recalled })
     }
 

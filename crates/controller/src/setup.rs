@@ -91,6 +91,7 @@ pub async fn apply(hub: &Hub, caller: Caller, file: ClusterFile) -> Result<(), R
     let ClusterFile { path: file, config, variables } = file;
     caller.require_admin()?;
     let _turn = hub.changing_setup.lock().await;
+    crate::job_submit::try_script(hub, &config).await.map_err(Refusal::BadConfig)?;
     let setup = Setup {
         config: Arc::new(config),
         file: Some(file.clone()),

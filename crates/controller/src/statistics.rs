@@ -116,7 +116,7 @@ fn kind(request: &Request) -> RequestKind {
         Request::ActOnNodes { .. } => RequestKind::UpdateNode,
         Request::Submit { batch: None, .. } => RequestKind::Allocate,
         Request::Submit { .. } => RequestKind::SubmitBatch,
-        Request::TestOnly(_) => RequestKind::TestOnly,
+        Request::TestOnly(_) | Request::TestBatch(..) => RequestKind::TestOnly,
         Request::AwaitStart(_) | Request::AwaitEnd(_) | Request::AwaitStep(_) => RequestKind::Wait,
         Request::StartStep { .. } => RequestKind::StartStep,
         Request::Complete { .. } => RequestKind::Complete,

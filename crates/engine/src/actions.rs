@@ -249,7 +249,7 @@ fn cancels(action: &JobAction) -> bool {
     )
 }
 
-fn name_of(job: &Job) -> JobRef {
+pub fn name_of(job: &Job) -> JobRef {
     let own = job.component.map_or(JobRef::Id(job.id), |part| JobRef::Component(part.leader, part.offset));
     job.array.as_ref().map_or(own, |array| JobRef::Tasks(array.id, array.indexes()))
 }

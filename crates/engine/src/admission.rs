@@ -186,15 +186,8 @@ impl Snapshot {
     ) -> Result<(Job, Option<Box<Misfit>>), Refusal> {
         let Submission { key, mut request, array, dependencies, hold, .. } = submission;
         let (id, settings) = (self.next_job(), &self.config().settings);
-        if !caller.is_admin && request.nice < 0 {
-            return Err(Refusal::BadNice);
-        }
-        if !caller.is_admin
-            && (request.priority.is_some_and(|priority| priority > 0)
-                || request.admin_comment.is_some()
-                || request.site_factor != 0)
-        {
-            return Err(Refusal::AccessDenied);
+        if !std::mem::take(&mut request.is_screened) {
+            caller.check_privileges(&request)?;
         }
         let hold = hold || request.priority.take_if(|priority| *priority == 0).is_some();
         self.address_mail(&mut request, &owner);

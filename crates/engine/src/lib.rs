@@ -47,6 +47,7 @@ mod scheduling;
 mod snapshot;
 mod standing;
 mod steps;
+mod submit_filters;
 mod suspension;
 #[cfg(test)]
 mod tests;
@@ -64,6 +65,7 @@ use drover_model::{
     FleetRecord, JobId, NodeName, Owner, Refusal, RequestKey, Saved, Settings, Step, StepId, Timestamp, Uid,
 };
 
+pub use crate::actions::name_of;
 pub use crate::activity::Activity;
 pub use crate::blobs::Blob;
 pub use crate::cron::{CronEntry, CronOrder};

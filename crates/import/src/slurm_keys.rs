@@ -56,6 +56,9 @@ pub fn cluster(pairs: &[Pair], settings: &mut Map, report: &mut Report) -> Timeo
     let config = read("Cluster", &kept).config;
     placement::report_lone_mode(&kept, &config.settings, report);
     overlay(setting_rows(&config.settings), rows, &kept, settings);
+    if !config.settings.hooks.submit_script.patterns.is_empty() {
+        settings.set("submit_script", crate::value::placeholder("the path of job_submit.lua, or of a copy"));
+    }
     priority::overlay(&config.settings, &kept, settings);
     Timeouts::of(&kept)
 }
@@ -281,6 +284,7 @@ fn hook_rows(it: &Settings) -> Vec<Mapping> {
         ("health_check_interval", "HealthCheckInterval", some(check.interval)),
         ("health_check_states", "HealthCheckNodeState", some(Vec::from_iter(check.states.iter().filter_map(|it| word(conf::hooks::CHECKED_STATES, it))))),
         ("stagger_health_checks", "HealthCheckNodeState", some(check.is_staggered)),
+        ("submit_filters", "JobSubmitPlugins", some(Vec::from_iter(conf::hooks::submit_filter_names(&it.hooks).map(String::from)))),
         ("mail_program", "MailProg", text(&it.hooks.mail_program)),
         ("mail_domain", "MailDomain", text(&it.hooks.mail_domain)),
         ("completion_file", "JobCompType JobCompLoc", text(&file)),

@@ -56,6 +56,10 @@ impl ClusterConfig {
                 .flat_map(|list| &mut list.files)
                 .for_each(|script| script.text = Arc::default());
         }
+        if !self.settings.hooks.submit_script.files.is_empty() {
+            let files = &mut Arc::make_mut(&mut shown).settings.hooks.submit_script.files;
+            files.iter_mut().for_each(|script| script.text = Arc::default());
+        }
         if self.pools.iter().any(|pool| pool.build.startup.is_some()) {
             let pools = Arc::make_mut(&mut shown).pools.iter_mut();
             pools.flat_map(|pool| &mut pool.build.startup).for_each(|text| *text = Arc::default());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, Letter};
+use crate::{Job, Letter, ScriptList};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +22,18 @@ pub struct Hooks {
     /// Follows the owner's name, for a job that gives no address.
     pub mail_domain: Option<String>,
     pub completions: Option<CompletionFeed>,
+    /// What each submission and update passes through, in order.
+    pub submit_filters: Vec<SubmitFilter>,
+    /// The one script of `SubmitFilter::Lua`, as it was when the cluster file was read.
+    pub submit_script: ScriptList,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SubmitFilter {
+    Lua,
+    RequireTimeLimit,
+    /// A job that names no partition asks for all that it may use.
+    AllPartitions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

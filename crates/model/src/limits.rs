@@ -94,6 +94,15 @@ pub const MAX_PROGRAM_ARGUMENT_BYTES: usize = 100_000;
 pub const MAX_SITE_SCRIPT_BYTES: usize = 2 << 20;
 /// The site's prologs and epilogs, in number.
 pub const MAX_SITE_SCRIPTS: usize = 256;
+/// What `job_submit.lua` may take for one call.
+pub const MAX_LUA_TIME: std::time::Duration = std::time::Duration::from_secs(10);
+/// What one of its interpreters may allocate, in bytes.
+pub const MAX_LUA_MEMORY_BYTES: usize = 256 << 20;
+/// Its calls that may be under way at once.
+pub const MAX_LUA_PROCESSES: usize = 16;
+/// What one call may tell its user, in bytes, and the log, in lines. The rest is dropped.
+pub const MAX_LUA_REMARK_BYTES: usize = 64 << 10;
+pub const MAX_LUA_LOG_LINES: usize = 1000;
 /// Letters, or completion records, that wait for their program or file.
 pub const MAX_NOTICES: usize = 250_000;
 /// One pool's start-up script, in bytes.

@@ -79,6 +79,11 @@ pub enum Refusal {
     NotBatch,
     NotArray,
     RequeueDisabled,
+    /// One of the site's filters of submissions said no, with this error number of Slurm's.
+    Filtered {
+        code: i32,
+        cause: Option<String>,
+    },
     CronIsOff,
     /// A recurring job changes only with its table.
     CronJobIsFixed,

@@ -89,6 +89,10 @@ pub struct JobRequest {
     pub submit_line: String,
     /// The session of the submitting process.
     pub submit_session: u32,
+    /// The controller has checked what its user asked for, and the site's filters may have added privileges.
+    /// No client can send it, and no job keeps it.
+    #[serde(skip)]
+    pub is_screened: bool,
 }
 
 #[skip_serializing_none]

@@ -133,8 +133,9 @@ mod tests {
     use super::*;
     use crate::fixtures::{clock, ended, pending, with_request};
 
+    /// ACC-8
     #[test]
-    fn acc_8_a_job_that_never_ran_has_one_line_and_no_elapsed_time() {
+    fn a_job_that_never_ran_has_one_line_and_no_elapsed_time() {
         let job = with_request(pending(7), |request| request.name = "a\nJobId=8\r".into());
         let job =
             ended(Job { eligible: None, ..job }, Outcome::Cancelled(Canceller::Dependency), Exit::SUCCESS);

@@ -2,6 +2,7 @@
 
 mod advice;
 mod barrier;
+pub mod codes;
 
 use drover_model::{Barrier, PartitionLimit, Refusal, Shortfall, StepExcess};
 
@@ -63,6 +64,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::JobNotPending => "Job is no longer pending execution",
         Refusal::JobNotRunning => "Job is pending execution",
         Refusal::JobFinished => "Job/step already completing or completed",
+        Refusal::Filtered { code, .. } => codes::words(*code),
         Refusal::NotBatch => "Only batch jobs are accepted or processed",
         Refusal::RequeueDisabled => "Requested operation is presently disabled",
         Refusal::DuplicateTrigger => "Duplicate event trigger",

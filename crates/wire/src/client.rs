@@ -44,12 +44,13 @@ pub struct Client {
     connection: Option<BufReader<UnixStream>>,
     patience: Duration,
     allocation: Option<JobId>,
+    remarks: String,
 }
 
 impl Client {
     /// Connects on first use.
     pub fn new(dir: ClusterDir) -> Self {
-        Self { dir, connection: None, patience: CONNECT_PATIENCE, allocation: None }
+        Self { dir, connection: None, patience: CONNECT_PATIENCE, allocation: None, remarks: String::new() }
     }
 
     pub fn from_environment() -> Self {
@@ -69,6 +70,11 @@ impl Client {
     /// Sends a request that has one reply. A refusal is an error.
     pub fn call(&mut self, request: &Request) -> Result<Reply, ClientError> {
         self.call_for_lists(request)?.pop().ok_or_else(ClientError::unexpected)
+    }
+
+    /// What the site's `job_submit.lua` said of the last request, whether or not that was refused.
+    pub fn remarks(&self) -> impl Iterator<Item = &str> {
+        self.remarks.lines()
     }
 
     pub fn queue(&mut self, query: QueueQuery) -> Result<Vec<JobView>, ClientError> {
@@ -194,7 +200,12 @@ impl Client {
         let mut pause = Duration::from_millis(5);
         let (mut sent, mut turns) = (false, rate_pauses());
         loop {
-            let cause = match self.connect().map(|connection| exchange(connection, request)) {
+            let answer = self.connect().map(|connection| exchange(connection, request));
+            self.remarks = match answer.iter().flatten().flatten().next() {
+                Some(Reply::Remarks(lines)) => lines.clone(),
+                _ => String::new(),
+            };
+            let cause = match answer {
                 Ok(Ok(mut replies)) => match replies.pop_if(|reply| matches!(reply, Reply::Refused(_))) {
                     Some(Reply::Refused(Refusal::NoLeader(cause))) => {
                         self.connection = None;

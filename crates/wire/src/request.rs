@@ -57,6 +57,8 @@ pub enum Request {
     ResetStatistics,
     /// Answered by `Forecast`; nothing is submitted.
     TestOnly(Box<Submission>),
+    /// The same with a script, which the site's filters may look at.
+    TestBatch(Box<Submission>, Batch),
     /// Answered by `Done`: this connection now keeps the allocation alive.
     Attach(JobId),
     /// Answered by `Job` once the job is running or has ended. A heterogeneous job's components
@@ -199,6 +201,8 @@ impl Request {
 pub enum Reply {
     Done,
     Refused(Refusal),
+    /// Lines from the site's `job_submit.lua`, ahead of the answer itself.
+    Remarks(String),
     Accepted(Accepted),
     Crontab(Option<String>),
     Triggers(Vec<Arc<drover_model::Trigger>>),
@@ -247,6 +251,6 @@ impl Reply {
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
-            || matches!(self, Self::Accounts(_) | Self::Triggers(_))
+            || matches!(self, Self::Accounts(_) | Self::Triggers(_) | Self::Remarks(_))
     }
 }

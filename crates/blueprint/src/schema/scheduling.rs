@@ -2,7 +2,7 @@
 
 use drover_model::limits::{MAX_ARRAY_SIZE, MAX_CPUS_PER_NODE, MAX_HOSTS};
 use drover_slurm::conf::history::{PRIVATE, RECORDS};
-use drover_slurm::conf::hooks::CHECKED_STATES;
+use drover_slurm::conf::hooks::{CHECKED_STATES, SUBMIT_FILTERS};
 use drover_slurm::conf::{LIMIT_NAMES, MAX_FIRST_JOB_ID, PARTITION_STATES};
 use serde_json::{Value, json};
 
@@ -326,6 +326,8 @@ pub fn settings() -> Value {
         ("mail_domain", text(), "Follows the owner's name, for a job with no --mail-user."),
         ("completion_file", text(), "A file that gets a line for each ended job."),
         ("completion_script", text(), "A program that is told of each ended job."),
+        ("submit_script", text(), "A job_submit.lua, which may change or refuse each submission and update."),
+        ("submit_filters", list(word(SUBMIT_FILTERS)), "What each submission passes through, in order."),
         ("script_timeout", duration(), "A prolog or epilog that runs longer is killed. Default: 1h."),
         ("serial_scripts", boolean(), "A node runs one prolog or epilog at a time."),
         ("prolog_at_allocation", boolean(), "The prolog runs on all a job's nodes when it starts."),

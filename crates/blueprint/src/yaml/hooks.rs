@@ -1,7 +1,7 @@
 //! The `settings` that name programs which are run where they lie.
 
-use drover_model::{CompletionFeed, Settings};
-use drover_slurm::conf::hooks::{CHECKED_STATES, program, text};
+use drover_model::{CompletionFeed, Hooks, Settings, SubmitFilter};
+use drover_slurm::conf::hooks::{CHECKED_STATES, SUBMIT_FILTERS, SUBMIT_SCRIPT, program, text};
 use drover_slurm::conf::value::one_of;
 
 use super::scalar::{boolean, duration};
@@ -36,4 +36,20 @@ pub fn read(record: &mut Record, settings: &mut Settings) {
         record.problem("completion_script", "set `completion_file` or `completion_script`, not both");
     }
     hooks.completions = file.or(script);
+    submit_filters(record, hooks);
+}
+
+/// Either key is enough to turn the script on.
+fn submit_filters(record: &mut Record, hooks: &mut Hooks) {
+    hooks
+        .submit_filters
+        .extend(record.list("submit_filters", |word| one_of(word, SUBMIT_FILTERS)).into_iter().flatten());
+    let (path, is_listed) =
+        (record.get("submit_script", text).flatten(), hooks.submit_filters.contains(&SubmitFilter::Lua));
+    let key = if path.is_some() { "submit_script" } else { "submit_filters" };
+    if let Some((path, field)) = path.or(is_listed.then(|| SUBMIT_SCRIPT.into())).zip(record.field(key)) {
+        hooks.submit_filters.extend((!is_listed).then_some(SubmitFilter::Lua));
+        record.findings.scripts.insert(path.clone(), field.place.clone());
+        hooks.submit_script.patterns = vec![path];
+    }
 }

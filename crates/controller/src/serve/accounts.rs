@@ -22,7 +22,9 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
         {
             Some(AdminLevel::Administrator)
         }
-        Request::Act { .. } | Request::Submit { .. } | Request::TestOnly(_) => Some(AdminLevel::Operator),
+        Request::Act { .. } | Request::Submit { .. } | Request::TestOnly(_) | Request::TestBatch(..) => {
+            Some(AdminLevel::Operator)
+        }
         Request::Queue(_) | Request::History(_) | Request::Script(_) => Some(AdminLevel::Operator),
         Request::ActOnNodes { .. } | Request::Exempt(_) | Request::Reconfigure | Request::Console(_) => {
             Some(AdminLevel::Administrator)

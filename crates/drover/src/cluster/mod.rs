@@ -146,6 +146,8 @@ enum Command {
     #[command(hide = true)]
     Supervisor,
     #[command(hide = true)]
+    JobSubmit,
+    #[command(hide = true)]
     PmixServer { folder: PathBuf },
 }
 
@@ -191,6 +193,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::Boot(arguments) => boot::run(dir(), arguments).map(done),
         Command::Host(order) => host::run(order).map(done),
         Command::PmixServer { folder } => drover_agent::serve_pmix(folder).map(done).map_err(Into::into),
+        Command::JobSubmit => drover_controller::serve_job_submit().map(done),
         Command::Supervisor => log::start().and_then(|()| Ok(drover_agent::supervise()?)).map(done),
     };
     result.unwrap_or_else(|error| {

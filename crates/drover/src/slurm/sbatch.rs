@@ -30,7 +30,7 @@ fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut client = Client::from_environment();
     let cluster = submission::named_cluster(&mut client, &options)?;
     if options.test_only {
-        return submission::test_only(&mut client, &options, job);
+        return submission::test_only(&mut client, &options, job, Some(batch));
     }
     let accepted = submission::submit(&mut client, &options, job, Some(batch))?;
     print(options.acceptance(accepted.job, cluster.as_deref()))?;

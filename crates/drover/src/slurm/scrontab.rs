@@ -60,7 +60,9 @@ struct Owner {
 impl Owner {
     fn call(&mut self, verb: &str, request: &Request) -> Result<Reply, Failure> {
         let context = format!("slurm_{verb}_crontab failed");
-        self.client.call(request).map_err(|error| match error {
+        let reply = self.client.call(request);
+        self.client.remarks().for_each(|line| warn(&format!("scrontab: {line}\n")));
+        reply.map_err(|error| match error {
             ClientError::Refused(refusal @ Refusal::CronIsOff) => {
                 messages::failure("scrontab: fatal: ", &refusal)
             }

@@ -67,7 +67,7 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     submission::named_cluster(&mut client, &options)?;
     if options.test_only {
         let job = options.submission(drover_wire::new_request_key())?;
-        return submission::test_only(&mut client, &options, job).map(|()| Exit::SUCCESS);
+        return submission::test_only(&mut client, &options, job, None).map(|()| Exit::SUCCESS);
     }
     if let Some(id) = options.job {
         let confirm = |part: &Options| allocation::confirm(&mut client, part.job.unwrap_or(id), part);

@@ -80,7 +80,7 @@ pub fn submit(
     batch: Option<Batch>,
 ) -> Result<Accepted, Failure> {
     drop_forbidden_core_spec(client, options, &mut submission)?;
-    let accepted = match client.call(&Request::Submit { submission: Box::new(submission), batch }) {
+    let accepted = match call(client, options, &Request::Submit { submission: Box::new(submission), batch }) {
         Ok(Reply::Accepted(accepted)) => accepted,
         other => return Err(failure(options, &other.err().unwrap_or_else(ClientError::unexpected))),
     };
@@ -90,6 +90,15 @@ pub fn submit(
         warn(&advice.lines().map(Failure::hint_line).collect::<String>());
     }
     Ok(accepted)
+}
+
+/// Passes on what the site's `job_submit.lua` says.
+fn call(client: &mut Client, options: &Options, request: &Request) -> Result<Reply, ClientError> {
+    let (reply, name) = (client.call(request), options.command.name());
+    for line in client.remarks().filter(|_| reply.is_err() || !options.quiet) {
+        warn(&format!("{name}: {}{line}\n", if reply.is_err() { "error: " } else { "" }));
+    }
+    reply
 }
 
 fn drop_forbidden_core_spec(
@@ -115,8 +124,17 @@ fn drop_forbidden_core_spec(
 }
 
 /// Answers `--test-only`.
-pub fn test_only(client: &mut Client, options: &Options, submission: Submission) -> Result<(), Failure> {
-    match client.call(&Request::TestOnly(Box::new(submission.clone()))) {
+pub fn test_only(
+    client: &mut Client,
+    options: &Options,
+    submission: Submission,
+    batch: Option<Batch>,
+) -> Result<(), Failure> {
+    let request = match batch {
+        Some(batch) => Request::TestBatch(Box::new(submission.clone()), batch),
+        None => Request::TestOnly(Box::new(submission.clone())),
+    };
+    match call(client, options, &request) {
         Ok(Reply::Forecast { job, forecast }) => {
             warn(&options.forecast(job, forecast.as_ref(), &Clock::from_environment(drover_wire::now()))?);
             if let Some(forecast) = forecast.filter(|forecast| forecast.price.is_some() && !options.quiet) {

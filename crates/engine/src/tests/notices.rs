@@ -43,8 +43,9 @@ fn a_cluster_without_hooks_stores_no_notice() {
     assert!(!rig.store.items.keys().any(|key| matches!(key, ItemKey::Notice(..))));
 }
 
+/// CTL-6
 #[test]
-fn ctl_6_a_job_waits_for_the_controllers_scripts_and_its_node_does_not() {
+fn a_job_waits_for_the_controllers_scripts_and_its_node_does_not() {
     let mut rig = with_controller_scripts();
     rig.sbatch("-w n1 --exclusive; -w n1 --exclusive");
     rig.restart();
@@ -81,8 +82,9 @@ fn the_epilog_of_a_cancelled_job_follows_its_prolog() {
     assert_eq!(state(&rig, "1"), JobState::Cancelled);
 }
 
+/// ACC-8
 #[test]
-fn acc_8_each_attempt_has_one_record_whenever_the_controller_dies() {
+fn each_attempt_has_one_record_whenever_the_controller_dies() {
     let mut rig = with_hooks(|hooks| hooks.completions = Some(CompletionFeed::File("/log".into())));
     rig.sbatch("; -H");
     rig.act("1", JobAction::Requeue { hold: None });

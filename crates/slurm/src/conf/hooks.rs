@@ -1,6 +1,6 @@
 //! The keys that name the site's programs, other than those that are sent to nodes.
 
-use drover_model::{CheckedState, CompletionFeed, HealthCheck, Settings};
+use drover_model::{CheckedState, CompletionFeed, HealthCheck, Hooks, Settings, SubmitFilter};
 
 use super::keys::NULL;
 use super::{power_saving, value};
@@ -14,6 +14,37 @@ pub const CHECKED_STATES: &[(&str, CheckedState)] = &[
     ("MIXED", CheckedState::Mixed),
     ("NONDRAINED_IDLE", CheckedState::IdleAndUndrained),
 ];
+
+pub const SUBMIT_FILTERS: &[(&str, SubmitFilter)] = &[
+    ("all_partitions", SubmitFilter::AllPartitions),
+    ("lua", SubmitFilter::Lua),
+    ("require_timelimit", SubmitFilter::RequireTimeLimit),
+];
+
+/// It lies beside the cluster file.
+pub const SUBMIT_SCRIPT: &str = "job_submit.lua";
+
+pub(super) fn submit_filters(hooks: &mut Hooks, list: &str) -> Result<(), String> {
+    for name in value::list(list).filter(|name| *name != NULL) {
+        let filter = value::one_of(name.strip_prefix("job_submit/").unwrap_or(name), SUBMIT_FILTERS)
+            .map_err(|why| {
+                format!("{why}; Drover loads no compiled plugin, so write {name} in {SUBMIT_SCRIPT}")
+            })?;
+        if !hooks.submit_filters.contains(&filter) {
+            hooks.submit_filters.push(filter);
+        }
+    }
+    if hooks.submit_filters.contains(&SubmitFilter::Lua) {
+        hooks.submit_script.patterns = vec![SUBMIT_SCRIPT.into()];
+    }
+    Ok(())
+}
+
+pub fn submit_filter_names(hooks: &Hooks) -> impl Iterator<Item = &'static str> {
+    let name =
+        |filter: &SubmitFilter| SUBMIT_FILTERS.iter().find(|(_, it)| it == filter).map(|(name, _)| *name);
+    hooks.submit_filters.iter().filter_map(name)
+}
 
 pub fn program(text: &str) -> Result<Option<String>, String> {
     if text == NULL || text.eq_ignore_ascii_case("none") { Ok(None) } else { power_saving::program(text) }
@@ -93,6 +124,7 @@ pub(super) fn effective(key: &str, settings: &Settings) -> Option<String> {
         "HealthCheckProgram" => given(&check.program),
         "JobCompLoc" => location.into(),
         "JobCompType" => kind.into(),
+        "JobSubmitPlugins" => display::comma_list(submit_filter_names(hooks)),
         "MailDomain" => given(&hooks.mail_domain),
         "MailProg" => hooks.mail_program.as_deref().unwrap_or("/bin/mail").into(),
         "ResvEpilog" => given(&hooks.reservation_epilog),

@@ -237,6 +237,9 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
         if matches!(key.name, "Prolog" | "Epilog" | "TaskProlog" | "TaskEpilog") {
             findings.scripts.entry(head.value.clone()).or_insert_with(|| head.place.clone());
         }
+        if key.name == "JobSubmitPlugins" {
+            findings.scripts.insert(super::hooks::SUBMIT_SCRIPT.into(), head.place.clone());
+        }
         // Each of these lines adds to those before it.
         if matches!(key.name, "Prolog" | "Epilog" | "PrologSlurmctld" | "EpilogSlurmctld") {
             key.apply(&mut draft, head, ignored, findings);

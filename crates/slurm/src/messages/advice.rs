@@ -32,6 +32,7 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::BadSegment { most } => {
             format!("a segment has at most {most} nodes, and must divide the job's node count")
         }
+        Refusal::Filtered { code, cause } => cause.clone().or_else(|| super::codes::advice(*code))?,
         Refusal::NoDefaultPartition => "no partition is the default, so name one with --partition".into(),
         Refusal::PartitionClosed(name) => format!("partition {name} is not accepting jobs"),
         Refusal::PartitionLimit(limit) => partition_limit_advice(*limit),

@@ -1,9 +1,9 @@
 //! The settings that name programs which are run where they lie.
 
 use drover_model::{CompletionFeed, HealthCheck, Hooks};
-use drover_slurm::conf::hooks::CHECKED_STATES;
+use drover_slurm::conf::hooks::{CHECKED_STATES, SUBMIT_FILTERS};
 
-use super::{Values, duration, list, optional, word};
+use super::{Values, duration, fingerprint, list, optional, word};
 
 pub fn values(hooks: &Hooks) -> Values {
     let Hooks {
@@ -15,6 +15,8 @@ pub fn values(hooks: &Hooks) -> Values {
         mail_program,
         mail_domain,
         completions,
+        submit_filters,
+        submit_script,
     } = hooks;
     let (file, script) = match completions.clone() {
         Some(CompletionFeed::File(path)) => (Some(path), None),
@@ -35,5 +37,10 @@ pub fn values(hooks: &Hooks) -> Values {
         ("mail_domain", text(mail_domain)),
         ("completion_file", text(&file)),
         ("completion_script", text(&script)),
+        ("submit_filters", list(submit_filters.iter().map(|filter| word(SUBMIT_FILTERS, filter)))),
+        (
+            "submit_script",
+            list(submit_script.files.iter().map(|it| format!("{} ({})", it.path, fingerprint(it.digest)))),
+        ),
     ]
 }

@@ -25,7 +25,9 @@ impl Session {
         let prefix = if verb == JobVerb::Requeue { "slurm_requeue error: " } else { "slurm_update error: " };
         let mut failures = Vec::new();
         for filter in filters {
-            match self.client.call(&Request::Act { filter, action: action.clone() }) {
+            let reply = self.client.call(&Request::Act { filter, action: action.clone() });
+            self.client.remarks().for_each(|line| warn(&Failure::error(1, "scontrol", line).stderr));
+            match reply {
                 Ok(Reply::Failures(more)) => failures.extend(more),
                 Ok(_) => return Err(failed(prefix, &ClientError::unexpected())),
                 Err(error) => return Err(failed(prefix, &error)),
