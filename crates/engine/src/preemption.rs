@@ -22,6 +22,9 @@ const SIGTSTP: i32 = 20;
 /// ends even if that would happen again and again.
 const PAUSE: Duration = Duration::from_secs(1);
 
+/// The most jobs that room is made for before other inputs get a turn.
+const MAX_TAKEOVERS: usize = 64;
+
 /// What follows from the jobs' records.
 #[derive(Default)]
 pub struct Preemptions {
@@ -144,9 +147,15 @@ impl Engine {
             return has_acted;
         }
         let mut raid = Raid::new(&self.state.cluster, self.now, first);
+        let mut searches = 0;
         while let Some(takeover) = raid.next(&self.state.cluster, &self.state.queue) {
+            searches += usize::from(!takeover.victims.is_empty());
             self.take_over(takeover);
             has_acted = true;
+            if searches == MAX_TAKEOVERS {
+                self.preemptions.paused_until = Some(self.now + Duration::from_millis(1));
+                break;
+            }
         }
         raid.wake.into_iter().for_each(|at| self.timers.hasten(Timer::Preemption, at));
         has_acted

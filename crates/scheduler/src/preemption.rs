@@ -15,7 +15,7 @@ use drover_model::{Forecast, Lien, PreemptBy, QosName, Timestamp, Wait};
 pub(crate) use self::occupants::Occupants;
 pub use self::occupants::{Occupant, Tenure};
 pub use self::victims::Victim;
-use self::victims::{Search, prey};
+use self::victims::{Quarry, prey, without};
 use crate::grant::grants;
 use crate::place::{Emptied, Present, Seat, place};
 use crate::plan::Plan;
@@ -49,6 +49,8 @@ pub struct Raid {
     cursor: Bound<Rank>,
     /// The starts promised to the jobs ahead, less those that this QOS may displace.
     plan: Option<(Option<QosName>, Plan)>,
+    quarry: Option<Quarry>,
+    last_served: Option<Arc<Demand>>,
     /// Without backfill, the partitions in which a job waits that no other may pass.
     closed: BTreeSet<drover_model::PartitionName>,
     /// When a job that was spared for its youth will first be old enough.
@@ -60,7 +62,7 @@ impl Raid {
     pub fn new(cluster: &Cluster, now: Timestamp, first: Option<Rank>) -> Self {
         let first = first.filter(|_| cluster.config.settings.backfill);
         let cursor = first.map_or(Bound::Unbounded, Bound::Included);
-        Self { now, cursor, plan: None, closed: BTreeSet::new(), wake: None }
+        Self { now, cursor, plan: None, quarry: None, last_served: None, closed: BTreeSet::new(), wake: None }
     }
 
     /// Before asking again, the caller carries it out, which takes the job out of the queue.
@@ -95,13 +97,14 @@ impl Raid {
         demand: &Arc<Demand>,
     ) -> Option<Takeover> {
         let now = self.now;
-        let (mut prey, young): (Vec<_>, Vec<_>) =
-            prey(cluster, demand, rank.priority()).into_iter().partition(|it| it.exempt_until <= now);
-        self.wake = young.iter().map(|it| it.exempt_until).chain(self.wake).min();
+        let quarry = Quarry::of(self.quarry.take(), cluster, demand, rank.priority(), now);
+        let quarry = self.quarry.insert(quarry);
+        self.wake = quarry.wake.into_iter().chain(self.wake).min();
         // Planning is dear, and most jobs that wait would not fit whoever left.
-        let mut cleared = cluster.clone();
-        prey.iter().for_each(|it| it.leave(&mut cleared));
-        start_in(&cleared, rank, demand, |demand| place(&cleared, demand, &Present))?;
+        if self.last_served.take().is_none_or(|last| !Arc::ptr_eq(&last, demand)) {
+            let cleared = quarry.cleared(cluster);
+            start_in(cleared, rank, demand, |demand| place(cleared, demand, &Present))?;
+        }
 
         let by_qos = cluster.config.settings.preemption.by == Some(PreemptBy::Qos);
         let qos = by_qos.then(|| demand.claimant.qos.clone());
@@ -115,7 +118,8 @@ impl Raid {
         plan.extend(cluster, queue, Some(rank));
         let attempt =
             |cluster: &Cluster| start_in(cluster, rank, demand, |it| within(plan, cluster, it, now));
-        let (start, victims) = Search { cluster, demand, attempt: &attempt }.fewest(&mut prey)?;
+        let (start, victims) = quarry.take(cluster, demand, &attempt)?;
+        self.last_served = Some(demand.clone());
         Some(Takeover { start: Start { backfilled: !plan.is_empty(), ..start }, victims })
     }
 }
@@ -203,11 +207,7 @@ pub fn awaited_exemption(cluster: &Cluster, demand: &Demand, priority: u32, now:
     let mut prey = prey(cluster, demand, priority);
     prey.sort_by_key(|it| it.exempt_until);
     prey.last().filter(|last| last.exempt_until > now)?;
-    let fits = |count: usize| {
-        let mut cleared = cluster.clone();
-        prey[..count].iter().for_each(|it| it.leave(&mut cleared));
-        has_room(&cleared, demand)
-    };
+    let fits = |count: usize| has_room(&without(cluster, &prey[..count]), demand);
     let counts = Vec::from_iter(1..=prey.len());
     let last = prey.get(counts.partition_point(|&count| !fits(count))).filter(|it| it.exempt_until > now)?;
     let job = last.victims.first()?.job;

@@ -275,3 +275,15 @@ fn a_job_that_must_start_at_once_preempts_none() {
     assert_eq!(rig.submit(ANN, submission, None), Err(Refusal::Busy));
     assert_eq!(rig.states(), "R CA");
 }
+
+#[test]
+fn the_tasks_of_a_large_array_share_their_victims() {
+    let mut rig = tiers(
+        "CANCEL",
+        "NodeName=w[1-40] CPUs=4 RealMemory=8000\nPartitionName=wide Nodes=w[1-40] GraceTime=5\nPartitionName=over Nodes=w[1-40] PriorityTier=2",
+    );
+    rig.sbatch("-p wide -c4 -a 1-40; -p over -a 1-100");
+    rig.sleep(6);
+    let count = |state| rig.queue().iter().filter(|view| view.job.state() == state).count();
+    assert_eq!((count(JobState::Preempted), count(JobState::Running)), (25, 115));
+}

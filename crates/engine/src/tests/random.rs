@@ -88,6 +88,21 @@ fn config(variant: u16) -> ClusterConfig {
     if has(10) {
         config.settings.backfill_depth = 2;
     }
+    if has(15) {
+        use accounting::PreemptMode::{Cancel, Requeue, Suspend};
+        let mode = if has(12) {
+            Requeue
+        } else if has(13) {
+            Suspend
+        } else {
+            Cancel
+        };
+        let (by, exempt_time) =
+            (Some(PreemptBy::Partition), Duration::from_secs(if has(10) { 20 } else { 0 }));
+        config.settings.preemption =
+            Preemption { by, mode, exempt_time, reclaim_licenses: has(14), ..Preemption::default() };
+        config.partitions[0].preemption.grace_time = Duration::from_secs(30);
+    }
     let scripts = &mut config.settings.scripts;
     (scripts.at_allocation, scripts.defers_batch, scripts.holds_on_failure) = (has(12), has(13), has(14));
     if has(11) { super::duties::with_scripts(config) } else { config }

@@ -117,6 +117,12 @@ impl Cluster {
         })
     }
 
+    /// Whether the priority of a job of this demand bears on whom it may displace.
+    pub(super) fn weighs_priority(&self, demand: &Demand) -> bool {
+        self.config.settings.preemption.needs_priority
+            || demand.parts().any(|part| self.outranks(part, &part.partition, &part.claimant.qos))
+    }
+
     /// How the occupant gives way to a job of this demand and priority, if it does.
     pub(super) fn gives_way(&self, occupant: &Occupant, demand: &Demand, priority: u32) -> Option<Terms> {
         let settings = &self.config.settings.preemption;

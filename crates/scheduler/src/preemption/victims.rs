@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::accounting::PreemptMode;
-use drover_model::{JobId, Timestamp};
+use drover_model::{JobId, License, PartitionName, QosName, Timestamp};
 
 use super::Tenure;
 use crate::{Cluster, Demand, HostIndex, Readiness, Start};
@@ -36,7 +36,6 @@ impl Victim {
 }
 
 /// A job that could give way, with all its components.
-#[derive(Clone)]
 pub(super) struct Prey {
     pub victims: Vec<Victim>,
     pub exempt_until: Timestamp,
@@ -47,14 +46,6 @@ pub(super) struct Prey {
     /// Those of the demand's nodes that it is on.
     hosts: Vec<HostIndex>,
     has_licenses: bool,
-}
-
-impl Prey {
-    pub fn leave(&self, cluster: &mut Cluster) {
-        for victim in &self.victims {
-            if victim.stays() { cluster.waive_stake(victim.job) } else { cluster.remove_occupant(victim.job) }
-        }
-    }
 }
 
 /// The jobs that the demand may displace and that hold something of use to it, and those that are leaving anyway.
@@ -123,14 +114,92 @@ fn weigh(cluster: &Cluster, job: JobId, demand: &Demand, priority: u32) -> Optio
     prey.victims.iter().all(|victim| !(victim.stays() && victim.tenure == Tenure::Suspended)).then_some(prey)
 }
 
-pub(super) struct Search<'a> {
-    pub cluster: &'a Cluster,
-    pub demand: &'a Demand,
-    /// The job's start in a cluster that some have left.
-    pub attempt: &'a dyn Fn(&Cluster) -> Option<Start>,
+/// The prey of one kind of demand, which a raid works out once for all such jobs in a row.
+pub(super) struct Quarry {
+    kind: Kind,
+    prey: Vec<Prey>,
+    /// The cluster that they have all left, once it is needed.
+    cleared: Option<Cluster>,
+    /// When the first of those that are too young to be among them comes of age.
+    pub wake: Option<Timestamp>,
 }
 
-type Choice = (Start, Vec<Prey>);
+/// All that a demand's prey depend on.
+type Kind = (Vec<(PartitionName, QosName)>, Option<u32>, Vec<License>);
+
+impl Quarry {
+    /// `known` if that is of the demand's kind.
+    pub fn of(
+        known: Option<Self>,
+        cluster: &Cluster,
+        demand: &Demand,
+        priority: u32,
+        now: Timestamp,
+    ) -> Self {
+        let kind = (
+            demand.parts().map(|part| (part.partition.clone(), part.claimant.qos.clone())).collect(),
+            cluster.weighs_priority(demand).then_some(priority),
+            demand.licenses().cloned().collect(),
+        );
+        known.filter(|known| known.kind == kind).unwrap_or_else(|| {
+            let (prey, young): (Vec<_>, Vec<_>) =
+                prey(cluster, demand, priority).into_iter().partition(|it| it.exempt_until <= now);
+            Self { kind, prey, cleared: None, wake: young.iter().map(|it| it.exempt_until).min() }
+        })
+    }
+
+    pub fn cleared(&mut self, cluster: &Cluster) -> &Cluster {
+        self.cleared.get_or_insert_with(|| without(cluster, &self.prey))
+    }
+
+    /// The job's start, as `attempt` finds it in a cluster that some have left, and those that must leave.
+    pub fn take(
+        &mut self,
+        cluster: &Cluster,
+        demand: &Demand,
+        attempt: &dyn Fn(&Cluster) -> Option<Start>,
+    ) -> Option<(Start, Vec<Victim>)> {
+        let (start, chosen) = match attempt(cluster) {
+            Some(start) => (start, Vec::new()),
+            None => {
+                let (free, others): (Vec<_>, Vec<_>) = self.prey.iter().partition(|it| it.level == 0);
+                let freed = without(cluster, free.iter().copied());
+                Search { cluster, freed, free, demand, attempt }.fewest(others)?
+            }
+        };
+        // One that an earlier job has taken stands otherwise by now.
+        let current =
+            |victim: &Victim| Some(Victim { tenure: cluster.occupants.get(victim.job)?.tenure, ..*victim });
+        let victims = Vec::from_iter(chosen.into_iter().flat_map(|it| &it.victims).filter_map(current));
+        // What the job leaves of its victims is the next one's for nothing. Those that were booting are gone.
+        let taken = BTreeSet::from_iter(victims.iter().map(|victim| victim.job));
+        self.prey.retain(|it| it.level != 1 || !taken.contains(&it.victims[0].job));
+        for it in self.prey.iter_mut().filter(|it| taken.contains(&it.victims[0].job)) {
+            it.level = 0;
+        }
+        self.cleared = None;
+        Some((start, victims))
+    }
+}
+
+pub(super) fn without<'p>(cluster: &Cluster, prey: impl IntoIterator<Item = &'p Prey>) -> Cluster {
+    let mut cluster = cluster.clone();
+    for victim in prey.into_iter().flat_map(|it| &it.victims) {
+        if victim.stays() { cluster.waive_stake(victim.job) } else { cluster.remove_occupant(victim.job) }
+    }
+    cluster
+}
+
+struct Search<'a> {
+    cluster: &'a Cluster,
+    /// Those that lose nothing, and the cluster that they have left.
+    free: Vec<&'a Prey>,
+    freed: Cluster,
+    demand: &'a Demand,
+    attempt: &'a dyn Fn(&Cluster) -> Option<Start>,
+}
+
+type Choice<'a> = (Start, Vec<&'a Prey>);
 
 /// Lower is better: it spares the higher levels, then harms fewer jobs, then idles fewer CPUs.
 fn harm((_, chosen): &Choice) -> (Option<u64>, usize, u64) {
@@ -138,76 +207,67 @@ fn harm((_, chosen): &Choice) -> (Option<u64>, usize, u64) {
     (harmed().map(|it| it.level).max(), harmed().count(), harmed().map(|it| it.cpus).sum())
 }
 
-impl Search<'_> {
-    pub fn fewest(&self, prey: &mut [Prey]) -> Option<(Start, Vec<Victim>)> {
-        if let Some(start) = (self.attempt)(self.cluster) {
-            return Some((start, Vec::new()));
+impl<'a> Search<'a> {
+    fn fewest(&self, mut prey: Vec<&'a Prey>) -> Option<Choice<'a>> {
+        let age = |it: &Prey| Reverse((it.started, it.victims[0].job));
+        if self.cluster.config.settings.preemption.youngest_first {
+            prey.sort_by_key(|it| (it.level.min(2), age(it)));
+            return self.in_order(&prey);
         }
-        let (start, chosen) = if self.cluster.config.settings.preemption.youngest_first {
-            prey.sort_by_key(|it| (it.level.min(2), Reverse((it.started, it.victims[0].job))));
-            self.in_order(prey)?
-        } else {
-            self.least_harm(prey)?
-        };
-        Some((start, chosen.into_iter().flat_map(|it| it.victims).collect()))
-    }
-
-    fn least_harm(&self, prey: &mut [Prey]) -> Option<Choice> {
         // Neighbours come together, so that a few of them clear a node.
-        let place = |it: &Prey| (it.hosts.first().copied(), Reverse((it.started, it.victims[0].job)));
-        prey.sort_by_key(|it| (it.level, it.cpus, place(it)));
-        let small = self.in_order(prey)?;
+        let place = |it: &Prey| (it.hosts.first().copied(), age(it));
+        prey.sort_by_cached_key(|it| (it.level, it.cpus, place(it)));
+        let small = self.in_order(&prey)?;
         let (level, count, _) = harm(&small);
         if count <= 1 {
             return Some(small);
         }
-        let (free, rest) = prey.split_at(prey.partition_point(|it| it.level == 0));
         let mut sizes = BTreeSet::new();
-        let alone = rest.iter().filter(|it| Some(it.level) <= level && sizes.insert((it.level, it.cpus)));
-        let lone =
-            alone.take(LONE_TRIES).find_map(|it| self.spare([free, std::slice::from_ref(it)].concat()));
-        prey.sort_by_key(|it| (it.level, Reverse(it.cpus), place(it)));
-        [Some(small), lone, self.in_order(prey)].into_iter().flatten().min_by_key(harm)
-    }
-
-    fn without<'p>(&self, chosen: impl IntoIterator<Item = &'p Prey>) -> Option<Start> {
-        let mut cluster = self.cluster.clone();
-        chosen.into_iter().for_each(|it| it.leave(&mut cluster));
-        (self.attempt)(&cluster)
+        let alone = prey.iter().filter(|it| Some(it.level) <= level && sizes.insert((it.level, it.cpus)));
+        let lone = alone.take(LONE_TRIES).find_map(|&it| self.in_order(&[it]));
+        prey.sort_by_cached_key(|it| (it.level, Reverse(it.cpus), place(it)));
+        [Some(small), lone, self.in_order(&prey)].into_iter().flatten().min_by_key(harm)
     }
 
     /// Takes them in order until the job fits.
-    fn in_order(&self, prey: &[Prey]) -> Option<Choice> {
-        let (mut too_few, mut enough) = (0, prey.len().min(1));
-        while self.without(&prey[..enough]).is_none() {
-            (enough < prey.len()).then_some(())?;
-            (too_few, enough) = (enough, prey.len().min(enough * 2));
-        }
+    fn in_order(&self, prey: &[&'a Prey]) -> Option<Choice<'a>> {
+        let fits = |count: usize| (self.attempt)(&without(&self.freed, prey[..count].iter().copied()));
+        let (mut too_few, mut enough) = (0, 0);
+        let mut start = loop {
+            match fits(enough) {
+                Some(start) => break start,
+                None if enough == prey.len() => return None,
+                None => (too_few, enough) = (enough, (enough * 2).clamp(1, prey.len())),
+            }
+        };
         while enough - too_few > 1 {
             let middle = usize::midpoint(too_few, enough);
-            if self.without(&prey[..middle]).is_some() { enough = middle } else { too_few = middle }
+            match fits(middle) {
+                Some(other) => (start, enough) = (other, middle),
+                None => too_few = middle,
+            }
         }
-        self.spare(prey[..enough].to_vec())
+        Some(self.spare(start, [&self.free, &prey[..enough]].concat()))
     }
 
     /// Lets off each of these that the job can start without, the last first.
-    fn spare(&self, mut chosen: Vec<Prey>) -> Option<Choice> {
-        let mut start = self.without(&chosen)?;
+    fn spare(&self, mut start: Start, mut chosen: Vec<&'a Prey>) -> Choice<'a> {
+        let fits = |chosen: &[&Prey]| (self.attempt)(&without(self.cluster, chosen.iter().copied()));
         let used = BTreeSet::from_iter(start.grants.iter().map(|grant| grant.host));
         let is_near = |it: &&Prey| it.has_licenses || it.hosts.iter().any(|host| used.contains(host));
-        let near = Vec::from_iter(chosen.iter().filter(is_near).cloned());
+        let near = Vec::from_iter(chosen.iter().copied().filter(is_near));
         if near.len() < chosen.len()
-            && let Some(same) = self.without(&near)
+            && let Some(same) = fits(&near)
         {
             (start, chosen) = (same, near);
         }
         let cost = self.cluster.members(&self.demand.partition).len() + chosen.len();
         for spared in (0..chosen.len()).rev().take(SPARING_BUDGET / cost.max(1)) {
-            if let Some(other) = self.without(chosen[..spared].iter().chain(&chosen[spared + 1..])) {
+            if let Some(other) = fits(&[&chosen[..spared], &chosen[spared + 1..]].concat()) {
                 chosen.remove(spared);
                 start = other;
             }
         }
-        Some((start, chosen))
+        (start, chosen)
     }
 }

@@ -150,3 +150,41 @@ pub(super) fn effective(key: &str, it: &Preemption) -> Option<String> {
         _ => return None,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Source, parse};
+
+    fn problems(more: &str, topology: &str) -> String {
+        let text = format!("ClusterName=c\nNodeName=n[1-4]\n{more}\n");
+        let parsed = parse(&Source::new("slurm.conf", &text), &|path| {
+            Ok(if path.ends_with("topology.conf") { topology } else { "" }.into())
+        });
+        parsed.findings.problems.iter().map(|it| format!("{}: {}\n", it.place, it.message)).collect()
+    }
+
+    #[test]
+    fn faults_in_preemption_and_topology_are_named_with_their_lines() {
+        const TREE: &str = "TopologyPlugin=topology/tree";
+        const BLOCKS: &str = "TopologyPlugin=topology/block";
+        for (more, topology, expected) in [
+            ("PreemptType=preempt/qos", "", "slurm.conf:3: PreemptType needs a PreemptMode"),
+            ("PreemptMode=CANCEL", "", "slurm.conf:3: PreemptMode needs PreemptType"),
+            ("PreemptType=preempt/qos\nPreemptMode=SUSPEND", "", "write SUSPEND,GANG"),
+            ("PreemptMode=GANG", "", "does not slice time"),
+            (TREE, "", "it describes no switch or block"),
+            (
+                TREE,
+                "SwitchName=a Nodes=n1\nSwitchName=b Switches=c",
+                "topology.conf:2: there is no switch `c`",
+            ),
+            (TREE, "SwitchName=a Switches=b\nSwitchName=b Switches=a", "form a loop"),
+            (BLOCKS, "BlockName=a Nodes=n[1-2]\nBlockName=b Nodes=n[2-3]", "node n2 is in two blocks"),
+            (BLOCKS, "BlockName=a Nodes=n[1-2]\nBlockSizes=2,6", "topology.conf:2: each block size"),
+        ] {
+            let found = problems(more, topology);
+            assert!(found.contains(expected), "{more}: {found}");
+        }
+        assert_eq!(problems(TREE, "\u{feff}switchname=a\tnodes=n[1-4]\r\n"), "");
+    }
+}

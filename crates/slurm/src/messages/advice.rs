@@ -28,6 +28,7 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::TooManyPorts { limit } => {
             format!("the cluster has {} to reserve (MpiParams=ports)", counted(*limit, "port"))
         }
+        Refusal::Declined(reason) => reason.clone(),
         Refusal::BadExtra(fault) => crate::display::plain(fault).to_string(),
         Refusal::BadSegment { most } => {
             format!("a segment has at most {most} nodes, and must divide the job's node count")

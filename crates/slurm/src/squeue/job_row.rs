@@ -163,8 +163,9 @@ impl<'a> JobRow<'a> {
     pub(super) fn end(self) -> Cell<'a> {
         match (self.job.ending(), self.start(), self.job.time_limit().duration()) {
             (Some(ending), ..) => self.instant(Some(ending.at)),
+            _ if let Some(end) = self.job.run().and_then(|run| run.expires()) => self.instant(Some(end)),
             (None, Some(_), None) => Cell::ranked(i64::MAX, "NONE"),
-            _ if self.job.run().is_some() => self.instant(self.job.run().and_then(|run| run.expires())),
+
             (None, start, limit) => self.instant(start.zip(limit).map(|(start, limit)| start + limit)),
         }
     }

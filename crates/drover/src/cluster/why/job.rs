@@ -26,7 +26,9 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
                 lines.extend(node_states(names.iter(), nodes, clock));
             }
             lines.extend(cloud);
-            lines.extend(view.forecast.iter().map(|forecast| {
+            // Preemption does not wait for time limits.
+            let by_limits = !matches!(wait, Some(Wait::Preempting { .. } | Wait::Exempt { .. }));
+            lines.extend(view.forecast.iter().filter(|_| by_limits).map(|forecast| {
                 let (start, nodes) = (clock.timestamp(forecast.start), display::node_list(&forecast.nodes));
                 format!("It should start by {start} on {nodes}, going by the time limits of the jobs ahead.")
             }));

@@ -30,7 +30,7 @@ pub const ROWS: &[Row] = &[
         .short('m').sbatch(&["SBATCH_DISTRIBUTION"]).srun(&["SLURM_DISTRIBUTION"]).salloc(&[]),
     read_later("exclude", Value("HOSTS"), "Stay off these nodes")
         .short('x').all(),
-    works("exclusive", OptionalValue("user|mcs"), "Take whole nodes, or share them only with your own jobs or label",
+    works("exclusive", OptionalValue("user|mcs|topo"), "Take whole nodes or blocks, or share nodes only with your own jobs or label",
         exclusive)
         .sbatch(&["SBATCH_EXCLUSIVE"]).srun(&["SLURM_EXCLUSIVE"]).salloc(&["SALLOC_EXCLUSIVE"]),
     works("extra-node-info", Value("S[:C[:T]]"), "Use nodes with at least these sockets, cores and threads",
