@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::Command;
+use drover_model::accounting::{Actor, AdminLevel, Change, Order};
 use drover_model::{
     BatchId, BootPhase, Exit, HistoryRecord, JobAction, JobFilter, JobId, JobRef, Market, Mount, MountSource,
     NodeAction, Outcome, Reach, RequestKey, StepNumber, Vendor,
@@ -102,6 +103,10 @@ pub fn serve(body: &[u8]) {
             cluster.command(ADMIN, Command::ActOnNodes { nodes, action })
         }
         Request::Complete { job, exit } => cluster.command(ADMIN, Command::Complete { job, exit }),
+        Request::ChangeAccounts(order) => {
+            let actor = Actor { name: None, level: AdminLevel::Administrator };
+            cluster.command(ADMIN, Command::ChangeAccounts(actor, order))
+        }
         Request::Queue(query) => cluster.queue(&query),
         _ => return,
     }
@@ -132,6 +137,11 @@ pub fn requests() -> Vec<Vec<u8>> {
         Request::ActOnNodes { nodes: vec!["n1".into()], action: NodeAction::Drain("fan".into()) },
         Request::Complete { job: JobId(1), exit: Exit::Code(1) },
         Request::Queue(Default::default()),
+        Request::ChangeAccounts(Box::new(Order {
+            key: drover_model::RequestKey([7; 16]),
+            change: Change::AddAccounts(vec!["physics".into()], Default::default()),
+            is_trial: false,
+        })),
     ];
     requests.iter().map(frame::to_bytes).collect()
 }

@@ -1,5 +1,6 @@
 //! The difference between a running cluster and a file.
 
+mod accounts;
 mod describe;
 mod effects;
 #[cfg(test)]
@@ -121,6 +122,8 @@ fn cluster(config: &ClusterConfig, other: &ClusterConfig) -> Values {
         prices: _,
         budgets: _,
         partitions: _,
+        // It is held against the live tree, by `Plan::add_accounts`.
+        accounting: _,
         inert: _,
     } = config;
     let shared = |names: fn(&ClusterConfig) -> Vec<&str>| {

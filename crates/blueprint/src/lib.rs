@@ -1,5 +1,6 @@
 //! Reads, checks and compares cluster files. A blueprint and a `slurm.conf` become the same value.
 
+mod account_limits;
 mod compare;
 mod facts;
 mod foundation;

@@ -1,5 +1,6 @@
 //! A JSON Schema of blueprints, for editors. It knows keys and kinds of value; `drover check` knows the rest.
 
+mod accounting;
 mod cloud;
 mod kinds;
 mod placement;
@@ -58,6 +59,11 @@ fn blueprint() -> Value {
             "budget",
             scheduling::budget(),
             "The most that instances may cost in a calendar month, in US dollars.",
+        ),
+        (
+            "accounting",
+            accounting::accounting(),
+            "Accounts, their users and limits, and the qualities of service.",
         ),
         ("settings", scheduling::settings(), "The cluster's scheduling policy and limits."),
     ])

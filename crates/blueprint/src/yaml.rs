@@ -1,6 +1,9 @@
 //! Blueprints. A part that has a problem keeps its name, so that what refers to it raises no more.
 
 mod account;
+pub(crate) mod accounting;
+#[cfg(test)]
+mod accounting_tests;
 pub(crate) mod backend;
 pub(crate) mod build;
 #[cfg(test)]
@@ -92,8 +95,12 @@ fn cluster(record: &mut Record, extras: &mut Extras) -> ClusterConfig {
         None => partitions::implied(known_pools, nodes.as_deref()),
     };
     let settings = record.field("settings").and_then(|field| field.record(record.findings, settings::read));
+    let settings = settings.unwrap_or_default();
+    if let Some(field) = record.field("accounting") {
+        config.accounting = accounting::read(field, &partitions, &settings.policy, record.findings).into();
+    }
     ClusterConfig {
-        settings: settings.unwrap_or_default(),
+        settings,
         nodes: nodes.unwrap_or_default(),
         pools: pools.unwrap_or_default(),
         partitions,

@@ -25,6 +25,8 @@ use crate::hub::{Hub, lock};
 pub struct Screening<'a> {
     pub hub: &'a Arc<Hub>,
     pub caller: Caller,
+    /// The caller's name in the tree of accounts, if they may act as a coordinator.
+    pub name: Option<drover_model::UserName>,
     /// The partitions that the caller's groups keep them out of.
     pub barred: Vec<PartitionName>,
     /// Gathers the script's lines for the user.
@@ -158,7 +160,8 @@ impl Screening<'_> {
     }
 
     async fn order(&self, record: JobRecord, action: &JobAction) -> Result<Order, Refusal> {
-        if !self.caller.may_touch(&record.job) {
+        let coordinates = || self.hub.snapshot().coordinates(self.name.as_ref(), &record.job, action);
+        if !self.caller.may_touch(&record.job) && !coordinates() {
             return Err(Refusal::NotOwner);
         }
         let asked = as_changes(action).unwrap_or_default();

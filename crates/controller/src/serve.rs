@@ -207,6 +207,10 @@ impl Session {
                 self.command(Command::Exempt(change)).await
             }
             Request::Accounts(users) => self.list_accounts(sight, users, writer).await,
+            Request::PlanAccounts(declaration, tracked) => {
+                self.plan_accounts(declaration, tracked, writer).await
+            }
+            Request::Amend(jobs, amendments) => self.amend(jobs, amendments).await,
             Request::ChangeAccounts(order) => self.change_accounts(order).await,
             Request::Queue(query) => {
                 check_filter(&query.filter)?;

@@ -100,8 +100,22 @@ pub async fn apply(hub: &Hub, caller: Caller, file: ClusterFile) -> Result<(), R
     };
     let setup = crate::cloud::catalogue::stock(hub, setup).await?;
     hub.command(caller, Command::Configure(with_joined(hub, setup))).await?;
+    undo_changes_to_declared_accounts(hub, caller).await?;
     tracing::info!(file, uid = caller.uid.0, "cluster file applied");
     Ok(())
+}
+
+/// `Command::Configure` also follows a restart or a new host, so it leaves them unless the file has changed.
+async fn undo_changes_to_declared_accounts(hub: &Hub, caller: Caller) -> Result<(), Refusal> {
+    use drover_model::accounting::{Actor, AdminLevel, Change, Order};
+    let new = hub.snapshot().config().accounting.clone();
+    if new.entries.is_empty() {
+        return Ok(());
+    }
+    let change = Change::Follow { old: Arc::default(), new };
+    let order = Box::new(Order { key: drover_wire::new_request_key(), change, is_trial: false });
+    let actor = Actor { name: None, level: AdminLevel::Administrator };
+    hub.command(caller, Command::ChangeAccounts(actor, order)).await.map(drop)
 }
 
 pub async fn reconfigure(hub: &Hub, caller: Caller) -> Result<(), Refusal> {

@@ -184,6 +184,7 @@ fn start_threads(
 pub fn explain(refusal: Refusal) -> anyhow::Error {
     match refusal {
         Refusal::BadConfig(problem) | Refusal::StoreFailed(problem) => anyhow!(problem),
+        Refusal::Accounts(objection) => anyhow!(drover_slurm::sacctmgr::objections::explanation(&objection)),
         other => anyhow!("{other:?}"),
     }
 }

@@ -105,6 +105,8 @@ fn kind(request: &Request) -> RequestKind {
         Request::Cluster | Request::SrunPorts => RequestKind::Cluster,
         Request::Queue(_) | Request::JobCounts => RequestKind::Queue,
         Request::Nodes | Request::NodeOutlines => RequestKind::Nodes,
+        Request::Accounts(_) | Request::PlanAccounts(..) => RequestKind::Accounts,
+        Request::ChangeAccounts(_) | Request::Amend(..) => RequestKind::ChangeAccounts,
         Request::History(_) => RequestKind::History,
         Request::Script(_) | Request::Environment(_) => RequestKind::Script,
         Request::Statistics | Request::ResetStatistics => RequestKind::Statistics,

@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::accounting::{
-    Actor, AssociationKey, Change, Draft, Effect, Objection, Order, Receipt, Report, Subject,
+    Actor, AdminLevel, AssociationKey, Change, Declaration, Draft, Effect, Objection, Order, Receipt, Report,
+    Subject,
 };
 use drover_model::limits::MAX_REPORTED_EFFECTS;
-use drover_model::{Consumer, Item, ItemKey, Job, JobId, Refusal, RequestKey, Uid, UserName};
+use drover_model::{
+    Consumer, DEFAULT_ACCOUNT, Item, ItemKey, Job, JobAction, JobChange, JobId, Refusal, RequestKey, Tres,
+    Uid, UserName,
+};
 
 use crate::timers::Timer;
 use crate::{Caller, Engine, RESEND_WINDOW, Snapshot};
@@ -29,6 +33,30 @@ impl Snapshot {
         let tracked = self.config().settings.policy.tracked_tres();
         let draft = self.cluster.accounts.draft(actor, tracked, change).map_err(refuse)?;
         self.check_unused(&draft).map(|()| draft)
+    }
+
+    /// What following this file would come to.
+    pub fn draft_declared(&self, new: &Arc<Declaration>, tracked: Vec<Tres>) -> Result<Draft, Refusal> {
+        let change = Change::Follow { old: self.config().accounting.clone(), new: new.clone() };
+        let actor = Actor { name: None, level: AdminLevel::Administrator };
+        let draft = self.cluster.accounts.draft(actor, tracked, &change).map_err(refuse)?;
+        self.check_unused(&draft).map(|()| draft)
+    }
+
+    /// Whether this user may do this to the job as a coordinator of its account. That is what its owner
+    /// may, and suspension, but nothing that would use the owner's files or move the job out of reach.
+    pub fn coordinates(&self, user: Option<&UserName>, job: &Job, action: &JobAction) -> bool {
+        let Some(user) = user else { return false };
+        let is_in_charge = |account: Option<&str>| {
+            account.is_some_and(|name| self.cluster.accounts.coordinates(user, &name.to_lowercase().into()))
+        };
+        let is_allowed = |change: &JobChange| match change {
+            JobChange::Account(account) => is_in_charge(account.as_deref()),
+            change => !change.reaches_as_owner(),
+        };
+        is_in_charge(Some(job.request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT)))
+            && !self.recurs(job)
+            && !matches!(action, JobAction::Update(changes) if !changes.iter().all(is_allowed))
     }
 
     /// No association may go while a job of its own has not ended.
@@ -118,7 +146,7 @@ impl Engine {
     }
 
     /// `usage` is what the records whose usage the draft sets are given.
-    fn adopt_accounts(&mut self, by: Uid, draft: Draft, usage: f64) {
+    pub(crate) fn adopt_accounts(&mut self, by: Uid, draft: Draft, usage: f64) {
         self.keep_deleted(&draft);
         let old = std::mem::replace(&mut self.state.cluster.accounts, draft.tree);
         for key in draft.touched {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     Canceller, Hold, IndexSet, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobState, Outcome,
-    Phase, Refusal, Requeue, SignalTarget, StepId,
+    Phase, Refusal, Requeue, SignalTarget, StepId, UserName,
 };
 
 use crate::components::is_follower;
@@ -15,9 +15,11 @@ use crate::{Caller, Engine, Recollection};
 const SIGKILL: i32 = 9;
 
 impl Engine {
+    /// `name` is the caller's in the tree of accounts, if they may act as a coordinator.
     pub(crate) fn act(
         &mut self,
         caller: Caller,
+        name: Option<&UserName>,
         filter: &JobFilter,
         action: &JobAction,
         recalled: &Recollection,
@@ -28,7 +30,7 @@ impl Engine {
             jobs.sort_by_key(|job| !job.is_pending());
             for job in jobs {
                 let guard = self.state.guard_recurring(caller, &job, filter, action);
-                let refusal = guard.and_then(|()| self.act_on(caller, job.id, action, recalled)).err();
+                let refusal = guard.and_then(|()| self.act_on(caller, name, job.id, action, recalled)).err();
                 let refusal = refusal.filter(|refusal| *refusal != Refusal::JobFinished);
                 failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&job), refusal }));
             }
@@ -46,7 +48,8 @@ impl Engine {
             // What ends a leader ends its followers, and a stranger is refused once.
             let ends = cancels(action) || matches!(action, JobAction::Requeue { .. });
             if records.first().is_some_and(|job| {
-                !caller.may_touch(job) || (ends && job.component.is_some_and(|part| part.offset == 0))
+                !(caller.may_touch(job) || self.state.coordinates(name, job, action))
+                    || (ends && job.component.is_some_and(|part| part.offset == 0))
             }) {
                 records.truncate(1);
             }
@@ -62,7 +65,7 @@ impl Engine {
             for job in records {
                 let guard = self.state.guard_recurring(caller, &job, filter, action);
                 let refusal =
-                    guard.and_then(|()| self.act_on_part(caller, &job, named, action, recalled)).err();
+                    guard.and_then(|()| self.act_on_part(caller, name, &job, named, action, recalled)).err();
                 let part = named.select(&job).unwrap_or(job);
                 failures.extend(refusal.map(|refusal| JobFailure { job: name_of(&part), refusal }));
             }
@@ -74,6 +77,7 @@ impl Engine {
     fn act_on_part(
         &mut self,
         caller: Caller,
+        name: Option<&UserName>,
         job: &Arc<Job>,
         named: &JobRef,
         action: &JobAction,
@@ -82,27 +86,29 @@ impl Engine {
         let indexes = |job: &Job| job.array.as_ref().map(|array| array.indexes());
         let part: Option<IndexSet> = named.select(job).and_then(|part| indexes(&part));
         let Some(part) = part.filter(|part| indexes(job).is_some_and(|all| all != *part)) else {
-            return self.act_on(caller, job.id, action, recalled);
+            return self.act_on(caller, name, job.id, action, recalled);
         };
         // Nothing is split off for an action that will be refused.
-        self.check(caller, job, action, recalled)?;
+        self.check(caller, name, job, action, recalled)?;
         let ids = if cancels(action) || job.has_ended() {
             let tasks = self.split(job, part);
             vec![self.put_job(tasks).id]
         } else {
             self.split_each(job.id, &part)
         };
-        ids.into_iter().try_for_each(|id| self.act_on(caller, id, action, recalled))
+        ids.into_iter().try_for_each(|id| self.act_on(caller, name, id, action, recalled))
     }
 
     fn check(
         &self,
         caller: Caller,
+        name: Option<&UserName>,
         job: &Job,
         action: &JobAction,
         recalled: &Recollection,
     ) -> Result<(), Refusal> {
-        if !caller.may_touch(job) {
+        let coordinates = self.state.coordinates(name, job, action);
+        if !caller.may_touch(job) && !coordinates {
             let is_update = matches!(
                 action,
                 JobAction::Update(_)
@@ -122,7 +128,9 @@ impl Engine {
             (_, Phase::Ended(..)) => Err(Refusal::JobFinished),
             (_, Phase::Completing(_, ending)) if ending.requeue.is_none() => Err(Refusal::JobFinished),
             _ if cancels(action) => Ok(()),
-            (JobAction::Suspend | JobAction::Resume, _) if !caller.is_admin => Err(Refusal::AccessDenied),
+            (JobAction::Suspend | JobAction::Resume, _) if !caller.is_admin && !coordinates => {
+                Err(Refusal::AccessDenied)
+            }
             (JobAction::Suspend, _) if job.state() == JobState::Suspended => Err(Refusal::JobSuspended),
             (JobAction::Suspend, _) if !matches!(job.state(), JobState::Running | JobState::Stopped) => {
                 Err(Refusal::JobNotRunning)
@@ -151,12 +159,13 @@ impl Engine {
     fn act_on(
         &mut self,
         caller: Caller,
+        name: Option<&UserName>,
         id: JobId,
         action: &JobAction,
         recalled: &Recollection,
     ) -> Result<(), Refusal> {
         let job = self.state.jobs.get(&id).ok_or(Refusal::UnknownJob)?.clone();
-        self.check(caller, &job, action, recalled)?;
+        self.check(caller, name, &job, action, recalled)?;
         let cancelled = Outcome::Cancelled(Canceller::User(caller.uid));
         match action {
             JobAction::Signal { signal, to } if !cancels(action) => {

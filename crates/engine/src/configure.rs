@@ -25,7 +25,12 @@ impl Engine {
                 current.settings.power_saving.exemptions.clone();
         }
         let only_restocks = setup.config == *current && setup.catalogue != self.state.setup.catalogue;
+        let (declared, policy) = (&setup.config.accounting, &setup.config.settings.policy);
+        let accounts = (*declared != current.accounting)
+            .then(|| self.state.draft_declared(declared, policy.tracked_tres()));
+        let accounts = accounts.transpose()?;
         self.put_in_force(setup)?;
+        accounts.into_iter().for_each(|draft| self.adopt_accounts(caller.uid, draft, 0.0));
         self.reset_usage_if_told();
         if !only_restocks {
             self.announce(drover_model::TriggerEvent::Reconfigured, None);

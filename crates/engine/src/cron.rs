@@ -43,7 +43,7 @@ impl Snapshot {
         if self.config().settings.cron.is_on { Ok(()) } else { Err(Refusal::CronIsOff) }
     }
 
-    fn recurs(&self, job: &Job) -> bool {
+    pub(crate) fn recurs(&self, job: &Job) -> bool {
         job.request.cron.is_some()
             && self.crontabs.get(&job.owner.uid).is_some_and(|table| table.jobs.contains(&job.id))
     }

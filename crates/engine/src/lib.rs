@@ -9,6 +9,7 @@ mod actions;
 mod activity;
 mod admission;
 mod agents;
+mod amendments;
 mod annals;
 mod arrays;
 mod blobs;
@@ -193,8 +194,12 @@ impl Engine {
             Command::ClearTriggers(filter) => self.clear_triggers(caller, filter).map(|()| Answer::Done),
             Command::StartStep(parts) => self.start_step(caller, parts).map(Answer::Steps),
             Command::Act { filter, action, recalled } => {
-                Ok(Answer::Failures(self.act(caller, &filter, &action, &recalled)))
+                Ok(Answer::Failures(self.act(caller, None, &filter, &action, &recalled)))
             }
+            Command::Coordinate { user, filter, action, recalled } => {
+                Ok(Answer::Failures(self.act(caller, Some(&user), &filter, &action, &recalled)))
+            }
+            Command::Amend(jobs, amendments) => self.amend(caller, jobs, &amendments).map(|()| Answer::Done),
             Command::ActOnNodes { nodes, action } => {
                 self.act_on_nodes(caller, &nodes, &action).map(|()| Answer::Done)
             }

@@ -61,6 +61,15 @@ pub enum Command {
         action: JobAction,
         recalled: Recollection,
     },
+    /// `Act`, by a caller who has this name in the tree, and so may coordinate some of the jobs.
+    Coordinate {
+        user: drover_model::UserName,
+        filter: Box<JobFilter>,
+        action: JobAction,
+        recalled: Recollection,
+    },
+    /// The jobs are as the store has them.
+    Amend(Vec<Arc<Job>>, Vec<drover_model::Amendment>),
     ActOnNodes {
         nodes: Vec<NodeName>,
         action: NodeAction,

@@ -31,6 +31,9 @@ pub struct ClusterConfig {
     #[serde(skip_serializing_if = "is_default")]
     pub budgets: Budgets,
     pub partitions: Vec<Partition>,
+    /// The part of the tree of accounts that the file owns.
+    #[serde(skip_serializing_if = "is_default")]
+    pub accounting: Arc<crate::accounting::Declaration>,
     /// `slurm.conf` settings that were accepted and have no effect, for `scontrol show config`.
     pub inert: BTreeMap<String, String>,
 }
@@ -49,6 +52,9 @@ impl ClusterConfig {
     /// What any user may see of it.
     pub fn without_script_texts(self: &Arc<Self>) -> Arc<Self> {
         let mut shown = self.clone();
+        if !self.accounting.entries.is_empty() {
+            Arc::make_mut(&mut shown).accounting = Arc::default();
+        }
         if self.settings.scripts.files().next().is_some() {
             let lists = Arc::make_mut(&mut shown).settings.scripts.lists_mut();
             lists

@@ -4,6 +4,7 @@
 //! a new field is an `Option` or has `#[serde(default)]`.
 
 pub mod accounting;
+mod amendment;
 mod annals;
 mod backfill;
 mod barrier;
@@ -55,6 +56,7 @@ mod usage;
 mod utilization;
 mod wait;
 
+pub use amendment::*;
 pub use annals::*;
 pub use backfill::*;
 pub use barrier::*;

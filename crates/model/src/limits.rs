@@ -42,6 +42,8 @@ pub const MAX_WCKEYS: usize = 1024;
 pub const MAX_SETTINGS: usize = 256;
 /// Records that the answer to a change of accounts lists. The rest are counted.
 pub const MAX_REPORTED_EFFECTS: usize = 10_000;
+/// Ended jobs whose records one request changes.
+pub const MAX_AMENDED_JOBS: usize = 10_000;
 /// Components of a heterogeneous job.
 pub const MAX_COMPONENTS: usize = 128;
 /// What one node's tasks bring to an MPI barrier, in bytes.

@@ -167,3 +167,13 @@ pub struct Accepted {
     /// A held job is accepted even if it does not fit, since it can be changed before its release.
     pub misfit: Option<Box<crate::Misfit>>,
 }
+
+impl JobChange {
+    /// Whether it says where the job reads, writes or sends mail, which it does with its owner's rights.
+    pub fn reaches_as_owner(&self) -> bool {
+        matches!(
+            self,
+            Self::WorkDir(_) | Self::Input(_) | Self::Output(_) | Self::Error(_) | Self::MailAddress(_)
+        )
+    }
+}

@@ -106,6 +106,8 @@ pub enum RequestKind {
     Queue,
     Nodes,
     History,
+    Accounts,
+    ChangeAccounts,
     Script,
     Statistics,
     SetTrigger,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::accounting::{Account, Association, AssociationKey, Qos, QosGrant, Tree, User};
+use drover_model::accounting::{Account, Association, AssociationKey, Qos, QosGrant, Serials, Tree, User};
 use drover_model::{AccountName, ClusterConfig, DEFAULT_ACCOUNT, Item, QosName, UserName};
 
 use crate::Workload;
@@ -56,5 +56,8 @@ pub fn enrol(workload: &Workload, config: &ClusterConfig) -> Vec<Item> {
             }
         }
     }
+    // What the cluster file declares comes next, and needs ids of its own.
+    let (association, qos) = (tree.associations.len() as u32, tree.qos.len() as u32);
+    items.push(Item::Serials(Serials { association, qos, wckey: 0 }));
     items
 }

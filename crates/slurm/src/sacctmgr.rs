@@ -1,5 +1,6 @@
 //! `sacctmgr`: its options, its commands, and the entities that they are about.
 
+mod amend;
 mod conditions;
 mod dump;
 mod edit;
@@ -10,6 +11,7 @@ mod limits;
 mod listing;
 mod load;
 pub mod objections;
+mod service;
 mod settings;
 mod spelling;
 #[cfg(test)]
@@ -19,6 +21,7 @@ mod words;
 use std::ffi::OsString;
 use std::fmt::{Display, Write};
 
+pub use self::amend::Amend;
 pub use self::dump::{Dump, PREFACE};
 use self::edit::Target;
 pub use self::edit::{Edit, Setback, add_cluster};
@@ -26,6 +29,7 @@ use self::history::Chapter;
 pub use self::instances::Instances;
 pub use self::listing::{Listing, Records};
 pub use self::load::Load;
+pub use self::service::{Stats, configuration};
 pub use self::words::IsLogin;
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue};
@@ -80,6 +84,7 @@ const fn word<A>(name: &'static str, shortest: usize, support: Support<A>) -> Wo
 pub enum Command {
     Add,
     Archive,
+    Clear,
     Delete,
     Dump,
     Help,
@@ -107,7 +112,7 @@ pub static COMMANDS: &[Word<Command>] = &[
         3,
         Works(Command::Archive, "purge the history, or read an archive: archive dump|load [KEY=VALUE]..."),
     ),
-    word("clear", 3, Refused(NO_DAEMON)),
+    word("clear", 3, Works(Command::Clear, "clear stats: count afresh, for sdiag too")),
     word("create", 3, Works(Command::Add, "the same as add")),
     word("delete", 3, Works(Command::Delete, "delete records: delete ENTITY [where] KEY=LIST...")),
     word("dump", 3, Works(Command::Dump, "write the associations to a file: dump CLUSTER [file=FILE]")),
@@ -149,8 +154,10 @@ pub enum Entity {
 pub enum Subject {
     Accounting(Entity),
     History(Chapter),
+    Configuration,
     Instances,
     RunawayJobs,
+    Stats,
 }
 
 const NO_FEDERATIONS: &str = "there are no federations";
@@ -163,7 +170,11 @@ pub static TARGETS: &[Word<Target>] = &[
     word("clusters", 2, Works(Target::Cluster, "modify sets what every association inherits")),
     word("coordinators", 2, Works(Target::Coordinator, "who manage an account, by Account and Names")),
     word("federation", 1, Refused(NO_FEDERATIONS)),
-    word("jobs", 1, Refused("the record of a job that has ended cannot be changed")),
+    word(
+        "jobs",
+        1,
+        Works(Target::Job, "modify sets the comments, WCKey or derived exit code of one that has ended"),
+    ),
     word("qos", 1, Works(Target::Qos, "qualities of service")),
     word("resource", 1, Refused(NO_RESOURCES)),
     word("users", 1, Works(Target::User, "with their associations and WCKeys")),
@@ -178,7 +189,7 @@ pub static ENTITIES: &[Word<Subject>] = &[
         Works(Subject::Accounting(Entity::Association), "each account, and each user in it"),
     ),
     word("clusters", 2, Works(Subject::Accounting(Entity::Cluster), "this cluster")),
-    word("configuration", 2, Refused(NO_DAEMON)),
+    word("configuration", 2, Works(Subject::Configuration, "the settings that bear on accounting")),
     word("coordinators", 3, Refused("`show account withcoord` and `show user withcoord` list them")),
     word(
         "events",
@@ -212,7 +223,11 @@ pub static ENTITIES: &[Word<Subject>] = &[
         2,
         Works(Subject::RunawayJobs, "none, since the queue and the history are one store"),
     ),
-    word("stats", 1, Refused(NO_DAEMON)),
+    word(
+        "stats",
+        1,
+        Works(Subject::Stats, "how many requests were about accounting, and how long they took"),
+    ),
     word(
         "transactions",
         1,
@@ -253,7 +268,11 @@ pub enum Plan {
     /// With its start and end, if they are given.
     Rollup(Vec<String>),
     RunawayJobs,
+    Configuration,
+    Stats(Stats),
+    ClearStats,
     Edit(Box<Edit>),
+    Amend(Amend),
     AddCluster(Vec<String>),
     Dump(Dump),
     Load(Load),
@@ -291,6 +310,7 @@ pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Fa
     match command.ok_or_else(|| Failure::new(1, format_args!("invalid keyword: {given}")))? {
         Command::Add
         | Command::Archive
+        | Command::Clear
         | Command::Delete
         | Command::Load
         | Command::Modify
@@ -303,13 +323,19 @@ pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Fa
             (Target::Cluster, words) => return edit::cluster_names(words).map(Plan::AddCluster),
             (Target::Account, words) => Edit::add_accounts(words),
             (Target::Coordinator, words) => Edit::add_coordinators(words, is_login),
+            (Target::Job, _) => Err(no_entity("add")),
             (Target::Qos, words) => Edit::add_qos(words),
             (Target::User, words) => Edit::add_users(words, is_login),
         }
         .map(Plan::from),
-        Command::Modify => {
-            target("modify", words).and_then(|(it, words)| Edit::modify(it, words, is_login)).map(Plan::from)
-        }
+        Command::Modify => match target("modify", words)? {
+            (Target::Job, words) => Amend::parse(words).map(Plan::Amend),
+            (target, words) => Edit::modify(target, words, is_login).map(Plan::from),
+        },
+        Command::Clear => match words {
+            [word] if stands_for(word, "stats", 1) => Ok(Plan::ClearStats),
+            _ => Err(Failure::new(1, "No valid entity in clear command\nInput line must include \"Stats\"")),
+        },
         Command::Delete => {
             target("delete", words).and_then(|(it, words)| Edit::delete(it, words, is_login)).map(Plan::from)
         }
@@ -347,22 +373,25 @@ fn show(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Failur
         Subject::History(chapter) => {
             Ok(Plan::History(history::Asked { chapter, words: words.into(), style: mode.style.clone() }))
         }
+        Subject::Configuration => Ok(Plan::Configuration),
+        Subject::Stats => Stats::parse(words).map(Plan::Stats),
         Subject::RunawayJobs => Ok(Plan::RunawayJobs),
     }
 }
 
 /// What the first word names, and the words after it.
 fn target<'a>(command: &str, words: &'a [String]) -> Result<(Target, &'a [String]), Failure> {
-    let no_entity = || {
-        let list = match command {
-            "modify" => r#""Federation", "Job", "QOS", "Resource" or "User""#,
-            _ => r#""Coordinator", "Federation", "QOS", "Resource", or "User""#,
-        };
-        let advice = format!(r#"Input line must include "Account", "Cluster", {list}"#);
-        Failure::new(1, format_args!("No valid entity in {command} command\n{advice}"))
+    let (entity, words) = words.split_first().ok_or_else(|| no_entity(command))?;
+    Ok((find(TARGETS, entity, &format!("{command} "))?.ok_or_else(|| no_entity(command))?, words))
+}
+
+fn no_entity(command: &str) -> Failure {
+    let list = match command {
+        "modify" => r#""Federation", "Job", "QOS", "Resource" or "User""#,
+        _ => r#""Coordinator", "Federation", "QOS", "Resource", or "User""#,
     };
-    let (entity, words) = words.split_first().ok_or_else(no_entity)?;
-    Ok((find(TARGETS, entity, &format!("{command} "))?.ok_or_else(no_entity)?, words))
+    let advice = format!(r#"Input line must include "Account", "Cluster", {list}"#);
+    Failure::new(1, format_args!("No valid entity in {command} command\n{advice}"))
 }
 
 /// What `ping` prints once the controller on `host` has answered.

@@ -96,6 +96,8 @@ pub fn message_type(kind: RequestKind) -> (&'static str, u32) {
         RequestKind::Signal => ("REQUEST_KILL_JOB", 5032),
         RequestKind::History => ("DROVER_HISTORY", 65001),
         RequestKind::Wait => ("DROVER_WAIT", 65002),
+        RequestKind::Accounts => ("DROVER_ACCOUNTS", 65010),
+        RequestKind::ChangeAccounts => ("DROVER_CHANGE_ACCOUNTS", 65011),
         RequestKind::Other => ("DROVER_OTHER", 65003),
     }
 }

@@ -104,6 +104,15 @@ impl Client {
         )
     }
 
+    /// The answer to `Request::PlanAccounts`.
+    pub fn plan_accounts(
+        &mut self,
+        config: &drover_model::ClusterConfig,
+    ) -> Result<Vec<drover_model::Item>, ClientError> {
+        let request = Request::PlanAccounts(config.accounting.clone(), config.settings.policy.tracked_tres());
+        self.list(&request, |reply| if let Reply::Accounts(items) = reply { items } else { vec![] })
+    }
+
     pub fn nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
         self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
     }

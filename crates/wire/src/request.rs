@@ -98,6 +98,11 @@ pub enum Request {
     Exempt(ExemptionChange),
     /// Answered by lists of `Accounts`: the tree's records, with those of these users only if any is named.
     Accounts(BTreeSet<drover_model::UserName>),
+    /// Answered by lists of `Accounts`: each record that a file with this declaration and these tracked
+    /// resources would change, as it would be, and within `Item::Deleted` as it is.
+    PlanAccounts(Arc<drover_model::accounting::Declaration>, Vec<drover_model::Tres>),
+    /// Answered by `Done`; it applies to all these jobs, which have ended, or to none.
+    Amend(Vec<JobId>, Vec<drover_model::Amendment>),
     /// Answered by `AccountsChanged`.
     ChangeAccounts(Box<drover_model::accounting::Order>),
     /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.

@@ -401,7 +401,7 @@ fn time_limit(limit: TimeLimit) -> String {
 }
 
 /// As a blueprint would have it: `1h30m`.
-fn duration(span: Duration) -> String {
+pub fn duration(span: Duration) -> String {
     const UNITS: [(&str, u128); 5] =
         [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
     let mut left = span.as_millis();
@@ -419,7 +419,7 @@ fn duration(span: Duration) -> String {
     }
 }
 
-fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {
+pub fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {
     list(words.iter().filter(|(_, known)| known == value).map(|(word, _)| word.to_ascii_lowercase()))
 }
 

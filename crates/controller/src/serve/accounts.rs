@@ -1,11 +1,16 @@
 //! Requests about the tree of accounts, and the rights that it gives a caller.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use drover_engine::Command;
-use drover_model::accounting::{Actor, AdminLevel, Order};
-use drover_model::limits::{MAX_FILTER_ITEMS, check_size};
-use drover_model::{JobAction, JobChange, Refusal, UserName};
+use drover_model::accounting::{Actor, AdminLevel, Declaration, Order};
+use drover_model::limits::{MAX_AMENDED_JOBS, MAX_FILTER_ITEMS, check_size};
+use drover_model::{
+    Amendment, HistoryQuery, HistoryRecord, Item, JobAction, JobChange, JobFilter, JobId, JobRef, Refusal,
+    Tres, UserName,
+};
 use drover_wire::{Reply, Request};
 
 use super::{Session, Writer};
@@ -13,10 +18,15 @@ use crate::hub::blocking;
 use crate::origin::Origin;
 use crate::queries::{Lister, stream};
 
-/// The level at which a user is taken for an administrator in this request. What could run a program as
-/// another user, or let a host join, has none: it is for root alone.
+/// The level at which a user is taken for an administrator in this request. What could run a program or
+/// open a file as another user, or let a host join, has none: it is for root alone.
 fn level_for(request: &Request) -> Option<AdminLevel> {
     match request {
+        Request::Act { action: JobAction::Update(changes), .. }
+            if changes.iter().any(JobChange::reaches_as_owner) =>
+        {
+            None
+        }
         Request::Act { action: JobAction::Update(changes), .. }
             if changes.iter().any(|change| matches!(change, JobChange::AdminComment(_))) =>
         {
@@ -25,6 +35,13 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
         Request::Act { .. } | Request::Submit { .. } | Request::TestOnly(_) | Request::TestBatch(..) => {
             Some(AdminLevel::Operator)
         }
+        Request::Amend(_, amendments)
+            if amendments.iter().any(|it| matches!(it, Amendment::AdminComment(_))) =>
+        {
+            Some(AdminLevel::Administrator)
+        }
+        Request::Amend(..) | Request::Statistics => Some(AdminLevel::Operator),
+        Request::PlanAccounts(..) | Request::ResetStatistics => Some(AdminLevel::Administrator),
         Request::Queue(_) | Request::History(_) | Request::Script(_) => Some(AdminLevel::Operator),
         Request::ActOnNodes { .. } | Request::Exempt(_) | Request::Reconfigure | Request::Console(_) => {
             Some(AdminLevel::Administrator)
@@ -40,7 +57,7 @@ impl Session {
     }
 
     /// A compute node's word gives nobody a right from the tree.
-    async fn actor(&self) -> Actor {
+    pub(super) async fn actor(&self) -> Actor {
         if self.is_root() {
             return Actor { name: None, level: AdminLevel::Administrator };
         }
@@ -73,6 +90,48 @@ impl Session {
             Ok(())
         });
         stream(produce, frames, writer).await
+    }
+
+    pub(super) async fn plan_accounts(
+        &self,
+        declaration: Arc<Declaration>,
+        tracked: Vec<Tres>,
+        writer: &mut Writer,
+    ) -> Result<Reply, Refusal> {
+        let (snapshot, (lister, frames)) = (self.hub.snapshot(), Lister::new(Reply::Accounts));
+        if declaration.entries.is_empty() && snapshot.config().accounting.entries.is_empty() {
+            return Ok(Reply::Done);
+        }
+        // The answer would show records that `PrivateData` may hide.
+        self.caller.require_admin()?;
+        let produce = blocking(move || {
+            let draft = snapshot.draft_declared(&declaration, tracked)?;
+            let before = draft.touched.iter().filter_map(|key| snapshot.accounts().item(key));
+            let after = draft.touched.iter().filter_map(|key| draft.tree.item(key));
+            lister.push_all(before.map(|item| Item::Deleted(Box::new(item))).chain(after).collect());
+            Ok(())
+        });
+        stream(produce, frames, writer).await
+    }
+
+    pub(super) async fn amend(&self, ids: Vec<JobId>, amendments: Vec<Amendment>) -> Result<Reply, Refusal> {
+        check_size("list of jobs", ids.len(), MAX_AMENDED_JOBS)?;
+        let filter =
+            JobFilter { jobs: ids.iter().copied().map(JobRef::Id).collect(), ..JobFilter::default() };
+        let (query, ids) = (HistoryQuery { filter, ..HistoryQuery::default() }, BTreeSet::from_iter(ids));
+        if ids.is_empty() {
+            return Err(Refusal::UnknownJob);
+        }
+        let read = self.hub.read(move |reader| {
+            let mut jobs = Vec::new();
+            // An array's id finds all its tasks.
+            let keep = |record: HistoryRecord| {
+                jobs.extend(ids.contains(&record.job.id).then_some(record.job));
+                ControlFlow::Continue(())
+            };
+            reader.history(&query, keep).map(|()| jobs)
+        });
+        self.command(Command::Amend(read.await?, amendments)).await
     }
 
     pub(super) async fn change_accounts(&self, order: Box<Order>) -> Result<Reply, Refusal> {

@@ -15,7 +15,8 @@ impl Session {
             return None;
         }
         let barred = self.barred_partitions().await;
-        Some(Screening { hub: &self.hub, caller: self.caller, barred, remarks: &self.remarks })
+        let name = self.actor().await.name;
+        Some(Screening { hub: &self.hub, caller: self.caller, name, barred, remarks: &self.remarks })
     }
 
     pub(super) async fn screen(
@@ -71,7 +72,11 @@ impl Session {
             _ => None,
         });
         let recalled = recollect(&self.hub, dependencies.collect::<Vec<_>>()).await?;
-        Ok(Command::Act { filter: Box::new(filter), action, recalled })
+        let filter = Box::new(filter);
+        Ok(match self.actor().await.name {
+            Some(user) => Command::Coordinate { user, filter, action, recalled },
+            None => Command::Act { filter, action, recalled },
+        })
     }
 }
 

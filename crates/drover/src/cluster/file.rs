@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use drover_blueprint::{Loaded, Plan, Variables, compare};
 use drover_model::{ClusterConfig, ClusterView, JobFilter, JobState, QueueQuery};
 use drover_slurm::conf::MAX_PROBLEMS;
+use drover_slurm::sacctmgr::Records;
 use drover_wire::{Client, ClusterDir, Request};
 
 use super::{call_error, load_without_foundation, note, print};
@@ -98,7 +99,10 @@ pub fn plan_for(client: &mut Client, config: &ClusterConfig) -> anyhow::Result<(
         let filter = JobFilter { partitions, states, ..JobFilter::default() };
         client.queue(QueueQuery { filter, ..QueueQuery::default() }).map_err(call_error)?
     };
-    Ok((compare(running, config, &nodes, &jobs), cluster))
+    let mut plan = compare(running, config, &nodes, &jobs);
+    let accounts = Records::from_iter(client.plan_accounts(config).map_err(call_error)?);
+    plan.add_accounts(&accounts.deleted, &accounts.live);
+    Ok((plan, cluster))
 }
 
 pub fn confirm(verb: &str) -> anyhow::Result<()> {

@@ -13,7 +13,7 @@ use drover_model::{ClusterView, Uid, UserName};
 use drover_slurm::display::Clock;
 use drover_slurm::sacctmgr::{self, Mode, Plan, Records};
 use drover_slurm::{Failure, scontrol};
-use drover_wire::{Client, ClientError};
+use drover_wire::{Client, ClientError, Reply, Request};
 
 use self::input::Input;
 use super::{call_failure, print, users, warn};
@@ -75,6 +75,16 @@ impl Session {
                 }
                 print(format!("Runaway Jobs: No runaway jobs found on cluster {}\n", cluster.config.name))
             }
+            Plan::Configuration => {
+                let (cluster, clock) = (self.cluster()?, Clock::from_environment(drover_wire::now()));
+                print(sacctmgr::configuration(&cluster, &clock, &users::user_name(cluster.controller_user)))
+            }
+            Plan::Stats(stats) => match self.client.call(&Request::Statistics).map_err(failure)? {
+                Reply::Statistics(all) => print(stats.report(&all, &Clock::from_environment(all.at))),
+                _ => Err(failure(ClientError::unexpected())),
+            },
+            Plan::ClearStats => self.client.call(&Request::ResetStatistics).map(drop).map_err(failure),
+            Plan::Amend(amend) => self.amend(&amend),
             Plan::Edit(edit) => self.edit(&edit),
             Plan::AddCluster(names) => {
                 change::report(sacctmgr::add_cluster(&names, &self.cluster()?.config.name))

@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod accounts;
 mod across_hosts;
 mod backup;
 mod blueprints;

@@ -1,5 +1,6 @@
 //! The engine and its scheduler, driven through the engine's public interface in simulated time.
 
+mod accounts;
 mod activity;
 mod annals;
 mod arrays;

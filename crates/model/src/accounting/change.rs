@@ -1,5 +1,7 @@
 //! A change to the tree, what comes of it, and why it may be refused.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -44,6 +46,11 @@ pub enum Change {
         /// Associations keep only what it sets, and those that it does not name go.
         is_clean: bool,
     },
+    /// From what one cluster file declares to what the next does.
+    Follow {
+        old: Arc<Declaration>,
+        new: Arc<Declaration>,
+    },
 }
 
 /// Records that must exist, with values that they must have. It says nothing of any other.
@@ -71,6 +78,8 @@ pub enum Declared {
         settings: UserSettings,
         wckeys: Vec<String>,
     },
+    /// One whom an earlier entry made a member, with their workload keys.
+    User(UserName, UserSettings, Vec<String>),
     Coordinator(UserName, AccountName),
 }
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod associations;
 mod declare;
+mod follow;
 mod qos;
 mod rights;
 mod users;
@@ -51,6 +52,7 @@ impl Tree {
             Change::ResetUsage(which) => draft.reset_usage(which),
             Change::SetQosUsage(which, usage) => draft.set_qos_usage(which, *usage),
             Change::Declare { declaration, is_clean } => draft.declare(declaration, *is_clean),
+            Change::Follow { old, new } => draft.follow(old, new),
         }?;
         Ok(draft)
     }
@@ -63,6 +65,12 @@ impl Draft {
             unlisted: self.effects.len().saturating_sub(MAX_REPORTED_EFFECTS) as u64,
             is_change: self.effects.iter().any(Effect::is_change),
         }
+    }
+
+    /// One with the same rights that has done nothing yet.
+    fn unchanged(&self) -> Self {
+        let (tree, actor, tracked) = (self.tree.clone(), self.actor.clone(), self.tracked.clone());
+        Self { tree, effects: Vec::new(), touched: BTreeSet::new(), actor, tracked }
     }
 
     /// Says whether that changed it.

@@ -1,7 +1,9 @@
 //! `sacctmgr dump`: the associations as a file that `load` reads, Slurm's or Drover's.
 
-use drover_model::DEFAULT_ACCOUNT;
+use std::collections::BTreeMap;
+
 use drover_model::accounting::{AdminLevel, Association, QosGrant, Shares, Tree};
+use drover_model::{AccountName, DEFAULT_ACCOUNT, UserName};
 
 use super::limits::{self, Slot};
 use super::settings::{PARENT_SHARES, unknown_option};
@@ -64,9 +66,15 @@ impl Dump {
         }
         let root = tree.own_association(&DEFAULT_ACCOUNT.into());
         let mut lines = Vec::from_iter(root.map(|root| line("Cluster", cluster, Vec::new(), root)));
-        let children = tree.children();
+        let (children, mut coordinated) = (tree.children(), Coordinated::new());
+        for account in tree.accounts.values() {
+            account
+                .coordinators
+                .iter()
+                .for_each(|user| coordinated.entry(user).or_default().push(&account.name));
+        }
         for name in tree.accounts_beneath([DEFAULT_ACCOUNT.into()]) {
-            let users = tree.associations_of(&name).filter_map(|it| user_line(tree, it));
+            let users = tree.associations_of(&name).filter_map(|it| user_line(tree, &coordinated, it));
             let accounts = children.get(&name).into_iter().flatten().filter_map(|child| {
                 let account = tree.accounts.get(*child)?;
                 let texts = vec![
@@ -96,15 +104,17 @@ fn or_empty(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-fn user_line(tree: &Tree, association: &Association) -> Option<String> {
+/// The accounts that name each user as a coordinator.
+type Coordinated<'a> = BTreeMap<&'a UserName, Vec<&'a AccountName>>;
+
+fn user_line(tree: &Tree, coordinated: &Coordinated, association: &Association) -> Option<String> {
     let user = tree.users.get(association.key.user.as_ref()?)?;
-    let coordinated = tree.accounts.values().filter(|it| it.coordinators.contains(&user.name));
     let texts = vec![
         ("Partition", or_empty(association.key.partition.as_ref())),
         ("DefaultAccount", or_empty(user.default_account.as_ref())),
         ("DefaultWCKey", or_empty(user.default_wckey.as_ref())),
         ("AdminLevel", or_empty((user.level != AdminLevel::None).then(|| spelling::admin_level(user.level)))),
-        ("Coordinator", comma_list(coordinated.map(|it| &it.name))),
+        ("Coordinator", comma_list(coordinated.get(&user.name).into_iter().flatten())),
         ("WCKeys", comma_list(user.wckeys.keys())),
     ];
     Some(line("User", user.name.as_str(), texts, association))

@@ -8,7 +8,7 @@ use drover_model::{AccountName, UserName};
 
 use super::conditions::Conditions;
 use super::words::{self, Assignment, IsLogin};
-use super::{Entity, error, settings, stands_for};
+use super::{Entity, error, no_entity, settings, stands_for};
 use crate::Failure;
 
 /// What can be added, modified or deleted.
@@ -17,6 +17,7 @@ pub enum Target {
     Account,
     Cluster,
     Coordinator,
+    Job,
     Qos,
     User,
 }
@@ -69,7 +70,7 @@ impl Edit {
             Target::Qos => Entity::Qos,
             Target::User => Entity::User,
             Target::Cluster => Entity::Cluster,
-            Target::Coordinator => return Err(error("a coordinator can only be added or deleted")),
+            Target::Coordinator | Target::Job => return Err(no_entity("modify")),
         };
         let (mut conditions, mut values, mut is_setting) = (Conditions::default(), Vec::new(), false);
         for word in words {
@@ -101,6 +102,7 @@ impl Edit {
             Target::Cluster => {
                 return Err(error(format_args!("delete cluster is not supported by Drover: {ONE_CLUSTER}")));
             }
+            Target::Job => return Err(no_entity("delete")),
             Target::Coordinator => {
                 let (users, accounts) = coordinators(words, is_login)?;
                 if users.is_empty() && accounts.is_empty() {
@@ -127,6 +129,14 @@ impl Edit {
             _ => Change::DeleteUsers(which),
         };
         Ok(Self::of(change, conditions))
+    }
+
+    /// For a user who says no to a caution.
+    pub fn abandoned(&self) -> Setback {
+        match self.change {
+            Change::AddUsers { .. } => Failure::silent(1).into(),
+            _ => Setback { stdout: "Aborted\n".into(), failure: Failure::silent(0) },
+        }
     }
 
     /// Refuses a change that is meant for another cluster.

@@ -3,10 +3,11 @@
 mod cells;
 mod rows;
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::accounting::Tree;
-use drover_model::{ClusterView, Item, NodeView, UserName};
+use drover_model::{AccountName, ClusterView, Item, NodeView, UserName};
 
 use super::conditions::Conditions;
 use super::words::{Assignment, IsLogin};
@@ -186,7 +187,14 @@ impl Listing {
         if self.has(Switch::WithDeleted) {
             records.deleted.items(&BTreeSet::new()).for_each(|item| tree.put(&item));
         }
-        let sheet = Sheet { listing: self, cluster, tree: &tree, deleted: &records.deleted, nodes };
+        let sheet = Sheet {
+            listing: self,
+            cluster,
+            tree: &tree,
+            deleted: &records.deleted,
+            nodes,
+            coordinated: OnceCell::new(),
+        };
         let mut out = String::new();
         self.style.write_header(columns.clone(), &mut out);
         for row in sheet.rows(is_login) {
@@ -205,4 +213,6 @@ struct Sheet<'a> {
     tree: &'a Tree,
     deleted: &'a Tree,
     nodes: &'a [NodeView],
+    /// The highest accounts that each user coordinates.
+    coordinated: OnceCell<BTreeMap<&'a UserName, Vec<AccountName>>>,
 }

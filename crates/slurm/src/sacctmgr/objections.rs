@@ -101,7 +101,7 @@ pub fn explanation(objection: &Objection) -> String {
         }
         Objection::UnknownTres(tres) => {
             format!(
-                "the cluster does not track {tres}; add it to AccountingStorageTRES, or to a blueprint's `tres`"
+                "the cluster does not track {tres}; add it to AccountingStorageTRES, or to a blueprint's `tracked_resources`"
             )
         }
         Objection::BadName(name) => format!(

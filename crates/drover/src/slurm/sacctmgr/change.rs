@@ -4,13 +4,14 @@ use std::io::Read;
 
 use drover_model::Refusal;
 use drover_model::accounting::{AdminLevel, Order, Report};
-use drover_model::limits::MAX_CLUSTER_FILE_BYTES;
+use drover_model::limits::{MAX_AMENDED_JOBS, MAX_CLUSTER_FILE_BYTES};
 use drover_slurm::Failure;
-use drover_slurm::sacctmgr::{self, Dump, Edit, Load, Setback, objections};
+use drover_slurm::display::Clock;
+use drover_slurm::sacctmgr::{self, Amend, Dump, Edit, Load, Setback, objections};
 use drover_wire::{ClientError, Reply, Request, new_request_key};
 
 use super::{Session, failure, is_login};
-use crate::slurm::{print, warn};
+use crate::slurm::{print, users, warn};
 
 /// Prints its part for standard output, and ends with its code.
 pub fn report(setback: Setback) -> Result<(), Failure> {
@@ -31,7 +32,7 @@ impl Session {
         }
         for caution in &edit.cautions {
             if !self.input.confirms(&format!("{caution}\nAre you sure you want to continue?"))? {
-                return Err(Setback { stdout: "Aborted\n".into(), failure: Failure::silent(1) });
+                return Err(edit.abandoned());
             }
         }
         // Nothing is held while the user thinks, so the change is worked out again after a yes.
@@ -60,6 +61,27 @@ impl Session {
             }
             Err(error) => Err(failure(error).into()),
         }
+    }
+
+    pub(super) fn amend(&mut self, amend: &Amend) -> Result<(), Failure> {
+        let clock = Clock::from_environment(drover_wire::now());
+        let found = self.client.history(amend.query(&clock, &users::uid)?).map_err(failure)?;
+        let jobs =
+            amend.choose(&self.cluster()?.config.name, found.into_iter().map(|it| it.job).collect())?;
+        if jobs.is_empty() {
+            return print(" Nothing modified\n").and(Err(Failure::silent(1)));
+        }
+        if !self.mode.is_immediate {
+            print(Amend::describe(&jobs, &clock))?;
+            if !self.input.confirms("Would you like to commit changes?")? {
+                return print(" Changes Discarded\n");
+            }
+        }
+        for jobs in jobs.chunks(MAX_AMENDED_JOBS) {
+            let request = Request::Amend(jobs.iter().map(|job| job.id).collect(), amend.amendments.clone());
+            self.client.call(&request).map_err(failure)?;
+        }
+        if self.mode.is_immediate { print(Amend::describe(&jobs, &clock)) } else { Ok(()) }
     }
 
     pub(super) fn load(&mut self, load: &Load) -> Result<(), Failure> {

@@ -48,13 +48,15 @@ impl Draft {
         settings.iter().for_each(|setting| new.set(setting));
         let new = Arc::new(new);
         self.check_grant(None, &new, settings)?;
-        object_to(
-            stranded(&self.tree, &new).filter(|_| sets_qos(settings)),
-            Objection::DefaultQosNotGranted,
-        )?;
         self.effects.push(Effect::Added(subject(&new)));
-        self.put(Item::Association(new));
-        Ok(())
+        self.put(Item::Association(new.clone()));
+        self.check_default_qos(&new.key, settings)
+    }
+
+    /// For an association that has just been given these settings.
+    pub(super) fn check_default_qos(&self, key: &AssociationKey, settings: &[AssociationSetting]) -> Verdict {
+        let association = self.tree.associations.get(key).filter(|_| sets_qos(settings));
+        object_to(association.and_then(|it| stranded(&self.tree, it)), Objection::DefaultQosNotGranted)
     }
 
     pub(super) fn modify_association(

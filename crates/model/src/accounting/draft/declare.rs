@@ -36,17 +36,32 @@ impl Draft {
             self.delete_undeclared(entries)?;
         }
         for entry in entries {
-            if let Declared::Member { user, settings, .. } = &entry.record
+            if let Declared::Member { user, settings, .. } | Declared::User(user, settings, _) = &entry.record
                 && let Some(default) =
                     settings.default_account.as_ref().filter(|it| !self.tree.is_member(user, it))
             {
                 return at(entry, Err(Objection::NotMembers(default.clone(), vec![user.clone()])));
             }
         }
+        self.check_declared_defaults(entries)?;
         self.check_depths()?;
         self.check_preemption()?;
         self.note_differences(&old);
         Ok(())
+    }
+
+    fn check_declared_defaults(&self, entries: &[Entry]) -> Verdict {
+        entries.iter().try_for_each(|entry| {
+            let (key, settings) = match &entry.record {
+                Declared::Account(name, it) => (AssociationKey::of_account(name.clone()), &it.association),
+                Declared::Member { user, account, partition, settings, .. } => {
+                    let (account, user, partition) = (account.clone(), Some(user.clone()), partition.clone());
+                    (AssociationKey { account, user, partition }, &settings.association)
+                }
+                _ => return Ok(()),
+            };
+            at(entry, self.check_default_qos(&key, settings))
+        })
     }
 
     fn declare_one(&mut self, record: &Declared) -> Verdict {
@@ -77,6 +92,13 @@ impl Draft {
                     false => self.add_association(key, account, &settings.association)?,
                 }
                 Ok(())
+            }
+            Declared::User(name, _, _) if !self.tree.users.contains_key(name) => {
+                Err(Objection::UnknownUser(name.clone()))
+            }
+            Declared::User(name, settings, wckeys) => {
+                self.describe_user(name, settings);
+                self.grant_wckeys(name, wckeys, settings.default_wckey.as_ref())
             }
             Declared::Coordinator(user, account) => {
                 match self.tree.accounts.get(account).is_some_and(|it| it.coordinators.contains(user)) {
@@ -115,7 +137,7 @@ impl Draft {
                         partition: partition.clone(),
                     }
                 }
-                Declared::Qos(..) | Declared::Coordinator(..) => continue,
+                Declared::Qos(..) | Declared::User(..) | Declared::Coordinator(..) => continue,
             };
             // What the file only names as a parent stays too.
             let lineage = self.tree.associations.get(&key).into_iter().flat_map(|it| self.tree.lineage(it));
@@ -125,8 +147,7 @@ impl Draft {
         let doomed: Vec<_> =
             self.tree.associations.values().filter(|it| !is_kept(&it.key)).cloned().collect();
         for association in &doomed {
-            self.remove(ItemKey::Association(association.key.clone()));
-            self.effects.push(Effect::Deleted(subject(association)));
+            self.drop_association(&association.key);
             if association.key.user.is_none() {
                 self.delete_account(association.key.account.clone());
             }
@@ -142,8 +163,14 @@ impl Draft {
         Ok(())
     }
 
+    /// With no check of who is left without a default account.
+    pub(super) fn drop_association(&mut self, key: &AssociationKey) {
+        self.effects.extend(self.tree.associations.get(key).map(|it| Effect::Deleted(subject(it))));
+        self.remove(ItemKey::Association(key.clone()));
+    }
+
     /// Adds an effect for each record that was there before and now differs.
-    fn note_differences(&mut self, old: &Tree) {
+    pub(super) fn note_differences(&mut self, old: &Tree) {
         self.touched.retain(|key| old.item(key) != self.tree.item(key));
         for key in &self.touched {
             let subject = match (old.item(key), self.tree.item(key)) {

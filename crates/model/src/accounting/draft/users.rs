@@ -247,7 +247,7 @@ impl Draft {
         Ok(())
     }
 
-    fn forget_users(&mut self, names: &BTreeSet<UserName>) {
+    pub(super) fn forget_users(&mut self, names: &BTreeSet<UserName>) {
         for name in names {
             self.remove(ItemKey::User(name.clone()));
             self.effects.push(Effect::Deleted(Subject::User(name.clone())));

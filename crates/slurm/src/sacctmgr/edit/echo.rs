@@ -275,7 +275,7 @@ impl Edit {
                     + &section("Removed Coordinators (sub accounts not listed)...", &deleted.coordinators)
             }
             Change::ResetUsage(_) | Change::SetQosUsage(..) => self.preamble(cluster),
-            Change::Declare { .. } => self.preamble(cluster) + &echo.everything(),
+            Change::Declare { .. } | Change::Follow { .. } => self.preamble(cluster) + &echo.everything(),
         };
         match report.unlisted {
             0 => text,
@@ -315,7 +315,7 @@ impl Edit {
                 if notes.is_empty() { "Request didn't affect anything\n" } else { &notes }
             ),
             Change::AddQos(..) | Change::AddCoordinators(..) => " Nothing new added.\n".into(),
-            Change::Declare { .. } => {
+            Change::Declare { .. } | Change::Follow { .. } => {
                 let stdout = self.preamble(cluster) + " Nothing new added.\n";
                 return Setback { stdout, failure: Failure::silent(0) };
             }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use drover_model::accounting::{Account, Association, Qos, QosGrant, TresLimit, User};
-use drover_model::{Real, Tres, TresCounts};
+use drover_model::accounting::{Account, Association, Qos, QosGrant, Tree, TresLimit, User};
+use drover_model::{Real, Tres, TresCounts, UserName};
 
 use super::rows::Row;
 use super::{Sheet, Switch};
@@ -29,6 +29,12 @@ fn tres_cell<'a>(slot: &Slot, sources: impl Iterator<Item = &'a TresCounts>) -> 
         Slot::One(_, tres) => number(counts.get(tres)),
         _ => Cell::Text(limits::tres_text(counts.into_iter().map(|(tres, count)| (tres, Some(count))))),
     }
+}
+
+/// Those of the account itself, and not of one above it.
+fn coordinators<'a>(tree: &'a Tree, account: &'a Account) -> impl Iterator<Item = &'a UserName> {
+    let members = tree.associations_of(&account.name).take_while(|_| account.users_coordinate);
+    account.coordinators.iter().chain(members.filter_map(|it| it.key.user.as_ref()))
 }
 
 fn flags(users_coordinate: bool, is_deleted: bool) -> Cell {
@@ -56,15 +62,9 @@ impl Sheet<'_> {
             "Org" => Cell::text(&account.organization),
             "Flags" => flags(account.users_coordinate, self.deleted.accounts.contains_key(&account.name)),
             "Coord Accounts" if self.listing.has(Switch::WithCoordinators) => {
-                let mut names = BTreeSet::new();
                 let lineage = tree.lineage(tree.own_association(&account.name)?);
-                for above in lineage.filter_map(|it| tree.accounts.get(&it.key.account)) {
-                    let members = tree.associations_of(&above.name).take_while(|_| above.users_coordinate);
-                    names.extend(
-                        above.coordinators.iter().chain(members.filter_map(|it| it.key.user.as_ref())),
-                    );
-                }
-                Cell::Text(comma_list(names))
+                let above = lineage.filter_map(|it| tree.accounts.get(&it.key.account));
+                Cell::Text(comma_list(BTreeSet::from_iter(above.flat_map(|it| coordinators(tree, it)))))
             }
             _ => return None,
         })
@@ -78,11 +78,15 @@ impl Sheet<'_> {
             "Def WCKey" => or_blank(user.default_wckey.as_ref()),
             "Admin" => Cell::text(spelling::admin_level(user.level)),
             "Coord Accounts" if self.listing.has(Switch::WithCoordinators) => {
-                let tops = self.tree.accounts.values().filter(|it| {
-                    it.coordinators.contains(&user.name)
-                        || (it.users_coordinate && self.tree.is_member(&user.name, &it.name))
+                let coordinated = self.coordinated.get_or_init(|| {
+                    let mut all = BTreeMap::<_, Vec<_>>::new();
+                    for account in self.tree.accounts.values() {
+                        coordinators(self.tree, account)
+                            .for_each(|user| all.entry(user).or_default().push(account.name.clone()));
+                    }
+                    all
                 });
-                let all = self.tree.accounts_beneath(tops.map(|it| it.name.clone()));
+                let all = self.tree.accounts_beneath(coordinated.get(&user.name)?.clone());
                 Cell::Text(comma_list(BTreeSet::from_iter(all)))
             }
             _ => return None,
