@@ -9,7 +9,9 @@ use drover_slurm::display::Clock;
 use drover_slurm::listing::Asked;
 use drover_slurm::scontrol::{self, Command};
 use drover_slurm::sinfo::{self, Sinfo, Viewer};
+use drover_slurm::sprio::{self, Sprio};
 use drover_slurm::squeue::{self, Squeue};
+use drover_slurm::sshare::{self, Sshare};
 use drover_slurm::{Failure, sacct, sacctmgr, sattach, sbcast, scancel, scrontab, sdiag, sstat, strigger};
 
 use drover_model::{SizeClass, UsageLine};
@@ -71,6 +73,17 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
             sdiag::parse(arguments, variable)?.report(&Default::default(), &clock, &|uid| uid.to_string());
             Ok(())
         }
+        b"sprio" => {
+            let Asked::Listing(sprio) = Sprio::parse(arguments, variable, &user)? else { return Ok(()) };
+            sprio.query(&cluster.config)?;
+            sprio.write(&[fixtures::ranked(fixtures::pending(4), 0.5)], &cluster.config, &mut |_| Ok(()))
+        }
+        b"sshare" => {
+            let caller = sshare::Caller { name: "root", user_name: &|_| None };
+            let Asked::Listing(sshare) = Sshare::parse(arguments, &caller)? else { return Ok(()) };
+            sshare.remarks();
+            sshare.write(&fixtures::shares(), &cluster.config, &mut |_| Ok(()))
+        }
         b"sstat" => {
             let sstat::Plan::Report(report) = sstat::parse(arguments)? else { return Ok(()) };
             report.header();
@@ -125,6 +138,8 @@ pub fn listing_seeds() -> Vec<Vec<u8>> {
             "sacct -j 1.0,2_3,3+0 -o JobID%-20,MaxRSS%5,ALL -S now-1day -E 12:00 -s R,F --units=G -i 1-2",
             "sreport -t minper -T gres/gpu job sizes grouping=2,4 start=now-2days format=Account%-9",
             "sacctmgr show event start=now-1day nodes=n[1-2] states=down format=State%3,Duration",
+            "sprio -o %.15i|%9y%T%z -S -Y,u -j 4,2_1 -p batch",
+            "sshare -al -A root -u 0 -o account%-3,levelfs%7,grptresraw",
             "sstat -j 1.0 -o JobID%9,AveCPU -P",
             "sacctmgr -nP show assoc where user=alice format=Cluster%9,User",
             "sacctmgr add user ann account=root partition=a wckey=k qos+=normal maxtres=cpu=1,mem=1.5G",
@@ -133,6 +148,8 @@ pub fn listing_seeds() -> Vec<Vec<u8>> {
         ]),
         each_option("squeue", squeue::OPTIONS, ""),
         each_option("sinfo", sinfo::OPTIONS, ""),
+        each_option("sprio", sprio::OPTIONS, ""),
+        each_option("sshare", sshare::OPTIONS, ""),
         each_option("sacct", sacct::OPTIONS, ""),
         each_option("sdiag", sdiag::OPTIONS, ""),
         each_option("sstat", sstat::OPTIONS, "\n-j1"),

@@ -68,6 +68,7 @@ impl Origin {
                 | Request::Annals(_)
                 | Request::Usage(_)
                 | Request::Gauges(_)
+                | Request::Shares
                 | Request::Cluster
                 | Request::Fleet
                 | Request::JobCounts

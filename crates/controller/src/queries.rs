@@ -159,6 +159,19 @@ pub async fn gauges(
     stream(produce, frames, writer).await
 }
 
+pub async fn shares(hub: &Hub, sight: Sight, writer: &mut Writer) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Shares));
+    let produce = blocking(move || {
+        let mut shares = snapshot.shares();
+        shares.retain(|it| {
+            sight.sees_usage(Some(&it.association.key.account), it.association.key.user.as_ref())
+        });
+        lister.push_all(shares);
+        Ok(())
+    });
+    stream(produce, frames, writer).await
+}
+
 pub async fn history(
     hub: &Arc<Hub>,
     sight: Sight,

@@ -230,6 +230,7 @@ impl Session {
             Request::Cluster => Ok(queries::cluster(hub, &sight, self.barred_partitions().await)),
             Request::Fleet => Ok(reports::fleet(hub, &sight).await),
             Request::JobCounts => Ok(reports::job_counts(hub, sight).await),
+            Request::Shares => queries::shares(hub, sight, writer).await,
             Request::Instances(query) => reports::instances(hub, query, writer).await,
             Request::Cost(period) => reports::cost(hub, sight, period).await,
             Request::Console(name) => reports::console(hub, caller, name).await,

@@ -103,6 +103,8 @@ fn kind(request: &Request) -> RequestKind {
         Request::Register(_) => RequestKind::Register,
         Request::Apply { .. } | Request::Reconfigure => RequestKind::Configure,
         Request::Cluster | Request::SrunPorts => RequestKind::Cluster,
+        Request::Shares => RequestKind::Shares,
+        Request::Queue(query) if query.with_factors => RequestKind::Factors,
         Request::Queue(_) | Request::JobCounts => RequestKind::Queue,
         Request::Nodes | Request::NodeOutlines => RequestKind::Nodes,
         Request::Accounts(_) | Request::PlanAccounts(..) => RequestKind::Accounts,

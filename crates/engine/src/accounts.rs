@@ -164,7 +164,7 @@ impl Engine {
             }
         }
         self.record_transactions(by, &old);
-        self.follow_tree(&old);
+        self.follow_tree();
         self.follow_policy();
         self.ranking.is_stale = true;
         self.agenda.reconsider_all();

@@ -13,7 +13,7 @@ use drover_model::{
 use drover_scheduler::{Demand, estimate, forecast_one, misfit};
 
 use crate::arrays::array_part;
-use crate::jobs::{last_start, needs_client};
+use crate::jobs::needs_client;
 use crate::timers::Timer;
 use crate::{BatchBlobs, Caller, Engine, RESEND_WINDOW, Recollection, Snapshot};
 
@@ -232,8 +232,12 @@ impl Snapshot {
             previous: None,
             phase: Phase::Pending,
         };
-        if last_start(&job).is_some_and(|last| last < job.request.begin.unwrap_or(now).max(now)) {
-            return Err(Refusal::BadTimeLimit);
+        if self.last_start(&job).is_some_and(|last| last < job.request.begin.unwrap_or(now).max(now)) {
+            return Err(if job.request.time_min.is_some() {
+                Refusal::BadTimeMin
+            } else {
+                Refusal::BadTimeLimit
+            });
         }
         self.resolve(&mut job, recalled, now)?;
         Ok((job, misfit))

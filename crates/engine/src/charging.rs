@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use drover_model::accounting::{Association, AssociationKey, QosFlag, Tree};
 use drover_model::{
-    AccountName, Consumer, Consumption, DEFAULT_ACCOUNT, DEFAULT_QOS, Item, ItemKey, Job, License, Phase,
-    QosName, Real, Run, Timestamp, TresCounts, UsageReset,
+    Claimant, Consumer, Consumption, Item, ItemKey, Job, License, Phase, Real, Run, Timestamp, TresCounts,
+    UsageReset,
 };
 
 use crate::timers::Timer;
@@ -34,17 +34,13 @@ fn unchanged_since(run: &Run) -> Timestamp {
     run.rate_changed.unwrap_or(run.started)
 }
 
-pub(crate) fn qos_name(job: &Job) -> QosName {
-    job.request.qos.as_deref().unwrap_or(DEFAULT_QOS).into()
-}
-
 impl Snapshot {
     /// The user's association, or if there is none, the account's own.
     pub(crate) fn charged_association(&self, job: &Job) -> Option<&Arc<Association>> {
         let tree = &self.cluster.accounts;
-        let account = AccountName::from(job.request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT));
+        let Claimant { user, account, .. } = job.claimant();
         let partition = job.run().map(|run| &run.partition).or(job.request.partitions.first())?;
-        tree.association_for(&job.owner.user.as_str().into(), &account, partition)
+        tree.association_for(&user, &account, partition)
             .or_else(|| tree.associations.get(&AssociationKey::of_account(account)))
     }
 
@@ -52,12 +48,12 @@ impl Snapshot {
     fn consumers(&self, job: &Job) -> impl Iterator<Item = Consumer> {
         let tree = &self.cluster.accounts;
         let lineage = self.charged_association(job).into_iter().flat_map(|own| tree.lineage(own));
-        let qos = Some(qos_name(job)).filter(|name| tree.qos.contains_key(name));
+        let qos = Some(job.claimant().qos).filter(|name| tree.qos.contains_key(name));
         lineage.map(|it| Consumer::Association(it.key.clone())).chain(qos.map(Consumer::Qos))
     }
 
     pub(crate) fn usage_factor(&self, job: &Job) -> f64 {
-        self.cluster.accounts.qos.get(&qos_name(job)).map_or(1.0, |qos| qos.usage_factor.0)
+        self.cluster.accounts.qos.get(&job.claimant().qos).map_or(1.0, |qos| qos.usage_factor.0)
     }
 
     /// What one second of the run is charged.
@@ -242,7 +238,7 @@ impl Engine {
 
     /// An account that has moved takes its usage along. What has been deleted has none, though the
     /// accounts that were above it keep theirs.
-    pub(crate) fn follow_tree(&mut self, old: &Tree) {
+    pub(crate) fn move_usage(&mut self, old: &Tree) {
         let (new, before) = (self.state.cluster.accounts.clone(), self.state.consumption.clone());
         let has_moved =
             |it: &Association| new.associations.get(&it.key).is_some_and(|now| now.parent != it.parent);

@@ -31,7 +31,7 @@ impl Snapshot {
                     *level_shares.entry(association.parent.as_ref()).or_default() += u64::from(count);
                 }
             }
-            let rows = self.shares(now).into_iter().filter(|row| {
+            let rows = self.shares().into_iter().filter(|row| {
                 let key = &row.association.key;
                 picks(&query.accounts, &key.account)
                     && key.user.as_ref().is_none_or(|it| picks(&query.users, it))

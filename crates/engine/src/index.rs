@@ -96,7 +96,7 @@ impl Engine {
             self.state.unfinished.insert((job.owner.uid, job.id));
             self.state.unfinished_tasks += u64::from(job.task_count());
             self.watches.add(job);
-            self.accruals.count(job, &self.state.cluster.accounts, 1);
+            self.accruals.count(job, &self.state.cluster, 1);
             self.enqueue(job);
         }
     }
@@ -110,7 +110,7 @@ impl Engine {
             self.state.unfinished.remove(&(job.owner.uid, job.id));
             self.state.unfinished_tasks -= u64::from(job.task_count());
             self.watches.remove(job);
-            self.accruals.count(job, &self.state.cluster.accounts, -1);
+            self.accruals.count(job, &self.state.cluster, -1);
             self.dequeue(job);
         }
     }
@@ -162,7 +162,6 @@ impl Engine {
             label: resources.label.clone(),
             exclusive_label: resources.keeps_to_label(self.settings()),
             expires: None,
-            soft_end: None,
         }
     }
 
@@ -174,9 +173,6 @@ impl Engine {
             stake: if run.has_yielded() { Stake::Cpus(share.cpus.clone()) } else { Stake::None },
             exclusive: run.exclusive,
             expires: run.expires(),
-            soft_end: job.request.time_min.filter(|_| self.settings().backfill_rules.soft_time_min).and_then(
-                |soft| Some(run.started + run.suspended_for + soft.min(run.time_limit).duration()?),
-            ),
             ..self.tenant(job, &run.partition, Share { cpus, ..share.clone() })
         };
         let host = self.state.cluster.host_mut(index);

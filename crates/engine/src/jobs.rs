@@ -26,10 +26,14 @@ pub(crate) fn needs_client(job: &Job) -> bool {
     job.batch.is_none() && !job.request.unattended && !is_follower(job) && !job.has_ended()
 }
 
-/// The last moment at which the job could start and still meet its deadline.
-pub(crate) fn last_start(job: &Job) -> Option<Timestamp> {
-    let least = job.request.time_min.or(job.request.time_limit);
-    Some(job.request.deadline? - least.and_then(|limit| limit.duration()).unwrap_or_default())
+impl crate::Snapshot {
+    /// The last moment at which the job could start and still meet its deadline.
+    pub(crate) fn last_start(&self, job: &Job) -> Option<Timestamp> {
+        let (request, deadline) = (&job.request, job.request.deadline?);
+        let by_default = || self.config().partition(request.partitions.first()?)?.default_time;
+        let least = request.time_min.or(request.time_limit).or_else(by_default);
+        Some(deadline - least.and_then(|limit| limit.duration()).unwrap_or_default())
+    }
 }
 
 impl Engine {
@@ -73,7 +77,7 @@ impl Engine {
     }
 
     fn review_pending(&mut self, job: &Arc<Job>) -> Option<Timestamp> {
-        let last_start = last_start(job);
+        let last_start = self.state.last_start(job);
         if last_start.is_some_and(|last| last < self.now) {
             self.end_job(job.id, Outcome::Deadline, None);
             return None;

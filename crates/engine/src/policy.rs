@@ -90,7 +90,7 @@ impl Engine {
 
     fn review_thresholds(&mut self) {
         if self.state.cluster.has_usage_threshold() {
-            let shares = self.state.shares(self.now);
+            let shares = self.state.shares();
             self.state.cluster.note_shares(&shares);
             self.agenda.reconsider_all();
         }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use drover_model::accounting::{AssociationKey, Tree};
 use drover_model::{
-    Consumer, Item, ItemKey, Job, JobChange, JobFilter, Place, PriorityFlag, QueueQuery, Ranking, Real,
-    Refusal, SharePeaks, ShareView, Timestamp, TresCounts,
+    Claimant, Consumer, Item, ItemKey, Job, JobChange, JobFilter, Place, PriorityFlag, QueueQuery, Ranking,
+    Real, Refusal, SharePeaks, ShareView, Timestamp, TresCounts,
 };
 use drover_scheduler::{Priorities, Queue, fair_shares};
 
-use crate::charging::qos_name;
 use crate::{Caller, Engine, Snapshot};
 
 /// How many of the jobs ahead of one are named.
@@ -41,13 +40,17 @@ impl Snapshot {
         job: &Job,
         change: &JobChange,
     ) -> Result<(), Refusal> {
-        let is_privileged = match change {
-            JobChange::Priority(priority) => *priority > self.priority(job),
-            JobChange::SiteFactor(_) => true,
-            JobChange::Top => !self.config().settings.priority.users_may_reorder,
-            _ => false,
-        };
-        if is_privileged && !caller.is_admin { Err(Refusal::AccessDenied) } else { Ok(()) }
+        let settings = &self.config().settings.priority;
+        match *change {
+            _ if caller.is_admin => Ok(()),
+            JobChange::Priority(priority) if priority > self.priority(job) => Err(Refusal::AccessDenied),
+            // It would shield the job from a fall in its owner's fair share.
+            JobChange::Priority(1..) if settings.is_weighted() => Err(Refusal::PriorityNotPersistent),
+            JobChange::SiteFactor(_) => Err(Refusal::AccessDenied),
+            JobChange::Top if !settings.users_may_reorder => Err(Refusal::AccessDenied),
+            JobChange::Top if job.request.priority.is_some() => Err(Refusal::AccessDenied),
+            _ => Ok(()),
+        }
     }
 
     /// Whether its priority still changes.
@@ -60,7 +63,11 @@ impl Snapshot {
     pub(crate) fn ranking(&self, job: &Job, query: &QueueQuery) -> Option<Box<Ranking>> {
         let (priorities, settings) = (self.queue.priorities(), &self.config().settings.priority);
         let accrues_since = job.accrues_since(settings);
-        if priorities.are_plain() && !query.with_factors && accrues_since == job.eligible {
+        if priorities.are_plain()
+            && !query.with_factors
+            && job.seniority.is_none()
+            && accrues_since == job.eligible
+        {
             return None;
         }
         let partitions =
@@ -89,28 +96,27 @@ impl Snapshot {
     }
 
     /// Every association. A user's fair share is the one that the queue goes by, which may be a period old.
-    pub fn shares(&self, now: Timestamp) -> Vec<ShareView> {
-        let mut run_minutes = BTreeMap::<&AssociationKey, TresCounts>::new();
+    pub fn shares(&self) -> Vec<ShareView> {
+        let mut run_seconds = BTreeMap::<&AssociationKey, TresCounts>::new();
         for job in self.placed_jobs().filter(|job| job.ending().is_none()) {
-            let Some((own, expires)) =
-                self.charged_association(job).zip(job.run().and_then(|run| run.expires()))
-            else {
-                continue;
-            };
-            let minutes = expires.since(now).as_secs_f64() / 60.0 * self.usage_factor(job);
+            let Some((own, run)) = self.charged_association(job).zip(job.run()) else { continue };
+            // What has been charged is in the usage, so the two add up.
+            let left = run.expires().map(|expires| expires.since(self.charged_until.max(run.started)));
+            let seconds = left.unwrap_or_default().as_secs_f64() * self.usage_factor(job);
             let held = job.allocated_tres().unwrap_or_default();
             for above in self.cluster.accounts.lineage(own) {
-                let sum = run_minutes.entry(&above.key).or_default();
+                let sum = run_seconds.entry(&above.key).or_default();
                 held.0
                     .iter()
-                    .for_each(|(tres, &count)| sum.add(tres.clone(), (count as f64 * minutes) as u64));
+                    .for_each(|(tres, &count)| sum.add(tres.clone(), (count as f64 * seconds) as u64));
             }
         }
         let mut rows = self.fair_shares();
         for row in &mut rows {
             let key = &row.association.key;
             row.fair_share = self.queue.priorities().fair_share(key).map(Real::from).or(row.fair_share);
-            row.run_minutes = run_minutes.remove(key).unwrap_or_default();
+            row.run_minutes = run_seconds.remove(key).unwrap_or_default();
+            row.run_minutes.0.values_mut().for_each(|seconds| *seconds /= 60);
         }
         rows
     }
@@ -143,13 +149,20 @@ impl Engine {
         self.empty_queue();
     }
 
-    /// Works priorities out afresh, if a period has passed or the accounts have changed.
-    pub(crate) fn rerank(&mut self) {
+    /// Takes in any change to the accounts since it was last called.
+    pub(crate) fn follow_tree(&mut self) {
         let (old, new) = (&self.ranking.tree, &self.state.cluster.accounts);
         if !old.associations.ptr_eq(&new.associations) || !old.qos.ptr_eq(&new.qos) {
             let old = std::mem::replace(&mut self.ranking.tree, new.clone());
-            self.follow_tree(&old);
-        } else if !self.ranking.is_stale {
+            self.move_usage(&old);
+            self.ranking.is_stale = true;
+        }
+    }
+
+    /// Works priorities out afresh, if a period has passed or the accounts have changed.
+    pub(crate) fn rerank(&mut self) {
+        self.follow_tree();
+        if !self.ranking.is_stale {
             return;
         }
         self.ranking.is_stale = false;
@@ -159,9 +172,6 @@ impl Engine {
         let priorities = Priorities::new(&self.state.cluster, &shares, &self.ranking.peaks, self.now);
         if is_weighted || priorities.settings() != self.state.queue.priorities().settings() {
             self.state.queue.rerank(Arc::new(priorities));
-            self.agenda.reconsider_all();
-        } else if self.settings().backfill_rules.soft_time_min {
-            // A job that has outrun its soft limit may have widened a gap.
             self.agenda.reconsider_all();
         }
         if is_weighted {
@@ -197,13 +207,13 @@ impl Engine {
     pub(crate) fn put_on_top(&mut self, caller: Caller, job: &Job) {
         let Some(partition) = job.request.partitions.first() else { return };
         let filter = JobFilter { users: vec![job.owner.uid], ..JobFilter::default() };
+        let who = Claimant::new(&job.owner, &job.request);
         let is_rival = |other: &&Arc<Job>| {
-            let (own, theirs) = (&job.request, &other.request);
             other.is_pending()
                 && other.family() != job.family()
-                && (other.hold, theirs.priority) == (None, None)
-                && (&own.partitions, &own.account, qos_name(job))
-                    == (&theirs.partitions, &theirs.account, qos_name(other))
+                && (other.hold, other.request.priority) == (None, None)
+                && other.request.partitions == job.request.partitions
+                && Claimant::new(&other.owner, &other.request) == who
         };
         let rivals =
             Vec::from_iter(self.state.matching(&filter, false).into_iter().filter(is_rival).cloned());

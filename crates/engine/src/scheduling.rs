@@ -125,6 +125,7 @@ impl Engine {
     fn run_pass(&mut self, may_preempt: bool) -> bool {
         self.follow_policy();
         self.rerank();
+        self.lift_accrual_bars();
         let (everything, first) =
             (std::mem::take(&mut self.agenda.everything), self.agenda.first_arrival.take());
         if self.state.winding_down || (!everything && first.is_none()) {
@@ -136,6 +137,8 @@ impl Engine {
         let mut plan_is_stale = has_preempted;
         while let Some(start) = pass.next(&self.state.cluster, &self.state.queue) {
             let job = self.state.jobs[&start.job].clone();
+            // It was planned for its soft limit, and is now expected to run to its hard one.
+            plan_is_stale |= start.backfilled && self.settings().backfill_rules.soft_time_min;
             // A job ahead that was promised a start may now be held by a limit.
             plan_is_stale |= start.backfilled && self.settings().policy.enforces(drover_model::Rule::Limits);
             self.start(job.clone(), start);

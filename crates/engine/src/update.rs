@@ -268,7 +268,8 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::CoresPerSocket(count) => resources.cores_per_socket = Some(count),
         JobChange::ThreadsPerCore(count) => resources.threads_per_core = Some(count),
         JobChange::SetAside(amount) => resources.set_aside = amount,
-        JobChange::Top | JobChange::ResetAccrueTime => {}
+        JobChange::Top => request.priority = None,
+        JobChange::ResetAccrueTime => {}
         JobChange::Licenses(licenses) => resources.licenses = licenses,
         JobChange::TimeLimit(_) | JobChange::TimeLimitBy(_) | JobChange::EndTime(_) => {
             unreachable!("`apply_change` handles time limits")

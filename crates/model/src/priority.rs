@@ -147,6 +147,13 @@ impl TresWeights {
         }
         (!self.each.is_empty()).then_some(sum + dearest)
     }
+
+    /// `counts`, with what they would be billed.
+    pub fn with_billing(&self, mut counts: TresCounts, settings: &PrioritySettings) -> TresCounts {
+        let billing = self.billing(&counts, settings).map_or(counts.of(&Tres::Cpu), |billing| billing as u64);
+        counts.add(Tres::Billing, billing);
+        counts
+    }
 }
 
 /// What a job's record keeps of its place in line.

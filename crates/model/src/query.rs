@@ -163,6 +163,12 @@ impl JobView {
         self.ranking.as_ref().map_or(&[], |ranking| &ranking.places)
     }
 
+    /// Since when it has been gaining priority with age.
+    pub fn accrues_since(&self) -> Option<Timestamp> {
+        let is_held = self.job.hold.is_some() && self.job.is_pending();
+        self.ranking.as_ref().map_or(self.job.eligible.filter(|_| !is_held), |ranking| ranking.accrues_since)
+    }
+
     /// Its priority now, in that partition or else in its first.
     pub fn priority(&self, partition: Option<&PartitionName>) -> u32 {
         let place = self.places().iter().find(|place| partition.is_none_or(|name| place.partition == *name));

@@ -56,6 +56,8 @@ pub enum Refusal {
     BadSegment {
         most: u32,
     },
+    /// Where priorities have weights, only an administrator may fix one.
+    PriorityNotPersistent,
     TooManyJobs {
         limit: u32,
     },

@@ -105,6 +105,8 @@ pub enum RequestKind {
     Cluster,
     Queue,
     Nodes,
+    Shares,
+    Factors,
     History,
     Accounts,
     ChangeAccounts,

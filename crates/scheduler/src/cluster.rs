@@ -66,8 +66,6 @@ pub struct Tenant {
     pub stake: Stake,
     /// `None` if it has no time limit.
     pub expires: Option<Timestamp>,
-    /// When it is planned to end, where the site lets jobs outrun their `time_min`.
-    pub soft_end: Option<Timestamp>,
 }
 
 /// What a job is owed of a node, beyond its share.

@@ -3,6 +3,7 @@
 //! Nothing here changes the cluster. Starting jobs, booting nodes, refusing a submission, `why`
 //! and `squeue --start` all go through `place`, so they cannot disagree.
 
+mod accrual;
 mod choose;
 mod cluster;
 mod deal;

@@ -45,7 +45,7 @@ pub(crate) struct Plan {
     /// Of every promise. An array's record may have several.
     starts: Vec<Timestamp>,
     quotas: Quotas,
-    /// No start is promised after this.
+    /// Nothing is kept for a job that would start after this.
     limit: Timestamp,
     /// Partitions whose first job in line has been provided for.
     served: BTreeSet<PartitionName>,
@@ -193,9 +193,9 @@ impl Plan {
         let tasks = if job.tasks > 1 { job.tasks.min(settings.backfill_rules.per_array) } else { 1 };
         let mut first = None;
         for _ in 0..room.min(tasks as usize) {
-            let has_room = self.quotas.have_room(cluster, demand, job);
+            let has_room = self.quotas.have_room(cluster, demand);
             let Some(promise) = has_room.then(|| self.book(cluster, demand)).flatten() else { break };
-            self.quotas.count(cluster, demand, job);
+            self.quotas.count(cluster, demand);
             self.starts.push(promise.start);
             first.get_or_insert(promise);
         }
@@ -265,6 +265,15 @@ impl Plan {
         let (until, loads) = (window.until, needs(cluster, demand, &seats, &window));
         let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         let price = hourly_price(cluster, demand, &seats, &loads);
+        if start > self.limit {
+            return Some(Forecast {
+                start,
+                partition: demand.partition.clone(),
+                nodes: Vec::new(),
+                cpus,
+                price,
+            });
+        }
         for (seat, load) in seats.iter().zip(loads) {
             self.bookings.entry(seat.host).or_default().push(Booking {
                 from: start,
@@ -295,7 +304,7 @@ impl Plan {
         if demand.licenses().next().is_some() {
             moments.extend(self.lease_ends(cluster));
         }
-        moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX && moment <= self.limit);
+        moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
         let length = demand.planned_limit(&cluster.config.settings);
         moments.sort_unstable();
         moments.dedup();
@@ -324,9 +333,8 @@ impl Plan {
         Some(found)
     }
 
-    /// A job that has outrun its soft limit is expected to run to its hard one.
     fn end_of(&self, tenant: &Tenant) -> Timestamp {
-        self.end_at(tenant.soft_end.filter(|&soft| soft > self.now).or(tenant.expires))
+        self.end_at(tenant.expires)
     }
 
     /// A job that is overdue or completing is about to end, but has not.
@@ -369,6 +377,5 @@ pub fn forecast_one(
     let mut plan = Plan::new(now);
     plan.extend(cluster, queue, Some(rank));
     plan.limit = Timestamp::MAX;
-    plan.latest.retain(|_, start| start.is_some());
     plan.book(cluster, &Arc::new(demand))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::accounting::AssociationKey;
 use drover_model::{
-    DEFAULT_ACCOUNT, DEFAULT_QOS, Factors, Job, MemoryRequest, MiB, PartitionName, PriorityFlag,
-    PrioritySettings, QosName, Real, SharePeaks, ShareView, TimeLimit, Timestamp, Tres, TresCounts,
+    Claimant, Factors, Job, MemoryRequest, MiB, PartitionName, PriorityFlag, PrioritySettings, QosName, Real,
+    SharePeaks, ShareView, TimeLimit, Timestamp, Tres, TresCounts,
 };
 
 use crate::{Cluster, Host};
@@ -90,7 +90,10 @@ impl Priorities {
             scaled(PriorityFlag::RawPartition, config.partitions.iter().map(|it| it.job_factor).max());
         let partitions = config.partitions.iter().map(|it| {
             let hosts = cluster.members(&it.name).iter().map(|&index| cluster.host(index));
-            (it.name.clone(), (scale(it.job_factor), totals(cluster, hosts)))
+            (
+                it.name.clone(),
+                (scale(it.job_factor), it.billing_weights.with_billing(totals(cluster, hosts), &settings)),
+            )
         });
         let (partitions, whole) = (partitions.collect(), totals(cluster, cluster.hosts()));
         Self { settings, as_of: now, associations, qos, partitions, whole }
@@ -128,16 +131,15 @@ impl Priorities {
 
     pub(crate) fn claim(&self, job: &Job, partition: &PartitionName) -> Claim {
         let request = &job.request;
-        let weighed = || Weighed {
-            association: AssociationKey {
-                account: request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).into(),
-                user: Some(job.owner.user.as_str().into()),
-                partition: Some(partition.clone()),
-            },
-            qos: request.qos.as_deref().unwrap_or(DEFAULT_QOS).into(),
-            tres: least_asked(job),
-            takes_all_memory: job.estimate.memory == MemoryRequest::PerNode(MiB::ZERO),
-            time_limit: job.estimate.time_limit,
+        let weighed = || {
+            let Claimant { user, account, qos, .. } = Claimant::new(&job.owner, request);
+            Weighed {
+                association: AssociationKey { account, user: Some(user), partition: Some(partition.clone()) },
+                qos,
+                tres: least_asked(job),
+                takes_all_memory: job.estimate.memory == MemoryRequest::PerNode(MiB::ZERO),
+                time_limit: job.estimate.time_limit,
+            }
         };
         Claim {
             fixed: request.priority,
@@ -227,6 +229,7 @@ fn least_asked(job: &Job) -> TresCounts {
     if resources.nodes.is_none() && resources.tasks_per_node.is_none() {
         counts.0.insert(Tres::Node, resources.required_nodes.len().max(1) as u64);
     }
+    counts.add(Tres::Billing, job.estimate.billing.unwrap_or(job.estimate.cpus).into());
     counts
 }
 

@@ -189,6 +189,34 @@ pub fn view(job: Job) -> JobView {
     }
 }
 
+/// In line in each of its partitions, as if fair share alone had a weight, of 1000.
+pub fn ranked(job: Job, fair_share: f64) -> JobView {
+    let factors = drover_model::Factors { fair_share: fair_share.into(), ..Default::default() };
+    let places = job.request.partitions.iter().map(|name| drover_model::Place {
+        partition: name.clone(),
+        priority: job.request.priority.unwrap_or((fair_share * 1000.0) as u32),
+        factors: job.request.priority.is_none().then(|| Box::new(factors.clone())),
+    });
+    let ranking =
+        drover_model::Ranking { places: places.collect(), accrues_since: job.eligible, ahead: Vec::new() };
+    JobView { ranking: Some(Box::new(ranking)), ..view(job) }
+}
+
+/// The root account and its user, who has a quarter of the shares and a ten-thousandth of the usage.
+pub fn shares() -> Vec<drover_model::ShareView> {
+    let share = |association: &Arc<drover_model::accounting::Association>| drover_model::ShareView {
+        association: association.clone(),
+        normal_shares: 0.25.into(),
+        normal_usage: 0.0001.into(),
+        effective_usage: 0.0001.into(),
+        fair_share: association.key.user.as_ref().map(|_| 1.0.into()),
+        level: association.key.user.as_ref().map(|_| 2500.0.into()),
+        used: Arc::default(),
+        run_minutes: Default::default(),
+    };
+    drover_model::accounting::Tree::default().associations.values().map(share).collect()
+}
+
 pub fn waiting(job: Job, wait: Wait) -> JobView {
     JobView { wait: Some(wait), ..view(job) }
 }

@@ -54,6 +54,7 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::BadTimeMin => "Invalid time-min specification (exceeds job's time or other limits)",
         Refusal::BadTaskCount => "Task count specification invalid",
         Refusal::BadCpuCount => "CPU count specification invalid",
+        Refusal::PriorityNotPersistent => "Changes to job priority are not persistent, change nice instead",
         Refusal::BadNice => "Invalid --nice value",
         Refusal::BadExtra(_) => "Invalid extra constraints specification",
         Refusal::BadSegment { .. } => "Requested topology configuration is not available",

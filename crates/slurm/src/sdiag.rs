@@ -80,6 +80,8 @@ pub fn message_type(kind: RequestKind) -> (&'static str, u32) {
         RequestKind::SetTrigger => ("REQUEST_TRIGGER_SET", 2017),
         RequestKind::Triggers => ("REQUEST_TRIGGER_GET", 2018),
         RequestKind::ClearTriggers => ("REQUEST_TRIGGER_CLEAR", 2019),
+        RequestKind::Shares => ("REQUEST_SHARE_INFO", 2022),
+        RequestKind::Factors => ("REQUEST_PRIORITY_FACTORS", 2026),
         RequestKind::Statistics => ("REQUEST_STATS_INFO", 2035),
         RequestKind::Script => ("REQUEST_BATCH_SCRIPT", 2051),
         RequestKind::Crontab => ("REQUEST_CRONTAB", 2200),

@@ -170,6 +170,10 @@ impl Client {
         view.sight.require(kind).map(|()| view).map_err(ClientError::Refused)
     }
 
+    pub fn shares(&mut self) -> Result<Vec<drover_model::ShareView>, ClientError> {
+        self.list(&Request::Shares, |reply| if let Reply::Shares(shares) = reply { shares } else { vec![] })
+    }
+
     pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {
         match self.call(&Request::Cluster)? {
             Reply::Cluster(view) => Ok(*view),

@@ -121,6 +121,8 @@ pub enum Request {
     Usage(drover_model::UsageQuery),
     /// Answered by lists of `Purged`, likewise.
     Archive(drover_model::ArchiveOrder),
+    /// Answered by lists of `Shares`: each account, then its users, then the accounts beneath it.
+    Shares,
     /// Answered by `Cluster`.
     Cluster,
     /// Answered by `Ports`: those that a command may listen on for its tasks. Empty allows any.
@@ -238,6 +240,7 @@ pub enum Reply {
     Purged(Vec<drover_model::Purged>),
     Nodes(Vec<NodeView>),
     Gauges(Vec<drover_model::Gauge>),
+    Shares(Vec<drover_model::ShareView>),
     Cluster(Box<ClusterView>),
     Ports(IndexSet),
     Script(ByteBuf),
@@ -256,6 +259,6 @@ impl Reply {
     pub fn is_partial(&self) -> bool {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
-            || matches!(self, Self::Accounts(_) | Self::Triggers(_) | Self::Remarks(_))
+            || matches!(self, Self::Accounts(_) | Self::Shares(_) | Self::Triggers(_) | Self::Remarks(_))
     }
 }

@@ -4,11 +4,12 @@ mod cloud;
 mod job;
 mod node;
 mod preemption;
+mod ranking;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Result, bail};
-use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobView, QueueQuery, Refusal};
+use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobRef, JobView, QueueQuery, Refusal};
 use drover_slurm::display::{Clock, plain_lines};
 use drover_wire::{Client, ClientError, ClusterDir};
 
@@ -45,6 +46,8 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
     let mut views = match client.queue(QueueQuery {
         filter: filter.clone(),
         with_forecast: true,
+        with_factors: true,
+        with_ahead: true,
         ..QueueQuery::default()
     }) {
         Err(ClientError::Refused(Refusal::UnknownJob)) => Vec::new(),
@@ -70,15 +73,30 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
     views.sort_by_key(|view| {
         (view.wait.is_none(), view.job.verdict().is_none_or(|exit| exit.shell_code() == 0))
     });
-    let mut text: String = views
-        .iter()
-        .take(MAX_RECORDS)
-        .map(|view| job::explain(view, &nodes, fleet.as_ref(), &clock))
-        .collect();
+    let mut text = String::new();
+    for view in views.iter().take(MAX_RECORDS) {
+        text += &job::explain(view, &nodes, fleet.as_ref(), &clock);
+        text.extend(
+            place_in_line(&mut client, view).map_err(call_error)?.iter().map(|line| format!("  {line}\n")),
+        );
+    }
     if views.len() > MAX_RECORDS {
         text += &format!("`sacct -j {subject}` lists {} more.\n", views.len() - MAX_RECORDS);
     }
     super::print(plain_lines(&text))
+}
+
+fn place_in_line(client: &mut Client, view: &JobView) -> Result<Vec<String>, ClientError> {
+    let Some(ahead) = ranking::ahead(view) else { return Ok(Vec::new()) };
+    // Its own id keeps the filter from being empty, which would admit every job.
+    let jobs = ahead.iter().chain([&view.job.id]).copied().map(JobRef::Id).collect();
+    let filter = JobFilter { jobs, ..JobFilter::default() };
+    let others = client.queue(QueueQuery { filter, with_factors: true, ..QueueQuery::default() })?;
+    let config = client.cluster()?.config;
+    let priority = &config.settings.priority;
+    let shares =
+        if priority.is_weighted() && priority.weights.fair_share > 0 { client.shares()? } else { Vec::new() };
+    Ok(ranking::explain(view, &others, &shares, &config))
 }
 
 /// The first line, with the others set in beneath it.

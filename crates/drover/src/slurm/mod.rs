@@ -11,9 +11,11 @@ mod scontrol;
 mod scrontab;
 mod sdiag;
 mod sinfo;
+mod sprio;
 mod squeue;
 mod sreport;
 mod srun;
+mod sshare;
 mod sstat;
 mod strigger;
 mod submission;
@@ -44,9 +46,11 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "scrontab", main: scrontab::main },
     Command { name: "sdiag", main: sdiag::main },
     Command { name: "sinfo", main: sinfo::main },
+    Command { name: "sprio", main: sprio::main },
     Command { name: "squeue", main: squeue::main },
     Command { name: "sreport", main: sreport::main },
     Command { name: "srun", main: srun::main },
+    Command { name: "sshare", main: sshare::main },
     Command { name: "sstat", main: sstat::main },
     Command { name: "strigger", main: strigger::main },
 ];

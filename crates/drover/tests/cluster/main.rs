@@ -36,6 +36,7 @@ mod money;
 mod mpi;
 mod power_saving;
 mod preemption;
+mod priority;
 mod privacy;
 mod reference;
 mod released;

@@ -26,6 +26,7 @@ mod pools;
 mod ports;
 mod power_saving;
 mod preemption;
+mod priority;
 mod random;
 mod resends;
 mod restarts;

@@ -46,6 +46,10 @@ impl TrackedTres {
         Self::new(tracked, Tres::offered(view), || TresCounts::offered([&*view.node], &[]))
     }
 
+    pub fn billed(self, billing: u64) -> Self {
+        Self { usual: Tres { billing, ..self.usual }, ..self }
+    }
+
     pub fn in_use(view: &NodeView, tracked: &[drover_model::Tres]) -> Self {
         Self::new(tracked, Tres::in_use(view), || {
             let mut counts = TresCounts::default();

@@ -55,7 +55,7 @@ fn priority_fraction(row: JobRow<'_>) -> Cell<'_> {
 #[rustfmt::skip]
 pub static JOB_FIELDS: &[Field<Value>] = &[
     both("Account", 'a', "ACCOUNT", |row| Cell::text(row.request().account.as_deref().unwrap_or(DEFAULT_ACCOUNT))),
-    named("AccrueTime", "ACCRUE_TIME", |row| row.instant(row.eligible())),
+    named("AccrueTime", "ACCRUE_TIME", |row| row.instant(row.accrues_since())),
     named("admin_comment", "ADMIN_COMMENT", |row| optional(&row.request().admin_comment)),
     named("AllocNodes", "ALLOC_NODES", |row| Cell::text(&row.request().submit_host)),
     named("AllocSID", "ALLOC_SID", |row| Cell::number(row.request().submit_session)),

@@ -149,6 +149,10 @@ impl<'a> JobRow<'a> {
         self.future_begin().or(self.job.eligible).filter(|_| self.job.hold.is_none())
     }
 
+    pub(super) fn accrues_since(self) -> Option<Timestamp> {
+        self.entry.view.accrues_since().or(self.future_begin().filter(|_| self.job.hold.is_none()))
+    }
+
     /// When it left the queue, by starting or by ending there.
     pub(super) fn left_queue(self) -> Option<Timestamp> {
         self.job.run().map(|run| run.started).or(self.job.ending().map(|ending| ending.at))

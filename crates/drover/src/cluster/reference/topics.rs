@@ -213,6 +213,24 @@ const TOPICS: &[Topic] = &[
         ],
     },
     Topic {
+        name: "sprio",
+        summary: "show what makes up the priorities of waiting jobs",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Prints a line for each job that is in line, in each of its partitions: its priority, and what \
+             each factor with a weight adds to that. A job that is held, or waits for a time or for another \
+             job, is not in line. `drover why JOB` compares a job with those before it.",
+            "In `--format`, a column is `%`, an optional `.` to align it right, an optional width and a \
+             letter. `A`, `B`, `F`, `J`, `P`, `Q` and `T` are what age, association, fair share, size, \
+             partition, QOS and resources add. In lower case they are the factors before they are weighted.",
+        ],
+        examples: &[
+            ("sprio -S -Y", "The waiting jobs, highest priority first."),
+            ("sprio -w", "The weight of each factor."),
+        ],
+    },
+    Topic {
         name: "squeue",
         summary: "show the jobs that are waiting or running",
         synopsis: "[OPTION...]",
@@ -266,6 +284,22 @@ const TOPICS: &[Topic] = &[
             ("srun -N2 -n8 -l hostname", "Eight tasks on two nodes, with each line's rank."),
             ("srun --pty bash", "A shell on a node."),
             ("srun --mpi=pmix -n64 ./solver", "An MPI program."),
+        ],
+    },
+    Topic {
+        name: "sshare",
+        summary: "show the shares and usage of accounts and users",
+        synopsis: "[OPTION...]",
+        operands: Operands::None,
+        description: &[
+            "Prints the tree of accounts, with your own associations in it. `RawUsage` is in billed seconds, \
+             less what has faded. `FairShare`, from 0 to 1, is the factor that a user's jobs get.",
+            "Under Fair Tree, `NormShares` and `EffectvUsage` are parts of what the association and its \
+             siblings have together, and `LevelFS` is the first over the second.",
+        ],
+        examples: &[
+            ("sshare -al", "Every user, with the figures that rank them."),
+            ("sshare -UnP -o Account,FairShare", "Your fair share in each of your accounts."),
         ],
     },
     Topic {

@@ -30,6 +30,11 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             let by_limits = !matches!(wait, Some(Wait::Preempting { .. } | Wait::Exempt { .. }));
             lines.extend(view.forecast.iter().filter(|_| by_limits).map(|forecast| {
                 let (start, nodes) = (clock.timestamp(forecast.start), display::node_list(&forecast.nodes));
+                if nodes.is_empty() {
+                    return format!(
+                        "It could start at {start}, which is too far ahead for nodes to be kept for it."
+                    );
+                }
                 format!("It should start by {start} on {nodes}, going by the time limits of the jobs ahead.")
             }));
             lines.push(remedy);

@@ -179,11 +179,10 @@ impl Session {
         };
         let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
         let ClusterView { controller_user, config, .. } = self.cluster("slurm_load_node error: ")?;
-        let tracked = config.settings.policy.added_tres();
         let nodes = self.nodes()?;
         self.count_records(nodes.len())?;
         let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
-        let record = |view| show::node(view, &tracked, self.style, &self.clock, &author);
+        let record = |view| show::node(view, &config, self.style, &self.clock, &author);
         let Some(names) = names else {
             return self.print_found(nodes.iter().map(record).collect(), "Node", None, "nodes");
         };
@@ -231,7 +230,7 @@ impl Session {
         let records = wanted.map(|&partition| {
             let mut partition = partition.clone();
             partition.access.bars_root.get_or_insert(cluster.config.settings.policy.bars_root);
-            show::partition(&partition, &cluster.config.settings.preemption, &nodes, self.style)
+            show::partition(&partition, &nodes, &cluster.config.settings, self.style)
         });
         self.print_found(records.collect(), "Partition", name, "partitions")
     }

@@ -39,10 +39,11 @@ fn memory_setting(setting: Option<MemoryRequest>) -> String {
 /// `nodes` are all the cluster's.
 pub fn partition(
     partition: &Partition,
-    preemption: &drover_model::Preemption,
     nodes: &[NodeView],
+    site: &drover_model::Settings,
     style: Style,
 ) -> String {
+    let preemption = &site.preemption;
     let (mut names, mut total) = (Vec::new(), Tres::default());
     for view in nodes.iter().filter(|view| view.partitions.contains(&partition.name)) {
         let offered = Tres::offered(view);
@@ -89,7 +90,8 @@ pub fn partition(
     ));
     record.line(format!("Nodes={}", or_null(&hostlist::compress(&names))));
     record.line(format!(
-        "PriorityJobFactor=1 PriorityTier={} RootOnly={} ReqResv=NO OverSubscribe={}",
+        "PriorityJobFactor={} PriorityTier={} RootOnly={} ReqResv=NO OverSubscribe={}",
+        partition.job_factor,
         partition.priority_tier,
         yes_or_no(partition.root_only),
         if partition.exclusive { "EXCLUSIVE" } else { "NO" },
@@ -108,7 +110,12 @@ pub fn partition(
         memory_setting(partition.default_memory),
         memory_setting(partition.max_memory)
     ));
+    let members = nodes.iter().filter(|view| view.partitions.contains(&partition.name));
+    let offered = drover_model::TresCounts::offered(members.map(|view| &*view.node), &site.licenses);
+    let weights = &partition.billing_weights;
+    total.billing = weights.billing(&offered, &site.priority).map_or(total.billing, |billing| billing as u64);
     record.line(format!("TRES={}", or_null(&total.to_string())));
+    record.line_if_set("TRESBillingWeights", &weights.text);
     let power = partition.power;
     if power != Default::default() {
         let seconds = |span: Option<Duration>| match span {
@@ -158,8 +165,8 @@ mod tests {
         assert_eq!(
             partition(
                 &fixtures::cluster().config.partitions[1],
-                &Default::default(),
                 &nodes,
+                &Default::default(),
                 Style { one_liner: true, ..Style::default() }
             ),
             "PartitionName=gpu AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL AllocNodes=ALL Default=NO QoS=N/A \

@@ -119,10 +119,8 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     ));
     let eligible = time(job.eligible.or(request.begin.filter(|begin| *begin > clock.now)));
     record.line(format!("SubmitTime={} EligibleTime={eligible}", clock.timestamp(job.submitted)));
-    record.line(format!(
-        "AccrueTime={}",
-        if job.hold.is_some() && job.is_pending() { "Unknown" } else { &eligible }
-    ));
+    let begin = request.begin.filter(|begin| *begin > clock.now && job.hold.is_none());
+    record.line(format!("AccrueTime={}", time(view.accrues_since().or(begin))));
     record.line_if_set("ResizeTime", &clock.timestamp_or(display::resized(job), ""));
     let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");

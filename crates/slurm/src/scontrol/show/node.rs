@@ -1,15 +1,25 @@
 //! `scontrol show node`.
 
-use drover_model::{AfterReboot, NodeView, Uid};
+use drover_model::{AfterReboot, ClusterConfig, NodeView, TresCounts, Uid};
 
 use super::{Record, Style};
 use crate::VERSION;
 use crate::display::{self, Clock, NodeState, TrackedTres, or_null};
 
+/// What the whole node is billed in the dearest of its partitions, less any weight on nodes.
+fn billing(view: &NodeView, config: &ClusterConfig) -> u64 {
+    let mut offered = TresCounts::offered([&*view.node], &[]);
+    offered.0.remove(&drover_model::Tres::Node);
+    let cpus = view.node.effective_cpus().into();
+    let partitions = view.partitions.iter().filter_map(|name| config.partition(name));
+    let each = partitions.map(|it| it.billing_weights.billing(&offered, &config.settings.priority));
+    each.map(|billing| billing.map_or(cpus, |billing| billing as u64)).max().unwrap_or(cpus)
+}
+
 /// `author` names whoever took the node out of service, given `None` if it was the controller.
 pub fn node(
     view: &NodeView,
-    tracked: &[drover_model::Tres],
+    config: &ClusterConfig,
     style: Style,
     clock: &Clock,
     author: &dyn Fn(Option<Uid>) -> String,
@@ -91,7 +101,8 @@ pub fn node(
         clock.timestamp_or(last_busy, "Unknown"),
         clock.timestamp_or(node.resume_at, "None")
     ));
-    record.line(format!("CfgTRES={}", TrackedTres::offered(view, tracked)));
+    let tracked = &config.settings.policy.added_tres();
+    record.line(format!("CfgTRES={}", TrackedTres::offered(view, tracked).billed(billing(view, config))));
     record.line(format!("AllocTRES={}", TrackedTres::in_use(view, tracked)));
     record.line("CurrentWatts=0 AveWatts=0");
     record.line("");
@@ -120,7 +131,7 @@ mod tests {
     use crate::fixtures;
 
     fn shown(view: &NodeView) -> String {
-        node(view, &[], Style::default(), &fixtures::clock(), &|_| "root".into())
+        node(view, &fixtures::cluster().config, Style::default(), &fixtures::clock(), &|_| "root".into())
     }
 
     #[test]
