@@ -1,14 +1,43 @@
-//! A tree for a cluster file that has none: whoever the workload names, with one share and no limits.
+//! The tree of accounts that a replay begins with. What the cluster file declares is then put over it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drover_model::accounting::{Account, Association, AssociationKey, Qos, QosGrant, Serials, Tree, User};
-use drover_model::{AccountName, ClusterConfig, DEFAULT_ACCOUNT, Item, QosName, UserName};
+use drover_model::accounting::{
+    Account, Actor, AdminLevel, Association, AssociationKey, Change, Declared, Qos, QosGrant, Serials, Tree,
+    User,
+};
+use drover_model::{AccountName, ClusterConfig, DEFAULT_ACCOUNT, Item, QosName, Refusal, UserName};
+use drover_slurm::messages;
 
-use crate::Workload;
+use crate::{Site, Workload};
 
-pub fn enrol(workload: &Workload, config: &ClusterConfig) -> Vec<Item> {
+/// The records that `sacctmgr load` would make in a new cluster.
+pub fn load(dump: &Change, config: &ClusterConfig) -> Result<Vec<Item>, String> {
+    let actor = Actor { name: None, level: AdminLevel::Administrator };
+    match Tree::default().draft(actor, config.settings.policy.tracked_tres(), dump) {
+        Ok(draft) => {
+            Ok(draft.tree.items(&BTreeSet::new()).chain([Item::Serials(draft.tree.serials)]).collect())
+        }
+        Err(objection) => {
+            let cause = messages::advice(&Refusal::Accounts(Box::new(objection))).unwrap_or_default();
+            Err(format!("it cannot take the accounts of --accounts: {cause}"))
+        }
+    }
+}
+
+impl Site {
+    pub(crate) fn first_accounts(&self, workload: &Workload) -> Vec<Item> {
+        let has_users =
+            self.config.accounting.entries.iter().any(|it| matches!(it.record, Declared::Member { .. }));
+        self.accounts
+            .clone()
+            .unwrap_or_else(|| if has_users { Vec::new() } else { enrol(workload, &self.config) })
+    }
+}
+
+/// Whoever the workload names, with one share and no limits.
+fn enrol(workload: &Workload, config: &ClusterConfig) -> Vec<Item> {
     let asks = || workload.entries.iter().flat_map(|entry| entry.components.iter().chain([&entry.ask]));
     let members =
         BTreeSet::from_iter(asks().map(|ask| (&ask.user, ask.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))));

@@ -11,7 +11,6 @@ use drover_model::{
 };
 use drover_slurm::{display, messages};
 
-use crate::enrolment::enrol;
 use crate::ledger::Ledger;
 use crate::world::World;
 use crate::{Ask, Entry, Fate, Record, Replay, Site, Workload};
@@ -36,7 +35,7 @@ impl Site {
     /// The same site and workload always give the same result.
     pub fn replay<'a>(&self, workload: &'a Workload) -> Result<Replay<'a>, String> {
         let now = workload.start();
-        let saved = Saved { fleet: self.fleet(), items: enrol(workload, &self.config), ..Saved::default() };
+        let saved = Saved { fleet: self.fleet(), items: self.first_accounts(workload), ..Saved::default() };
         let mut engine = Engine::resume(saved, now);
         let setup = Setup { config: Arc::new(self.config.clone()), emulate: true, ..Setup::default() };
         engine.command(ROOT, Command::Configure(setup), now).map_err(|refusal| {

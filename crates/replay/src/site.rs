@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use drover_model::accounting::Change;
 use drover_model::{
-    Cloud, ClusterConfig, GPU, Gres, Hardware, LocalMachine, MachineName, MiB, Money, NodeName,
+    Cloud, ClusterConfig, GPU, Gres, Hardware, Item, LocalMachine, MachineName, MiB, Money, NodeName,
     PartitionName, PowerPolicies, Topology, hostlist,
 };
 
 /// Where neither the file nor the user says.
 const BOOT_TIME: Duration = Duration::from_secs(60);
 
-/// What a real cluster would measure or ask its cloud, and where the workload's partitions have gone.
+/// What a real cluster would measure, ask its cloud or have in its store, and where the workload's partitions have gone.
 #[derive(Clone, Debug, Default)]
 pub struct Assumptions {
     /// By the name of a machine type or a node.
     pub machines: BTreeMap<String, Machine>,
     pub boot_time: Option<Duration>,
+    /// What a dump of the accounts declares.
+    pub accounts: Option<Change>,
     /// `None` stands for every partition that the file lacks.
     pub partitions: BTreeMap<Option<PartitionName>, PartitionName>,
 }
@@ -49,6 +52,8 @@ pub struct Site {
     pub(crate) config: ClusterConfig,
     /// Of a node that the site's programs switch on.
     pub(crate) boot_time: Duration,
+    /// From a dump.
+    pub(crate) accounts: Option<Vec<Item>>,
     partitions: BTreeMap<Option<PartitionName>, PartitionName>,
     /// How the replay departs from the file.
     pub notes: Vec<String>,
@@ -57,7 +62,10 @@ pub struct Site {
 impl Site {
     pub fn new(config: ClusterConfig, assumed: &Assumptions) -> Result<Self, String> {
         let boot_time = assumed.boot_time.unwrap_or(BOOT_TIME);
-        let mut site = Self { config, boot_time, partitions: assumed.partitions.clone(), notes: Vec::new() };
+        let accounts =
+            assumed.accounts.as_ref().map(|dump| crate::enrolment::load(dump, &config)).transpose()?;
+        let mut site =
+            Self { config, boot_time, accounts, partitions: assumed.partitions.clone(), notes: Vec::new() };
         if assumed.boot_time.is_none()
             && (site.config.account().is_some() || site.config.settings.power_saving.is_on())
         {
@@ -178,6 +186,10 @@ impl Site {
 
     fn drop_what_cannot_be_replayed(&mut self) {
         let settings = &mut self.config.settings;
+        if !settings.hooks.submit_filters.is_empty() {
+            self.notes
+                .push("its submit filters are not run: each job is submitted as it was recorded".into());
+        }
         // They are taken to succeed at once.
         (settings.scripts, settings.hooks) = Default::default();
         // A recorded run is whole, whatever its exit code was.

@@ -58,7 +58,7 @@ fn the_files_own_scheduler_decides_who_waits() {
         "5.333 0.889 1.667 None"
     );
     assert_eq!(strict.by(Grouping::User)["ann"].waits.unwrap().mean, Duration::from_secs(40 * 60));
-    assert_eq!(filled.by(Grouping::Partition)["p"], filled.overall());
+    assert_eq!(format!("{:.3}", strict.by(Grouping::Partition)["p"].cpu_utilisation.unwrap()), "0.727");
     assert_eq!(filled, replay(NODE, &jobs));
 }
 
@@ -157,6 +157,44 @@ fn fair_share_works_on_the_workloads_users_when_the_file_has_no_tree() {
         [story(&replay(NODE, &jobs)), story(&replay(&fair, &jobs))],
         ["0-60, 60-70, 70-80", "0-60, 70-80, 60-70"]
     );
+}
+
+#[test]
+fn a_blueprints_accounts_and_limits_govern_its_users_and_shut_out_others() {
+    let accounting = "settings: { enforce: [limits] }\naccounting: { accounts: { lab: { users: [ann], per_user: { jobs: 1 } } } }";
+    let jobs = workload(&["0 10 10 1 ann", "0 10 10 1 ann", "0 10 10 1 bob"]);
+    let replay = replay(&format!("{POOL}{accounting}"), &jobs);
+    assert!(story(&replay).starts_with("6-16, 16-26, Invalid account"), "{}", story(&replay));
+    assert_eq!(replay.by(Grouping::Account)["lab"].completed, 2);
+}
+
+#[test]
+fn a_dump_gives_a_slurm_conf_its_tree() {
+    let dump = "Cluster - 'old'\nParent - 'root'\nAccount - 'lab':GrpTRES=cpu=2\nParent - 'lab'\nUser - 'ann':DefaultAccount='lab'\n";
+    let accounts =
+        Some(drover_slurm::sacctmgr::Load::of("dump".into()).read(dump, &|_| true).unwrap().change);
+    let site = site_with(
+        &format!("{NODE}AccountingStorageEnforce=limits"),
+        &Assumptions { accounts, ..Assumptions::default() },
+    );
+    let jobs = workload(&["0 10 10 2 ann", "0 10 10 1 ann", "20 10 10 3 ann"]);
+    assert_eq!(story(&site.unwrap().replay(&jobs).unwrap()), "0-10, 10-20, AssocGrpCpuLimit");
+}
+
+#[test]
+fn a_preempted_job_resumes_starts_again_or_is_cut_short() {
+    let jobs = workload(&["0 60 100 4", "30 10 10 4 bob urgent"]);
+    for (mode, expected, cpu_minutes) in [
+        ("SUSPEND,GANG", "0-70, 30-40", 280.0),
+        ("REQUEUE", "0-100, 30-40", 400.0),
+        ("CANCEL", "0-30 PREEMPTED, 30-40", 160.0),
+    ] {
+        let more = format!(
+            "PartitionName=urgent Nodes=ALL PriorityTier=2\nPreemptType=preempt/partition_prio\nPreemptMode={mode}"
+        );
+        let replay = replay(&format!("{NODE}{more}"), &jobs);
+        assert_eq!((&*story(&replay), (replay.overall().cpu_hours * 60.0).round()), (expected, cpu_minutes));
+    }
 }
 
 #[test]

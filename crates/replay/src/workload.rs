@@ -109,6 +109,11 @@ impl Workload {
             if line.trim().is_empty() || line.starts_with('#') {
                 continue;
             }
+            if format.is_none() && line.contains('\r') {
+                return Err(at_line(
+                    "the lines end in bare carriage returns; `tr '\\r' '\\n'` mends that".into(),
+                ));
+            }
             let format = format.get_or_insert_with(|| match swf::is_its(line) {
                 true => Format::Swf(swf::Reader::default()),
                 false => Format::Sacct(sacct::Reader::new(zone.clone())),

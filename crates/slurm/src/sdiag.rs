@@ -40,7 +40,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("clusters", None, Value("NAME"), Works(|o, v| o.cluster = Some(v), "the same as --cluster")),
     Flag::new("help", Some('h'), Nothing, Works(|o, _| o.answer = Some(help()), "print this help")),
     Flag::<Action>::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")).planned(),
-    Flag::new("reset", Some('r'), Nothing, Works(|o, _| o.reset = true, "begin counting afresh; for operators and administrators")),
+    Flag::new("reset", Some('r'), Nothing, Works(|o, _| o.reset = true, "begin counting afresh; for administrators")),
     Flag::new("sort-by-id", Some('i'), Nothing, Works(|o, _| o.order = Order::Id, "list requests by the number of their type or user")),
     Flag::new("sort-by-time", Some('t'), Nothing, Works(|o, _| o.order = Order::TotalTime, "list requests by their total time")),
     Flag::new("sort-by-time2", Some('T'), Nothing, Works(|o, _| o.order = Order::MeanTime, "list requests by their mean time")),

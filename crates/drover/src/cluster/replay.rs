@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Send the jobs of partition OLD to NEW. With no OLD, those of every partition that the file lacks
     #[arg(long, value_name = "[OLD=]NEW", value_parser = assumptions::route)]
     partition: Vec<Route>,
+    /// Begin with the accounts, users and QOS in this file, which `sacctmgr dump` wrote
+    #[arg(long, value_name = "FILE")]
+    accounts: Option<PathBuf>,
     #[command(flatten)]
     set: variables::Set,
     /// How many partitions, accounts and users to list: those that used the most CPU time
@@ -51,7 +54,9 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (files, variables) = (&arguments.file, arguments.set.variables());
     let configs = files.iter().map(|file| load(file, &variables)).collect::<Result<Vec<_>>>()?;
-    let assumed = assumptions::gather(arguments.machine, arguments.boot_time, arguments.partition, &configs)?;
+    let mut assumed =
+        assumptions::gather(arguments.machine, arguments.boot_time, arguments.partition, &configs)?;
+    assumed.accounts = arguments.accounts.as_deref().map(assumptions::accounts).transpose()?;
     let blame = |file: &PathBuf, fault: String| anyhow!("{}: {fault}", file.display());
     let site = |(config, file)| Site::new(config, &assumed).map_err(|fault| blame(file, fault));
     let sites = configs.into_iter().zip(files).map(site).collect::<Result<Vec<_>>>()?;

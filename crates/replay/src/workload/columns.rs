@@ -10,6 +10,9 @@ const FREE_TEXT: [&str; 11] = [
     "SystemComment", "WorkDir",
 ];
 
+/// Bounds the search for the end of a quoted cell.
+const MAX_DELIMITERS_IN_CELL: usize = 256;
+
 enum Layout {
     Delimited(String),
     /// Empty until the line of dashes has been read.
@@ -25,7 +28,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn new(header: &str) -> Self {
+    pub fn new(line: &str) -> Self {
+        let header = line.replace('"', "");
         let rest = header.trim().trim_start_matches(char::is_alphanumeric);
         let gap = rest[..rest.find(char::is_alphanumeric).unwrap_or(rest.len())].trim_matches(' ');
         let (layout, names) = match gap {
@@ -33,7 +37,7 @@ impl Columns {
             _ => (Layout::Delimited(gap.into()), Vec::from_iter(header.split(gap))),
         };
         let places = names.iter().enumerate().map(|(at, name)| (name.trim().to_lowercase(), at)).collect();
-        Self { header: header.trim().into(), layout, count: names.len(), places }
+        Self { header: line.trim().into(), layout, count: names.len(), places }
     }
 
     pub fn place(&self, name: &str) -> Option<usize> {
@@ -79,7 +83,9 @@ impl Columns {
     }
 
     fn delimited<'a>(&self, line: &'a str, delimiter: &str) -> Result<Vec<Vec<&'a str>>, String> {
-        let cells = Vec::from_iter(line.split(delimiter));
+        let saved = line.contains('"').then(|| quoted(line, delimiter)).flatten();
+        let saved = saved.filter(|cells| cells.len() == self.count);
+        let cells = saved.unwrap_or_else(|| Vec::from_iter(line.split(delimiter)));
         if cells.iter().all(|cell| cell.trim().is_empty()) {
             return Ok(Vec::new());
         }
@@ -93,7 +99,9 @@ impl Columns {
             let text = &line[length(&cells[..place])..length(&cells[..=place + excess]) - delimiter.len()];
             [&cells[..place], &[text], &cells[place + excess + 1..]].concat()
         };
-        let texts = FREE_TEXT.iter().filter_map(|name| self.place(name)).filter(|_| excess > 0);
+        // Lists of resources and partitions hold commas too.
+        let is_in_text = excess > 0 && delimiter != ",";
+        let texts = FREE_TEXT.iter().filter_map(|name| self.place(name)).filter(|_| is_in_text);
         Some(Vec::from_iter(texts.map(joined))).filter(|readings| !readings.is_empty()).ok_or_else(|| {
             let advice = if excess > 0 {
                 "choose a --delimiter that no cell holds"
@@ -103,6 +111,21 @@ impl Columns {
             format!("it has {} cells, and the header has {}; {advice}", cells.len(), self.count)
         })
     }
+}
+
+/// The cells as a spreadsheet saves them. A quote within one stays doubled, since no cell that is used has any.
+fn quoted<'a>(line: &'a str, delimiter: &str) -> Option<Vec<&'a str>> {
+    let (mut cells, mut rest) = (Vec::new(), Some(line));
+    while let Some(text) = rest {
+        let is_closed =
+            |at: &usize| !text.starts_with('"') || text[..*at].matches('"').count().is_multiple_of(2);
+        let end =
+            text.match_indices(delimiter).map(|(at, _)| at).take(MAX_DELIMITERS_IN_CELL).find(is_closed);
+        let cell = &text[..end.unwrap_or(text.len())];
+        cells.push(cell.strip_prefix('"').map_or(Some(cell), |inner| inner.strip_suffix('"'))?);
+        rest = end.map(|end| &text[end + delimiter.len()..]);
+    }
+    Some(cells)
 }
 
 /// `None` unless there is a blank after each cell, and nothing after the last.

@@ -60,6 +60,7 @@ impl Reader {
             return Ok(());
         };
         let cuts = columns.cut(line)?;
+        let has_many_readings = cuts.len() > 1;
         let read = |cells| Row { columns, cells, zone: &self.zone }.read();
         let (mut readings, mut fault) = (Vec::new(), None);
         for reading in cuts.into_iter().map(read) {
@@ -69,12 +70,10 @@ impl Reader {
                 Err(cause) => fault = fault.or(Some(cause)),
             }
         }
+        if has_many_readings && readings.len() != 1 {
+            return Err("it has too many cells; give sacct a --delimiter that no cell holds".into());
+        }
         match readings.pop() {
-            Some(_) if !readings.is_empty() => {
-                return Err(
-                    "one of its cells holds the delimiter; give sacct a --delimiter that none holds".into()
-                );
-            }
             Some(Reading::Job(job)) => self.add(*job, jobs)?,
             Some(Reading::LeftOut(reason, count)) => jobs.leave_out(reason, count),
             Some(Reading::Step) => {}

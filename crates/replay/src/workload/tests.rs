@@ -98,6 +98,15 @@ fn a_delimiter_in_free_text_is_read_unless_it_could_be_in_either_of_two_cells() 
 }
 
 #[test]
+fn a_comma_in_a_list_must_be_quoted_if_commas_divide_the_cells() {
+    let listing = |tres: &str| {
+        read(format!("\"JobID\",Submit,ElapsedRaw,ReqTRES,Constraints\n1,1772355600,5,{tres},\n"))
+    };
+    assert_eq!(shape(&listing("\"cpu=2,mem=1G,node=1\"").unwrap().entries[0]), "-N1 -n1 -c2 --mem=1024");
+    assert!(listing("cpu=2,mem=1G,node=1").unwrap_err().contains("line 2: it has 7 cells"));
+}
+
+#[test]
 fn what_cannot_be_replayed_is_counted() {
     let head = "JobID|Submit|Start|Elapsed|State|NCPUS\n";
     let rows = "1|T|T|00:01:00|RUNNING|1\n2_[1-9:2%2]|T|Unknown|00:00:00|PENDING|0\n3|T|None|00:00:00|CANCELLED by 0|0\n\
@@ -124,6 +133,7 @@ fn a_fault_is_named_with_its_line() {
         ),
         ("JobID|Submit|Elapsed|NCPUS\n1|1772355600|00:00:01\n".into(), "line 2: it has 3 cells"),
         ("JobID|Submit|Elapsed|NCPUS\n1|1772355600|9999-00:00:00|1\n".into(), "limit of 20 years"),
+        ("JobID|Submit\r1|2\r".into(), "bare carriage returns"),
         ("; Version: 2\n1 0 0 5\n".into(), "line 2: it has 4 fields"),
         (format!("1 0 0 NaN{}\n", " 1".repeat(14)), "line 1: the run time is `NaN`"),
     ] {

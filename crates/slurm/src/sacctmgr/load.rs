@@ -26,6 +26,10 @@ struct Reading {
 }
 
 impl Load {
+    pub fn of(file: String) -> Self {
+        Self { file, cluster: None, is_clean: false }
+    }
+
     pub(super) fn parse(words: &[String]) -> Result<Self, Failure> {
         let (mut file, mut cluster, mut is_clean) = (None, None, false);
         for word in words {

@@ -1,12 +1,15 @@
 //! The options that stand in for what a real cluster would find out.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, anyhow, ensure};
+use drover_model::accounting::Change;
 use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_GPUS_PER_NODE};
 use drover_model::{ClusterConfig, Money, PartitionName, Topology, hostlist};
 use drover_replay::{Assumptions, Machine};
+use drover_slurm::sacctmgr::Load;
 
 const KEYS: [&str; 6] = ["cpus", "memory", "threads_per_core", "gpus", "gpu_type", "price"];
 
@@ -59,6 +62,14 @@ pub fn route(text: &str) -> Result<Route, &'static str> {
         Some((old, new)) => Ok(Route(Some(old.into()), new.into())),
         None => Ok(Route(None, text.into())),
     }
+}
+
+pub fn accounts(file: &Path) -> anyhow::Result<Change> {
+    let name = file.display().to_string();
+    let text = drover_blueprint::read(file).with_context(|| name.clone())?;
+    // Its users need not exist on this host, and keep their letter case as the workload does.
+    let edit = Load::of(name.clone()).read(&text, &|_| true);
+    Ok(edit.map_err(|failure| anyhow!("{name}: {}", failure.stderr.trim()))?.change)
 }
 
 /// Refuses a name that none of the files has, which would otherwise do nothing.
