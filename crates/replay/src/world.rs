@@ -14,6 +14,7 @@ use crate::site::{Site, bare};
 const SIGTERM: u8 = 15;
 const SIGCONT: i32 = 18;
 const SIGSTOP: i32 = 19;
+const SIGTSTP: i32 = 20;
 
 /// A batch script. It heeds no warning, so it uses all of any grace time.
 struct Script {
@@ -140,7 +141,7 @@ impl<'a> World<'a> {
     fn signal(&mut self, step: StepId, signal: i32, now: Timestamp) {
         let Some(script) = self.scripts.get_mut(&step) else { return };
         match (script.progress, signal) {
-            (Progress::EndsAt(at), SIGSTOP) => {
+            (Progress::EndsAt(at), SIGSTOP | SIGTSTP) => {
                 self.endings.remove(&(at, step));
                 script.progress = Progress::Stopped { left: at.since(now) };
             }
