@@ -53,7 +53,7 @@ fn a_script_changes_and_refuses_submissions_and_updates() {
         .fails_with("too long\n2_1: Requested time limit is invalid");
     assert_eq!(
         cluster.ok("squeue -hr -S K -O ArrayTaskID:2,TimeLimit:6,admin_comment:4 | sort"),
-        "1 7:00  (nul\n2 20:00 seen"
+        "1 7:00      \n2 20:00 seen"
     );
     cluster.run("scontrol update job=2_2 timelimit=UNLIMITED").fails_with("Requested time limit is invalid");
     cluster.run("scontrol update job=99 timelimit=1").fails_with("Invalid job id specified for job 99");
@@ -87,7 +87,7 @@ fn a_script_that_hangs_or_dies_fails_only_its_own_submission() {
     cluster.ok("sbatch -W --wrap true");
     hung.finish().fails_with("job_submit.lua was stopped after 10 s");
     assert_eq!(cluster.ok("sacct -nXP -o JobName"), "wrap");
-    cluster.stop();
+    cluster.ok("drover down");
     cluster.until_no_process_is_left();
 }
 
