@@ -14,6 +14,8 @@ struct Link {
     parent: usize,
     children: Vec<usize>,
     children_shares: f64,
+    /// Of those that have shares of their own.
+    children_usage: f64,
 }
 
 /// Every association, each account before its users, and those before its sub-accounts.
@@ -60,10 +62,12 @@ fn lay_out(tree: &Tree, usage: impl Fn(&AssociationKey) -> Arc<Consumption>) -> 
     while let Some((association, parent)) = to_visit.pop() {
         let (index, shares) = (rows.len(), own_shares(association));
         let competes = shares.is_some() || association.key.user.is_some();
+        let used = usage(&association.key);
         links.push(Link { parent, ..Link::default() });
         if index > 0 && competes {
             links[parent].children.push(index);
             links[parent].children_shares += shares.unwrap_or(0.0);
+            links[parent].children_usage += shares.map_or(0.0, |_| used.raw.0);
         }
         if association.key.user.is_none() {
             let mut children = beneath.remove(&Some(&association.key.account)).unwrap_or_default();
@@ -79,7 +83,7 @@ fn lay_out(tree: &Tree, usage: impl Fn(&AssociationKey) -> Arc<Consumption>) -> 
             effective_usage: Real::default(),
             fair_share: None,
             level: None,
-            used: usage(&association.key),
+            used,
             run_minutes: Default::default(),
         });
     }
@@ -136,7 +140,9 @@ fn weigh_classically(rows: &mut [ShareView], links: &[Link], settings: &Priority
                 let usage = if links[index].parent == 0 || shares == 0.0 {
                     own
                 } else if settings.has(PriorityFlag::DepthOblivious) {
-                    shares * usage_ratio(parent, ratio(own, parent.normal_usage.0) / part)
+                    let among_siblings =
+                        ratio(rows[index].used.raw.0, links[links[index].parent].children_usage);
+                    shares * usage_ratio(parent, among_siblings / part)
                 } else {
                     own + (parent.effective_usage.0 - own) * part
                 };

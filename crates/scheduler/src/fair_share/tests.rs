@@ -121,6 +121,6 @@ fn the_classic_formula_agrees_with_slurm() {
 fn depth_does_not_count_against_an_account_that_is_oblivious_of_it() {
     // Account a has used 3/2 of its shares; x has used half of its part of that, and y 3/2.
     let site = "root a 2 0; root b 1 0; a a/x 1 15; a a/y 1 45; b b/z 1 20";
-    let expected = "/root 1.000000 /x 0.403454 /y 0.210224 /z 0.500000";
+    let expected = "/root 1.000000 /x 0.403396 /y 0.210224 /z 0.500000";
     assert_eq!(factors(site, &with(PriorityFlag::DepthOblivious)), expected);
 }

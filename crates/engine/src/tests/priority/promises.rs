@@ -35,7 +35,7 @@ fn a_soft_limit_is_planned_for_and_the_job_runs_on_to_its_hard_one() {
 #[test]
 fn a_job_that_rises_to_the_front_is_not_delayed_by_those_that_it_passed() {
     let mut rig = with("");
-    submit(&mut rig, ANN, "-n8 -t10; -n12 -t10 --qos=gold; -t11; -t10");
+    submit(&mut rig, ANN, "-n8 -t10; -n12 -t10 --qos=gold; -t12; -t10");
     assert_eq!(rig.states(), "R PD PD R");
     submit(&mut rig, BOB, "-t11 --qos=silver");
     assert_eq!((rig.states(), rig.starts_in("2")), ("R PD PD R PD".into(), 10));

@@ -77,11 +77,14 @@ fn usage_halves_each_half_life_even_while_the_controller_is_down() {
     submit(&mut rig, ANN, "-n4 --qos=gold");
     rig.sleep(50);
     rig.exit("1", 0);
-    rig.sleep(550);
-    assert!((used(&rig, "lab") - 100.0).abs() < 1e-6, "{}", used(&rig, "lab"));
+    rig.sleep(10);
+    let first = used(&rig, "lab");
+    assert!((190.0..200.0).contains(&first), "{first}");
+    rig.sleep(600);
+    assert!((used(&rig, "lab") - first / 2.0).abs() < 1e-6, "{}", used(&rig, "lab"));
     rig.crash(1200);
     rig.flush();
-    assert!((used(&rig, "lab") - 25.0).abs() < 1e-6, "{}", used(&rig, "lab"));
+    assert!((used(&rig, "lab") - first / 8.0).abs() < 1e-6, "{}", used(&rig, "lab"));
     assert_eq!(rig.engine.snapshot().consumption[&Consumer::Qos("gold".into())].raw.0, 200.0);
 }
 
