@@ -27,7 +27,7 @@ pub struct Arguments {
     file: Vec<PathBuf>,
     /// The size of a cloud's machine type, or of nodes that the file leaves to be measured, as in
     /// m6i.xlarge:cpus=4,memory=15GiB. It also takes threads_per_core, gpus, gpu_type and price
-    #[arg(long, value_name = "TYPE|NODES:KEY=VALUE,…", value_parser = assumptions::machines)]
+    #[arg(long, value_name = "TYPE|NODES:KEY=VALUE,...", value_parser = assumptions::machines)]
     machine: Vec<Machines>,
     /// How long a machine takes to join [default: the local cloud's boot_time, else 60s]
     #[arg(long, value_name = "DURATION", value_parser = drover_blueprint::duration)]
