@@ -162,7 +162,7 @@ fn account<'a>(
         user.record(record.findings, |record| {
             let association = association(record);
             match record.list("partitions", |text| reference(text, "partition", Some(partitions))) {
-                Some(names) if names.is_empty() && !record.has_blank("partitions") => {
+                Some(_) if record.field("partitions").is_some_and(Field::is_empty) => {
                     record.problem("partitions", "name at least one partition, or remove `partitions`");
                 }
                 Some(names) => {
