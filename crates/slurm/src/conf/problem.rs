@@ -10,7 +10,7 @@ use drover_model::ClusterConfig;
 /// Past this many, a file is not worth reading further.
 pub const MAX_PROBLEMS: usize = 100;
 /// Messages quote the file, whose words may be of any length.
-const MAX_MESSAGE_CHARS: usize = 400;
+const MAX_MESSAGE_CHARS: usize = 700;
 
 #[derive(Debug)]
 pub struct Source {
