@@ -29,7 +29,7 @@ PartitionName=main Nodes=ALL Default=YES
 PartitionName=short Nodes=n1 MaxTime=10
 ";
 
-static SETUP: LazyLock<Setup> = LazyLock::new(|| {
+pub static SETUP: LazyLock<Setup> = LazyLock::new(|| {
     let parsed = conf::parse(&Source::new("slurm.conf", SITE), &|_| Err(std::io::ErrorKind::NotFound.into()));
     assert!(parsed.findings.problems.is_empty(), "{:?}", parsed.findings.problems);
     Setup { config: Arc::new(parsed.config), emulate: true, ..Setup::default() }

@@ -191,7 +191,11 @@ fn obey(input: &Input) -> Result<(), Failure> {
                 return Ok(());
             };
             words.extend(scontrol::words(&file));
-            let surroundings = scontrol::Surroundings { clock: &clock(input), uid: &user };
+            let surroundings = scontrol::Surroundings {
+                clock: &clock(input),
+                uid: &user,
+                is_group: &|name| name == "staff",
+            };
             Command::parse(&words, &surroundings)?.into_iter().for_each(carry_out);
             Ok(())
         }
@@ -202,6 +206,12 @@ fn carry_out(command: Command) {
     let action = match command {
         Command::Act(_, action) => action,
         Command::UpdateJobs(update) => drover_model::JobAction::Update(update.changes),
+        Command::Reserve(order, _) => {
+            return change(|_| Some(Order::Reserve((*crate::fixtures::pending(1).owner).clone(), order)));
+        }
+        Command::Site(site) => {
+            return change(|config| Some(Order::ChangeSite(site.change(config).ok()?.value)));
+        }
         _ => return,
     };
     let mut cluster = Cluster::new();
@@ -209,6 +219,12 @@ fn carry_out(command: Command) {
         let filter = Box::new(JobFilter { jobs: vec![JobRef::Id(JobId(job))], ..JobFilter::default() });
         cluster.command(ADMIN, Order::Act { filter, action: action.clone(), recalled: Default::default() });
     }
+    cluster.finish();
+}
+
+fn change(order: impl FnOnce(&drover_model::ClusterConfig) -> Option<Order>) {
+    let mut cluster = Cluster::new();
+    order(&crate::cluster::SETUP.config).into_iter().for_each(|order| _ = cluster.command(ADMIN, order));
     cluster.finish();
 }
 
@@ -225,6 +241,11 @@ pub fn control_seeds() -> Vec<Vec<u8>> {
             "scontrol show hostlistsorted n2,n1",
             "scontrol show assoc_mgr users=ann,bob flags=assoc,qos",
             "scontrol update JobId=1 Switches=2@1:00 Extra=a>1&(b=x|c!=2)",
+            "scontrol create reservation StartTime=now Duration=60 Users=alice NodeCnt=1 Flags=DAILY,IGNORE_JOBS,REPLACE",
+            "scontrol create ReservationName=r StartTime=now+5 EndTime=tomorrow Groups=staff TRES=cpu=2,gres/gpu=1 Flags=MAINT",
+            "scontrol update ReservationName=r Duration+=5 Users-=alice Nodes=+n1,-n2",
+            "scontrol create PartitionName=p Nodes=ALL MaxTime=30 Default=YES",
+            "scontrol create NodeName=d[1-2] CPUs=2 State=FUTURE",
             "scontrol requeuehold State=SpecialExit 1,2",
             "scancel -s USR1 -t R -u alice 1.0 2_[1-3] 3+1",
             "scancel -w ./nodes\0n[1-2]",

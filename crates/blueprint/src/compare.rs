@@ -98,6 +98,23 @@ pub fn compare(old: &ClusterConfig, new: &ClusterConfig, nodes: &[NodeView], job
         add(format!("partition {name}"), difference);
     }
 
+    let sets = |config: &ClusterConfig| {
+        config.node_sets.iter().map(|(name, nodes)| (name.clone(), hostlist::compress(nodes))).collect()
+    };
+    if let Some(difference) = changed_entries(both.map(sets)) {
+        add("node sets".into(), difference);
+    }
+    let reservations = both.map(|config| {
+        config
+            .reservations
+            .iter()
+            .map(|(name, it)| (name.as_str(), describe::reservations::declared(it)))
+            .collect()
+    });
+    for (name, difference) in differences(reservations, &[]) {
+        add(format!("reservation {name}"), difference);
+    }
+
     let obstacle = effects::obstacle(old, new, nodes);
     let has_effects = !changes.is_empty() && obstacle.is_none();
     let effects = if has_effects { effects::effects(old, new, nodes, jobs) } else { Vec::new() };
@@ -124,6 +141,8 @@ fn cluster(config: &ClusterConfig, other: &ClusterConfig) -> Values {
         partitions: _,
         // It is held against the live tree, by `Plan::add_accounts`.
         accounting: _,
+        node_sets: _,
+        reservations: _,
         inert: _,
     } = config;
     let shared = |names: fn(&ClusterConfig) -> Vec<&str>| {

@@ -5,6 +5,7 @@ mod cloud;
 mod kinds;
 mod placement;
 mod priority;
+mod reservations;
 mod scheduling;
 #[cfg(test)]
 mod tests;
@@ -50,6 +51,11 @@ fn blueprint() -> Value {
             "Machines that are always on and join with a token, by host list, such as n[1-4].",
         ),
         ("partitions", named(scheduling::partition()), "Queues, by name. Default: one for each pool."),
+        (
+            "reservations",
+            named(reservations::reservation()),
+            "Nodes, cores and licences that are kept for some users for some time, by name.",
+        ),
         (
             "prices",
             named(scheduling::price()),

@@ -24,6 +24,7 @@ mod policy;
 pub(crate) mod pools;
 mod preemption;
 mod priority;
+pub(crate) mod reservations;
 pub(crate) mod scalar;
 mod settings;
 mod storage;
@@ -99,11 +100,14 @@ fn cluster(record: &mut Record, extras: &mut Extras) -> ClusterConfig {
     if let Some(field) = record.field("accounting") {
         config.accounting = accounting::read(field, &partitions, &settings.policy, record.findings).into();
     }
+    let reservations =
+        record.field("reservations").map(|field| reservations::read(field, &partitions, record.findings));
     ClusterConfig {
         settings,
         nodes: nodes.unwrap_or_default(),
         pools: pools.unwrap_or_default(),
         partitions,
+        reservations: reservations.unwrap_or_default(),
         ..config
     }
 }

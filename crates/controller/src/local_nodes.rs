@@ -24,11 +24,15 @@ pub fn list(snapshot: &Snapshot) -> Vec<(NodeName, bool)> {
         let declared = setup.config.nodes.iter().find(|node| node.name == *name);
         let host = declared.and_then(|node| node.host_name.as_deref()).unwrap_or(name.as_str());
         // With no file, the one node is this machine, whatever it is now called.
-        setup.file.is_none() || ours.iter().any(|ours| ours == host)
+        (setup.file.is_none() && !setup.config.dynamic_nodes.contains(name))
+            || ours.iter().any(|ours| ours == host)
     };
+    let created =
+        std::collections::BTreeSet::from_iter(setup.live.created_nodes.iter().map(|node| &node.name));
     let local = snapshot
         .contacts()
-        .filter(|(node, _)| !setup.config.dynamic_nodes.contains(&node.name))
+        .filter(|(node, _)| !setup.config.dynamic_nodes.contains(&node.name) || created.contains(&node.name))
+        .filter(|(node, _)| !node.marks.is_future || node.boot.is_some())
         .filter(|(node, _)| {
             node.power == Power::Static && !node.on_demand && (setup.emulate || is_here(&node.name))
         });

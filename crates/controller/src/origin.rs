@@ -69,6 +69,7 @@ impl Origin {
                 | Request::Usage(_)
                 | Request::Gauges(_)
                 | Request::Shares
+                | Request::Reservations
                 | Request::Cluster
                 | Request::Fleet
                 | Request::JobCounts

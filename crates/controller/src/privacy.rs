@@ -154,6 +154,9 @@ pub fn config(sight: &Sight, mut shown: Arc<ClusterConfig>) -> Arc<ClusterConfig
     if sight.hides(Private::Partitions) {
         config.partitions.clear();
     }
+    if sight.hides(Private::Reservations) {
+        config.reservations.clear();
+    }
     if sight.hides(Private::Nodes) {
         config.nodes.iter_mut().for_each(|node| node.withheld = None);
     }
@@ -177,12 +180,14 @@ fn outline(view: &NodeView) -> NodeView {
         down: None,
         resume_at: None,
         remarks: Default::default(),
+        marks: Default::default(),
         retiring: false,
         boot: None,
     };
     NodeView {
         node: Arc::new(node),
         responding: false,
+        reservation: None,
         partitions: view.partitions.clone(),
         jobs: Vec::new(),
         used_cpus: 0,

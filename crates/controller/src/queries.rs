@@ -172,6 +172,22 @@ pub async fn shares(hub: &Hub, sight: Sight, writer: &mut Writer) -> Result<Repl
     stream(produce, frames, writer).await
 }
 
+/// With a `viewer`, only those that they may use.
+pub async fn reservations(
+    hub: &Hub,
+    viewer: Option<drover_model::Owner>,
+    writer: &mut Writer,
+) -> Result<Reply, Refusal> {
+    let (snapshot, (lister, frames)) = (hub.snapshot(), Lister::new(Reply::Reservations));
+    let produce = blocking(move || {
+        let mut all = snapshot.reservations(now());
+        all.retain(|it| viewer.as_ref().is_none_or(|viewer| snapshot.may_use(viewer, it)));
+        lister.push_all(all);
+        Ok(())
+    });
+    stream(produce, frames, writer).await
+}
+
 pub async fn history(
     hub: &Arc<Hub>,
     sight: Sight,

@@ -199,7 +199,21 @@ impl Session {
                 check_size("list of changes", changes.len(), 256)?;
                 self.act(filter, action).await
             }
+            Request::ChangeSite(change) => setup::change(hub, caller, change).await.map(|()| Reply::Done),
+            Request::Reserve(order) => {
+                let asker = hub.users.owner(caller.uid, self.gid).await;
+                self.learn_groups(&asker).await?;
+                self.command(Command::Reserve(asker, order)).await
+            }
+            Request::Reservations if sight.hides(drover_model::Private::Reservations) => {
+                let viewer = hub.users.owner(caller.uid, self.gid).await;
+                self.learn_groups(&viewer).await?;
+                queries::reservations(hub, Some(viewer), writer).await
+            }
+            Request::Reservations => queries::reservations(hub, None, writer).await,
             Request::ActOnNodes { nodes, action } => {
+                let changes_setup = caller.is_admin && matches!(action, drover_model::NodeAction::Gres(_));
+                let _turn = if changes_setup { Some(hub.changing_setup.lock().await) } else { None };
                 self.command(Command::ActOnNodes { nodes, action }).await
             }
             Request::Exempt(change) => {
@@ -237,11 +251,14 @@ impl Session {
             Request::SrunPorts => Ok(Reply::Ports(hub.snapshot().config().settings.srun_ports.clone())),
             Request::Script(job) => queries::script(hub, caller, &job).await,
             Request::Environment(job) => queries::environment(hub, caller, &job).await,
-            Request::Apply { config, file, variables } => {
-                setup::apply(hub, caller, setup::ClusterFile { path: file, config: *config, variables })
-                    .await
-                    .map(|()| Reply::Done)
-            }
+            Request::Apply { config, file, variables } => setup::apply(
+                hub,
+                caller,
+                setup::ClusterFile { path: file, config: *config, variables },
+                false,
+            )
+            .await
+            .map(|()| Reply::Done),
             Request::Reconfigure => setup::reconfigure(hub, caller).await.map(|()| Reply::Done),
             Request::Shutdown => {
                 self.command(Command::WindDown).await?;
@@ -263,6 +280,7 @@ impl Session {
                 Reply::Steps(steps, self.hub.snapshot().config().settings.step_rules.clone())
             }
             Answer::Failures(failures) => Reply::Failures(failures),
+            Answer::Reserved(name) => Reply::Reserved(name),
         })
     }
 
@@ -320,7 +338,7 @@ impl Session {
         self.screen(&mut submission, batch.as_mut(), &owner).await?;
         let batch = batch.map(|batch| {
             check_size("batch script", batch.script.len(), MAX_SCRIPT_BYTES)?;
-            Ok(BatchBlobs {
+            Ok::<_, Refusal>(BatchBlobs {
                 script: blob(batch.script.into_vec()),
                 invocation: invocation_blob(&batch.invocation)?,
             })
@@ -401,7 +419,14 @@ pub fn check_filter(filter: &JobFilter) -> Result<(), Refusal> {
     let JobFilter { jobs, users, names, partitions, states, nodes, accounts, qos, wckeys, licenses, .. } =
         filter;
     let texts = [names, accounts, qos, wckeys, licenses].map(Vec::len);
-    let others = [jobs.len(), users.len(), partitions.len(), nodes.len(), states.iter().flatten().count()];
+    let others = [
+        filter.reservations.len(),
+        jobs.len(),
+        users.len(),
+        partitions.len(),
+        nodes.len(),
+        states.iter().flatten().count(),
+    ];
     check_size("list in a filter", texts.into_iter().chain(others).max().unwrap_or(0), MAX_FILTER_ITEMS)
 }
 

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use drover_blueprint::{Loaded, Variables};
 use drover_engine::{Caller, Command};
-use drover_model::{ClusterConfig, NodeName, Partition, Refusal, Setup, StaticNode};
+use drover_model::{
+    ClusterConfig, KeptPartitions, NodeName, Partition, Refusal, Setup, SiteChange, StaticNode,
+};
+use drover_wire::HostOrder;
 use drover_wire::remote::Role;
 
 use crate::hub::{Hub, blocking};
@@ -31,18 +34,31 @@ pub fn short_host_name() -> String {
 /// What to start with. Without a file, a cluster resumes as it was.
 pub fn choose(stored: &Setup, file: Option<ClusterFile>, emulate: bool) -> Setup {
     match file {
-        Some(file) => Setup {
-            config: Arc::new(file.config),
-            file: Some(file.path),
-            variables: file.variables,
-            emulate,
-            ..stored.clone()
-        },
+        Some(file) => Setup { emulate, ..with_file(stored, file, true) },
         None if stored.config.name.is_empty() => {
             Setup { config: Arc::new(this_machine()), emulate, ..Setup::default() }
         }
         None => Setup { emulate: emulate || stored.emulate, ..stored.clone() },
     }
+}
+
+/// A file that is read `again` may say that the partitions in force outlast it.
+fn with_file(running: &Setup, file: ClusterFile, again: bool) -> Setup {
+    let keep = file.config.settings.live.keep;
+    let mut setup =
+        Setup { file: Some(file.path), variables: file.variables, ..running.with_config(file.config) };
+    let (config, known) = (Arc::make_mut(&mut setup.config), &running.config);
+    if again && keep == KeptPartitions::Everything {
+        // The hosts that have joined keep their places too.
+        let written = config.node_names();
+        let joined = known.nodes.iter().filter(|it| known.dynamic_nodes.contains(&it.name));
+        joined.filter(|it| !written.contains(&it.name)).for_each(|it| config.add_dynamic_node(it.clone()));
+        setup.live.has_edited_partitions = running.live.has_edited_partitions;
+    }
+    if again && keep != KeptPartitions::Nothing {
+        config.keep_partitions(known, keep);
+    }
+    setup
 }
 
 fn this_machine() -> ClusterConfig {
@@ -57,13 +73,20 @@ fn this_machine() -> ClusterConfig {
     }
 }
 
-/// Makes the setup's dynamic nodes those hosts that have joined as nodes and that its file does not have.
+/// Makes the setup's dynamic nodes those that were created, and the other hosts that have joined as nodes
+/// and that its file does not have.
 pub fn with_joined(hub: &Hub, setup: Setup) -> Setup {
     let Some(hosts) = &hub.hosts else { return setup };
-    let mut config = setup.config.as_written();
-    let pooled = config.pools.iter().flat_map(|pool| pool.node_names());
-    let written: BTreeSet<_> = config.nodes.iter().map(|node| node.name.clone()).chain(pooled).collect();
-    for (name, host) in hosts.roll.borrow().hosts.iter().filter(|(name, _)| !written.contains(name)) {
+    let mut config = ClusterConfig::clone(&setup.config);
+    let created = BTreeSet::from_iter(setup.live.created_nodes.iter().map(|node| &node.name));
+    let roll = hosts.roll.borrow();
+    // One that `scontrol` may have moved stays where it is.
+    let is_placed = |name| setup.live.has_edited_partitions && roll.hosts.contains_key(name);
+    let joined =
+        setup.config.dynamic_nodes.iter().filter(|name| !created.contains(name) && !is_placed(*name));
+    config.remove_nodes(&joined.cloned().collect());
+    let written = config.node_names();
+    for (name, host) in roll.hosts.iter().filter(|(name, _)| !written.contains(name)) {
         let (Role::Node { partitions, features }, None) = (&host.role, host.launch()) else { continue };
         let is_wanted = config.partitions.iter().any(|partition| partition.admits.takes(features));
         for partition in &mut config.partitions {
@@ -87,21 +110,30 @@ pub async fn refresh_joined(hub: &Hub) {
     }
 }
 
-pub async fn apply(hub: &Hub, caller: Caller, file: ClusterFile) -> Result<(), Refusal> {
-    let ClusterFile { path: file, config, variables } = file;
+/// A deleted node that had joined is revoked, or it would be back at the next start.
+pub async fn change(hub: &Hub, caller: Caller, change: SiteChange) -> Result<(), Refusal> {
+    caller.require_admin()?;
+    let deleted = if let SiteChange::DeleteNodes(names) = &change { names.clone() } else { Vec::new() };
+    let turn = hub.changing_setup.lock().await;
+    hub.command(caller, Command::ChangeSite(change)).await?;
+    drop(turn);
+    for name in deleted {
+        if hub.hosts.as_ref().is_some_and(|hosts| hosts.roll.borrow().hosts.contains_key(&name)) {
+            crate::network::obey(hub, caller, HostOrder::Revoke(name)).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn apply(hub: &Hub, caller: Caller, file: ClusterFile, again: bool) -> Result<(), Refusal> {
     caller.require_admin()?;
     let _turn = hub.changing_setup.lock().await;
-    crate::job_submit::try_script(hub, &config).await.map_err(Refusal::BadConfig)?;
-    let setup = Setup {
-        config: Arc::new(config),
-        file: Some(file.clone()),
-        variables,
-        ..hub.snapshot().setup().clone()
-    };
+    crate::job_submit::try_script(hub, &file.config).await.map_err(Refusal::BadConfig)?;
+    let (path, setup) = (file.path.clone(), with_file(hub.snapshot().setup(), file, again));
     let setup = crate::cloud::catalogue::stock(hub, setup).await?;
-    hub.command(caller, Command::Configure(with_joined(hub, setup))).await?;
+    hub.command(caller, Command::ApplyFile(with_joined(hub, setup))).await?;
     undo_changes_to_declared_accounts(hub, caller).await?;
-    tracing::info!(file, uid = caller.uid.0, "cluster file applied");
+    tracing::info!(file = path, uid = caller.uid.0, "cluster file applied");
     Ok(())
 }
 
@@ -131,5 +163,5 @@ pub async fn reconfigure(hub: &Hub, caller: Caller) -> Result<(), Refusal> {
         };
         Ok(ClusterFile { path, config, variables })
     });
-    apply(hub, caller, read.await.map_err(Refusal::BadConfig)?).await
+    apply(hub, caller, read.await.map_err(Refusal::BadConfig)?, true).await
 }

@@ -162,10 +162,11 @@ fn start_threads(
     ));
 
     // Before the engine's first pass, so that no job starts under the old file.
+    let configure = if start.file.is_some() { Command::ApplyFile } else { Command::Configure };
     let setup = setup::with_joined(&hub, setup::choose(hub.snapshot().setup(), start.file, start.emulate));
     let setup = hub.clouds.runtime.block_on(cloud::catalogue::stock(&hub, setup)).map_err(explain)?;
     for command in
-        [Some(Command::Configure(setup)), start.wind_down.then_some(Command::WindDown)].into_iter().flatten()
+        [Some(configure(setup)), start.wind_down.then_some(Command::WindDown)].into_iter().flatten()
     {
         engine.command(hub.caller(hub.user), command, drover_wire::now()).map_err(explain)?;
     }
@@ -185,6 +186,7 @@ pub fn explain(refusal: Refusal) -> anyhow::Error {
     match refusal {
         Refusal::BadConfig(problem) | Refusal::StoreFailed(problem) => anyhow!(problem),
         Refusal::Accounts(objection) => anyhow!(drover_slurm::sacctmgr::objections::explanation(&objection)),
+        Refusal::Reservation(_) => anyhow!(drover_slurm::messages::advice(&refusal).unwrap_or_default()),
         other => anyhow!("{other:?}"),
     }
 }

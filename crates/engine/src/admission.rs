@@ -99,6 +99,9 @@ impl Snapshot {
         recalled: &Recollection,
         now: Timestamp,
     ) -> Result<Option<Forecast>, Refusal> {
+        if let Some(later) = self.moved_on(now) {
+            return later.test_only(caller, submission, owner, recalled, now);
+        }
         let (jobs, _) =
             self.draft_all(caller, Submission { hold: false, ..submission }, Arc::new(owner), recalled, now)?;
         let job = &jobs[0];
@@ -203,12 +206,17 @@ impl Snapshot {
         if self.unfinished_tasks + tasks > settings.max_job_count.into() || tasks > ids_left {
             return Err(Refusal::TooManyJobs { limit: settings.max_job_count });
         }
+        request.lost_reservation = None;
+        if request.partitions.is_empty() {
+            request.partitions.extend(self.reserved_partition(&request));
+        }
         if request.partitions.is_empty() {
             let default = self.config().partitions.iter().find(|partition| partition.is_default);
             request.partitions.push(default.ok_or(Refusal::NoDefaultPartition)?.name.clone());
         }
         self.bound_switch_wait(&mut request);
         let standing = self.fill_in_standing(&mut request, &owner)?;
+        self.check_reservations(caller, &owner, &request)?;
         let claimant = Claimant::new(&owner, &request);
         let misfit = self.check_request(caller, &request, &claimant, hold)?;
         let mut job = Job {
@@ -287,6 +295,9 @@ impl Snapshot {
         let settings = &self.config().settings;
         if partition.root_only && !caller.is_admin {
             return Err(Refusal::AccessDenied);
+        }
+        if partition.needs_reservation && request.reservations.is_empty() {
+            return Err(drover_model::ReservationFault::RequiredByPartition(partition.name.clone()).into());
         }
         if !partition.state.accepts_jobs() {
             return Err(Refusal::PartitionClosed(partition.name.clone()));

@@ -58,6 +58,7 @@ impl Engine {
         });
         self.edit_node(&name, |node| {
             node.power = power;
+            node.marks.is_future &= node.boot.is_some();
             node.boot = Some(boot);
             if is_back {
                 complete_reboot(node);
@@ -133,7 +134,7 @@ impl Engine {
     pub(crate) fn give_up_on(&mut self, name: &NodeName) {
         let note = Note { reason: "Not responding".into(), by: None, at: self.now };
         self.edit_node(name, |node| {
-            if node.power == Power::Static {
+            if node.power == Power::Static && !node.marks.is_future {
                 node.down.get_or_insert(note);
             }
         });

@@ -43,7 +43,12 @@ impl Engine {
             Phase::Configuring(run) => self.may_begin(run),
             _ => false,
         };
-        if group.iter().all(is_ready) {
+        if !group.iter().all(is_ready) {
+            return;
+        }
+        if group.iter().any(|job| self.has_missed_its_gap(job)) {
+            self.unplace(job.id);
+        } else {
             group.iter().for_each(|job| self.begin_running(Job::clone(job)));
         }
     }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use drover_model::hostlist::natural_order;
 use drover_model::{
-    ClusterConfig, Cycle, Hardware, Job, Listing, Node, NodeName, Note, Phase, Pool, Power, PowerPolicies,
-    Refusal, Setup, Stage, StaticNode, Uid, Withheld, Zone,
+    ClusterConfig, Cycle, Hardware, Job, Listing, Marks, Node, NodeName, Note, Phase, Pool, Power,
+    PowerPolicies, Refusal, Setup, Stage, StaticNode, Uid, Withheld, Zone,
 };
 use drover_scheduler::{Host, Shape, estimate};
 
@@ -65,6 +65,7 @@ impl Engine {
         if setup == *self.state.setup {
             return Ok(());
         }
+        self.check_declared_reservations(&setup)?;
         self.output.changes.setup = Some(setup.clone());
         let before = self.state.setup.clone();
         if old == new && before.emulate == setup.emulate && machines(&before).eq(machines(&setup)) {
@@ -79,6 +80,7 @@ impl Engine {
             self.edit_node(&declared.name, |node| node.boot = node.present_boot().cloned());
         }
         self.rebuild(setup);
+        self.follow_declarations(&old);
         // A machine whose type has changed is replaced once its jobs have ended.
         for node in self.state.cluster.hosts().map(|host| host.node.clone()).collect::<Vec<_>>() {
             if is_outdated(&node, &before, &self.state.setup) {
@@ -115,6 +117,7 @@ impl Engine {
             self.state.cluster.hosts().filter(is_spent).map(|host| host.node.name.clone()).collect();
         for name in &spent {
             self.forget_agent(name);
+            self.review_reservations_on(name, |_| true);
             self.output.changes.nodes.insert(name.clone(), None);
         }
         self.state.cluster.retain_hosts(|host| self.state.links.contains_key(&host.node.name));
@@ -173,14 +176,14 @@ impl Engine {
         }
         let (mut hosts, mut awaited) = (Vec::new(), Vec::new());
         for (name, (node, shapes)) in wanted {
-            let node = Arc::new(node);
+            let node = Arc::new(node.marked());
             if known.get(&name) != Some(&node) {
                 self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
             }
             if known.get(&name).is_some_and(|old| old.pool.is_some() != node.pool.is_some()) {
                 self.forget_agent(&name);
             }
-            if node.cycle.stage != Stage::On {
+            if node.cycle.stage != Stage::On || node.marks.is_future {
                 self.timers.set(Timer::Silence(name.clone()), None);
             } else if node.power == Power::Static && !self.state.links.contains_key(&name) {
                 awaited.push(name.clone());
@@ -203,9 +206,13 @@ impl Engine {
             (Some(node), _) => (node.drain.clone(), node.down.clone()),
             (None, Some(Withheld::Drain(reason))) => (note(reason), None),
             (None, Some(Withheld::Down(reason))) => (None, note(reason)),
-            (None, None) => (None, None),
+            (None, None | Some(Withheld::Future)) => (None, None),
         };
         let boot = known.and_then(|node| node.boot.clone());
+        let is_future = declared.withheld == Some(Withheld::Future);
+        let mut marks = known.map_or(Marks { is_future, ..Marks::default() }, |node| node.marks.clone());
+        // The file no longer says that it is yet to come.
+        marks.is_future &= is_future || boot.is_some();
         let mut cycle = known.map(|node| node.cycle.clone()).unwrap_or_default();
         if declared.on_demand
             && boot.is_none()
@@ -231,6 +238,7 @@ impl Engine {
             down,
             resume_at: known.and_then(|node| node.resume_at),
             remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
+            marks,
             system: declared.system,
             retiring: false,
             boot,
@@ -272,6 +280,7 @@ fn pool_node(name: &NodeName, pool: &Pool, shapes: &[Shape], known: Option<&Arc<
         down: known.and_then(|node| node.down.clone()),
         resume_at: known.and_then(|node| node.resume_at),
         remarks: known.map(|node| node.remarks.clone()).unwrap_or_default(),
+        marks: known.map(|node| node.marks.clone()).unwrap_or_default(),
         system: Default::default(),
         retiring: false,
         boot: None,

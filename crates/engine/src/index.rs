@@ -97,6 +97,7 @@ impl Engine {
             self.state.unfinished_tasks += u64::from(job.task_count());
             self.watches.add(job);
             self.accruals.count(job, &self.state.cluster, 1);
+            self.note_membership(job, true);
             self.enqueue(job);
         }
     }
@@ -111,6 +112,7 @@ impl Engine {
             self.state.unfinished_tasks -= u64::from(job.task_count());
             self.watches.remove(job);
             self.accruals.count(job, &self.state.cluster, -1);
+            self.note_membership(job, false);
             self.dequeue(job);
         }
     }
@@ -120,10 +122,11 @@ impl Engine {
         let (before, after) = (old.and_then(holds_resources), holds_resources(job));
         match after {
             Some(run) => {
-                self.state.cluster.take_licenses(job.id, &job.request.resources.licenses, run.expires())
+                self.state.cluster.take_licenses(job.id, &job.request.resources.licenses, run.ends_by())
             }
             None => self.state.cluster.return_licenses(job.id),
         }
+        self.state.cluster.calendar.seat(job.id, after.and_then(|run| Some(&run.reservation.as_ref()?.name)));
         self.state.cluster.hold_ports(job.id, after.map(|run| &run.ports));
         let mut held = std::collections::BTreeSet::new();
         for (run, share) in after.iter().flat_map(|run| run.shares.iter().map(move |share| (run, share))) {
@@ -139,7 +142,7 @@ impl Engine {
             self.release_tenant(&share.node, job.id);
         }
         self.index_for_preemption(old, job);
-        let outlook = |run: Option<&Run>| run.map(|run| (run.expires(), run.suspended_since));
+        let outlook = |run: Option<&Run>| run.map(|run| (run.ends_by(), run.suspended_since));
         if before.is_some() && outlook(before) != outlook(after) {
             self.agenda.reconsider_all();
         }
@@ -172,7 +175,7 @@ impl Engine {
         let tenant = Tenant {
             stake: if run.has_yielded() { Stake::Cpus(share.cpus.clone()) } else { Stake::None },
             exclusive: run.exclusive,
-            expires: run.expires(),
+            expires: run.ends_by(),
             ..self.tenant(job, &run.partition, Share { cpus, ..share.clone() })
         };
         let host = self.state.cluster.host_mut(index);

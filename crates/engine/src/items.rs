@@ -12,6 +12,8 @@ impl Engine {
                 Item::Membership(uid, groups) => drop(self.state.cluster.memberships.insert(uid, groups)),
                 Item::Notice(notice) => self.keep_notice(notice),
                 Item::LastTransaction(id) => self.chronicle.last_transaction = id,
+                Item::Reservation(reservation) => self.resume_reservation(reservation),
+                Item::LastReservation(id) => self.reserved.last_id = id,
                 Item::Crontab(table) => drop(self.state.crontabs.insert(table.owner, table)),
                 Item::Trigger(trigger) => self.resume_trigger(trigger),
                 Item::LastTrigger(id) => self.trigger_index.last_id = id,

@@ -54,13 +54,23 @@ impl Engine {
                 self.begin_if_ready(&job);
                 None
             }
-            Phase::Running(run) => match run.preempted.as_deref().and_then(|it| Some((it, it.grace_ends?))) {
-                Some((preempted, ends)) if ends <= self.now => {
-                    self.end_grace(&job, preempted);
-                    None
+            Phase::Running(run) => {
+                let cutoff = run.cutoff().map(|at| at.max(self.resumed + REPORT_GRACE));
+                match run.preempted.as_deref().and_then(|it| Some((it, it.grace_ends?))) {
+                    Some((preempted, ends)) if ends <= self.now => {
+                        self.end_grace(&job, preempted);
+                        None
+                    }
+                    _ if cutoff.is_some_and(|at| at <= self.now) => {
+                        self.cut_short(&job, run);
+                        None
+                    }
+                    grace => [self.review_running(&job, run), grace.map(|(_, ends)| ends), cutoff]
+                        .into_iter()
+                        .flatten()
+                        .min(),
                 }
-                grace => self.review_running(&job, run).into_iter().chain(grace.map(|(_, ends)| ends)).min(),
-            },
+            }
             Phase::Completing(..) => {
                 if self.has_nothing_left(&job) {
                     self.finish(Job::clone(&job));
@@ -108,7 +118,12 @@ impl Engine {
     }
 
     fn review_running(&mut self, job: &Job, run: &Run) -> Option<Timestamp> {
-        let expires = run.limit_expires().filter(|_| run.suspended_since.is_none())?;
+        let expires = run
+            .limit_expires()
+            .into_iter()
+            .chain(run.cutoff())
+            .min()
+            .filter(|_| run.suspended_since.is_none())?;
         if let Some(warning) = job.request.warning.filter(|_| !run.warned) {
             let due = expires - Duration::from_secs(warning.seconds_before.into());
             // Registration has the job reviewed again.
@@ -302,6 +317,7 @@ impl Engine {
             phase: Phase::Pending,
             ..ended.clone()
         });
+        self.drop_lost_reservations(&job);
         self.tally(&job);
         self.mail_requeue(ended);
     }

@@ -30,6 +30,7 @@ mod health;
 mod index;
 mod items;
 mod jobs;
+mod live;
 mod mail;
 mod messages;
 mod money;
@@ -44,6 +45,7 @@ mod queries;
 mod ranking;
 mod reboots;
 mod resends;
+mod reservations;
 mod scheduling;
 mod snapshot;
 mod standing;
@@ -94,6 +96,7 @@ pub struct Engine {
     preemptions: preemption::Preemptions,
     ranking: ranking::Basis,
     accruals: accrual::Accruals,
+    reserved: reservations::Bookkeeping,
     /// Jobs whose situation has changed. A worklist, so that a long chain needs no recursion.
     to_review: BTreeSet<JobId>,
     submissions: BTreeMap<RequestKey, JobId>,
@@ -141,6 +144,7 @@ impl Engine {
             preemptions: Default::default(),
             ranking: Default::default(),
             accruals: Default::default(),
+            reserved: Default::default(),
             to_review: BTreeSet::new(),
             submissions: BTreeMap::new(),
             step_starts: BTreeMap::new(),
@@ -158,6 +162,7 @@ impl Engine {
             activity: Activity::default(),
             owners: BTreeMap::new(),
         };
+        engine.state.cluster.calendar.now = now;
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
         engine.resume_items(saved.items);
         engine.follow_policy();
@@ -173,7 +178,8 @@ impl Engine {
     }
 
     /// Without this, calendars are read by UTC.
-    pub fn in_zone(self, zone: jiff::tz::TimeZone) -> Self {
+    pub fn in_zone(mut self, zone: jiff::tz::TimeZone) -> Self {
+        self.state.cluster.calendar.set_zone(zone.clone());
         Self { zone, ..self }
     }
 
@@ -204,6 +210,9 @@ impl Engine {
                 self.act_on_nodes(caller, &nodes, &action).map(|()| Answer::Done)
             }
             Command::Configure(setup) => self.configure(caller, setup).map(|()| Answer::Done),
+            Command::ApplyFile(setup) => self.apply_file(caller, setup).map(|()| Answer::Done),
+            Command::ChangeSite(change) => self.change_site(caller, change).map(|()| Answer::Done),
+            Command::Reserve(asker, order) => self.reserve(caller, &asker, order).map(Answer::Reserved),
             Command::SetMembership(uid, groups) => {
                 self.set_membership(caller, uid, groups).map(|()| Answer::Done)
             }
@@ -291,6 +300,7 @@ impl Engine {
             Timer::Trigger(id) => self.review_trigger(id),
             Timer::Preemption => self.agenda.reconsider_all(),
             Timer::Budgets => self.review_budgets(),
+            Timer::Reservation(name) => self.review_reservation(&name),
             Timer::Limits => self.review_limits(),
             Timer::Usage => self.close_period(),
             Timer::Calls => self.calls.are_due = true,
@@ -307,5 +317,6 @@ impl Engine {
         }
         self.timers.excuse_stall(now);
         self.now = now;
+        self.state.cluster.calendar.now = now;
     }
 }

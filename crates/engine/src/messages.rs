@@ -75,6 +75,11 @@ pub enum Command {
         action: NodeAction,
     },
     Configure(Setup),
+    /// The same for a cluster file that has just been read, which undoes what `scontrol` has set on nodes.
+    ApplyFile(Setup),
+    ChangeSite(drover_model::SiteChange),
+    /// With who the caller is by name.
+    Reserve(Owner, drover_model::ReservationOrder),
     SetMembership(Uid, drover_model::Membership),
     ChangeAccounts(Actor, Box<Order>),
     Exempt(ExemptionChange),
@@ -112,6 +117,7 @@ pub enum Answer {
     Accounts(Report),
     Steps(Vec<Arc<Step>>),
     Failures(Vec<JobFailure>),
+    Reserved(drover_model::ReservationName),
 }
 
 #[derive(Clone, Debug)]

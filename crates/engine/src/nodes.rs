@@ -11,6 +11,7 @@ use drover_model::{
 };
 use drover_scheduler::Readiness;
 
+use crate::live::inactive_features;
 use crate::power_saving::switch_off;
 use crate::snapshot::{Contact, Link};
 use crate::timers::Timer;
@@ -86,6 +87,7 @@ impl Engine {
         self.timers.set(Timer::Resume(name.clone()), node.resume_at);
         self.state.cluster.host_mut(index).readiness = readiness;
         self.agenda.reconsider_all();
+        self.review_reservations_on(name, crate::reservations::replaces_nodes);
         self.fleet_changed = true;
         self.timers.set(Timer::Node(name.clone()), Some(self.now));
     }
@@ -165,6 +167,7 @@ impl Engine {
         action: &NodeAction,
     ) -> Result<(), Refusal> {
         caller.require_admin()?;
+        let names = &self.state.config().with_node_sets(names)[..];
         if let NodeAction::Drain(reason)
         | NodeAction::Down(reason)
         | NodeAction::Reason(reason)
@@ -189,6 +192,7 @@ impl Engine {
                 drover_model::ExtraData::parse(json).map_err(Refusal::BadExtra)?;
             }
             NodeAction::PowerUp => self.check_power_cap(names)?,
+            NodeAction::Gres(gres) => return self.set_gres(names, gres),
             _ => {}
         }
         for name in names {
@@ -197,12 +201,18 @@ impl Engine {
                 NodeAction::Drain(_)
                 | NodeAction::Down(_)
                 | NodeAction::Features(_)
+                | NodeAction::Gres(_)
                 | NodeAction::Weight(_)
                 | NodeAction::Comment(_)
                 | NodeAction::Extra(_)
                 | NodeAction::Label(..)
                 | NodeAction::Reboot { .. }
                 | NodeAction::ResumeAfter(None) => true,
+                NodeAction::ActiveFeatures { active, available } => {
+                    inactive_features(&node, active, available.as_deref())?;
+                    true
+                }
+                NodeAction::Future => node.pool.is_none() && self.is_idle(name),
                 NodeAction::Resume | NodeAction::Undrain => {
                     self.check_sound(&node)?;
                     *action == NodeAction::Undrain
@@ -256,10 +266,15 @@ impl Engine {
                     node.drain = node.drain.take().and(note(reason));
                     node.down = node.down.take().and(note(reason));
                 }),
-                NodeAction::Features(features) => {
-                    self.edit_node(name, |node| node.features.clone_from(features))
+                NodeAction::Features(features) => self.set_features(name, features, Some(features)),
+                NodeAction::ActiveFeatures { active, available } => {
+                    self.set_features(name, active, available.as_deref())
                 }
-                NodeAction::Weight(weight) => self.edit_node(name, |node| node.weight = *weight),
+                NodeAction::Weight(weight) => {
+                    self.edit_node(name, |node| (node.weight, node.marks.weight) = (*weight, Some(*weight)))
+                }
+                NodeAction::Gres(_) => {}
+                NodeAction::Future => self.edit_node(name, |node| node.marks.is_future = true),
                 NodeAction::Label(label, values) => self.edit_node(name, |node| {
                     let remarks = &mut node.remarks;
                     *match label {
@@ -305,11 +320,13 @@ impl Engine {
     }
 
     pub(crate) fn resume_node(&mut self, name: &NodeName) {
-        let was_rebooting =
-            self.node(name).is_some_and(|node| matches!(node.cycle.stage, Stage::Rebooting(_)));
+        let was_away = self.node(name).is_some_and(|node| match node.cycle.stage {
+            Stage::On => node.marks.is_future,
+            stage => matches!(stage, Stage::Rebooting(_)),
+        });
         self.edit_node(name, |node| {
             undrain(node);
-            node.down = None;
+            (node.down, node.marks.is_future) = (None, false);
             match node.cycle.stage {
                 Stage::PoweringDown(_) => switch_off(node),
                 Stage::Rebooting(_) => (node.cycle.stage, node.cycle.reboot) = (Stage::On, None),
@@ -317,7 +334,7 @@ impl Engine {
             }
         });
         self.announce(drover_model::TriggerEvent::Resumed, Some(name));
-        if was_rebooting {
+        if was_away {
             self.expect_agent(name);
         }
     }

@@ -33,9 +33,10 @@ impl Snapshot {
         wait
     }
 
-    /// Whether some partition admits only certain Unix groups.
+    /// Whether some partition or reservation admits only certain Unix groups.
     pub fn heeds_groups(&self) -> bool {
         self.config().partitions.iter().any(|partition| !partition.access.groups.is_empty())
+            || self.cluster.calendar.all().any(|reservation| !reservation.access.groups.names.is_empty())
     }
 
     pub fn membership(&self, uid: Uid) -> Option<&Arc<Membership>> {

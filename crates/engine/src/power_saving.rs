@@ -30,6 +30,8 @@ impl Snapshot {
             ExemptState::Drained => node.drain.is_some(),
             ExemptState::Dynamic => self.config().dynamic_nodes.contains(&node.name),
             ExemptState::Silent => self.connected_since(&node.name).is_none(),
+            ExemptState::Reserved => self.reservation_on(&node.name).is_some(),
+            ExemptState::InMaintenance => self.reservation_on(&node.name).is_some_and(|it| it.is_maintenance),
         })
     }
 }
@@ -47,6 +49,10 @@ impl Engine {
     pub(crate) fn review_cycle(&mut self, node: &Node) -> Option<Timestamp> {
         let (name, cycle, is_on) = (&node.name, &node.cycle, self.settings().power_saving.is_on());
         self.calls.withdraw(name);
+        let rebooter = self.job_awaiting_reboot(name);
+        if cycle.reboot.is_none() {
+            self.to_review.extend(rebooter);
+        }
         if !is_on && *cycle == Default::default() {
             return None;
         }
@@ -57,7 +63,14 @@ impl Engine {
             Stage::Rebooting(since) => {
                 self.after(since, policy.resume_timeout, |engine| engine.reboot_timed_out(name))
             }
-            Stage::On if is_idle && !must_go && cycle.reboot.is_some() && self.issue_reboot(node) => None,
+            Stage::On
+                if (is_idle || rebooter.is_some())
+                    && !must_go
+                    && cycle.reboot.is_some()
+                    && self.issue_reboot(node) =>
+            {
+                None
+            }
             _ if !is_on => {
                 self.stop_switching(node);
                 None

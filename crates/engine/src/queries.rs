@@ -14,6 +14,9 @@ use crate::{Caller, Snapshot};
 
 impl Snapshot {
     pub fn queue(&self, caller: Caller, query: &QueueQuery, now: Timestamp) -> Result<Vec<JobView>, Refusal> {
+        if let Some(later) = self.moved_on(now) {
+            return later.queue(caller, query, now);
+        }
         let filter = &query.filter;
         let mut jobs = match filter.jobs.as_slice() {
             [] => self.matching(filter, true).into_iter().cloned().collect(),
@@ -194,6 +197,7 @@ impl Snapshot {
                 completing: host.tenants().iter().any(|tenant| is_completing(&tenant.job)),
                 powering_down: (node.retiring && node.power.instance().is_some())
                     || node.cycle.is_to_power_down(),
+                reservation: self.reservation_on(&node.name),
                 idle_since: self.links.get(&node.name).and_then(|link| link.idle_since),
                 load: None,
             }

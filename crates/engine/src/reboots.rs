@@ -1,6 +1,6 @@
 //! Reboots of static nodes: requested, issued once the node is idle, and then done or timed out.
 
-use drover_model::{AfterReboot, Boot, Node, NodeName, Note, Reboot, Stage, Uid};
+use drover_model::{AfterReboot, Boot, Job, JobId, Node, NodeName, Note, Phase, Reboot, Run, Stage, Uid};
 
 use crate::timers::Timer;
 use crate::{AgentOrder, Engine};
@@ -43,6 +43,22 @@ impl Engine {
         self.edit_node(name, |node| node.cycle.reboot = Some(reboot));
     }
 
+    /// A node that is off needs none, and one that cannot be rebooted is passed over.
+    pub(crate) fn reboot_for(&mut self, job: &Job, run: &Run) {
+        if run.reboots && self.settings().power_saving.reboot_program.is_some() {
+            let reason = format!("reboot for job {}", job.id);
+            for share in &run.shares {
+                self.request_reboot(&share.node, job.owner.uid, (false, None, Some(&reason)));
+            }
+        }
+    }
+
+    /// Such a job has the node to itself.
+    pub(crate) fn job_awaiting_reboot(&self, name: &NodeName) -> Option<JobId> {
+        let job = self.state.tenants(name).next()?;
+        matches!(&job.phase, Phase::Configuring(run) if run.reboots).then_some(job.id)
+    }
+
     /// Returns whether it could: only a node that is in touch can be told to reboot itself.
     pub(crate) fn issue_reboot(&mut self, node: &Node) -> bool {
         let (name, now, settings) = (&node.name, self.now, &self.settings().power_saving);
@@ -82,5 +98,6 @@ impl Engine {
             node.drain = node.drain.take().or(reboot.asap.then(|| reboot.note.clone()));
             node.down = Some(Note { at: now, ..ended(reboot.note, "reboot timed out") });
         });
+        self.release_waiting_jobs(name);
     }
 }

@@ -61,7 +61,7 @@ impl Engine {
         let most_switches = self.most_switches(job);
         let static_only = self.state.spent_budget(job).is_some();
         let demands = self.state.places(job).filter_map(|(rank, partition, job)| {
-            let own = Demand::of(&self.state.cluster, partition, &job);
+            let own = self.state.magnetised(&job, Demand::of(&self.state.cluster, partition, &job));
             let demand = Demand { companions: companions.clone(), static_only, most_switches, ..own };
             (partition.state.starts_jobs() && demand.broken_limit(partition).is_none())
                 .then_some((rank, demand))
@@ -166,6 +166,7 @@ impl Engine {
             job.standing = self.state.with_ids(job.standing, &demand.claimant, Some(&demand.partition));
             let limit = if member.id == start.job { start.time_limit } else { demand.time_limit };
             let run = Run { backfilled: start.backfilled, ..self.allocate(&job, demand, grants, limit) };
+            self.reboot_for(&job, &run);
             let is_ready = job.component.is_none() && self.may_begin(&run);
             job.phase = Phase::Configuring(Box::new(run));
             self.activity.started(&job);
@@ -200,6 +201,9 @@ impl Engine {
             started: self.now,
             time_limit: limit.min(by_deadline.unwrap_or(TimeLimit::Unlimited)),
             memory: grants[0].memory,
+            reservation: self.state.seal(grants[0].reservation.as_ref()),
+            yields_at: None,
+            reboots: job.request.reboot,
             exclusive: demand.exclusive,
             backfilled: false,
             warned: false,
@@ -228,7 +232,9 @@ impl Engine {
         run.shares.iter().all(|share| {
             let is_on = |index| {
                 let node = &self.state.cluster.host(index).node;
-                matches!(node.power, Power::Static | Power::Up(_)) && node.cycle.stage == Stage::On
+                matches!(node.power, Power::Static | Power::Up(_))
+                    && node.cycle.stage == Stage::On
+                    && !(run.reboots && node.cycle.reboot.is_some())
             };
             self.state.connected_since(&share.node).is_some()
                 && self.state.cluster.find(&share.node).is_some_and(is_on)

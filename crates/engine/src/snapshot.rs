@@ -189,7 +189,10 @@ impl Snapshot {
     pub(crate) fn matching(&self, filter: &JobFilter, with_ended: bool) -> Vec<&Arc<Job>> {
         let is_live = |state: &JobState| {
             use JobState::*;
-            matches!(state, Pending | Configuring | Running | Suspended | Completing | SpecialExit)
+            matches!(
+                state,
+                Pending | Configuring | Running | Suspended | Completing | SpecialExit | ReservationHold
+            )
         };
         let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);
         if with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live)) {

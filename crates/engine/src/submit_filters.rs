@@ -18,6 +18,7 @@ impl Caller {
         match self.is_admin {
             false if request.nice < 0 => Err(Refusal::BadNice),
             false if has_favour => Err(Refusal::AccessDenied),
+            false if request.reboot => Err(Refusal::RebootDenied),
             _ => Ok(()),
         }
     }

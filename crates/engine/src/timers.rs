@@ -17,6 +17,8 @@ pub enum Timer {
     Stopping(StepId),
     /// Beats while any of those runs, so that the controller notices its own stalls.
     Pulse,
+    /// A reservation begins or ends, or its jobs or nodes have changed.
+    Reservation(drover_model::ReservationName),
     Job(JobId),
     /// A job reaches a part of its time limit that its owner wants to hear of.
     Mail(JobId),

@@ -69,7 +69,12 @@ impl Engine {
         }
         let (before, after) = (&old.request, &job.request);
         let placing = |request: &JobRequest| (request.time_limit, request.time_min);
+        let is_rebooked = before.reservations != after.reservations;
+        if has_moved || is_rebooked {
+            self.state.check_reservations(caller, &job.owner, after)?;
+        }
         if has_moved
+            || is_rebooked
             || before.resources != after.resources
             || before.partitions != after.partitions
             || placing(before) != placing(after)
@@ -161,6 +166,7 @@ fn check_change(caller: Caller, job: &Job, change: &JobChange) -> Result<(), Ref
     use JobChange::*;
     let is_privileged = match change {
         AdminComment(_) | Contiguous(_) | Deadline(_) => true,
+        Reboot(wanted) => *wanted,
         Nice(nice) => *nice < job.request.nice.min(0),
         _ => false,
     };
@@ -224,6 +230,8 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::Qos(qos) => request.qos = qos,
         JobChange::Wckey(wckey) => request.wckey = wckey,
         JobChange::Partitions(partitions) => request.partitions = partitions,
+        JobChange::Reservations(names) => request.reservations = names,
+        JobChange::Reboot(wanted) => request.reboot = wanted,
         JobChange::TimeMin(limit) => request.time_min = limit,
         JobChange::Begin(begin) => request.begin = Some(begin),
         JobChange::Deadline(deadline) => request.deadline = deadline,

@@ -259,9 +259,18 @@ fn partition_rows(it: &Partition) -> Vec<Mapping> {
         ("billing_weights", "TRESBillingWeights", priority::weights(&it.billing_weights)),
         ("hidden", "Hidden", some(it.hidden)),
         ("root_only", "RootOnly", some(it.root_only)),
+        ("needs_reservation", "ReqResv", some(it.needs_reservation)),
     ];
     rows.extend(memory_rows(it.default_memory, it.max_memory, it.gpu_defaults));
     rows
+}
+
+fn kept_partitions(keep: drover_model::KeptPartitions) -> &'static str {
+    match keep {
+        drover_model::KeptPartitions::Nothing => "nothing",
+        drover_model::KeptPartitions::States => "states",
+        drover_model::KeptPartitions::Everything => "all",
+    }
 }
 
 #[rustfmt::skip]
@@ -332,6 +341,12 @@ fn setting_rows(it: &Settings) -> Vec<Mapping> {
         ("allow_core_spec", "AllowSpecResourcesUsage", some(it.allow_core_spec)),
         ("separate_labels", "MCSParameters=select", some(it.separate_labels)),
         ("over_time_limit", "OverTimeLimit", some(it.over_time_limit)),
+        ("reservation_overrun", "ResvOverRun", some(it.reservations.overrun)),
+        ("users_delete_reservations", "SlurmctldParameters=user_resv_delete", some(it.reservations.users_delete)),
+        ("reconfigure_keeps_partitions", "ReconfigFlags=KeepPart", some(kept_partitions(it.live.keep))),
+        ("max_node_count", "MaxNodeCount", it.live.max_nodes.map(Value::from)),
+        ("reboot_program", "RebootProgram", it.power_saving.reboot_program.clone().map(Value::from)),
+        ("reboot_from_controller", "SlurmctldParameters=reboot_from_controller", some(it.power_saving.reboot_from_controller)),
         ("min_job_age", "MinJobAge", some(it.min_job_age)),
         ("node_timeout", "SlurmdTimeout", some(it.node_timeout)),
         ("return_to_service", "ReturnToService", some(it.return_to_service)),

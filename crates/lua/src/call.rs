@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use drover_model::{
-    ArrayRequest, Dependencies, Job, JobChange, JobRequest, Owner, Partition, PartitionName, Refusal, Uid,
+    ArrayRequest, Dependencies, Job, JobChange, JobRequest, Owner, Partition, PartitionName, Refusal,
+    Reservation, Uid,
 };
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -46,6 +47,21 @@ pub struct JobRecord {
     pub priority: u32,
 }
 
+/// Its nodes are left out, for their host list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReservationRecord {
+    pub reservation: Reservation,
+    pub node_list: String,
+    pub nodes: usize,
+}
+
+impl From<Reservation> for ReservationRecord {
+    fn from(mut reservation: Reservation) -> Self {
+        let node_list = drover_slurm::display::reserved_nodes(&reservation);
+        Self { node_list, nodes: std::mem::take(&mut reservation.nodes).len(), reservation }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PartitionSize {
     pub node_list: String,
@@ -77,6 +93,7 @@ pub enum Level {
 /// What is fetched only for a script that looks at it.
 pub trait Cluster {
     fn jobs(&self) -> Vec<JobRecord>;
+    fn reservations(&self) -> Vec<ReservationRecord>;
     fn partition_size(&self, name: &PartitionName) -> PartitionSize;
     /// The owner's, in this account.
     fn default_qos(&self, account: Option<&str>) -> Option<String>;

@@ -196,6 +196,8 @@ fn sketch(job: &mut Proposal, record: &JobRecord, change: JobChange) {
         JobChange::Qos(name) => request.qos = name,
         JobChange::Wckey(name) => request.wckey = name,
         JobChange::Partitions(names) => request.partitions = names,
+        JobChange::Reservations(names) => request.reservations = names,
+        JobChange::Reboot(wanted) => request.reboot = wanted,
         JobChange::TimeLimit(limit) => request.time_limit = Some(limit),
         // A script that caps time limits must see each way of raising one.
         JobChange::TimeLimitBy(more) => {

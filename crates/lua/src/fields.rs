@@ -8,7 +8,7 @@ use drover_slurm::display::{self, TresField};
 use drover_slurm::{mail, values};
 
 use crate::draft::Draft;
-use crate::value::{NICE_OFFSET, NO_VAL, NO_VAL16, Value};
+use crate::value::{NICE_OFFSET, NO_VAL, Value};
 
 /// `None` for a value that is not valid.
 type Write = fn(&mut Draft, &Value) -> Option<()>;
@@ -148,10 +148,14 @@ pub static FIELDS: &[Field] = &[
         .updates(|d| Change::Priority(d.request().priority.unwrap_or(0))),
     field(&["qos"], |d| Value::optional(d.request().qos.as_ref()), |d, v| set(&mut d.job.request.qos, v.as_name()))
         .updates(|d| Change::Qos(d.request().qos.clone())),
+    field(&["reboot"], |d| Value::short(d.request().reboot.then_some(1)), |d, v| set(&mut d.job.request.reboot, v.as_flag().map(Option::unwrap_or_default)))
+        .updates(|d| Change::Reboot(d.request().reboot)),
     field(&["req_nodes"], |d| Value::text(display::node_list(&d.asked().required_nodes)), |d, v| set(&mut d.asked_mut().required_nodes, nodes(v)))
         .updates(|d| Change::RequiredNodes(d.asked().required_nodes.clone())).or("ESLURM_INVALID_NODE_NAME"),
     field(&["requeue"], |d| Value::short(d.request().requeue.map(u32::from)), |d, v| set(&mut d.job.request.requeue, v.as_flag()))
         .updates(|d| Change::Requeue(d.request().requeue.unwrap_or(true))),
+    field(&["reservation"], |d| Value::text(display::comma_list(&d.request().reservations)), |d, v| set(&mut d.job.request.reservations, names(v)))
+        .updates(|d| Change::Reservations(d.request().reservations.clone())),
     field(&["script"], |d| d.job.script.as_ref().map_or(Value::Nil, |text| Value::Text(text.to_vec())), set_script)
         .or("ESLURM_JOB_SCRIPT_MISSING"),
     field(&["shared", "oversubscribe"], sharing, set_sharing).updates(|d| Change::Sharing(d.asked().sharing)),
@@ -189,7 +193,6 @@ pub static FIELDS: &[Field] = &[
         .updates(|d| Change::WorkDir(d.request().work_dir.clone())).or("ESLURM_MISSING_WORK_DIR"),
     // No job has these, and scripts compare them as numbers.
     shown(&["cpu_freq_gov", "cpu_freq_max", "cpu_freq_min", "delay_boot", "max_cpus", "req_switch", "wait4switch"], |_| Value::number(NO_VAL)),
-    shown(&["reboot"], |_| Value::number(NO_VAL16)),
     shown(&["boards_per_node", "end_time", "ntasks_per_board", "sockets_per_board", "spank_job_env_size"], |_| Value::number(0)),
 ];
 

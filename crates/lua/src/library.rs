@@ -10,7 +10,7 @@ use drover_slurm::values;
 use mlua::{IntoLua, Lua, LuaString, MetaMethod, Table, UserData, UserDataMethods};
 
 use crate::value::{INFINITE, MEM_PER_CPU, NICE_OFFSET, NO_VAL, NO_VAL16, NO_VAL64, Value};
-use crate::{Cluster, JobRecord, Level, fields, records};
+use crate::{Cluster, JobRecord, Level, ReservationRecord, fields, records};
 
 /// The members of `slurm` that are fetched when a call first looks at them.
 pub const FETCHED: [&str; 2] = ["jobs", "reservations"];
@@ -102,7 +102,10 @@ pub fn install(lua: &Lua, outside: &Rc<Outside>, cluster_name: &str, folder: &st
                 let entry = |record: JobRecord| (record.job.id.to_string(), Listed(record));
                 lua.create_table_from(own.cluster.jobs().into_iter().map(entry))?
             }
-            "reservations" => lua.create_table()?,
+            "reservations" => {
+                let entry = |record: ReservationRecord| (record.reservation.name.to_string(), Booked(record));
+                lua.create_table_from(own.cluster.reservations().into_iter().map(entry))?
+            }
             _ => return Ok(None),
         };
         slurm.raw_set(name, &records).map(|()| Some(records))
@@ -146,6 +149,16 @@ impl UserData for Listed {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods
             .add_meta_method(MetaMethod::Index, |_, Self(job), name: String| Ok(records::of_job(job, &name)));
+    }
+}
+
+struct Booked(ReservationRecord);
+
+impl UserData for Booked {
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_meta_method(MetaMethod::Index, |_, Self(it), name: String| {
+            Ok(records::of_reservation(it, &name))
+        });
     }
 }
 

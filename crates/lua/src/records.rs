@@ -1,4 +1,4 @@
-//! The fields of what a script only reads: jobs and partitions.
+//! The fields of what a script only reads: jobs, reservations and partitions.
 
 use drover_model::{
     DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, Job, JobState, MemoryRequest, MiB, Partition, PartitionState, Run,
@@ -7,12 +7,12 @@ use drover_slurm::display::{self, Tres, TresField};
 
 use crate::fields::{features, path};
 use crate::value::{INFINITE, NICE_OFFSET, NO_VAL, Value};
-use crate::{Cluster, JobRecord};
+use crate::{Cluster, JobRecord, ReservationRecord};
 
 /// Slurm's number for a state, with its flags.
 fn state_code(job: &Job) -> u32 {
     match job.state() {
-        JobState::Pending | JobState::Requeued => 0,
+        JobState::Pending | JobState::Requeued | JobState::ReservationHold => 0,
         JobState::Running | JobState::Stopped | JobState::Resizing => 1,
         JobState::Suspended => 2,
         JobState::Completed => 3,
@@ -82,7 +82,9 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "pn_min_memory" => Value::memory(Some(job.estimate.memory)),
         "priority" => Value::number(*priority),
         "qos" => Value::text(request.qos.as_deref().unwrap_or(DEFAULT_QOS)),
+        "reboot" => Value::number(request.reboot),
         "restart_cnt" => Value::number(job.attempt.0),
+        "resv_name" => Value::text(display::job_reservations(job)),
         "site_factor" => Value::number(request.site_factor),
         "start_time" => Value::time(run.map(|run| run.started)),
         "std_err" => path(request, request.files.error.as_deref()),
@@ -106,6 +108,28 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
     }
 }
 
+pub fn of_reservation(
+    ReservationRecord { reservation, node_list, nodes }: &ReservationRecord,
+    name: &str,
+) -> Value {
+    let (access, extent, period) = (&reservation.access, &reservation.extent, reservation.period);
+    match name {
+        "accounts" => Value::text(display::roster(&access.accounts)),
+        "comment" => Value::text(&reservation.comment),
+        "duration" => Value::number(period.until.since(period.since).as_secs() / 60),
+        "end_time" => Value::time(Some(period.until)),
+        "features" => Value::optional(extent.features.as_ref().map(|features| &features.text)),
+        "full_nodes" => Value::Flag(!extent.is_partial()),
+        "licenses" => Value::text(display::licenses(&reservation.licenses)),
+        "node_cnt" => Value::number(*nodes),
+        "node_list" => Value::text(node_list),
+        "partition" => Value::optional(extent.partition.as_ref()),
+        "start_time" => Value::time(Some(period.since)),
+        "users" => Value::text(display::roster(&access.users)),
+        _ => Value::Nil,
+    }
+}
+
 pub fn of_partition(partition: &Partition, cluster: &dyn Cluster, name: &str) -> Value {
     let (access, size) = (&partition.access, || cluster.partition_size(&partition.name));
     let or_zero = |memory: Option<MemoryRequest>| memory.or(Some(MemoryRequest::PerNode(MiB::ZERO)));
@@ -113,6 +137,7 @@ pub fn of_partition(partition: &Partition, cluster: &dyn Cluster, name: &str) ->
         (partition.is_default, 1),
         (partition.hidden, 2),
         (partition.root_only, 8),
+        (partition.needs_reservation, 16),
         (partition.exclusive_user, 64),
     ];
     match name {

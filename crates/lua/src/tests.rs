@@ -19,6 +19,10 @@ impl Cluster for Site {
         vec![record(pending(7)), record(running(8, &["n1", "n2"]))]
     }
 
+    fn reservations(&self) -> Vec<crate::ReservationRecord> {
+        vec![drover_model::Reservation::blank("course".into()).into()]
+    }
+
     fn partition_size(&self, _: &PartitionName) -> PartitionSize {
         PartitionSize { node_list: "n[1-3]".into(), nodes: 3, cpus: 12 }
     }

@@ -18,8 +18,11 @@ pub struct ClusterConfig {
     pub name: String,
     pub settings: Settings,
     pub nodes: Vec<StaticNode>,
-    /// Those of `nodes` that are there because they joined, and not because the file has them.
+    /// Those of `nodes` that have joined or been created, and that the file does not have.
     pub dynamic_nodes: BTreeSet<NodeName>,
+    /// Names that stand for lists of nodes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub node_sets: BTreeMap<String, Vec<NodeName>>,
     pub cloud: Option<Cloud>,
     pub pools: Vec<Pool>,
     /// Parents before what is mounted within them.
@@ -34,6 +37,8 @@ pub struct ClusterConfig {
     /// The part of the tree of accounts that the file owns.
     #[serde(skip_serializing_if = "is_default")]
     pub accounting: Arc<crate::accounting::Declaration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservations: BTreeMap<crate::ReservationName, crate::DeclaredReservation>,
     /// `slurm.conf` settings that were accepted and have no effect, for `scontrol show config`.
     pub inert: BTreeMap<String, String>,
 }
@@ -41,11 +46,8 @@ pub struct ClusterConfig {
 impl ClusterConfig {
     /// Without its dynamic nodes.
     pub fn as_written(&self) -> Self {
-        let mut config = Self { dynamic_nodes: BTreeSet::new(), ..self.clone() };
-        config.nodes.retain(|node| !self.dynamic_nodes.contains(&node.name));
-        for partition in &mut config.partitions {
-            partition.nodes.retain(|node| !self.dynamic_nodes.contains(node));
-        }
+        let mut config = self.clone();
+        config.remove_nodes(&self.dynamic_nodes);
         config
     }
 
@@ -145,6 +147,10 @@ pub struct Settings {
     pub fabric: crate::Fabric,
     /// How far past its limit a job may run.
     pub over_time_limit: TimeLimit,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reservations: crate::ReservationRules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub live: crate::LiveRules,
     /// How long an ended job stays in `squeue`.
     pub min_job_age: Duration,
     /// How long a node may be silent before its jobs are taken from it.
@@ -249,6 +255,8 @@ impl Default for Settings {
             preemption: crate::Preemption::default(),
             fabric: crate::Fabric::default(),
             over_time_limit: TimeLimit::Minutes(0),
+            reservations: Default::default(),
+            live: Default::default(),
             min_job_age: Duration::from_secs(300),
             node_timeout: Duration::from_secs(30),
             return_to_service: true,
@@ -341,6 +349,8 @@ impl StaticNode {
 pub enum Withheld {
     Drain(String),
     Down(String),
+    /// It does not exist yet.
+    Future,
 }
 
 /// Which dynamic nodes enter a partition, if their tokens name none.
@@ -402,6 +412,9 @@ pub struct Partition {
     pub billing_weights: crate::TresWeights,
     pub hidden: bool,
     pub root_only: bool,
+    /// It takes only jobs that name a reservation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_reservation: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub power: PartitionPower,
 }
@@ -439,6 +452,7 @@ impl Partition {
             billing_weights: Default::default(),
             hidden: false,
             root_only: false,
+            needs_reservation: false,
             power: PartitionPower::default(),
         }
     }

@@ -77,6 +77,7 @@ number!(Gid(u32));
 name!(NodeName);
 name!(PartitionName);
 name!(PoolName);
+name!(ReservationName);
 name!(UserName);
 name!(
     /// In lower case.

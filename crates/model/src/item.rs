@@ -25,6 +25,9 @@ pub enum Item {
     /// An accounting record that was deleted after jobs had used it.
     Deleted(Box<Item>),
     Receipt(Arc<Receipt>),
+    Reservation(Arc<crate::Reservation>),
+    /// The id that was last given to one.
+    LastReservation(u32),
     Consumption(Consumer, Arc<Consumption>),
     /// Running jobs have been charged up to then.
     ChargedUntil(crate::Timestamp),
@@ -47,6 +50,8 @@ pub enum ItemKey {
     Serials,
     Deleted(Box<ItemKey>),
     Receipt(crate::RequestKey),
+    Reservation(crate::ReservationName),
+    LastReservation,
     Consumption(Consumer),
     ChargedUntil,
     SharePeaks(AssociationKey),
@@ -68,6 +73,8 @@ impl Item {
             Self::Serials(_) => ItemKey::Serials,
             Self::Deleted(item) => ItemKey::Deleted(Box::new(item.key())),
             Self::Receipt(receipt) => ItemKey::Receipt(receipt.key),
+            Self::Reservation(reservation) => ItemKey::Reservation(reservation.name.clone()),
+            Self::LastReservation(_) => ItemKey::LastReservation,
             Self::Consumption(consumer, _) => ItemKey::Consumption(consumer.clone()),
             Self::ChargedUntil(_) => ItemKey::ChargedUntil,
             Self::SharePeaks(key, _) => ItemKey::SharePeaks(key.clone()),

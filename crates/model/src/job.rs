@@ -109,6 +109,8 @@ pub enum Hold {
     SpecialExit,
     /// Requeued and held because a prolog failed. The owner may release it.
     PrologFailed,
+    /// Its reservation ended while it waited. The owner may release it.
+    ReservationGone,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -260,6 +262,7 @@ impl Job {
     pub fn state(&self) -> JobState {
         match &self.phase {
             Phase::Pending if self.hold == Some(Hold::SpecialExit) => JobState::SpecialExit,
+            Phase::Pending if self.hold == Some(Hold::ReservationGone) => JobState::ReservationHold,
             Phase::Pending => JobState::Pending,
             Phase::Configuring(_) => JobState::Configuring,
             Phase::Running(run) if run.suspended_since.is_some() => JobState::Suspended,
@@ -303,4 +306,6 @@ pub enum JobState {
     /// An earlier size in the history.
     Resizing,
     SpecialExit,
+    /// A filter that admits `Pending` admits this too.
+    ReservationHold,
 }

@@ -18,6 +18,10 @@ pub const MAX_STEPPED_INDEXES: u32 = 250_000;
 pub const MAX_HOSTS: usize = 65_536;
 /// One host name, in bytes.
 pub const MAX_HOST_NAME_BYTES: usize = 255;
+/// Partitions, for `scontrol create`.
+pub const MAX_PARTITIONS: usize = 4096;
+/// Reservations in a cluster.
+pub const MAX_RESERVATIONS: usize = 1024;
 /// Jobs that one job may depend on.
 pub const MAX_DEPENDENCIES: usize = 65_536;
 /// Tasks in one job or step.

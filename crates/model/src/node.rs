@@ -34,6 +34,8 @@ pub struct Node {
     pub resume_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub remarks: Remarks,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marks: crate::Marks,
     /// The cluster file no longer has it as it is: it goes, or is replaced, when its jobs end.
     pub retiring: bool,
     /// What its agent said when it last registered.
@@ -63,7 +65,7 @@ pub struct SystemShare {
 impl Node {
     /// Whether it is out of service until it is resumed, or will be once its jobs have ended.
     pub fn is_withheld(&self) -> bool {
-        self.drain.is_some() || self.down.is_some() || self.cycle.is_emptying()
+        self.drain.is_some() || self.down.is_some() || self.cycle.is_emptying() || self.marks.is_future
     }
 
     /// Whether resuming it would change anything.

@@ -53,6 +53,8 @@ pub enum JobChange {
     Qos(Option<String>),
     Wckey(Option<String>),
     Partitions(Vec<PartitionName>),
+    Reservations(Vec<crate::ReservationName>),
+    Reboot(bool),
     TimeLimit(TimeLimit),
     /// Minutes to add to the limit, or to take from it.
     TimeLimitBy(i64),
@@ -124,6 +126,14 @@ pub enum NodeAction {
     /// These hold until the cluster file is next applied.
     Features(Vec<String>),
     Weight(u32),
+    /// Those that constraints match, with the available ones if they change too.
+    ActiveFeatures {
+        active: Vec<String>,
+        available: Option<Vec<String>>,
+    },
+    Gres(Vec<Gres>),
+    /// Hides it, and keeps jobs off it, until it is resumed.
+    Future,
     Comment(String),
     Extra(String),
     /// Resumes a drained or down node after this many seconds, unless its state is changed first.

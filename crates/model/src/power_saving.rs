@@ -113,6 +113,8 @@ pub enum ExemptState {
     Drained,
     Dynamic,
     Silent,
+    Reserved,
+    InMaintenance,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -78,6 +78,7 @@ pub struct JobFilter {
     pub qos: Vec<String>,
     pub wckeys: Vec<String>,
     pub licenses: Vec<String>,
+    pub reservations: Vec<crate::ReservationName>,
 }
 
 pub const DEFAULT_ACCOUNT: &str = "root";
@@ -112,10 +113,12 @@ impl JobFilter {
                 request.wckey.as_ref().is_some_and(|own| own == key || own.strip_prefix('*') == Some(key))
             })
             && allows(&self.licenses, |name| request.resources.licenses.iter().any(|held| held.name == *name))
+            && allows(&self.reservations, |name| job.reservation_names().contains(name))
     }
 
     pub fn admits_state(&self, state: JobState) -> bool {
-        self.states.as_ref().is_none_or(|states| states.contains(&state))
+        let base = if state == JobState::ReservationHold { JobState::Pending } else { state };
+        self.states.as_ref().is_none_or(|states| states.contains(&state) || states.contains(&base))
     }
 }
 
@@ -225,6 +228,9 @@ pub struct NodeView {
     pub completing: bool,
     /// It will power down once its jobs have ended.
     pub powering_down: bool,
+    /// The reservation that has some of it now. One for maintenance comes first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<crate::ReservationOnNode>,
     /// When it last became idle.
     pub idle_since: Option<Timestamp>,
     /// As of its last heartbeat.

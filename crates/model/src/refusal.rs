@@ -35,6 +35,8 @@ pub enum Refusal {
     HeldByLimit(Box<crate::Breach>),
     Accounts(Box<crate::accounting::Objection>),
     Misfit(Box<Misfit>),
+    Reservation(crate::ReservationFault),
+    Site(crate::SiteFault),
     MemoryOverLimit(MemoryRequest),
     /// An immediate job or a step cannot start now.
     Busy,
@@ -99,6 +101,8 @@ pub enum Refusal {
     /// The cluster file lacks the programs that would switch this static node.
     NoPowerSaving(NodeName),
     NoRebootProgram,
+    /// Only an administrator's job may reboot its nodes.
+    RebootDenied,
     TooManyPoweredNodes {
         limit: u32,
     },

@@ -39,6 +39,14 @@ pub struct JobRequest {
     pub name: String,
     /// Empty asks for the default partition, which the controller fills in.
     pub partitions: Vec<PartitionName>,
+    /// It runs in the first of these that has room.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<crate::ReservationName>,
+    /// The last of those, once it has gone from under the waiting job.
+    pub lost_reservation: Option<crate::ReservationName>,
+    /// It has its nodes whole, and they reboot before it starts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reboot: bool,
     pub resources: Resources,
     pub time_limit: Option<TimeLimit>,
     /// The job accepts a limit as low as this, if it starts sooner so.
@@ -113,4 +121,7 @@ pub struct WarningSignal {
     pub seconds_before: u32,
     /// Signal the batch shell, rather than the steps.
     pub batch_shell: bool,
+    /// The job may borrow a reservation's nodes, since it can leave them at this notice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub for_reservations: bool,
 }

@@ -21,6 +21,14 @@ pub struct Run {
     /// When its nodes were ready, or while they boot, when they were allocated.
     pub started: Timestamp,
     pub time_limit: TimeLimit,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<Box<crate::InReservation>>,
+    /// When it must give back what it has borrowed of a reservation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yields_at: Option<Timestamp>,
+    /// It begins only once its nodes have rebooted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboots: bool,
     /// The request for memory, with the partition's default filled in.
     pub memory: MemoryRequest,
     /// It holds its nodes whole, by request or by the partition's rule.

@@ -24,6 +24,8 @@ pub struct Setup {
     /// Of a real cloud.
     #[serde(default, skip_serializing_if = "is_default")]
     pub catalogue: Arc<Catalogue>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live: crate::LiveChanges,
 }
 
 impl Setup {

@@ -35,6 +35,7 @@ pub enum Wait {
     },
     /// It holds out for nodes under at most so many leaf switches.
     Switches(u32),
+    Reservation(crate::ReservationWait),
     /// It would fit if these nodes were not down, drained or silent.
     NodesUnavailable(Vec<NodeName>),
     PartitionDown,
@@ -96,6 +97,8 @@ pub enum Shortfall {
     },
     /// Each component of a heterogeneous job fits, but not all at once.
     Components,
+    /// It would fit the partition, but not the part of it that its reservation has.
+    Reservation(crate::ReservationName),
     /// No node has the features, sockets, cores or threads asked for.
     NoSuchNode,
     /// A node that the job names is not in the partition, or cannot hold its part.

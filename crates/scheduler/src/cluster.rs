@@ -174,6 +174,7 @@ pub struct Cluster {
     pub accounts: Tree,
     pub memberships: imbl::OrdMap<Uid, Arc<drover_model::Membership>>,
     pub counts: crate::Counts,
+    pub calendar: crate::Calendar,
     hosts: imbl::Vector<Arc<Host>>,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
@@ -210,7 +211,13 @@ impl Cluster {
     /// With other nodes and no jobs. What no cluster file sets is kept.
     pub fn rebuilt(&self, config: Arc<ClusterConfig>, hosts: Vec<Host>) -> Self {
         let (memberships, counts) = (self.memberships.clone(), self.counts.emptied());
-        Self { accounts: self.accounts.clone(), memberships, counts, ..Self::new(config, hosts) }
+        Self {
+            accounts: self.accounts.clone(),
+            calendar: self.calendar.clone(),
+            memberships,
+            counts,
+            ..Self::new(config, hosts)
+        }
     }
 
     /// Drops some hosts, which moves the rest.

@@ -18,6 +18,7 @@ pub struct Demand {
     /// Its user, account and QOS.
     pub claimant: Claimant,
     pub time_min: Option<TimeLimit>,
+    pub claim: Option<std::sync::Arc<crate::ReservationClaim>>,
     pub min_nodes: u32,
     pub max_nodes: u32,
     pub max_cpus_per_node: Option<u32>,
@@ -78,6 +79,7 @@ impl Demand {
             user: claimant.uid,
             claimant,
             time_min: request.time_min,
+            claim: crate::ReservationClaim::of(request, partition),
             min_nodes,
             max_nodes,
             max_cpus_per_node: partition.max_cpus_per_node,
@@ -87,6 +89,7 @@ impl Demand {
             confinement: None,
             gpus,
             exclusive: partition.exclusive
+                || request.reboot
                 || resources.set_aside.is_some()
                 || settings.allocation_unit == AllocationUnit::Node
                 || resources.sharing == Some(Sharing::Exclusive),

@@ -57,6 +57,11 @@ fn offers<'a>(cluster: &'a Cluster, demand: &Demand) -> Vec<(&'a Hardware, Offer
 
 fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
     let resources = &demand.resources;
+    if let Some(name) = demand.claim.as_ref().and_then(|claim| claim.names.first())
+        && place(cluster, &Demand { claim: None, ..demand.clone() }, &Ideal).is_some()
+    {
+        return Shortfall::Reservation(name.clone());
+    }
     let seats = seats(
         cluster,
         demand,
@@ -274,6 +279,9 @@ impl<'a> Explainer<'a> {
             }
             if let Some(wait) = crate::wishes::unmet_wish(cluster, demand) {
                 return Some(Obstacle::Other(wait));
+            }
+            if let Some(wait) = cluster.reservation_in_the_way(demand) {
+                return Some(Obstacle::Other(Wait::Reservation(wait)));
             }
             if let Some(setbacks) = refusals_in_the_way(cluster, demand, setbacks) {
                 return Some(Obstacle::Other(Wait::Launch(setbacks)));

@@ -18,6 +18,7 @@ pub struct Grant {
     pub share: Share,
     /// The request for memory, with the default for this node filled in.
     pub memory: MemoryRequest,
+    pub reservation: Option<drover_model::ReservationName>,
 }
 
 pub(crate) fn grants(cluster: &Cluster, demand: &Demand, seats: &[Seat]) -> Vec<Grant> {
@@ -52,6 +53,7 @@ pub(crate) fn grants_in(
                 price: None,
             },
             memory: parts[seat.part].memory_request(seat.hardware(cluster)),
+            reservation: seat.door.reservation(parts[seat.part]).cloned(),
         }
     });
     grants.collect()

@@ -61,13 +61,21 @@ impl Cluster {
         }
     }
 
+    pub(crate) fn licenses_taken(&self, name: &str) -> u32 {
+        self.ledger.in_use.get(name).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn licenses_of(&self, job: JobId) -> &[License] {
+        self.ledger.leases.get(&job).map_or(&[], |lease| &lease.licenses)
+    }
+
     pub(crate) fn leases(&self) -> impl Iterator<Item = &Lease> {
         self.ledger.leases.values()
     }
 
     /// The first licence of which too few are free.
     pub(crate) fn lacking_license<'a>(&self, demand: &'a Demand) -> Option<&'a License> {
-        self.lacking_beside(demand, |name| self.ledger.in_use.get(name).copied().unwrap_or(0))
+        self.lacking_beside(demand, |name| self.licenses_taken(name))
     }
 
     /// The first licence of which too few would be free, with so many of each `taken`.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use drover_model::{Effort, JobId, PartitionName, TimeLimit, Timestamp};
 
-use crate::grant::grants;
-use crate::place::{Emptied, Present, Seat, place};
+use crate::grant::grants_in;
+use crate::place::{Seat, place};
 use crate::plan::Plan;
 use crate::replace::in_time;
+use crate::reservations::{Lasting, Vacant};
 use crate::{Cluster, Demand, Grant, Queue, Rank, Readiness};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl Pass {
             if cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_some() {
                 continue;
             }
-            let grants = grants(cluster, demand, &seats);
+            let grants = grants_in(cluster, demand, &seats, &Lasting(time_limit));
             if cluster.weigh_grants(demand, &grants).is_some() {
                 continue;
             }
@@ -98,10 +99,10 @@ impl Pass {
     ) -> Option<(Vec<Seat>, TimeLimit)> {
         self.tried += 1;
         let backfill = cluster.config.settings.backfill;
-        let Some(seats) = place(cluster, demand, &Present) else {
-            let will_fit =
-                || place(cluster, demand, &Emptied).is_some() || in_time(cluster, demand).is_some();
-            if is_full(cluster, &demand.partition) || (!backfill && will_fit()) {
+        let Some(seats) = place(cluster, demand, &Lasting::LEAST) else {
+            let will_fit = || place(cluster, demand, &Vacant).is_some() || in_time(cluster, demand).is_some();
+            if is_full(cluster, &demand.partition) || (!backfill && !demand.needs_reservation() && will_fit())
+            {
                 self.closed.insert(demand.partition.clone());
             }
             return None;
@@ -109,7 +110,7 @@ impl Pass {
         if backfill {
             self.plan.extend(cluster, queue, Some(rank));
         }
-        if self.plan.is_empty() {
+        if self.plan.is_empty() && (demand.time_min.is_none() || cluster.calendar.is_empty()) {
             return Some((seats, demand.time_limit));
         }
         let planned = demand.planned_limit(&cluster.config.settings);
@@ -119,7 +120,7 @@ impl Pass {
         let acceptable = |limit: &TimeLimit| {
             *limit < demand.time_limit && demand.time_min.is_some_and(|least| *limit >= least)
         };
-        let mut limits = std::iter::once(demand.time_limit).chain(self.plan.gaps().filter(acceptable));
+        let mut limits = std::iter::once(demand.time_limit).chain(self.plan.gaps(cluster).filter(acceptable));
         limits.find_map(|limit| Some((self.plan.window(self.now, limit).place(cluster, demand)?, limit)))
     }
 }

@@ -9,6 +9,7 @@ use drover_model::{Constraint, Distribution, Hardware, NodeMix};
 use crate::choose::{require, wants_most_nodes};
 use crate::fit::{Fit, Portion};
 use crate::load::Load;
+use crate::reservations::{Door, Fenced, When};
 use crate::topology::{choose_near, is_heeded, open_blocks};
 use crate::zones::{Heed, Reach, within_one_zone};
 use crate::{Cluster, Demand, Host, HostIndex, Readiness, deal};
@@ -18,6 +19,11 @@ pub(crate) trait Outlook {
     /// Whether nodes that are out of service count, and cloud nodes as any machine of their pool.
     const AT_BEST: bool = false;
     const HEED: Heed = Heed::All;
+
+    /// The time in which reservations keep the job out.
+    fn when(&self) -> When {
+        When::Now(drover_model::TimeLimit::Unlimited)
+    }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load>;
 }
@@ -35,6 +41,10 @@ impl<O: Outlook> Outlook for Restocked<O> {
     const AT_BEST: bool = O::AT_BEST;
     const HEED: Heed = Heed::None;
 
+    fn when(&self) -> When {
+        self.0.when()
+    }
+
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         self.0.load(index, host)
     }
@@ -51,6 +61,10 @@ impl Outlook for Present {
 }
 
 impl Outlook for Emptied {
+    fn when(&self) -> When {
+        When::Whenever
+    }
+
     fn load<'a>(&self, _: HostIndex, _: &'a Host) -> Cow<'a, Load> {
         Cow::default()
     }
@@ -59,6 +73,10 @@ impl Outlook for Emptied {
 impl Outlook for Ideal {
     const AT_BEST: bool = true;
     const HEED: Heed = Heed::None;
+
+    fn when(&self) -> When {
+        When::Whenever
+    }
 
     fn load<'a>(&self, _: HostIndex, _: &'a Host) -> Cow<'a, Load> {
         Cow::default()
@@ -69,10 +87,16 @@ impl Outlook for Ideal {
 struct Beside<'a, O> {
     outlook: &'a O,
     taken: BTreeMap<HostIndex, Load>,
+    /// The job has several components, and only its leader can be given less time than it asks for.
+    is_joint: bool,
 }
 
 impl<O: Outlook> Outlook for Beside<'_, O> {
     const AT_BEST: bool = O::AT_BEST;
+
+    fn when(&self) -> When {
+        if self.is_joint { self.outlook.when().in_full() } else { self.outlook.when() }
+    }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let mut load = self.outlook.load(index, host);
@@ -84,7 +108,8 @@ impl<O: Outlook> Outlook for Beside<'_, O> {
 impl<O: Outlook> Beside<'_, O> {
     fn seat(&mut self, cluster: &Cluster, demand: &Demand, seat: &Seat) -> Load {
         let (host, settings) = (cluster.host(seat.host), &cluster.config.settings);
-        let (hardware, load) = (seat.hardware(cluster), &self.load(seat.host, host));
+        let fenced = Fenced::new(cluster, demand, &*self, seat.door);
+        let (hardware, load) = (seat.hardware(cluster), &fenced.load(seat.host, host));
         let need = Fit { demand, settings, hardware, system: host.node.system, load }.need(seat.portion);
         let taken = self.taken.entry(seat.host).or_default();
         taken.add(&need);
@@ -102,6 +127,7 @@ pub(crate) struct Seat {
     pub shape: Option<usize>,
     /// Which of the demand's parts it is for.
     pub part: usize,
+    pub door: Door,
     pub capacity: Portion,
     pub portion: Portion,
     pub required: bool,
@@ -130,7 +156,7 @@ fn place_parts(
     if demand.companions.is_empty() {
         return place_part(cluster, demand, outlook, reach);
     }
-    let (mut beside, mut all) = (Beside { outlook, taken: BTreeMap::new() }, Vec::new());
+    let (mut beside, mut all) = (Beside { outlook, taken: BTreeMap::new(), is_joint: true }, Vec::new());
     for (part, demand) in demand.parts().enumerate() {
         for seat in place_part(cluster, demand, &beside, reach)? {
             beside.seat(cluster, demand, &seat);
@@ -142,12 +168,27 @@ fn place_parts(
 
 /// What each seat takes of its node.
 pub(crate) fn needs(cluster: &Cluster, demand: &Demand, seats: &[Seat], outlook: &impl Outlook) -> Vec<Load> {
-    let (mut beside, parts): (_, Vec<&Demand>) =
-        (Beside { outlook, taken: BTreeMap::new() }, demand.parts().collect());
+    let (mut beside, parts): (_, Vec<&Demand>) = (
+        Beside { outlook, taken: BTreeMap::new(), is_joint: !demand.companions.is_empty() },
+        demand.parts().collect(),
+    );
     seats.iter().map(|seat| beside.seat(cluster, parts[seat.part], seat)).collect()
 }
 
 fn place_part(cluster: &Cluster, demand: &Demand, outlook: &impl Outlook, reach: Reach) -> Option<Vec<Seat>> {
+    Fenced::doors(cluster, demand, outlook).find_map(|door| {
+        let mut seats = choose_seats(cluster, demand, &Fenced::new(cluster, demand, outlook, door), reach)?;
+        seats.iter_mut().for_each(|seat| seat.door = door);
+        Some(seats)
+    })
+}
+
+fn choose_seats(
+    cluster: &Cluster,
+    demand: &Demand,
+    outlook: &impl Outlook,
+    reach: Reach,
+) -> Option<Vec<Seat>> {
     let resources = &demand.resources;
     let finish = |seats: Vec<Seat>| {
         (seats.iter().filter(|seat| seat.required).count() >= required_count(demand)).then_some(())?;
@@ -267,6 +308,7 @@ pub(crate) fn seats<O: Outlook>(
             host: index,
             shape,
             part: 0,
+            door: Door::default(),
             capacity,
             portion: capacity,
             required,

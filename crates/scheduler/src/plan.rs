@@ -13,6 +13,7 @@ use crate::load::Load;
 use crate::place::{Emptied, Outlook, Present, Seat, needs, place};
 use crate::promises::Quotas;
 use crate::replace::in_time;
+use crate::reservations::When;
 use crate::zones::{Heed, Reach, common_zone};
 use crate::{Cluster, Demand, Holding, Host, HostIndex, Queue, Rank, Readiness, Tenant};
 
@@ -58,9 +59,14 @@ pub(crate) struct Window<'a> {
     plan: &'a Plan,
     from: Timestamp,
     until: Timestamp,
+    limit: TimeLimit,
 }
 
 impl Outlook for Window<'_> {
+    fn when(&self) -> When {
+        When::From(self.from, self.limit)
+    }
+
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let tenants_at = |moment| {
             if moment <= self.plan.now {
@@ -100,7 +106,8 @@ impl Window<'_> {
                     let leases = cluster.leases().chain(&plan.leases);
                     let current =
                         leases.filter(|lease| lease.from <= moment && moment < plan.end_at(lease.until));
-                    licenses::count(current.flat_map(|lease| &lease.licenses), name)
+                    let kept = cluster.licenses_kept_from(demand, name, self.when());
+                    licenses::count(current.flat_map(|lease| &lease.licenses), name).saturating_add(kept)
                 };
                 cluster.lacking_beside(demand, taken).is_none()
             })
@@ -136,12 +143,18 @@ impl Plan {
     }
 
     pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
-        Window { plan: self, from, until: limit.duration().map_or(Timestamp::MAX, |limit| from + limit) }
+        Window {
+            plan: self,
+            from,
+            limit,
+            until: limit.duration().map_or(Timestamp::MAX, |limit| from + limit),
+        }
     }
 
-    /// Time limits that end a job just before some booking begins, longest first.
-    pub fn gaps(&self) -> impl Iterator<Item = TimeLimit> + use<> {
-        let starts = self.starts.iter().map(|start| start.since(self.now).as_secs() / 60);
+    /// Time limits that end a job just before some booking or reservation begins, longest first.
+    pub fn gaps(&self, cluster: &Cluster) -> impl Iterator<Item = TimeLimit> + use<> {
+        let starts = self.starts.iter().copied().chain(cluster.calendar.next_starts());
+        let starts = starts.map(|start| start.since(self.now).as_secs() / 60);
         let minutes: BTreeSet<u32> = starts.filter_map(|minutes| minutes.try_into().ok()).collect();
         minutes.into_iter().rev().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes)
     }
@@ -165,14 +178,18 @@ impl Plan {
             if self.overlooked.contains(&demand.claimant.qos) {
                 continue;
             }
-            if self.starts.len() >= depth && self.served.contains(&demand.partition) {
+            // Jobs in a reservation go first, and must not use up what is owed to the first of the others.
+            let is_reserved = demand.needs_reservation();
+            if (self.starts.len() >= depth && (is_reserved || self.served.contains(&demand.partition)))
+                || cluster.awaited_reservation(&demand).is_some()
+            {
                 continue;
             }
             // A job that waits in several partitions is promised the first.
             let is_placed = self.promised.contains_key(&ahead.job) || queue.demand(ahead).is_none();
             if !is_placed && rank.is_none_or(|rank| rank.job != ahead.job) {
                 let Some(promise) = self.promise(cluster, queue, ahead, &demand) else { continue };
-                self.served.insert(demand.partition.clone());
+                self.served.extend((!is_reserved).then(|| demand.partition.clone()));
                 self.promised.insert(ahead.job, promise);
             }
             self.followers.extend(queue.first_of(&demand, self.considered).map(|next| (next, demand)));
@@ -304,6 +321,7 @@ impl Plan {
         if demand.licenses().next().is_some() {
             moments.extend(self.lease_ends(cluster));
         }
+        moments.extend(cluster.calendar.moments());
         moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
         let length = demand.planned_limit(&cluster.config.settings);
         moments.sort_unstable();

@@ -17,9 +17,10 @@ pub use self::occupants::{Occupant, Tenure};
 pub use self::victims::Victim;
 use self::victims::{Quarry, prey, without};
 use crate::grant::grants;
-use crate::place::{Emptied, Present, Seat, place};
+use crate::place::{Present, Seat, place};
 use crate::plan::Plan;
 use crate::policy::Confinement;
+use crate::reservations::Vacant;
 use crate::{Cluster, Demand, Queue, Rank, Start};
 
 /// A job, and those that give way to it.
@@ -82,7 +83,7 @@ impl Raid {
                 self.plan.take_if(|_| !takeover.victims.is_empty());
                 return Some(takeover);
             }
-            if is_strict && place(cluster, demand, &Emptied).is_some() {
+            if is_strict && !demand.needs_reservation() && place(cluster, demand, &Vacant).is_some() {
                 self.closed.insert(demand.partition.clone());
             }
         }

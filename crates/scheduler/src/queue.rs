@@ -31,6 +31,7 @@ pub struct Rank {
 /// What comes before any priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Precedence {
+    has_reservation: Reverse<bool>,
     tier: Reverse<u32>,
 }
 
@@ -105,7 +106,10 @@ impl Queue {
     /// The place that a job has or would have in one of its partitions.
     pub fn rank(&self, job: &Job, partition: &Partition, choice: usize) -> Rank {
         Rank {
-            precedence: Precedence { tier: Reverse(partition.priority_tier) },
+            precedence: Precedence {
+                has_reservation: Reverse(!job.request.reservations.is_empty()),
+                tier: Reverse(partition.priority_tier),
+            },
             priority: Reverse(self.priorities.of(job, &partition.name)),
             nice: job.request.nice,
             since: self.priorities.since(job),

@@ -6,7 +6,8 @@ use std::ops::Bound;
 use drover_model::Partition;
 
 use crate::load::Load;
-use crate::place::{Emptied, Outlook, Seat, place};
+use crate::place::{Outlook, Seat, place};
+use crate::reservations::Vacant;
 use crate::zones::Heed;
 use crate::{Cluster, Demand, Host, HostIndex, Queue, Readiness};
 
@@ -66,9 +67,7 @@ pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
         heads
             .filter(|demand| demand.partition == partition.name)
             .filter(|demand| cluster.lacking_license(demand).is_none() && cluster.permit(demand).is_ok())
-            .find_map(|demand| {
-                place(cluster, demand, &Emptied).or_else(|| after_replacement(cluster, demand))
-            })
+            .find_map(|demand| place(cluster, demand, &Vacant).or_else(|| after_replacement(cluster, demand)))
     };
     let partitions = cluster.config.partitions.iter().filter(|partition| has_choice(cluster, partition));
     let seats = partitions.filter_map(first_in_line).flatten();

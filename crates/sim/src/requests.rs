@@ -110,7 +110,12 @@ impl World<'_> {
             request.time_limit = Some(TimeLimit::Minutes(self.dice.pick(&[1, 2, 5, 30])));
             request.time_min = self.dice.percent(25).then_some(TimeLimit::Minutes(1));
         }
-        let warning = WarningSignal { signal: 10, seconds_before: 30, batch_shell: self.dice.percent(50) };
+        let warning = WarningSignal {
+            signal: 10,
+            seconds_before: 30,
+            batch_shell: self.dice.percent(50),
+            for_reservations: false,
+        };
         request.warning = self.wishes(Wish::Warning).then_some(warning);
         request.begin = self.wishes(Wish::Begin).then(|| self.now + self.dice.seconds(0..120));
         request.deadline = self.wishes(Wish::Deadline).then(|| self.now + self.dice.seconds(60..900));

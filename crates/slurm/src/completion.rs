@@ -20,6 +20,7 @@ struct Facts<'a> {
     cpus: u32,
     account: &'a str,
     qos: &'a str,
+    reservation: &'a str,
     derived_exit: String,
     exit: String,
 }
@@ -40,6 +41,7 @@ impl<'a> Facts<'a> {
             cpus: run.map_or(0, Run::cpus),
             account: request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
             qos: request.qos.as_deref().unwrap_or(DEFAULT_QOS),
+            reservation: job.accounted_reservation().map_or("", |name| name.as_str()),
             derived_exit: exit_code(run.map_or(Exit::SUCCESS, |run| run.derived_exit)),
             exit: exit_code(display::job_exit(job)),
         }
@@ -68,7 +70,7 @@ pub fn line(cluster: &str, job: &Job, clock: &Clock) -> String {
         ("NodeCnt", facts.node_count.to_string()),
         ("ProcCnt", facts.cpus.to_string()),
         ("WorkDir", request.work_dir.clone()),
-        ("ReservationName", String::new()),
+        ("ReservationName", facts.reservation.into()),
         ("Tres", tres.to_string()),
         ("Account", facts.account.into()),
         ("QOS", facts.qos.into()),
@@ -114,7 +116,7 @@ impl Environment {
         self.set("PARTITION", facts.partition);
         self.set("PROCS", facts.cpus);
         self.set("QOS", facts.qos);
-        self.set("RESERVATION", "");
+        self.set("RESERVATION", facts.reservation);
         self.set("START", facts.start.seconds());
         self.set_or_remove("STDERR", request.files.error.as_ref());
         self.set_or_remove("STDIN", job.batch.map(|_| request.files.input.as_deref().unwrap_or("/dev/null")));

@@ -4,6 +4,7 @@ mod gres;
 pub mod history;
 pub mod hooks;
 mod keys;
+pub mod live;
 mod nodes;
 mod partitions;
 pub mod policy;
@@ -51,6 +52,7 @@ pub fn parse(source: &Arc<Source>, read: ReadFile) -> Parsed {
         pairs.rfind(|pair| pair.is(key)).map_or_else(|| source.place(0..0), |pair| pair.place.clone())
     };
     power_saving::resolve_exemptions(&mut config, &nodes, &place, &mut reading);
+    config.node_sets = nodes.sets(&source.place(0..0), &mut reading);
     config.nodes = nodes.into_list();
     power_saving::check_programs(&config, &place, &mut reading);
     gres::read(source, read, &mut config.nodes, &mut reading);

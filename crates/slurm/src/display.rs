@@ -10,6 +10,7 @@ mod job;
 mod job_state;
 mod node_state;
 mod reason;
+mod reservation;
 mod tracked;
 
 pub use amounts::*;
@@ -22,4 +23,5 @@ pub use job::*;
 pub use job_state::*;
 pub use node_state::*;
 pub use reason::*;
+pub use reservation::*;
 pub use tracked::*;

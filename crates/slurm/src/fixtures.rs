@@ -79,6 +79,9 @@ pub fn running(id: u32, nodes: &[&str]) -> Job {
         gres: Vec::new(),
     };
     let run = Run {
+        reservation: None,
+        yields_at: None,
+        reboots: false,
         ports: Default::default(),
         partition: "batch".into(),
         shares: nodes.iter().map(share).collect(),
@@ -251,6 +254,7 @@ pub fn node(name: &str) -> NodeView {
     NodeView {
         load: None,
         node: Arc::new(Node {
+            marks: Default::default(),
             name: name.into(),
             pool: None,
             power: Power::Static,
@@ -275,6 +279,7 @@ pub fn node(name: &str) -> NodeView {
         used_gres: Vec::new(),
         completing: false,
         powering_down: false,
+        reservation: None,
         idle_since: Some(ago(3600)),
     }
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod barrier;
 pub mod codes;
+mod site;
 
 use drover_model::{Barrier, PartitionLimit, Refusal, Shortfall, StepExcess};
 
@@ -14,9 +15,11 @@ use crate::Failure;
 /// What Slurm says for `refusal`.
 pub fn words(refusal: &Refusal) -> &'static str {
     match refusal {
-        Refusal::AccessDenied | Refusal::NotOwner => "Access/permission denied",
         Refusal::Private(_) => "Access/permission denied",
         Refusal::Archive(_) => "Unspecified error",
+        Refusal::Reservation(fault) => site::reservation_words(fault),
+        Refusal::Site(fault) => site::site_words(fault),
+        Refusal::AccessDenied | Refusal::NotOwner | Refusal::RebootDenied => "Access/permission denied",
         Refusal::JobSuspended => "Job is current suspended, requested operation disabled",
         Refusal::JobNotSuspended => "Job is not suspended",
         Refusal::WholeJobOnly => "Operation not permitted on individual component of heterogeneous job",
@@ -97,6 +100,7 @@ pub fn preamble(refusal: &Refusal) -> Option<String> {
             return Some(crate::display::limit_reason(&breach.limit));
         }
         Refusal::UnknownPartition(name) => return Some(format!("invalid partition specified: {name}")),
+        Refusal::RebootDenied => return Some("rebooting of nodes is only allowed for admins".into()),
         Refusal::Misfit(misfit) => match misfit.shortfall {
             Shortfall::Memory { .. } => "Memory specification",
             Shortfall::Cpus { .. } => "CPU count per node",

@@ -24,7 +24,7 @@ pub fn contents<'a>(nodes: &[NodeName], jobs: impl Iterator<Item = &'a Job>) -> 
             "nodes_resume": hostlist::compress(&waking),
             "oversubscribe": display::sharing(job),
             "partition": run.partition.as_str(),
-            "reservation": null,
+            "reservation": job.reservation().map(|it| it.name.as_str()),
         }))
     };
     let jobs: Vec<_> = jobs.filter_map(entry).collect();

@@ -9,7 +9,7 @@ mod tests;
 
 use std::collections::{HashMap, HashSet};
 
-use drover_model::{ClusterView, NodeView, Partition, Uid, hostlist};
+use drover_model::{ClusterView, NodeView, Partition, Reservation, Uid, hostlist};
 pub use fields::FIELDS;
 use fields::Value;
 use group::{Context, Group, Member};
@@ -35,12 +35,14 @@ pub struct Sinfo {
     nodes: Option<HashSet<String>>,
     states: Option<StateFilter>,
     show_hidden: bool,
+    show_future: bool,
     only_dead: bool,
     only_responding: bool,
     only_out_of_service: bool,
     each_node: bool,
     exact: bool,
-    reservations: bool,
+    /// They are listed by `write_reservations`, in place of nodes.
+    pub reservations: bool,
 }
 
 /// Who runs the command, and how they see times and users.
@@ -51,6 +53,17 @@ pub struct Viewer<'a> {
 }
 
 impl Sinfo {
+    pub fn write_reservations(
+        &self,
+        cluster: &str,
+        all: &[Reservation],
+        clock: &Clock,
+        sink: Sink,
+    ) -> Result<(), Failure> {
+        sink(&self.frame.heading(clock, cluster))?;
+        sink(&crate::scontrol::show::reservation_table(all, !self.frame.no_header, clock))
+    }
+
     pub fn write(
         &mut self,
         cluster: &ClusterView,
@@ -59,9 +72,6 @@ impl Sinfo {
         sink: Sink,
     ) -> Result<(), Failure> {
         sink(&self.frame.heading(viewer.clock, &cluster.config.name))?;
-        if self.reservations {
-            return sink("No reservations in the system\n");
-        }
         let context = Context::new(cluster, nodes, viewer);
         let mut members: Vec<_> =
             nodes.iter().map(Member::new).filter(|member| self.admits(member)).collect();
@@ -93,6 +103,7 @@ impl Sinfo {
         let dead = member.state.has(NodeFlag::NotResponding);
         self.nodes.as_ref().is_none_or(|names| names.contains(member.name()))
             && self.states.as_ref().is_none_or(|states| states.admits(member.state))
+            && (self.show_future || !member.view.node.marks.is_future)
             && (dead || !self.only_dead)
             && (!dead || !self.only_responding)
             && (member.is_out_of_service() || !self.only_out_of_service)

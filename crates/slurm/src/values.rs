@@ -57,7 +57,7 @@ mod tests {
             prop_assert!(array(&text).is_none_or(|array| !array.indexes.is_empty()));
             prop_assert!(step_ref(&text).is_none_or(|(job, _)| job.id().0 > 0));
             prop_assert!(dependencies(&text).is_none_or(|list| !list.can_never_be_met()));
-            prop_assert!(warning_signal(&text).is_ok_and(|warning| warning.signal > 0) || signal(&text).is_none_or(|number| number == 0));
+            prop_assert!(warning_signal(&text).is_some_and(|warning| warning.signal > 0) || signal(&text).is_none_or(|number| number == 0));
             prop_assert!(constraint(&text).ok().is_none_or(|parsed| !parsed.rule.features().contains(&"")));
             prop_assert!(gres(&text).into_iter().flatten().all(|gres| !gres.name.is_empty()));
             prop_assert!(licenses(&text).into_iter().flatten().all(|license| !license.name.is_empty()));

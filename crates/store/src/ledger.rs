@@ -104,7 +104,7 @@ impl Ledger {
             wanted.add(Tres::Cpu, u64::from(job.estimate.cpus) * u64::from(job.task_count()));
             self.add(Series::Waiting, Period { since, until: until.unwrap_or(Timestamp::MAX) }, &wanted);
         }
-        let parts = reservation_of(job).and_then(|id| self.parts.get(&id)).cloned().unwrap_or_default();
+        let parts = job.reservation().and_then(|it| self.parts.get(&it.id)).cloned().unwrap_or_default();
         for (period, counts) in holdings(job) {
             self.add(Series::Allocated, period, &counts);
             for &index in &parts {
@@ -261,8 +261,4 @@ pub(crate) fn chargee(job: &Job) -> Chargee {
         qos: job.request.qos.as_deref().unwrap_or(DEFAULT_QOS).to_lowercase().into(),
         wckey: wckey.filter(|key| !key.is_empty()).map(String::from),
     }
-}
-
-fn reservation_of(_job: &Job) -> Option<u32> {
-    None
 }

@@ -174,6 +174,13 @@ impl Client {
         self.list(&Request::Shares, |reply| if let Reply::Shares(shares) = reply { shares } else { vec![] })
     }
 
+    pub fn reservations(&mut self) -> Result<Vec<drover_model::Reservation>, ClientError> {
+        self.list(
+            &Request::Reservations,
+            |reply| if let Reply::Reservations(all) = reply { all } else { vec![] },
+        )
+    }
+
     pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {
         match self.call(&Request::Cluster)? {
             Reply::Cluster(view) => Ok(*view),

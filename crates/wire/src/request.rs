@@ -105,6 +105,12 @@ pub enum Request {
     Amend(Vec<JobId>, Vec<drover_model::Amendment>),
     /// Answered by `AccountsChanged`.
     ChangeAccounts(Box<drover_model::accounting::Order>),
+    /// Answered by `Done`.
+    ChangeSite(drover_model::SiteChange),
+    /// Answered by `Reserved`.
+    Reserve(drover_model::ReservationOrder),
+    /// Answered by lists of `Reservations`, oldest first.
+    Reservations,
     /// Answered by lists of `Jobs`, by id. `UnknownJob` if exactly one id is named and none has it.
     Queue(QueueQuery),
     /// Answered by lists of `History`, by array or job id, then index, then attempt.
@@ -189,7 +195,7 @@ impl Request {
             Self::Act { action, .. } => {
                 !matches!(action, JobAction::Signal { .. } | JobAction::Requeue { .. } | JobAction::Update(_))
             }
-            Self::Archive(_) | Self::ClearTriggers(_) => false,
+            Self::Archive(_) | Self::ClearTriggers(_) | Self::ChangeSite(_) | Self::Reserve(_) => false,
             Self::ActOnNodes { .. } | Self::AskNodes { .. } | Self::Shutdown | Self::Register(_) => false,
             _ => true,
         }
@@ -241,6 +247,8 @@ pub enum Reply {
     Nodes(Vec<NodeView>),
     Gauges(Vec<drover_model::Gauge>),
     Shares(Vec<drover_model::ShareView>),
+    Reserved(drover_model::ReservationName),
+    Reservations(Vec<drover_model::Reservation>),
     Cluster(Box<ClusterView>),
     Ports(IndexSet),
     Script(ByteBuf),
@@ -260,5 +268,6 @@ impl Reply {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
             || matches!(self, Self::Accounts(_) | Self::Shares(_) | Self::Triggers(_) | Self::Remarks(_))
+            || matches!(self, Self::Reservations(_))
     }
 }

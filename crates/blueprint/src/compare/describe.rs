@@ -6,6 +6,7 @@ pub mod cloud;
 mod hooks;
 mod placement;
 mod priority;
+pub mod reservations;
 
 use std::time::Duration;
 
@@ -52,6 +53,8 @@ pub fn settings(settings: &Settings) -> Values {
         preemption,
         fabric,
         over_time_limit,
+        reservations,
+        live,
         min_job_age,
         node_timeout,
         return_to_service,
@@ -154,12 +157,13 @@ pub fn settings(settings: &Settings) -> Values {
     values.push(("archive_folder", optional(&retention.folder, |folder| folder.clone())));
     values.extend(placement::preemption(preemption));
     values.extend(placement::fabric(fabric));
+    values.extend(reservations::settings(reservations, live));
     values.extend(power(power_saving));
     values.extend(site_scripts(scripts));
     values
 }
 
-/// Only a `slurm.conf` has these, so they go by its names.
+/// Those that only a `slurm.conf` has go by its names.
 fn power(settings: &PowerSaving) -> Values {
     let PowerSaving {
         resume_program,
@@ -183,9 +187,9 @@ fn power(settings: &PowerSaving) -> Values {
         ("ResumeProgram", optional(resume_program, |path| path)),
         ("SuspendProgram", optional(suspend_program, |path| path)),
         ("ResumeFailProgram", optional(resume_fail_program, |path| path)),
-        ("RebootProgram", optional(reboot_program, |path| path)),
+        ("reboot_program", optional(reboot_program, |path| path)),
         ("reboot_from_controller", reboot_from_controller.to_string()),
-        ("ResumeTimeout", duration(*resume_timeout)),
+        ("ResumeTimeout or reboot_timeout", duration(*resume_timeout)),
         ("SuspendTimeout", duration(*suspend_timeout)),
         ("SuspendTime", idle_limit(*suspend_time)),
         ("ResumeRate", resume_rate.to_string()),
@@ -283,6 +287,7 @@ pub fn node(
     let state = match withheld {
         Some(Withheld::Down(reason)) => format!("down ({reason})"),
         Some(Withheld::Drain(reason)) => format!("drain ({reason})"),
+        Some(Withheld::Future) => "future".into(),
         None => "in service".into(),
     };
     vec![
@@ -334,6 +339,7 @@ pub fn partition(partition: &Partition) -> Values {
         billing_weights,
         hidden,
         root_only,
+        needs_reservation,
         power: PartitionPower { resume_timeout, suspend_timeout, suspend_time, down_on_idle },
     } = partition;
     vec![
@@ -372,6 +378,7 @@ pub fn partition(partition: &Partition) -> Values {
         ("billing_weights", or_none(billing_weights.text.clone())),
         ("hidden", hidden.to_string()),
         ("root_only", root_only.to_string()),
+        ("needs_reservation", needs_reservation.to_string()),
         ("ResumeTimeout", optional(resume_timeout, duration)),
         ("SuspendTimeout", optional(suspend_timeout, duration)),
         ("SuspendTime", optional(suspend_time, idle_limit)),

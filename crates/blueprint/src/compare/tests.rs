@@ -56,6 +56,7 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
         down: None,
         resume_at: None,
         remarks: Default::default(),
+        marks: Default::default(),
         system: Default::default(),
         retiring: false,
         boot: None,
@@ -72,6 +73,7 @@ fn node(name: &str, jobs: Option<&[u32]>) -> NodeView {
         completing: false,
         powering_down: false,
         idle_since: None,
+        reservation: None,
     }
 }
 

@@ -110,6 +110,7 @@ pub fn partition() -> Value {
         ("billing_weights", named(text()), "What a job is charged for each resource. Default: `cpu: 1`."),
         ("hidden", boolean(), "sinfo and squeue leave it out unless asked. Default: false."),
         ("root_only", boolean(), "Only root may submit to it. Default: false."),
+        ("needs_reservation", boolean(), "It takes only jobs that name a reservation. Default: false."),
     ];
     with_job_sizes([keys, super::placement::partition()].concat())
 }
@@ -215,6 +216,29 @@ pub fn settings() -> Value {
             "One more than the highest array index. Default: 100001.",
         ),
         ("max_step_count", count(), "Steps in one job. Default: 40000."),
+        (
+            "reservation_overrun",
+            duration(),
+            "How long a job may outlast its reservation, or `unlimited`. Default: 0.",
+        ),
+        (
+            "users_delete_reservations",
+            boolean(),
+            "Whoever may run in a reservation may delete it. Default: false.",
+        ),
+        (
+            "reconfigure_keeps_partitions",
+            word(crate::yaml::reservations::KEPT),
+            "What `scontrol reconfigure` keeps of the partitions in force. Default: nothing.",
+        ),
+        ("max_node_count", number(0, u32::MAX), "`scontrol create` may add nodes until there are this many."),
+        ("reboot_program", text(), "What a static node runs for `scontrol reboot` and --reboot."),
+        (
+            "reboot_from_controller",
+            boolean(),
+            "The controller runs it, and gives it the nodes. Default: false.",
+        ),
+        ("reboot_timeout", duration(), "How long a node may take to reboot. Default: 1m."),
         ("cron", boolean(), "Users may keep recurring jobs with `scrontab`. Default: false."),
         ("cron_explicit_cancel", boolean(), "`scancel` needs `--cron` for a recurring job. Default: false."),
         ("private", list(word(PRIVATE)), "What ordinary users may not see of others. Default: nothing."),

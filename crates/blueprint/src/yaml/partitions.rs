@@ -102,6 +102,7 @@ fn partition(
     partition.billing_weights = super::priority::resource_weights(record, "billing_weights", false);
     record.set("hidden", &mut partition.hidden, boolean);
     record.set("root_only", &mut partition.root_only, boolean);
+    record.set("needs_reservation", &mut partition.needs_reservation, boolean);
     if partition.default_time.is_some_and(|default| default > partition.max_time) {
         record.problem("default_time", "`default_time` is over `max_time`");
     }

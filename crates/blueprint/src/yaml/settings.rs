@@ -93,6 +93,7 @@ pub fn read(record: &mut Record) -> Settings {
     }
     settings.scripts = site_scripts(record);
     super::hooks::read(record, &mut settings);
+    super::reservations::settings(record, &mut settings);
     settings
 }
 

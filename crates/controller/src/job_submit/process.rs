@@ -113,6 +113,9 @@ impl Process {
                     continue;
                 }
                 FromWorker::Jobs => self.send_jobs(snapshot).await.map(|()| ToWorker::Jobs(Vec::new()))?,
+                FromWorker::Reservations => ToWorker::Reservations(
+                    snapshot.reservations(drover_wire::now()).into_iter().map(Into::into).collect(),
+                ),
                 FromWorker::PartitionSize(name) => ToWorker::PartitionSize(size(snapshot, &name)),
                 FromWorker::DefaultQos(account) => {
                     ToWorker::DefaultQos(owner.and_then(|owner| snapshot.default_qos(owner, account)))

@@ -24,6 +24,7 @@ pub enum ToWorker {
     Call(Box<Call>),
     /// An empty list is the last.
     Jobs(Vec<JobRecord>),
+    Reservations(Vec<drover_lua::ReservationRecord>),
     PartitionSize(PartitionSize),
     DefaultQos(Option<String>),
     QosPriority(u32),
@@ -36,6 +37,7 @@ pub enum FromWorker {
     Log(Level, String),
     // Each of these is answered by its namesake.
     Jobs,
+    Reservations,
     PartitionSize(PartitionName),
     DefaultQos(Option<String>),
     QosPriority(String),
@@ -69,6 +71,13 @@ impl Cluster for Link {
             next = self.receive();
         }
         all
+    }
+
+    fn reservations(&self) -> Vec<drover_lua::ReservationRecord> {
+        match self.ask(FromWorker::Reservations) {
+            Some(ToWorker::Reservations(all)) => all,
+            _ => Vec::new(),
+        }
     }
 
     fn partition_size(&self, name: &PartitionName) -> PartitionSize {

@@ -28,10 +28,19 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
             None
         }
         Request::Act { action: JobAction::Update(changes), .. }
-            if changes.iter().any(|change| matches!(change, JobChange::AdminComment(_))) =>
+            if changes
+                .iter()
+                .any(|change| matches!(change, JobChange::AdminComment(_) | JobChange::Reboot(true))) =>
         {
             Some(AdminLevel::Administrator)
         }
+        Request::Submit { submission, .. }
+            if submission.components.iter().chain([&submission.request]).any(|it| it.reboot) =>
+        {
+            Some(AdminLevel::Administrator)
+        }
+        Request::ChangeSite(_) => Some(AdminLevel::Administrator),
+        Request::Reserve(_) => Some(AdminLevel::Operator),
         Request::Act { .. } | Request::Submit { .. } | Request::TestOnly(_) | Request::TestBatch(..) => {
             Some(AdminLevel::Operator)
         }

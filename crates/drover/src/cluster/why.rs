@@ -5,6 +5,7 @@ mod job;
 mod node;
 mod preemption;
 mod ranking;
+mod reservation;
 #[cfg(test)]
 mod tests;
 

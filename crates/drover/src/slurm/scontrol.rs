@@ -3,6 +3,7 @@
 mod change;
 mod inquire;
 mod show;
+mod site;
 
 use std::ffi::OsString;
 use std::io::{BufRead, IsTerminal, Read};
@@ -69,7 +70,14 @@ pub(super) fn read_line(command: &str) -> Result<Option<String>, Failure> {
 
 impl Session {
     fn parse(&self, words: &[String]) -> Result<Option<Command>, Failure> {
-        Command::parse(words, &Surroundings { clock: &self.clock, uid: &users::uid })
+        Command::parse(
+            words,
+            &Surroundings {
+                clock: &self.clock,
+                uid: &users::uid,
+                is_group: &|name| users::gid(name).is_some(),
+            },
+        )
     }
 
     fn run(&mut self, command: Command) -> Result<(), Failure> {
@@ -84,6 +92,8 @@ impl Session {
             Command::UpdateNodes(update) => self.update_nodes(update),
             Command::UpdateSteps(update) => self.update_steps(&update),
             Command::Exempt(changes) => self.exempt(changes),
+            Command::Reserve(order, prefix) => self.reserve(order, &prefix),
+            Command::Site(command) => self.change_site(&command),
             Command::Notify(job, message) => self.notify(job, message),
             Command::Addresses(list) => self.show_addresses(&list),
             Command::WriteScript { job, file } => self.write_script(job, file),

@@ -25,10 +25,16 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
             .cluster_with_partitions()
             .map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
         warn(&sinfo.frame.check_clusters("sinfo", &cluster.config.name)?);
-        let nodes = client.nodes().map_err(|error| call_failure("slurm_load_node: ", &error))?;
         clock.now = drover_wire::now();
-        let viewer = Viewer { uid: users::current_uid(), clock: &clock, user_name: &users::user_name };
-        sinfo.write(&cluster, &nodes, &viewer, &mut |text| print(text))?;
+        if sinfo.reservations {
+            let all =
+                client.reservations().map_err(|error| call_failure("slurm_load_reservations: ", &error))?;
+            sinfo.write_reservations(&cluster.config.name, &all, &clock, &mut |text| print(text))?;
+        } else {
+            let nodes = client.nodes().map_err(|error| call_failure("slurm_load_node: ", &error))?;
+            let viewer = Viewer { uid: users::current_uid(), clock: &clock, user_name: &users::user_name };
+            sinfo.write(&cluster, &nodes, &viewer, &mut |text| print(text))?;
+        }
         let Some(pause) = sinfo.frame.iterate else { return Ok(()) };
         print("\n")?;
         std::thread::sleep(pause);

@@ -43,6 +43,7 @@ mod released;
 mod replay;
 mod reports;
 mod requests;
+mod reservations;
 mod site_scripts;
 mod standby;
 mod tampering;

@@ -3,6 +3,7 @@
 mod checks;
 mod cloud;
 mod commands;
+mod scontrol;
 mod site;
 mod store;
 mod world;

@@ -1,6 +1,6 @@
 //! `NodeName`, `DownNodes` and `NodeSet` lines.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use drover_model::limits::{MAX_CPUS_PER_NODE, MAX_HOSTS};
 use drover_model::{DeclaredHardware, MiB, NodeName, StaticNode, SystemShare, Topology, Withheld, hostlist};
@@ -53,8 +53,8 @@ impl NodeDraft {
             "UNKNOWN" | "IDLE" | "CLOUD" => None,
             "DOWN" => Some(Withheld::Down),
             "DRAIN" | "DRAINED" | "FAIL" | "FAILING" => Some(Withheld::Drain),
-            "FUTURE" => return Err("future nodes are not built yet; add the node when it exists".into()),
-            _ => return Err("expected one of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL, FAILING".into()),
+            "FUTURE" => Some(|_| Withheld::Future),
+            _ => return Err("expected one of UNKNOWN, CLOUD, DOWN, DRAIN, FAIL, FAILING, FUTURE".into()),
         };
         Ok(())
     }
@@ -278,6 +278,15 @@ impl Nodes {
             _ => String::new(),
         };
         Err(format!("no NodeName or NodeSet line defines {}{advice}", hostlist::compress(&unknown)))
+    }
+
+    /// The members of each set.
+    pub fn sets(&self, place: &super::Place, reading: &mut Reading) -> BTreeMap<String, Vec<NodeName>> {
+        let set = |name: &String| {
+            let members = self.named(name, reading);
+            Some((name.clone(), reading.findings.check(place, members)?))
+        };
+        self.sets.keys().filter_map(set).collect()
     }
 
     pub fn into_list(self) -> Vec<StaticNode> {

@@ -37,6 +37,12 @@ pub fn time_limit(text: &str) -> Result<TimeLimit, String> {
 }
 
 impl PartitionDraft {
+    /// One that names no nodes and no memory.
+    pub fn of(partition: Partition) -> Self {
+        let (default_memory, max_memory) = Default::default();
+        Self { partition, nodes: String::new(), default_memory, max_memory }
+    }
+
     pub fn default_time(&mut self, text: &str) -> Result<(), String> {
         self.partition.default_time =
             if text.eq_ignore_ascii_case("NONE") { None } else { Some(time_limit(text)?) };
@@ -56,7 +62,7 @@ impl PartitionDraft {
         Ok(())
     }
 
-    fn finish(self, line: &Statement, nodes: &Nodes, reading: &mut Reading) -> Partition {
+    pub fn finish(self, line: &Statement, nodes: &Nodes, reading: &mut Reading) -> Partition {
         let Self { mut partition, .. } = self;
         let place = &line.head.place;
         let members = reading.spend(PARTITION_BYTES).and_then(|()| nodes.named(&self.nodes, reading));
@@ -83,12 +89,7 @@ pub fn read<'a>(
     nodes: &Nodes,
     reading: &mut Reading,
 ) -> Vec<Partition> {
-    let mut defaults = PartitionDraft {
-        partition: Partition::new("DEFAULT".into()),
-        nodes: String::new(),
-        default_memory: MemoryDraft::default(),
-        max_memory: MemoryDraft::default(),
-    };
+    let mut defaults = PartitionDraft::of(Partition::new("DEFAULT".into()));
     let mut partitions: Vec<Partition> = Vec::new();
     let mut names = HashSet::new();
     let mut default_index = None;

@@ -16,7 +16,9 @@ pub const EXEMPT_STATES: &[(&str, ExemptState)] = &[
     ("drain", ExemptState::Drained),
     ("dynamic_norm", ExemptState::Dynamic),
     ("fail", ExemptState::Drained),
+    ("maintenance", ExemptState::InMaintenance),
     ("not_responding", ExemptState::Silent),
+    ("reserved", ExemptState::Reserved),
 ];
 
 pub fn program(text: &str) -> Result<Option<String>, String> {

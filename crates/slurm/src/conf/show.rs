@@ -97,6 +97,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
     let choose = |on: bool, yes: &str, no: &str| if on { yes } else { no }.to_owned();
     Some(match key {
         _ if let Some(value) = super::policy::effective(key, &settings.policy) => value,
+        _ if let Some(value) = super::live::effective(key, settings) => value,
         "AllowSpecResourcesUsage" => choose(settings.allow_core_spec, "yes", "no"),
         "ClusterName" => config.name.clone(),
         "DependencyParameters" => choose(settings.kill_invalid_dependents, "kill_invalid_depend", ""),
@@ -203,14 +204,13 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
     })
 }
 
-fn effective_for_power(key: &str, settings: &drover_model::Settings) -> Option<String> {
+fn effective_for_power(key: &str, settings: &Settings) -> Option<String> {
     let power = &settings.power_saving;
     let seconds =
         |span: Duration| if span == NEVER { "INFINITE".into() } else { format!("{} sec", span.as_secs()) };
     let path = |program| power.path(program).unwrap_or_default().to_owned();
     Some(match key {
         "RebootProgram" => path(Program::Reboot),
-        "ReconfigFlags" if power.keep_exemptions => "KeepPowerSaveSettings".into(),
         "ResumeFailProgram" => path(Program::ResumeFail),
         "ResumeProgram" => path(Program::Resume),
         "ResumeRate" => format!("{} nodes/min", power.resume_rate),
@@ -224,6 +224,7 @@ fn effective_for_power(key: &str, settings: &drover_model::Settings) -> Option<S
                 power.max_powered_nodes.map(|most| format!("max_powered_nodes={most}")),
                 (interval > 0).then(|| format!("power_save_min_interval={interval}")),
                 power.reboot_from_controller.then(|| "reboot_from_controller".to_owned()),
+                settings.reservations.users_delete.then(|| "user_resv_delete".to_owned()),
             ];
             display::comma_list(options.into_iter().flatten())
         }

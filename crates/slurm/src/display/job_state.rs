@@ -19,7 +19,7 @@ pub const JOB_STATES: [(&str, &str, Option<JobState>); 24] = [
     ("COMPLETING", "CG", Some(JobState::Completing)),
     ("CONFIGURING", "CF", Some(JobState::Configuring)),
     ("RESIZING", "RS", Some(JobState::Resizing)),
-    ("RESV_DEL_HOLD", "RD", None),
+    ("RESV_DEL_HOLD", "RD", Some(JobState::ReservationHold)),
     ("REQUEUED", "RQ", Some(JobState::Requeued)),
     ("REQUEUE_FED", "RF", None),
     ("REQUEUE_HOLD", "RH", None),

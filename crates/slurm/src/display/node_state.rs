@@ -11,6 +11,7 @@ pub enum BaseState {
     Idle,
     Allocated,
     Mixed,
+    Future,
 }
 
 /// In the order that `scontrol` lists them.
@@ -19,23 +20,27 @@ pub enum NodeFlag {
     Cloud,
     Completing,
     Drain,
+    Maintenance,
     /// It will power down when its jobs end.
     PowerDown,
     RebootRequested,
     RebootIssued,
+    Reserved,
     PoweredDown,
     NotResponding,
     PoweringUp,
     PoweringDown,
 }
 
-const FLAG_NAMES: [(NodeFlag, &str); 10] = [
+const FLAG_NAMES: [(NodeFlag, &str); 12] = [
     (NodeFlag::Cloud, "CLOUD"),
     (NodeFlag::Completing, "COMPLETING"),
     (NodeFlag::Drain, "DRAIN"),
+    (NodeFlag::Maintenance, "MAINTENANCE"),
     (NodeFlag::PowerDown, "POWER_DOWN"),
     (NodeFlag::RebootRequested, "REBOOT_REQUESTED"),
     (NodeFlag::RebootIssued, "REBOOT_ISSUED"),
+    (NodeFlag::Reserved, "RESERVED"),
     (NodeFlag::PoweredDown, "POWERED_DOWN"),
     (NodeFlag::NotResponding, "NOT_RESPONDING"),
     (NodeFlag::PoweringUp, "POWERING_UP"),
@@ -43,7 +48,8 @@ const FLAG_NAMES: [(NodeFlag, &str); 10] = [
 ];
 
 /// The first that applies is the one shown.
-const SUFFIXES: [(NodeFlag, &str); 7] = [
+const SUFFIXES: [(NodeFlag, &str); 8] = [
+    (NodeFlag::Maintenance, "$"),
     (NodeFlag::RebootRequested, "@"),
     (NodeFlag::RebootIssued, "^"),
     (NodeFlag::PoweringUp, "#"),
@@ -63,8 +69,14 @@ impl NodeState {
     pub fn of(view: &NodeView) -> Self {
         let node = &view.node;
         let only_completing = view.completing && view.jobs.len() <= 1;
-        let (stage, is_rebooting) = (node.cycle.stage, matches!(node.cycle.stage, Stage::Rebooting(_)));
-        let base = if node.down.is_some() || is_rebooting {
+        let stage = match node.cycle.stage {
+            Stage::Rebooting(since) if reboots_for_a_job(view) => Stage::PoweringUp(since),
+            stage => stage,
+        };
+        let is_rebooting = matches!(stage, Stage::Rebooting(_));
+        let base = if node.marks.is_future {
+            BaseState::Future
+        } else if node.down.is_some() || is_rebooting {
             BaseState::Down
         } else if view.used_cpus > 0 && !only_completing {
             if view.used_cpus < node.effective_cpus() { BaseState::Mixed } else { BaseState::Allocated }
@@ -76,15 +88,17 @@ impl NodeState {
         };
         let should_respond = matches!(node.power, Power::Static | Power::Up(_))
             && stage == Stage::On
-            && base != BaseState::Unknown;
+            && !matches!(base, BaseState::Unknown | BaseState::Future);
         let is_waking = matches!(stage, Stage::PoweringUp(_));
         let flags = [
             (NodeFlag::Cloud, node.pool.is_some() || node.on_demand),
             (NodeFlag::Completing, view.completing),
             (NodeFlag::Drain, node.drain.is_some() || node.retiring || node.cycle.is_emptying()),
             (NodeFlag::PowerDown, view.powering_down),
-            (NodeFlag::RebootRequested, node.cycle.reboot.is_some() && !is_rebooting),
+            (NodeFlag::RebootRequested, node.cycle.reboot.is_some() && stage == Stage::On),
             (NodeFlag::RebootIssued, is_rebooting),
+            (NodeFlag::Maintenance, view.reservation.as_ref().is_some_and(|it| it.is_maintenance)),
+            (NodeFlag::Reserved, view.reservation.is_some()),
             (NodeFlag::PoweredDown, node.power == Power::Off || stage == Stage::Off),
             (NodeFlag::NotResponding, (should_respond && !view.responding) || is_waking),
             (NodeFlag::PoweringUp, matches!(node.power, Power::Booting(_)) || is_waking),
@@ -113,12 +127,14 @@ impl NodeState {
             RebootIssued,
             PoweringDown,
             RebootRequested,
+            Maintenance,
             PoweringUp,
             PoweredDown,
             NotResponding,
             Completing,
             Drain,
             Cloud,
+            Reserved,
         ];
         flags.iter().fold(0, |rank, flag| rank * 2 + i64::from(self.has(*flag))) * 8 + self.base as i64
     }
@@ -146,11 +162,13 @@ impl NodeState {
             BaseState::Idle => ("idle", "idle"),
             BaseState::Allocated => ("allocated", "alloc"),
             BaseState::Mixed => ("mixed", "mix"),
+            BaseState::Future => ("future", "futr"),
         }
     }
 
     fn words(self) -> (&'static str, &'static str) {
         match self.base {
+            _ if self.is_only_in_maintenance() => ("maint", "maint"),
             _ if self.has(NodeFlag::RebootIssued)
                 || (self.has(NodeFlag::RebootRequested) && !self.is_busy()) =>
             {
@@ -159,24 +177,39 @@ impl NodeState {
             _ if self.has(NodeFlag::Drain) && self.is_busy() => ("draining", "drng"),
             _ if self.has(NodeFlag::Drain) => ("drained", "drain"),
             BaseState::Idle | BaseState::Mixed if self.has(NodeFlag::Completing) => ("completing", "comp"),
+            BaseState::Idle if self.has(NodeFlag::Reserved) && self.suffix_flag().is_none() => {
+                ("reserved", "resv")
+            }
             _ => self.base_words(),
         }
     }
 
+    fn is_only_in_maintenance(self) -> bool {
+        let is_at_rest = matches!(self.base, BaseState::Idle | BaseState::Unknown);
+        is_at_rest && self.has(NodeFlag::Maintenance) && !self.has(NodeFlag::Drain)
+    }
+
+    fn suffix_flag(self) -> Option<&'static str> {
+        SUFFIXES.iter().find(|(flag, _)| self.has(*flag)).map(|(_, suffix)| *suffix)
+    }
+
     fn suffix(self) -> &'static str {
         let some_completing = self.words().1 == "alloc" && self.has(NodeFlag::Completing);
-        if self.has(NodeFlag::RebootRequested) && !self.is_busy() {
+        if self.is_only_in_maintenance() || (self.has(NodeFlag::RebootRequested) && !self.is_busy()) {
             return if self.has(NodeFlag::NotResponding) { "*" } else { "" };
         }
-        let suffix = SUFFIXES.iter().find(|(flag, _)| self.has(*flag));
-        suffix.map_or(if some_completing { "+" } else { "" }, |(_, suffix)| suffix)
+        self.suffix_flag().unwrap_or(if some_completing { "+" } else { "" })
     }
+}
+
+fn reboots_for_a_job(view: &NodeView) -> bool {
+    matches!(view.node.cycle.stage, Stage::Rebooting(_)) && !view.jobs.is_empty()
 }
 
 /// Why a node is down or drained. The note of one that is retiring or powering down has no time, which is `Timestamp(0)`.
 pub fn node_note(view: &NodeView) -> Option<Cow<'_, Note>> {
     let node = &view.node;
-    if let Some(reboot) = &node.cycle.reboot {
+    if let Some(reboot) = node.cycle.reboot.as_ref().filter(|_| !reboots_for_a_job(view)) {
         let progress = if node.cycle.stage == Stage::On { "" } else { " : reboot issued" };
         return Some(Cow::Owned(Note {
             reason: reboot.note.reason.clone() + progress,

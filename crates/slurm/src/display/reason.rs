@@ -9,6 +9,9 @@ use super::{Clock, node_list, plain_field};
 /// How much of a cloud's message a reason has room for. `drover why` gives it whole.
 const MESSAGE_CHARS: usize = 200;
 
+pub(super) const NO_NODES: &str =
+    "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions";
+
 /// As `squeue` prints it. `scontrol` writes `_` for each space.
 pub fn reason(view: &JobView, clock: &Clock) -> Cow<'static, str> {
     match &view.wait {
@@ -43,6 +46,11 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
         Wait::Held(Hold::Admin) => "JobHeldAdmin",
         Wait::Held(Hold::Requeued | Hold::SpecialExit) => "job requeued in held state",
         Wait::Held(Hold::PrologFailed) => "launch failed requeued held",
+        Wait::Held(Hold::ReservationGone) => {
+            let name = job.request.lost_reservation.as_ref().map_or("", |name| name.as_str());
+            return format!("Reservation {name} was deleted").into();
+        }
+        Wait::Reservation(wait) => super::reservation_reason(job, wait),
         Wait::Dependency => "Dependency",
         Wait::DependencyNeverSatisfied => "DependencyNeverSatisfied",
         Wait::BeginTime(_) => "BeginTime",
@@ -51,9 +59,7 @@ pub fn wait_reason(job: &Job, wait: &Wait) -> Cow<'static, str> {
         Wait::Extra { .. } => "Constraints",
         Wait::Priority(_) => "Priority",
         Wait::Licenses(_) => "Licenses",
-        Wait::NodesUnavailable(_) if job.request.resources.required_nodes.is_empty() => {
-            "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions"
-        }
+        Wait::NodesUnavailable(_) if job.request.resources.required_nodes.is_empty() => NO_NODES,
         Wait::NodesUnavailable(nodes) => {
             return format!("ReqNodeNotAvail, UnavailableNodes:{}", node_list(nodes)).into();
         }

@@ -65,7 +65,7 @@ fn some(value: impl ToString) -> Option<String> {
 }
 
 /// Which job it is, and what it holds.
-pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 10] {
+pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 11] {
     let (request, nodes) = (&job.request, hostlist::compress(&run.node_names()));
     [
         ("SLURM_JOB_ID", some(job.id)),
@@ -73,6 +73,7 @@ pub(super) fn identity(job: &Job, run: &Run) -> [Setting; 10] {
         ("SLURM_JOB_NAME", some(&request.name)),
         ("SLURM_JOB_PARTITION", some(&run.partition)),
         ("SLURM_JOB_QOS", some(request.qos.as_deref().unwrap_or(DEFAULT_QOS))),
+        ("SLURM_JOB_RESERVATION", run.reservation.as_ref().and_then(|it| some(&it.name))),
         (
             "SLURM_JOB_ACCOUNT",
             request

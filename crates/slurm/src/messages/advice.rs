@@ -41,6 +41,8 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
         Refusal::HeldByLimit(breach) => super::breach_advice(breach),
         Refusal::Accounts(objection) => crate::sacctmgr::objections::explanation(objection),
         Refusal::Misfit(misfit) => misfit_advice(misfit),
+        Refusal::Reservation(fault) => super::site::reservation_advice(fault)?,
+        Refusal::Site(fault) => super::site::site_advice(fault),
         Refusal::MemoryOverLimit(MemoryRequest::PerNode(limit)) => {
             format!("the limit on memory is {limit} for each node")
         }
@@ -146,6 +148,9 @@ pub fn misfit_advice(misfit: &Misfit) -> String {
         Shortfall::Gpus { asked, room } => format!(
             "the job needs {}, and the nodes that it can use in partition {partition} have {room}",
             counted(*asked, "GPU")
+        ),
+        Shortfall::Reservation(name) => format!(
+            "the job does not fit the nodes that reservation {name} has in partition {partition}; `scontrol show reservation {name}` lists them"
         ),
         Shortfall::Components => "each component of the job fits, but not all of them at once".into(),
         Shortfall::NoSuchNode => format!(

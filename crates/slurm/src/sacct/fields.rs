@@ -171,8 +171,10 @@ pub static FIELDS: [Field; 118] = [
     }),
     recorded("ReqNodes", 8, |row| Cell::text(row.requested().nodes)),
     recorded("ReqTRES", 10, |row| row.of_job(|_| row.tres(display::TrackedTres::requested))),
-    blank("Reservation", 20),
-    blank("ReservationId", 8),
+    recorded("Reservation", 20, |row| row.job_text(|job| Some(job.accounted_reservation()?.as_str()))),
+    recorded("ReservationId", 8, |row| {
+        row.of_job(|job| job.reservation().map_or(Cell::BLANK, |it| Cell::whole(it.id)))
+    }),
     recorded("Restarts", 8, |row| row.of_job(|job| Cell::whole(job.attempt))),
     blank("SLUID", 14),
     recorded("Start", 19, |row| row.start()),

@@ -289,9 +289,9 @@ fn job_entry(entry: &str) -> Result<(JobRef, Part), Failure> {
 /// `None` for a state that Slurm accounts for and no job here is ever in.
 fn state(name: &str) -> Result<Option<JobState>, Failure> {
     match display::parse_state(name) {
-        Ok(Some(JobState::Completing | JobState::Configuring | JobState::SpecialExit)) => {
-            Err(fatal(format_args!("job state {name} is not supported / accounted")))
-        }
+        Ok(Some(
+            JobState::Completing | JobState::Configuring | JobState::SpecialExit | JobState::ReservationHold,
+        )) => Err(fatal(format_args!("job state {name} is not supported / accounted"))),
         Ok(state) => Ok(state),
         Err(_) => Err(fatal(format_args!("unrecognized job state value '{name}'"))),
     }

@@ -56,7 +56,7 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("partition", Some('p'), Value("NAME"), Works(Setting::Partition, "only jobs in this partition")),
     Flag::new("qos", Some('q'), Value("NAME"), Works(Setting::Qos, "only jobs with this quality of service")),
     Flag::new("quiet", Some('Q'), Nothing, Works(Setting::Quiet, "say nothing about jobs that have already ended")),
-    Flag::new("reservation", Some('R'), Value("NAME"), Works(Setting::Reservation, "only jobs in it: none, as Drover has no reservations")),
+    Flag::new("reservation", Some('R'), Value("NAME"), Works(Setting::Reservation, "only jobs in it, or that ask for it")),
     Flag::new("sibling", None, Value("CLUSTER"), Works(Setting::Sibling, "remove a federated job's copy there; fails, as no job is federated")),
     Flag::new("signal", Some('s'), Value("SIGNAL"), Works(Setting::Signal, "send this signal to the steps, instead of ending the job")),
     Flag::new("state", Some('t'), Value("STATE"), Works(Setting::State, "only PENDING, RUNNING or SUSPENDED jobs")),
@@ -135,9 +135,6 @@ pub fn parse(arguments: &[OsString], surroundings: &Surroundings) -> Result<Pars
             return Err(invalid());
         }
     }
-    if scancel.filters.contains_key("reservation") {
-        scancel.filter.states = Some(Vec::new());
-    }
     if scancel.targets.is_empty() && scancel.filters.is_empty() {
         return Err(error("No job identification provided"));
     }
@@ -209,7 +206,10 @@ impl Scancel {
                     Some(signal.ok_or_else(|| Failure::new(1, format_args!("Unknown job signal: {value}")))?);
             }
             Setting::Cluster => (self.cluster, self.direct) = (Some(value), true),
-            Setting::Reservation => _ = named("reservation", &value),
+            Setting::Reservation => {
+                named("reservation", &value);
+                self.filter.reservations = vec![value.into()];
+            }
             Setting::Sibling => self.sibling = true,
             Setting::Direct => self.direct = true,
             Setting::Cron => self.filter.means_recurring = true,

@@ -22,6 +22,9 @@ pub enum Command {
     UpdateNodes(NodeUpdate),
     UpdateSteps(StepUpdate),
     Exempt(Vec<ExemptionChange>),
+    /// With what Slurm puts ahead of a refusal.
+    Reserve(drover_model::ReservationOrder, String),
+    Site(super::SiteCommand),
     /// There is no job if its id made no sense.
     Notify(Option<JobId>, String),
     /// The addresses of the nodes in a host list.
@@ -57,6 +60,8 @@ pub enum Verb {
     CancelReboot,
     Cluster,
     Completing,
+    Create,
+    Delete,
     Help,
     Hold,
     ListJobs,
@@ -104,6 +109,7 @@ pub enum Subject {
     Licenses,
     Nodes,
     Partitions,
+    Reservations,
     Steps,
 }
 
@@ -112,7 +118,6 @@ pub enum Writable {
     BatchScript,
 }
 
-pub(super) const EDIT_THE_FILE: &str = "edit the cluster file, then run `drover apply`";
 const NO_LOG_LEVELS: &str = "the log level cannot be changed while the controller runs";
 
 #[rustfmt::skip]
@@ -121,8 +126,8 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::works("cancel_reboot", Verb::CancelReboot, "NODES: take back a reboot that has not been issued"),
     Keyword::works("cluster", Verb::Cluster, "NAME: fail unless this is the cluster's name"),
     Keyword::works("completing", Verb::Completing, "list the jobs that are ending, and the nodes that they are still on"),
-    Keyword::refused("create", "there are no reservations; for nodes and partitions, edit the cluster file, then run `drover apply`"),
-    Keyword::refused("delete", "there are no reservations; for nodes and partitions, edit the cluster file, then run `drover apply`"),
+    Keyword::works("create", Verb::Create, "KEY=VALUE...: make a reservation, a partition or dynamic nodes"),
+    Keyword::works("delete", Verb::Delete, "KEY=NAME: remove a reservation, a partition or dynamic nodes"),
     Keyword::works("details", Verb::Mode(Mode::Details), "the same as --details, for the commands that follow").or(&["d"]),
     Keyword::refused("errnumstr", "errors have no numbers"),
     Keyword::refused("fsdampeningfactor", "there is no fair-share scheduling yet"),
@@ -156,7 +161,7 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::refused("token", "the REST API is not built yet"),
     Keyword::works("top", Verb::Top, "IDS: put waiting jobs ahead of their owner's others, by changing their nice values"),
     Keyword::works("uhold", Verb::UserHold, "JOBS: hold jobs so that their owners can release them"),
-    Keyword::works("update", Verb::Update, "KEY=VALUE...: change jobs or nodes").or(&["u"]),
+    Keyword::works("update", Verb::Update, "KEY=VALUE...: change jobs, nodes, a partition or a reservation").or(&["u"]),
     Keyword::works("verbose", Verb::Mode(Mode::Verbose), "the same as --verbose, for the commands that follow"),
     Keyword::works("version", Verb::Version, "the same as --version"),
     Keyword::works("wait_job", Verb::WaitJob, "ID: wait until a job's nodes have booted"),
@@ -179,7 +184,7 @@ pub static ENTITIES: &[Keyword<Entity>] = &[
     Keyword::works("licenses", Entity::Cluster(Subject::Licenses), "[NAME]"),
     Keyword::works("nodes", Entity::Cluster(Subject::Nodes), "[NODES]"),
     Keyword::works("partitions", Entity::Cluster(Subject::Partitions), "[NAME]").or(&["partitionname"]),
-    Keyword::refused("reservations", "there are no reservations").or(&["reservationname"]),
+    Keyword::works("reservations", Entity::Cluster(Subject::Reservations), "[NAME]").or(&["reservationname"]),
     Keyword::refused("slurmd", "there is no slurmd; use `scontrol show node`"),
     Keyword::works("steps", Entity::Cluster(Subject::Steps), "[ID[.STEP]]"),
     Keyword::works("topology", Entity::Cluster(Subject::Topology), "[SWITCH|BLOCK|NODES]"),
@@ -212,7 +217,9 @@ impl Command {
             (Verb::Quit, []) => Self::Quit,
             (Verb::Reconfigure, []) => Self::Reconfigure,
             (Verb::Version, []) => Self::Version,
-            (Verb::Update, []) => return Err(failure(format_args!("too few arguments for {tag} keyword"))),
+            (Verb::Update | Verb::Create | Verb::Delete, []) => {
+                return Err(failure(format_args!("too few arguments for {tag} keyword")));
+            }
             (Verb::Reboot, _) => Self::UpdateNodes(update_node::reboot(rest)?),
             (Verb::CancelReboot, [nodes]) => Self::UpdateNodes(update_node::cancel_reboot(nodes)?),
             (_, []) | (Verb::Power | Verb::Notify, [_]) => return too("few"),
@@ -227,6 +234,8 @@ impl Command {
             (Verb::Requeue, _) => requeue(rest, None),
             (Verb::RequeueHold, _) => requeue(rest, Some(Hold::Requeued)),
             (Verb::Update, _) => update::parse(rest, surroundings)?,
+            (Verb::Create, _) => super::site::create(rest, surroundings)?,
+            (Verb::Delete, _) => super::site::delete(rest)?,
             (Verb::Power, [direction, nodes]) => {
                 Self::UpdateNodes(update_node::power(direction, None, nodes)?)
             }
@@ -355,7 +364,10 @@ pub(super) mod tests {
     /// The command, or its stderr less any hints.
     pub fn read(line: &str) -> Result<Command, String> {
         let uid = |name: &str| (name == "alice").then_some(Uid(1000));
-        let parsed = Command::parse(&words(line), &Surroundings { clock: &fixtures::clock(), uid: &uid });
+        let parsed = Command::parse(
+            &words(line),
+            &Surroundings { clock: &fixtures::clock(), uid: &uid, is_group: &|name| name == "staff" },
+        );
         let said = |failure: Failure| failure.stderr.split("drover: hint: ").take(1).collect::<String>();
         parsed.map_err(said)?.ok_or_else(String::new)
     }
@@ -403,8 +415,8 @@ pub(super) mod tests {
             ("show host a", "invalid entity:host for keyword:show \n"),
             ("write zz", "invalid write argument:zz\n"),
             (
-                "show res",
-                "scontrol: error: show reservations is not supported by Drover: there are no reservations\n",
+                "show fed",
+                "scontrol: error: show federation is not supported by Drover: there are no federations\n",
             ),
         ] {
             assert_eq!(read(line), Err(expected.into()));

@@ -98,5 +98,8 @@ mod tests {
         check(STEP_KEYS);
         check(NODE_KEYS);
         check(NODE_STATES);
+        check(SITE_ENTITIES);
+        check(RESERVATION_KEYS);
+        check(RESERVATION_FLAGS);
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::{COMMANDS, ENTITIES, JOB_KEYS, NODE_KEYS, NODE_STATES, STEP_KEYS, error, keyword};
-use crate::getopt::Support::{NoEffect, Refused, Works};
+use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
 use crate::{Failure, VERSION};
@@ -25,6 +25,7 @@ pub enum Mode {
     All,
     Hide,
     Details,
+    Future,
     OneLiner,
     Quiet,
     Verbose,
@@ -35,6 +36,8 @@ pub struct Style {
     /// Show hidden partitions and their jobs.
     pub all: bool,
     pub details: bool,
+    /// Show nodes in the FUTURE state.
+    pub future: bool,
     pub one_liner: bool,
     pub verbosity: Verbosity,
 }
@@ -53,6 +56,7 @@ impl Style {
             Mode::All => self.all = true,
             Mode::Hide => (self.all, self.details) = (false, false),
             Mode::Details => self.details = true,
+            Mode::Future => self.future = true,
             Mode::OneLiner => self.one_liner = true,
             Mode::Quiet => self.verbosity = Verbosity::Quiet,
             Mode::Verbose => self.verbosity = Verbosity::Verbose,
@@ -67,7 +71,7 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("clusters", Some('M'), Value("NAME"), Works(Setting::Cluster, "fail unless this is the cluster's name")),
     Flag::new("details", Some('d'), Nothing, Works(Setting::Mode(Mode::Details), "show which CPUs and devices are in use")),
     Flag::new("federation", None, Nothing, Works(Setting::Scope, "show the whole federation, which is this cluster alone")),
-    Flag::new("future", Some('F'), Nothing, NoEffect("no node is ever in the state FUTURE")),
+    Flag::new("future", Some('F'), Nothing, Works(Setting::Mode(Mode::Future), "show nodes in the state FUTURE too")),
     Flag::new("help", Some('h'), Nothing, Works(Setting::Help, "print this help")),
     Flag::new("hide", None, Nothing, Works(Setting::Mode(Mode::Hide), "undo --all and --details")),
     Flag::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")),
@@ -140,6 +144,9 @@ pub fn help() -> String {
         ("For update, of steps", keyword::help(STEP_KEYS)),
         ("For update, of nodes", keyword::help(NODE_KEYS)),
         ("For a node's State", keyword::help(NODE_STATES)),
+        ("For create and delete", keyword::help(super::SITE_ENTITIES)),
+        ("For create and update, of reservations", keyword::help(super::RESERVATION_KEYS)),
+        ("For a reservation's Flags", keyword::help(super::RESERVATION_FLAGS)),
     ];
     let purpose = "Show and change jobs and nodes. With no command, commands are read from standard input.\n\
                    Commands and keys may be in any case, and cut short.\n";
@@ -156,7 +163,8 @@ mod tests {
     fn options_stand_anywhere_and_override_variables() {
         let arguments = ["show", "-oQ", "hostlist", "-", "-M", "b"].map(OsString::from);
         let variable = |name: &str| matches!(name, "SCONTROL_ALL" | "SLURM_CLUSTERS").then(|| "a".to_owned());
-        let style = Style { all: true, details: false, one_liner: true, verbosity: Verbosity::Quiet };
+        let style =
+            Style { all: true, details: false, future: false, one_liner: true, verbosity: Verbosity::Quiet };
         let words = ["show", "hostlist", "-"].map(String::from).into();
         assert_eq!(parse(&arguments, &variable), Ok(Parsed::Run { style, cluster: Some("b".into()), words }));
     }

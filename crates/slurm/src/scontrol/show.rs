@@ -3,6 +3,7 @@
 mod cluster;
 mod job;
 mod node;
+mod reservation;
 mod step;
 mod topology;
 
@@ -11,6 +12,7 @@ use drover_model::hostlist::{self, HostListError};
 pub use cluster::{license, partition, ping};
 pub use job::{completing, job};
 pub use node::node;
+pub use reservation::{reservation, reservation_table};
 pub use step::step;
 pub use topology::topology;
 

@@ -2,7 +2,6 @@
 
 use drover_model::Uid;
 
-use super::command::EDIT_THE_FILE;
 use super::keyword::{Keyword, find};
 use super::{Command, error, failure, update_exemptions, update_job, update_node, update_step};
 use crate::Failure;
@@ -12,12 +11,15 @@ use crate::display::Clock;
 pub struct Surroundings<'a> {
     pub clock: &'a Clock,
     pub uid: &'a dyn Fn(&str) -> Option<Uid>,
+    pub is_group: &'a dyn Fn(&str) -> bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UpdateTarget {
     Jobs,
     Nodes,
+    Partition,
+    Reservation,
     Steps,
     ExemptNodes,
     ExemptPartitions,
@@ -29,8 +31,12 @@ pub static UPDATE_TARGETS: &[Keyword<UpdateTarget>] = &[
     Keyword::works("JobId", UpdateTarget::Jobs, "jobs by id").or(&["Job"]),
     Keyword::works("JobName", UpdateTarget::Jobs, "jobs by name"),
     Keyword::works("StepId", UpdateTarget::Steps, "one step, or all those of a job"),
-    Keyword::refused("ReservationName", "there are no reservations"),
-    Keyword::refused("PartitionName", EDIT_THE_FILE),
+    Keyword::works("ReservationName", UpdateTarget::Reservation, "a reservation"),
+    Keyword::works(
+        "PartitionName",
+        UpdateTarget::Partition,
+        "a partition, with the keys of a PartitionName line",
+    ),
     Keyword::works("NodeName", UpdateTarget::Nodes, "nodes by name"),
     Keyword::refused("FrontendName", "there are no front-end nodes"),
     Keyword::refused("SlurmctldDebug", "the log level cannot be changed while the controller runs"),
@@ -53,7 +59,7 @@ pub(super) struct Assignment<'a> {
 }
 
 impl<'a> Assignment<'a> {
-    fn new(word: &'a str) -> Self {
+    pub fn new(word: &'a str) -> Self {
         let Some((key, value)) = word.split_once('=') else {
             return Self { word, key: word, sign: None, value: None };
         };
@@ -109,6 +115,8 @@ pub(super) fn parse(words: &[String], surroundings: &Surroundings) -> Result<Com
     match target.action("update of ")? {
         UpdateTarget::Jobs => update_job::parse(&assignments, surroundings).map(Command::UpdateJobs),
         UpdateTarget::Nodes => update_node::parse(&assignments).map(Command::UpdateNodes),
+        UpdateTarget::Partition => super::site::partition(&assignments, false),
+        UpdateTarget::Reservation => super::reservation::update(&assignments, surroundings),
         UpdateTarget::Steps => update_step::parse(&assignments).map(Command::UpdateSteps),
         UpdateTarget::ExemptNodes | UpdateTarget::ExemptPartitions | UpdateTarget::ExemptStates => {
             update_exemptions::parse(&assignments).map(Command::Exempt)

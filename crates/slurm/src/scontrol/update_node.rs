@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use drover_model::{AfterReboot, NodeAction, NodeLabel, NodeName, NodeView, Urgency, hostlist};
 
-use super::command::EDIT_THE_FILE;
 use super::keyword::{Keyword, find};
 use super::update::{Assignment, aborted};
 use super::{error, failure};
@@ -31,6 +30,7 @@ pub enum NodeKey {
     Comment,
     Extra,
     Features,
+    Gres,
     Label(NodeLabel),
     Name,
     Reason,
@@ -44,6 +44,7 @@ pub enum NodeVerb {
     CancelReboot,
     Down,
     Drain,
+    Future,
     Idle,
     PowerDown(Urgency),
     PowerUp,
@@ -56,7 +57,7 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("NodeName", NodeKey::Name, "which nodes: a host list, or ALL").or(&["Node"]),
     Keyword::works("Reason", NodeKey::Reason, "why they are drained or down").or(&["Re"]),
     Keyword::works("State", NodeKey::State, "one of the states below"),
-    Keyword::works("ActiveFeatures", NodeKey::ActiveFeatures, "must equal AvailableFeatures, as every feature is active"),
+    Keyword::works("ActiveFeatures", NodeKey::ActiveFeatures, "those of the available ones that constraints match, until the cluster file is next applied"),
     Keyword::works("AvailableFeatures", NodeKey::Features, "the features, until the cluster file is next applied").or(&["Features"]),
     Keyword::works("Weight", NodeKey::Weight, "the weight, until the cluster file is next applied"),
     Keyword::works("Comment", NodeKey::Comment, "a comment"),
@@ -67,7 +68,7 @@ pub static NODE_KEYS: &[Keyword<NodeKey>] = &[
     Keyword::works("NodeAddr", NodeKey::Label(NodeLabel::Address), "one for each node, to be shown in place of what it reports"),
     Keyword::works("NodeHostname", NodeKey::Label(NodeLabel::HostName), "one for each node, to be shown in place of what it reports"),
     Keyword::refused("CpuBind", "nodes have no default binding"),
-    Keyword::refused("Gres", EDIT_THE_FILE),
+    Keyword::works("Gres", NodeKey::Gres, "the generic resources, until the cluster file is next applied; GPUs can only all be withdrawn"),
 ];
 
 #[rustfmt::skip]
@@ -83,7 +84,7 @@ pub static NODE_STATES: &[Keyword<NodeVerb>] = &[
     Keyword::works("RESUME", NodeVerb::Resume, "return to service from DRAIN or DOWN"),
     Keyword::works("UNDRAIN", NodeVerb::Undrain, "undo DRAIN, but not DOWN"),
     Keyword::refused("FAIL", "use State=DRAIN"),
-    Keyword::refused("FUTURE", EDIT_THE_FILE),
+    Keyword::works("FUTURE", NodeVerb::Future, "hide an idle node, and give it no job until it is resumed"),
     Keyword::refused("NoResp", "a node is not responding only while its agent is away"),
 ];
 
@@ -98,6 +99,7 @@ fn change_of_state(verb: Option<NodeVerb>, reason: Option<&str>) -> Result<Optio
         }
         (Some(NodeVerb::Idle | NodeVerb::Resume), _) => NodeAction::Resume,
         (Some(NodeVerb::Undrain), _) => NodeAction::Undrain,
+        (Some(NodeVerb::Future), _) => NodeAction::Future,
         (Some(NodeVerb::CancelReboot), _) => NodeAction::CancelReboot,
         (Some(NodeVerb::PowerUp), _) => NodeAction::PowerUp,
         (Some(NodeVerb::PowerDown(urgency)), _) => NodeAction::PowerDown(urgency),
@@ -188,6 +190,12 @@ pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
                 settings.push(NodeAction::Label(label, values))
             }
             NodeKey::Weight => settings.push(NodeAction::Weight(number()?)),
+            NodeKey::Gres => {
+                let invalid = |cause| {
+                    failure("slurm_update error: Invalid generic resource (gres) specification").hint(cause)
+                };
+                settings.push(NodeAction::Gres(crate::conf::value::gres(value).map_err(invalid)?))
+            }
             NodeKey::ResumeAfter if value == "-1" => resume = Some(None),
             NodeKey::ResumeAfter => resume = Some(Some(number()?)),
             NodeKey::Reason => reason = Some(value.trim_matches('"')).filter(|reason| !reason.is_empty()),
@@ -202,18 +210,19 @@ pub(super) fn parse(assignments: &[Assignment]) -> Result<NodeUpdate, Failure> {
             }
         }
     }
-    if active.is_some_and(|active| Some(active) != features) {
-        return Err(error(
-            "update of ActiveFeatures alone is not supported by Drover: every feature is active",
-        )
-        .hint("set AvailableFeatures"));
-    }
     if resume.is_some() && !matches!(verb, Some(NodeVerb::Down | NodeVerb::Drain)) {
         return Err(failure(
             "You can only specify a resume time when DOWNING or DRAINING a node. Request denied",
         ));
     }
-    settings.extend(features.map(|names| NodeAction::Features(list(names).map(String::from).collect())));
+    let [features, active] =
+        [features, active].map(|names| Some(Vec::from_iter(list(names?).map(String::from))));
+    settings.extend(match active {
+        Some(active) => Some(NodeAction::ActiveFeatures { active, available: features }),
+        None => features.map(NodeAction::Features),
+    });
+    // These may be refused for what they are, and must not be after others have taken effect.
+    settings.sort_by_key(|action| !matches!(action, NodeAction::Gres(_) | NodeAction::ActiveFeatures { .. }));
     let mut update = NodeUpdate::new(nodes, verb, reason, settings, "slurm_update error: ")?;
     update.actions.extend(resume.map(NodeAction::ResumeAfter));
     Ok(update)
@@ -328,10 +337,6 @@ mod tests {
             ("reboot asap", "Missing node list. Specify ALL|<NodeList>\n"),
             ("reboot nextstate=x n1", "Invalid state: x\nValid states: DOWN, RESUME\n"),
             ("power up asap n3", "The 'asap' argument is not valid for power up requests\n"),
-            (
-                "update Partition=p Nodes=n1",
-                "scontrol: error: update of PartitionName is not supported by Drover: edit the cluster file, then run `drover apply`\n",
-            ),
         ] {
             assert_eq!(read(line), Err(expected.into()));
         }

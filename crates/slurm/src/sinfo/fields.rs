@@ -51,7 +51,6 @@ fn or_all<'a>(list: String) -> Cell<'a> {
 }
 
 const NOT_KNOWN: Getter = |_| Cell::text("N/A");
-const FEATURES: Getter = |row| row.listed(|view| view.node.features.join(","));
 const TIER: Getter = |row| Cell::number(row.partition.priority_tier);
 
 fn availability(row: Group<'_>) -> Cell<'_> {
@@ -94,8 +93,8 @@ pub static FIELDS: &[Field<Value>] = &[
     both("DefaultTime", 'L', "DEFAULTTIME", Always, |row| row.partition.default_time.map_or(Cell::text("n/a"), limit)),
     both("Disk", 'd', "TMP_DISK", IfExact, |row| row.least(|node| node.hardware.tmp_disk.0)),
     named("Extra", "EXTRA", Always, |row| row.listed(|view| view.node.remarks.extra.clone())),
-    both("Features", 'f', "AVAIL_FEATURES", Always, FEATURES),
-    both("features_act", 'b', "ACTIVE_FEATURES", Always, FEATURES),
+    both("Features", 'f', "AVAIL_FEATURES", Always, |row| row.listed(|view| view.node.available_features().join(","))),
+    both("features_act", 'b', "ACTIVE_FEATURES", Always, |row| row.listed(|view| view.node.features.join(","))),
     both("FreeMem", 'e', "FREE_MEM", IfExact, |row| row.span(|load| load.free_memory.0, |size| size.to_string())),
     both("Gres", 'G', "GRES", Always, |row| row.listed(|view| display::gres(&view.node.hardware.gres))),
     named("GresUsed", "GRES_USED", Always, |row| row.listed(display::used_gres)),
@@ -117,7 +116,7 @@ pub static FIELDS: &[Field<Value>] = &[
     both("PriorityJobFactor", 'I', "PRIO_JOB_FACTOR", Never, |row| Cell::number(row.partition.job_factor)),
     both("PriorityTier", 'p', "PRIO_TIER", Always, TIER),
     both("Reason", 'E', "REASON", Always, |row| row.reason()),
-    both("Reservation", 'i', "RESERVATION", Never, |_| Cell::text("")),
+    both("Reservation", 'i', "RESERVATION", Always, |row| Cell::text(row.members.first().and_then(|first| first.view.reservation.as_ref()).map_or("", |it| it.name.as_str()))),
     both("Root", 'r', "ROOT", Always, |row| Cell::text(if row.partition.root_only { "yes" } else { "no" })),
     both("Size", 's', "JOB_SIZE", Always, |row| row.job_size()),
     both("SocketCoreThread", 'z', "S:C:T", IfExact, |row| row.sockets_cores_threads()),

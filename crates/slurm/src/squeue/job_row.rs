@@ -121,9 +121,13 @@ impl<'a> JobRow<'a> {
     pub(super) fn nodes_or_reason(self) -> Cell<'a> {
         use JobState::{Deadline, Failed, OutOfMemory, Pending, SpecialExit, Timeout};
         match self.job.state() {
-            Pending | SpecialExit | Failed | Timeout | Deadline | OutOfMemory => {
-                Cell::text(["(", &self.reason(), ")"].concat())
-            }
+            Pending
+            | SpecialExit
+            | drover_model::JobState::ReservationHold
+            | Failed
+            | Timeout
+            | Deadline
+            | OutOfMemory => Cell::text(["(", &self.reason(), ")"].concat()),
             _ => self.nodes(),
         }
     }

@@ -93,7 +93,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("partitions", None, Value("LIST"), Works(Partitions, "the same as --partition")),
     Flag::new("priority", Some('P'), Nothing, Works(Priority, "a line for each partition that a job waits in")),
     Flag::new("qos", Some('q'), Value("LIST"), Works(Qos, "only jobs with these qualities of service")),
-    Flag::new("reservation", Some('R'), Value("NAME"), Works(Reservation, "only jobs in it: none, as Drover has no reservations")),
+    Flag::new("reservation", Some('R'), Value("NAME"), Works(Reservation, "only jobs in it, or that ask for it")),
     Flag::new("sibling", None, Nothing, Works(Scope, "the copies of each job in the federation, of which there is one")),
     Flag::new("sort", Some('S'), Value("LIST"), Works(Sort, "sort by these --format letters; - reverses one")),
     Flag::new("start", None, Nothing, Works(Start, "when and where waiting jobs should start")),
@@ -209,8 +209,9 @@ impl Squeue {
         let is_empty_list = |action| settings.has(action) && settings.list(action).next().is_none();
         let indexes_length = (caller.variables)("SLURM_BITSTR_LEN");
         Ok(Self {
-            matches_nothing: settings.has(Reservation)
-                || [Accounts, Licenses, Names, Partitions, Qos].into_iter().any(is_empty_list)
+            matches_nothing: [Accounts, Licenses, Names, Partitions, Qos, Reservation]
+                .into_iter()
+                .any(is_empty_list)
                 || settings.value(Jobs).is_some() && filter.jobs.is_empty()
                 || settings.has(Users) && filter.users.is_empty(),
             hide_hidden: filter.jobs.is_empty()
@@ -261,6 +262,7 @@ fn filter(settings: &Settings<Action>, caller: &Caller, frame: &mut Frame) -> Re
         accounts: settings.list(Accounts).map(str::to_lowercase).collect(),
         qos: settings.list(Qos).map(str::to_lowercase).collect(),
         licenses: settings.list(Licenses).map(Into::into).collect(),
+        reservations: settings.list(Reservation).map(Into::into).collect(),
         ..JobFilter::default()
     })
 }

@@ -8,7 +8,7 @@ use drover_model::{
 use super::{Caller, Command};
 use crate::Failure;
 use crate::conf::LIMIT_NAMES;
-use crate::values::{self, Tense, WarningSignalError};
+use crate::values::{self, Tense};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -95,8 +95,7 @@ impl Given<'_> {
 
     pub fn signal(&self) -> Result<Option<WarningSignal>, Failure> {
         match values::warning_signal(self.text()) {
-            Ok(warning) if !warning.batch_shell || self.command == Command::Sbatch => Ok(Some(warning)),
-            Err(WarningSignalError::Reservation) => Err(self.unsupported("there are no reservations")),
+            Some(warning) if !warning.batch_shell || self.command == Command::Sbatch => Ok(Some(warning)),
             _ => Err(self.invalid()),
         }
     }

@@ -100,11 +100,6 @@ impl Row {
         self.both().salloc(&[])
     }
 
-    const fn planned(mut self) -> Self {
-        self.flag.planned = true;
-        self
-    }
-
     /// `sbatch` and `srun` have it, and no variable sets it.
     const fn both(self) -> Self {
         self.sbatch(&[]).srun(&[])

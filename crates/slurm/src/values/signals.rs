@@ -36,25 +36,24 @@ pub fn signal(text: &str) -> Option<i32> {
     named.map(|(_, signal)| *signal).or_else(|| number(text).filter(|signal| *signal <= HIGHEST))
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum WarningSignalError {
-    Invalid,
-    /// It has the `R:` prefix, which lets a job overlap a reservation.
-    Reservation,
-}
-
-/// `[B:]SIGNAL[@SECONDS]`, as `--signal` takes it.
-pub fn warning_signal(text: &str) -> Result<WarningSignal, WarningSignalError> {
-    if ["R:", "RB:", "BR:"].iter().any(|prefix| strip_word(text, prefix).is_some()) {
-        return Err(WarningSignalError::Reservation);
-    }
-    let for_shell = strip_word(text, "B:");
-    let text = for_shell.unwrap_or(text);
+/// `[{R|B|RB}:]SIGNAL[@SECONDS]`, as `--signal` takes it.
+pub fn warning_signal(text: &str) -> Option<WarningSignal> {
+    let prefixes = [
+        ("R:", true, false),
+        ("B:", false, true),
+        ("RB:", true, true),
+        ("BR:", true, true),
+        ("", false, false),
+    ];
+    let (text, for_reservations, batch_shell) = prefixes
+        .into_iter()
+        .find_map(|(prefix, lends, shell)| Some((strip_word(text, prefix)?, lends, shell)))?;
     let (name, seconds) = text.split_once('@').unwrap_or((text, "60"));
-    Ok(WarningSignal {
-        signal: signal(name).filter(|signal| *signal > 0).ok_or(WarningSignalError::Invalid)?,
-        seconds_before: number::<u16>(seconds).ok_or(WarningSignalError::Invalid)?.into(),
-        batch_shell: for_shell.is_some(),
+    Some(WarningSignal {
+        signal: signal(name).filter(|signal| *signal > 0)?,
+        seconds_before: number::<u16>(seconds)?.into(),
+        batch_shell,
+        for_reservations,
     })
 }
 
@@ -65,12 +64,12 @@ mod tests {
     #[test]
     fn a_warning_comes_a_minute_ahead_unless_told() {
         let read = |text| warning_signal(text).map(|it| (it.signal, it.seconds_before, it.batch_shell));
-        assert_eq!(read("USR1"), Ok((10, 60, false)));
-        assert_eq!(read("b:sigterm@5"), Ok((15, 5, true)));
-        assert_eq!(read("B:34@65535"), Ok((34, 65535, true)));
-        assert_eq!(read("RB:10"), Err(WarningSignalError::Reservation));
+        assert_eq!(read("USR1"), Some((10, 60, false)));
+        assert_eq!(read("b:sigterm@5"), Some((15, 5, true)));
+        assert_eq!(read("B:34@65535"), Some((34, 65535, true)));
+        assert!(warning_signal("RB:10").is_some_and(|it| it.for_reservations && it.batch_shell));
         for text in ["", "0", "X", "10@x", "10@65536", "B:R:10"] {
-            assert_eq!(read(text), Err(WarningSignalError::Invalid), "{text}");
+            assert_eq!(read(text), None, "{text}");
         }
     }
 }

@@ -156,17 +156,21 @@ const TOPICS: &[Topic] = &[
     },
     Topic {
         name: "scontrol",
-        summary: "show and change jobs, steps and nodes",
+        summary: "show and change jobs, steps, nodes, partitions and reservations",
         synopsis: "[OPTION...] [COMMAND]",
         operands: Operands::Words,
         description: &[
             "Runs COMMAND, or with none, each line of standard input. Commands and keys may be in any case, \
-             and cut short. Users change their own jobs, and administrators anything. Partitions and \
-             settings are changed in the cluster's file, with `drover apply`.",
+             and cut short. Users change their own jobs, and administrators anything. A change to a partition \
+             lasts until the cluster's file is next read; settings are changed there, with `drover apply`.",
         ],
         examples: &[
             ("scontrol show job 42", "All that is known of a job."),
             ("scontrol update NodeName=n3 State=DRAIN Reason=disk", "Keeps new jobs off a node."),
+            (
+                "scontrol create reservation StartTime=noon Duration=60 Users=root Nodes=ALL Flags=MAINT",
+                "Empties the cluster for an hour.",
+            ),
             ("scontrol show hostnames 'n[1-3]'", "A line for each name."),
         ],
     },

@@ -45,8 +45,11 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             clock.timestamp(run.started)
         )],
         (Phase::Configuring(run), _) => {
-            let is_late =
-                |name: &&NodeName| nodes.iter().any(|view| view.node.name == **name && !view.responding);
+            let is_late = |name: &&NodeName| {
+                nodes.iter().any(|view| {
+                    view.node.name == **name && (!view.responding || view.node.cycle.reboot.is_some())
+                })
+            };
             let mut lines = vec![format!("Job {id} has its nodes, and starts when they have booted.")];
             lines.extend(node_states(run.node_names().into_iter().filter(is_late), nodes, clock));
             if view.booting.iter().map(|(_, names)| names.len()).sum::<usize>() > MAX_NODES {
@@ -70,6 +73,7 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             [format!("Job {id} has been running on {nodes} since {since}.")]
                 .into_iter()
                 .chain(limit)
+                .chain(super::reservation::cutoff(run, clock))
                 .collect()
         }
         (Phase::Completing(_, ending), _) => {
@@ -145,6 +149,9 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
                 Hold::Admin => ("an administrator has held it", "An administrator"),
                 Hold::Requeued | Hold::SpecialExit => ("it was requeued and held", "Its owner"),
                 Hold::PrologFailed => ("a node's prolog failed, so it was requeued and held", "Its owner"),
+                Hold::ReservationGone => {
+                    ("its reservation ended while it waited, so it was held", "Its owner")
+                }
             };
             (reason.into(), format!("{who} can let it run with `scontrol release {id}`."))
         }
@@ -225,6 +232,7 @@ fn explain_wait(job: &Job, wait: &Wait, clock: &Clock) -> (String, String) {
             ),
         ),
         Wait::Policy(barrier) => (barrier_advice(barrier), barrier_remedy(barrier, update)),
+        Wait::Reservation(wait) => super::reservation::explain(job, wait, clock),
         Wait::PartitionRemoved => (format!("partition {partitions} has been removed"), elsewhere),
         Wait::PartitionLimit(limit) => (
             partition_limit_advice(*limit),
@@ -273,6 +281,9 @@ fn explain_ending(job: &Job, ending: &Ending, clock: &Clock) -> String {
         (Outcome::Timeout, _) if let Some(breach) = job.run().and_then(|run| run.exhausted.as_ref()) => {
             format!("was ended at {at} by a limit: {}", breach_advice(breach))
         }
+        (Outcome::Timeout, _) if let Some(name) = super::reservation::that_ended(job, ending) => {
+            format!("was ended at {at}, when its reservation {name} ran out")
+        }
         (Outcome::Timeout, _) => {
             format!("ran out of time at {at}, after {}", display::time_limit(job.time_limit()))
         }
@@ -302,6 +313,7 @@ fn remedy(job: &Job, ending: &Ending) -> Option<String> {
             "Submit it again. Where PreemptMode is REQUEUE, a batch job with --requeue runs again by itself."
                 .into(),
         ),
+        Outcome::Timeout if super::reservation::that_ended(job, ending).is_some() => None,
         Outcome::Timeout => Some("Submit it again with a longer --time.".into()),
         Outcome::NodeFailed { .. } => {
             Some("A batch job submitted with --requeue would have run again.".into())

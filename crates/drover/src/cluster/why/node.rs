@@ -15,6 +15,9 @@ pub fn state(view: &NodeView, clock: &Clock) -> String {
         format!("since {}: {}", clock.timestamp(note.at), display::plain(&note.reason).trim_end_matches('.'))
     };
     let state = match (&node.down, &node.drain, &node.power) {
+        _ if node.marks.is_future => {
+            "is in the FUTURE state, and takes no job until it joins or is resumed".into()
+        }
         _ if let Stage::Rebooting(at) = node.cycle.stage => {
             format!("has been rebooting since {}", clock.timestamp(at))
         }
@@ -103,6 +106,11 @@ pub fn explain(
         let others = view.jobs.contains(&JobId::HIDDEN).then(|| "other users'".to_owned());
         lines.push(format!("Its jobs: {}.", display::comma_list(seen.chain(others))));
     }
+    lines.extend(
+        view.reservation
+            .iter()
+            .map(|it| format!("Reservation {} has it until {}.", it.name, clock.timestamp(it.until))),
+    );
     match node.down.as_ref().or(node.drain.as_ref()) {
         Some(_) if let Some(at) = node.resume_at => {
             lines.push(format!("It returns to service at {}.", clock.timestamp(at)))

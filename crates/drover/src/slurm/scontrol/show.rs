@@ -68,6 +68,7 @@ impl Session {
             Subject::Licenses => self.show_licenses(id),
             Subject::Nodes => self.show_nodes(id),
             Subject::Partitions => self.show_partitions(id),
+            Subject::Reservations => self.show_reservations(id),
             Subject::Steps => self.show_steps(id),
             Subject::Topology => {
                 print(show::topology(&self.cluster("slurm_load_topo error: ")?.config.settings.fabric, id)?)
@@ -83,7 +84,7 @@ impl Session {
         self.client.nodes().map_err(|error| failed("slurm_load_node error: ", &error))
     }
 
-    fn count_records(&self, count: usize) -> Result<(), Failure> {
+    pub(super) fn count_records(&self, count: usize) -> Result<(), Failure> {
         if self.style.verbosity != Verbosity::Verbose {
             return Ok(());
         }
@@ -91,7 +92,7 @@ impl Session {
     }
 
     /// Prints the records. If there are none, `id` was not found, or else there are no `things`.
-    fn print_found(
+    pub(super) fn print_found(
         &self,
         records: String,
         thing: &str,
@@ -179,7 +180,8 @@ impl Session {
         };
         let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
         let ClusterView { controller_user, config, .. } = self.cluster("slurm_load_node error: ")?;
-        let nodes = self.nodes()?;
+        let mut nodes = self.nodes()?;
+        nodes.retain(|view| self.style.future || !view.node.marks.is_future);
         self.count_records(nodes.len())?;
         let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
         let record = |view| show::node(view, &config, self.style, &self.clock, &author);
@@ -241,10 +243,12 @@ impl Session {
         if licenses.is_empty() {
             return self.notice("No licenses configured in Slurm.");
         }
+        let active = self.reservations()?.into_iter().filter(|reservation| reservation.has_begun);
+        let reserved = Vec::from_iter(active.flat_map(|reservation| reservation.licenses));
         let wanted = licenses.iter().filter(|license| name.is_none_or(|name| license.name == name));
         print(
             wanted
-                .map(|license| show::license(license, &cluster.licenses_in_use, self.style))
+                .map(|license| show::license(license, &cluster.licenses_in_use, &reserved, self.style))
                 .collect::<String>(),
         )
     }

@@ -319,7 +319,9 @@ pub static CONTROLLER: &[Key<Draft>] = &[
         set(&mut d.settings.rate_limit.requests, number_within(v, 1, u32::MAX))
     }),
     inert("rl_table_size", "the table grows as it must"),
-    inert("user_resv_delete", DEPENDENT),
+    works("user_resv_delete", "whoever may run in a reservation may delete it", |d, _| {
+        set(&mut d.settings.reservations.users_delete, Ok(true))
+    }),
     works("rl_enable", "limit each user's rate of requests; commands wait their turn", |d, _| {
         set(&mut d.settings.rate_limit.is_on, Ok(true))
     }),
@@ -349,8 +351,13 @@ pub static RECONFIGURE: &[Key<Draft>] = &[
         "the SuspendExc lists in force outlast a new reading of the file",
         |d, _| set(&mut d.power().keep_exemptions, Ok(true)),
     ),
-    inert("KeepPartInfo", "partitions change only through the file"),
-    inert("KeepPartState", "partitions change only through the file"),
+    works("KeepPartInfo", "the partitions in force outlast a new reading of the file", |d, _| {
+        set(&mut d.settings.live.keep, Ok(drover_model::KeptPartitions::Everything))
+    }),
+    works("KeepPartState", "only their states do", |d, _| {
+        let keep = d.settings.live.keep.max(drover_model::KeptPartitions::States);
+        set(&mut d.settings.live.keep, Ok(keep))
+    }),
 ];
 
 pub static NODE_DAEMON: &[Key<Draft>] = &[

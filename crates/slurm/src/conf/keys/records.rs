@@ -44,8 +44,7 @@ pub static NODE: &[Key<NodeDraft>] = &[
     refused("RestrictedCoresPerGPU", BINDING).or("0"),
 ];
 
-const STATE: &str =
-    "UNKNOWN, DOWN, DRAIN, or on a NodeName line CLOUD; FAIL and FAILING drain; FUTURE is refused";
+const STATE: &str = "UNKNOWN, DOWN, DRAIN, FUTURE, or on a NodeName line CLOUD; FAIL and FAILING drain";
 const REASON: &str = "why the nodes are out of service";
 
 pub static DOWN_NODES: &[Key<NodeDraft>] =
@@ -104,6 +103,8 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     works("Hidden", "sinfo and squeue leave it out unless asked",
         |d, v| set(&mut d.partition.hidden, yes_or_no(v))),
     works("RootOnly", "only root may submit to it", |d, v| set(&mut d.partition.root_only, yes_or_no(v))),
+    works("ReqResv", "it takes only jobs that name a reservation",
+        |d, v| set(&mut d.partition.needs_reservation, yes_or_no(v))),
     works("PowerDownOnIdle", "a node that has run one of its jobs powers down when it is next idle",
         |d, v| set(&mut d.partition.power.down_on_idle, yes_or_no(v))),
     works("ResumeTimeout", LONGEST, |d, v| set(&mut d.partition.power.resume_timeout, timeout(v).map(Some))),
@@ -119,7 +120,6 @@ pub static PARTITION: &[Key<PartitionDraft>] = &[
     refused("OverTimeLimit", "it is not built yet for one partition; set it for the cluster"),
     works("PreemptMode", "what becomes of its jobs when they are preempted",
         |d, v| set(&mut d.partition.preemption.mode, crate::conf::preemption::partition_mode(v))),
-    refused("ReqResv", "reservations are not built yet").or("no"),
     refused("SelectTypeParameters", "it is not built yet for one partition; set it for the cluster"),
 ];
 

@@ -90,10 +90,11 @@ pub fn partition(
     ));
     record.line(format!("Nodes={}", or_null(&hostlist::compress(&names))));
     record.line(format!(
-        "PriorityJobFactor={} PriorityTier={} RootOnly={} ReqResv=NO OverSubscribe={}",
+        "PriorityJobFactor={} PriorityTier={} RootOnly={} ReqResv={} OverSubscribe={}",
         partition.job_factor,
         partition.priority_tier,
         yes_or_no(partition.root_only),
+        yes_or_no(partition.needs_reservation),
         if partition.exclusive { "EXCLUSIVE" } else { "NO" },
     ));
     record.line(format!(
@@ -136,11 +137,13 @@ pub fn partition(
     record.finish()
 }
 
-pub fn license(license: &License, in_use: &[License], style: Style) -> String {
+pub fn license(license: &License, in_use: &[License], reserved: &[License], style: Style) -> String {
     let (name, total) = (&license.name, license.count);
     let used = in_use.iter().find(|held| held.name == *name).map_or(0, |held| held.count);
+    let reserved: u64 =
+        reserved.iter().filter(|kept| kept.name == *name).map(|kept| u64::from(kept.count)).sum();
     let (gap, free) = (if style.one_liner { " " } else { "\n    " }, total.saturating_sub(used));
-    format!("LicenseName={name}{gap}Total={total} Used={used} Free={free} Reserved=0 Remote=no\n")
+    format!("LicenseName={name}{gap}Total={total} Used={used} Free={free} Reserved={reserved} Remote=no\n")
 }
 
 /// Whether the controller on `host` answers.
@@ -183,8 +186,8 @@ mod tests {
     fn a_license_counts_what_jobs_hold() {
         let matlab = |count| License { name: "matlab".into(), count };
         assert_eq!(
-            license(&matlab(3), &[matlab(1)], Style::default()),
-            "LicenseName=matlab\n    Total=3 Used=1 Free=2 Reserved=0 Remote=no\n"
+            license(&matlab(3), &[matlab(1)], &[matlab(2)], Style::default()),
+            "LicenseName=matlab\n    Total=3 Used=1 Free=2 Reserved=2 Remote=no\n"
         );
     }
 }

@@ -85,10 +85,11 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
         display::dependencies(&job.dependencies),
     ));
     record.line(format!(
-        "Requeue={} Restarts={} BatchFlag={} Reboot=0 ExitCode={}",
+        "Requeue={} Restarts={} BatchFlag={} Reboot={} ExitCode={}",
         u8::from(request.requeue.unwrap_or(site.requeue)),
         job.attempt,
         u8::from(job.batch.is_some()),
+        u8::from(request.reboot),
         display::exit_code(display::job_exit(job)),
     ));
     if record.style.details {
@@ -259,6 +260,7 @@ fn needs(record: &mut Record, job: &Job) {
     record.line(format!("Features={} DelayBoot=00:00:00", or_null(features)));
     record.line_if_set("Prefer", asked.preference.as_ref().map_or("", |preference| &preference.text));
     record.line_if_set("BatchFeatures", asked.batch_constraint.as_ref().map_or("", |batch| &batch.text));
+    record.line_if_set("Reservation", &display::job_reservations(job));
     record.line_if_set("ResvPorts", &job.run().map(|run| run.ports.to_string()).unwrap_or_default());
     let sharing = display::sharing(job);
     record.line(format!(

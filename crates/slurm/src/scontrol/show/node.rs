@@ -38,9 +38,8 @@ pub fn node(
         hardware.cpus(),
         view.load.map_or("N/A".into(), |load| display::load_average(load.hundredths.into())),
     ));
-    let features = node.features.join(",");
-    record.line(format!("AvailableFeatures={}", or_null(&features)));
-    record.line(format!("ActiveFeatures={}", or_null(&features)));
+    record.line(format!("AvailableFeatures={}", or_null(&node.available_features().join(","))));
+    record.line(format!("ActiveFeatures={}", or_null(&node.features.join(","))));
     record.line(format!("Gres={}", or_null(&display::gres(&hardware.gres))));
     if style.details {
         record.line("GresDrain=N/A");
@@ -120,6 +119,7 @@ pub fn node(
     if words != [None, None] {
         record.line(words.into_iter().flatten().collect::<Vec<_>>().join(" "));
     }
+    record.line_if_set("ReservationName", view.reservation.as_ref().map_or("", |it| it.name.as_str()));
     record.finish()
 }
 

@@ -106,10 +106,16 @@ pub const ROWS: &[Row] = &[
     works("quiet", Nothing, "Print only errors",
         |o, _| set(&mut o.quiet, true))
         .short('Q').all(),
+    works("reboot", Nothing, "As an administrator, take whole nodes, and first reboot the static ones if the site has a RebootProgram",
+        |o, _| set(&mut o.request.reboot, true))
+        .all(),
     works("requeue", Nothing, "Let the job run again, as after the loss of a node",
         |o, _| set(&mut o.request.requeue, Some(true)))
         .sbatch(&["SBATCH_REQUEUE"]),
-    works("signal", Value("[B:]SIG[@SECONDS]"), "Signal the steps, or with B: the script, ahead of the time limit",
+    works("reservation", Value("NAMES"), "Run in the first of these reservations that has room",
+        |o, v| set(&mut o.request.reservations, v.name()?.iter().flat_map(|names| crate::listing::list(names)).map(Into::into).collect()))
+        .sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"]).salloc(&["SALLOC_RESERVATION"]),
+    works("signal", Value("[B:|R:]SIG[@SECONDS]"), "Signal the steps, or with B: the script, ahead of the time limit. With R: the job may borrow a reservation that has a MaxStartDelay",
         |o, v| set(&mut o.request.warning, v.signal()?))
         .sbatch(&["SBATCH_SIGNAL"]).srun(&["SLURM_SIGNAL"]).salloc(&["SALLOC_SIGNAL"]),
     works("test-only", Nothing, "Say when the job would start, and submit nothing",

@@ -41,8 +41,5 @@ pub const REFUSED: &[Row] = &[
     refused("container-id", Value("ID"), NO_CONTAINERS).sbatch(&["SBATCH_CONTAINER_ID"]).srun(&["SRUN_CONTAINER_ID"])
         .salloc(&["SALLOC_CONTAINER_ID"]),
     refused("no-allocate", Nothing, "every task runs in a job").short('Z').srun(&[]),
-    refused("reboot", Nothing, "Drover does not reboot nodes").all().planned(),
-    refused("reservation", Value("NAME"), "there are no reservations").sbatch(&["SBATCH_RESERVATION"]).srun(&["SLURM_RESERVATION"])
-        .salloc(&["SALLOC_RESERVATION"]).planned(),
     refused("x11", OptionalValue("NODES"), "displays are not forwarded").srun(&[]).salloc(&[]),
 ];
