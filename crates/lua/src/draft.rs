@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use drover_model::{JobChange, JobRequest, NodeCount, Owner, Refusal, Resources, TimeLimit};
+use drover_model::{JobChange, JobRequest, Nearness, NodeCount, Owner, Refusal, Resources, TimeLimit};
 use drover_slurm::messages::codes;
 use serde_bytes::ByteBuf;
 
@@ -175,6 +175,7 @@ impl Draft {
             let each = Some(cpus.div_ceil(nodes.min.max(1)));
             self.asked_mut().min_cpus_per_node = self.asked().min_cpus_per_node.max(each);
         }
+        self.asked_mut().nearness.take_if(|it| **it == Nearness::default());
         self.asked_mut().nodes = self.min_nodes.or(self.max_nodes).map(|_| nodes);
         Ok(Some(Amended::Proposal(Box::new(self.job))))
     }
@@ -242,6 +243,10 @@ fn sketch(job: &mut Proposal, record: &JobRecord, change: JobChange) {
         JobChange::CoresPerSocket(count) => asked.cores_per_socket = Some(count),
         JobChange::ThreadsPerCore(count) => asked.threads_per_core = Some(count),
         JobChange::Licenses(licenses) => asked.licenses = licenses,
+        JobChange::Extra(text) => asked.extra = text,
+        JobChange::Switches(switches, switch_wait) => {
+            asked.nearness = Some(Box::new(Nearness { switches, switch_wait, segment: None }))
+        }
         // No field shows the others.
         _ => {}
     }

@@ -1,8 +1,10 @@
 //! The fields of `job_desc`, by Slurm's names.
 
+use std::time::Duration;
+
 use drover_model::{
-    Constraint, GPU, Gres, JobChange as Change, JobRequest, MemoryRequest, MiB, NodeName, Sharing, TimeLimit,
-    hostlist,
+    Constraint, GPU, Gres, JobChange as Change, JobRequest, MemoryRequest, MiB, Nearness, NodeName,
+    Resources, Sharing, TimeLimit, hostlist,
 };
 use drover_slurm::display::{self, TresField};
 use drover_slurm::{mail, values};
@@ -57,6 +59,7 @@ pub const SHARING: &[(&str, Sharing, u32)] = &[
     ("JOB_SHARED_OK", Sharing::Oversubscribe, 1),
     ("JOB_SHARED_USER", Sharing::ExclusiveUser, 2),
     ("JOB_SHARED_MCS", Sharing::ExclusiveLabel, 3),
+    ("JOB_SHARED_TOPO", Sharing::ExclusiveBlock, 4),
 ];
 
 const BAD_GRES: &str = "ESLURM_INVALID_GRES";
@@ -93,6 +96,8 @@ pub static FIELDS: &[Field] = &[
         .updates(|d| Change::Dependencies(d.job.dependencies.clone())).or("ESLURM_DEPENDENCY"),
     field(&["exc_nodes"], |d| Value::text(display::node_list(&d.asked().excluded_nodes)), |d, v| set(&mut d.asked_mut().excluded_nodes, nodes(v)))
         .updates(|d| Change::ExcludedNodes(d.asked().excluded_nodes.clone())).or("ESLURM_INVALID_NODE_NAME"),
+    field(&["extra"], |d| Value::optional(d.asked().extra.as_ref()), |d, v| set(&mut d.asked_mut().extra, v.as_name()))
+        .updates(|d| Change::Extra(d.asked().extra.clone())).or("ESLURM_INVALID_EXTRA"),
     field(&["features"], |d| features(&d.asked().constraint), |d, v| set(&mut d.asked_mut().constraint, constraint(v)))
         .updates(|d| Change::Constraint(d.asked().constraint.as_deref().cloned())).or("ESLURM_INVALID_FEATURE"),
     shown(&["group_id"], |d| Value::number(d.owner.gid.0)),
@@ -152,12 +157,16 @@ pub static FIELDS: &[Field] = &[
         .updates(|d| Change::Reboot(d.request().reboot)),
     field(&["req_nodes"], |d| Value::text(display::node_list(&d.asked().required_nodes)), |d, v| set(&mut d.asked_mut().required_nodes, nodes(v)))
         .updates(|d| Change::RequiredNodes(d.asked().required_nodes.clone())).or("ESLURM_INVALID_NODE_NAME"),
+    field(&["req_switch"], |d| Value::long(nearness(d.asked()).switches),
+        |d, v| set(&mut d.asked_mut().nearness.get_or_insert_default().switches, v.as_long().map(|most| most.filter(|most| *most > 0))))
+        .updates(switches_change),
     field(&["requeue"], |d| Value::short(d.request().requeue.map(u32::from)), |d, v| set(&mut d.job.request.requeue, v.as_flag()))
         .updates(|d| Change::Requeue(d.request().requeue.unwrap_or(true))),
     field(&["reservation"], |d| Value::text(display::comma_list(&d.request().reservations)), |d, v| set(&mut d.job.request.reservations, names(v)))
         .updates(|d| Change::Reservations(d.request().reservations.clone())),
     field(&["script"], |d| d.job.script.as_ref().map_or(Value::Nil, |text| Value::Text(text.to_vec())), set_script)
         .or("ESLURM_JOB_SCRIPT_MISSING"),
+    field(&["segment_size"], |d| Value::short(nearness(d.asked()).segment), |d, v| set(&mut d.asked_mut().nearness.get_or_insert_default().segment, v.as_short())),
     field(&["shared", "oversubscribe"], sharing, set_sharing).updates(|d| Change::Sharing(d.asked().sharing)),
     field(&["site_factor"], |d| offset(d.request().site_factor), |d, v| set(&mut d.job.request.site_factor, v.as_offset()))
         .updates(|d| Change::SiteFactor(d.request().site_factor)),
@@ -187,12 +196,15 @@ pub static FIELDS: &[Field] = &[
     field(&["tres_per_task"], |d| tres(d, TresField::PerTask), set_per_task).or("ESLURM_INVALID_TRES"),
     shown(&["user_id"], |d| Value::number(d.owner.uid.0)),
     shown(&["user_name"], |d| Value::text(&d.owner.user)),
+    field(&["wait4switch"], |d| Value::number(nearness(d.asked()).switch_wait.map_or(NO_VAL.into(), |wait| wait.as_secs())),
+        |d, v| set(&mut d.asked_mut().nearness.get_or_insert_default().switch_wait, v.as_long().map(|wait| wait.map(|wait| Duration::from_secs(wait.into())))))
+        .updates(switches_change),
     field(&["wckey"], |d| Value::optional(d.request().wckey.as_ref()), |d, v| set(&mut d.job.request.wckey, v.as_name()))
         .updates(|d| Change::Wckey(d.request().wckey.clone())),
     field(&["work_dir"], |d| Value::text(&d.request().work_dir), |d, v| set(&mut d.job.request.work_dir, v.as_text().filter(|path| path.starts_with('/'))))
         .updates(|d| Change::WorkDir(d.request().work_dir.clone())).or("ESLURM_MISSING_WORK_DIR"),
     // No job has these, and scripts compare them as numbers.
-    shown(&["cpu_freq_gov", "cpu_freq_max", "cpu_freq_min", "delay_boot", "max_cpus", "req_switch", "wait4switch"], |_| Value::number(NO_VAL)),
+    shown(&["cpu_freq_gov", "cpu_freq_max", "cpu_freq_min", "delay_boot", "max_cpus"], |_| Value::number(NO_VAL)),
     shown(&["boards_per_node", "end_time", "ntasks_per_board", "sockets_per_board", "spank_job_env_size"], |_| Value::number(0)),
 ];
 
@@ -291,6 +303,15 @@ fn set_memory(
 
 fn memory_change(draft: &Draft) -> Change {
     Change::Memory(draft.asked().memory.unwrap_or(MemoryRequest::PerNode(MiB::ZERO)))
+}
+
+pub fn nearness(asked: &Resources) -> Nearness {
+    asked.nearness.as_deref().copied().unwrap_or_default()
+}
+
+fn switches_change(draft: &Draft) -> Change {
+    let Nearness { switches, switch_wait, .. } = nearness(draft.asked());
+    Change::Switches(switches, switch_wait)
 }
 
 fn set_priority(draft: &mut Draft, value: &Value) -> Option<()> {

@@ -1,11 +1,12 @@
 //! The fields of what a script only reads: jobs, reservations and partitions.
 
 use drover_model::{
-    DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, Job, JobState, MemoryRequest, MiB, Partition, PartitionState, Run,
+    DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, Job, JobState, MemoryRequest, MiB, Partition, PartitionState,
+    ReservationFlag, Run,
 };
 use drover_slurm::display::{self, Tres, TresField};
 
-use crate::fields::{features, path};
+use crate::fields::{features, nearness, path};
 use crate::value::{INFINITE, NICE_OFFSET, NO_VAL, Value};
 use crate::{Cluster, JobRecord, ReservationRecord};
 
@@ -54,6 +55,7 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "direct_set_prio" => Value::number(request.priority.is_some()),
         "end_time" => Value::time(job.ending().map(|ending| ending.at).or_else(|| run?.expires())),
         "exit_code" => status(display::job_exit(job)),
+        "extra" => Value::optional(asked.extra.as_ref()),
         "features" => features(&asked.constraint),
         "gres" | "tres_per_node" => tres(TresField::PerNode),
         "gres_req" | "tres_fmt_req_str" => Value::text(Tres::requested(job).to_string()),
@@ -83,6 +85,7 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "priority" => Value::number(*priority),
         "qos" => Value::text(request.qos.as_deref().unwrap_or(DEFAULT_QOS)),
         "reboot" => Value::number(request.reboot),
+        "req_switch" => Value::number(nearness(asked).switches.unwrap_or(0)),
         "restart_cnt" => Value::number(job.attempt.0),
         "resv_name" => Value::text(display::job_reservations(job)),
         "site_factor" => Value::number(request.site_factor),
@@ -102,9 +105,36 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "tres_per_task" => tres(TresField::PerTask),
         "user_id" => Value::number(job.owner.uid.0),
         "user_name" => Value::text(&job.owner.user),
+        "wait4switch" => Value::number(nearness(asked).switch_wait.unwrap_or_default().as_secs()),
         "wckey" => Value::optional(request.wckey.as_ref()),
         "work_dir" => Value::text(&request.work_dir),
         _ => Value::Nil,
+    }
+}
+
+fn flag_bit(flag: ReservationFlag) -> u64 {
+    1 << match flag {
+        ReservationFlag::Maintenance => 0,
+        ReservationFlag::Daily => 2,
+        ReservationFlag::Weekly => 4,
+        ReservationFlag::IgnoreJobs => 6,
+        ReservationFlag::AnyNodes => 8,
+        ReservationFlag::Static => 10,
+        ReservationFlag::PartitionNodes => 12,
+        ReservationFlag::Overlap => 14,
+        ReservationFlag::SpecificNodes => 15,
+        ReservationFlag::Floating => 17,
+        ReservationFlag::Replace => 18,
+        ReservationFlag::AllNodes => 19,
+        ReservationFlag::Purge => 20,
+        ReservationFlag::Weekday => 21,
+        ReservationFlag::Weekend => 23,
+        ReservationFlag::Flex => 25,
+        ReservationFlag::NoHoldAfter => 29,
+        ReservationFlag::ReplaceDown => 30,
+        ReservationFlag::Magnetic => 32,
+        ReservationFlag::Hourly => 35,
+        ReservationFlag::UserDelete => 39,
     }
 }
 
@@ -119,6 +149,7 @@ pub fn of_reservation(
         "duration" => Value::number(period.until.since(period.since).as_secs() / 60),
         "end_time" => Value::time(Some(period.until)),
         "features" => Value::optional(extent.features.as_ref().map(|features| &features.text)),
+        "flags" => Value::number(reservation.flags.iter().copied().map(flag_bit).sum::<u64>()),
         "full_nodes" => Value::Flag(!extent.is_partial()),
         "licenses" => Value::text(display::licenses(&reservation.licenses)),
         "node_cnt" => Value::number(*nodes),

@@ -102,3 +102,24 @@ fn a_script_grants_what_a_user_may_not_ask_for() {
     cluster.run_as(&user, "scontrol update job=1 TimeLimit=3").ok();
     assert_eq!(cluster.ok("squeue -h -O TimeLimit:5,admin_comment:4"), "3:00 seen");
 }
+
+#[test]
+fn a_blueprints_script_sees_reservations_and_needs_no_file_once_it_is_applied() {
+    let cluster = Cluster::unstarted();
+    let script = "function slurm_job_modify() return 0 end
+function slurm_job_submit(job)
+  for name, it in pairs(slurm.reservations) do
+    job.reservation, job.comment = name, it.node_list .. ' ' .. it.duration .. ' ' .. it.flags % 2
+  end
+  return 0
+end";
+    cluster.write("policy.lua", script);
+    cluster.write("lab.yaml", "name: lab\nnodes: { n1: {} }\nsettings: { submit_script: policy.lua }");
+    cluster.ok("drover up --detach --emulate lab.yaml && rm policy.lua");
+    cluster.ok(
+        "scontrol create reservation=care start=now+1hour duration=10 nodes=n1 users=$(id -un) flags=maint",
+    );
+    cluster.crash();
+    cluster.ok("drover up --detach && sbatch -t1 --wrap true");
+    assert_eq!(cluster.ok("squeue -h -o '%v %k'"), "care n1 10 1");
+}

@@ -67,7 +67,8 @@ pub fn job_failures(verb: JobVerb, invalid: &[String], failures: Vec<JobFailure>
             JobRef::Component(leader, offset) => format!("{words} for job {leader}+{offset}\n"),
             JobRef::Tasks(id, indexes) => format!("{id}_{indexes}: {words}\n"),
         };
-        last = (!matches!(job, JobRef::Tasks(..))).then_some(words);
+        last = (!matches!(job, JobRef::Tasks(..)) && !matches!(refusal, Refusal::Filtered { .. }))
+            .then_some(words);
         hints.push(messages::hint_lines(&refusal));
     }
     if let (JobVerb::HoldOrRelease, Some(words)) = (verb, last) {
