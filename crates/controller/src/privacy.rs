@@ -7,12 +7,16 @@ use std::sync::Arc;
 use drover_engine::{Caller, Snapshot};
 use drover_model::{
     AnnalKind, ClusterConfig, FleetView, Gid, JobFilter, JobId, JobRef, JobView, Node, NodeView, Payer,
-    Power, Private, QueueQuery, Refusal, Sight, Timestamp, UsageQuery, UsageSubject, UserEntry, Wait,
+    Power, Private, QueueQuery, Refusal, ReservationWait, Sight, Timestamp, UsageQuery, UsageSubject,
+    UserEntry, Wait,
 };
 use drover_wire::Request;
 
 pub use self::accounts::accounts;
 use crate::hub::Hub;
+
+/// Stands for the name of a reservation.
+const UNNAMED: &str = "(private)";
 
 impl Hub {
     /// A compute node's root sees everything, since it could pass for each user in turn.
@@ -89,6 +93,9 @@ pub fn queue(
     now: Timestamp,
 ) -> Result<Vec<JobView>, Refusal> {
     let mut views = snapshot.queue(caller, query, now)?;
+    if sight.hides(Private::Reservations) {
+        views.iter_mut().filter_map(|view| view.wait.as_mut()).for_each(hide_reservations);
+    }
     if !sight.hides(Private::Jobs) {
         return Ok(views);
     }
@@ -101,23 +108,43 @@ pub fn queue(
     let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
     for view in &mut views {
         view.ranking.iter_mut().for_each(|ranking| ranking.ahead.retain(|id| !is_hidden(*id)));
-        if let Some(Wait::Policy(barrier)) = &mut view.wait
-            && let drover_model::Barrier::Limit(breach) = &mut **barrier
-        {
-            breach.more_jobs += breach.jobs.extract_if(.., |id| is_hidden(*id)).count() as u64;
-        }
-        if let Some(Wait::Priority(ahead)) = &mut view.wait
-            && is_hidden(*ahead)
-        {
-            *ahead = JobId::HIDDEN;
-        }
+        view.wait.iter_mut().for_each(|wait| hide_jobs(wait, is_hidden));
     }
     Ok(views)
+}
+
+fn hide_jobs(wait: &mut Wait, is_hidden: impl Fn(JobId) -> bool) {
+    let named = match wait {
+        Wait::Priority(job) | Wait::Exempt { job, .. } => std::slice::from_mut(job),
+        Wait::Preempting { victims, .. } => &mut victims[..],
+        Wait::Policy(barrier) => {
+            if let drover_model::Barrier::Limit(breach) = &mut **barrier {
+                breach.more_jobs += breach.jobs.extract_if(.., |id| is_hidden(*id)).count() as u64;
+            }
+            return;
+        }
+        _ => return,
+    };
+    named.iter_mut().filter(|id| is_hidden(**id)).for_each(|id| *id = JobId::HIDDEN);
+}
+
+/// A job is still told when and where one is in its way.
+fn hide_reservations(wait: &mut Wait) {
+    match wait {
+        Wait::Reservation(ReservationWait::KeptOut(all)) => {
+            all.iter_mut().for_each(|it| it.name = UNNAMED.into())
+        }
+        Wait::Reservation(ReservationWait::KeepsLicenses(_, names)) => *names = vec![UNNAMED.into()],
+        _ => {}
+    }
 }
 
 pub fn node(sight: &Sight, snapshot: &Snapshot, view: &mut NodeView) {
     if sight.hides(Private::Partitions) {
         view.partitions.clear();
+    }
+    if sight.hides(Private::Reservations) {
+        view.reservation.iter_mut().for_each(|reservation| reservation.name = UNNAMED.into());
     }
     if sight.hides(Private::Jobs) {
         let is_hidden = |id: &&mut JobId| snapshot.job(**id).is_none_or(|job| !sight.sees_job(job));
@@ -151,6 +178,9 @@ pub fn config(sight: &Sight, mut shown: Arc<ClusterConfig>) -> Arc<ClusterConfig
     let config = Arc::make_mut(&mut shown);
     config.budgets.users.retain(|name, _| sees_payer(sight, &Payer::User(name.clone())));
     config.budgets.accounts.retain(|name, _| sees_payer(sight, &Payer::Account(name.clone())));
+    if sight.hides(Private::Accounts) || sight.hides(Private::Users) {
+        config.accounting = Arc::default();
+    }
     if sight.hides(Private::Partitions) {
         config.partitions.clear();
     }

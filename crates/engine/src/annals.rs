@@ -110,10 +110,11 @@ impl Engine {
             is_powered_down: node.power == Power::Off || node.cycle.stage == Stage::Off,
             is_rebooting: matches!(node.cycle.stage, Stage::Rebooting(_)),
             is_cloud: node.pool.is_some() || node.on_demand,
+            is_future: node.marks.is_future,
         };
         let reboot = node.cycle.reboot.as_ref().filter(|_| state.is_rebooting).map(|reboot| &reboot.note);
         let note = reboot.or(node.down.as_ref()).or(node.drain.as_ref());
-        (state.is_down || state.is_drained || state.is_powered_down || state.is_rebooting).then(|| Outage {
+        (state != OutageState { is_cloud: state.is_cloud, ..OutageState::default() }).then(|| Outage {
             period: Period { since: self.now, until: Timestamp::MAX },
             node: node.name.clone(),
             state,

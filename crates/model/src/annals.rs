@@ -104,6 +104,7 @@ pub struct OutageState {
     pub is_powered_down: bool,
     pub is_rebooting: bool,
     pub is_cloud: bool,
+    pub is_future: bool,
 }
 
 /// One occurrence of a reservation. One that changes while it is active ends its record and starts another.

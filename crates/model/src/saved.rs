@@ -138,7 +138,7 @@ pub struct Saved {
     pub blobs: Vec<Digest>,
     /// In no order.
     pub items: Vec<Item>,
-    /// The cluster's present size, and the outages and reservations that have not ended.
+    /// The cluster's present size, and the outages that have not ended.
     pub annals: Vec<Annal>,
     pub last_job: JobId,
 }

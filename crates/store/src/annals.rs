@@ -23,13 +23,11 @@ pub(crate) fn statements(changes: &Changes) -> impl Iterator<Item = Statement<'_
     })
 }
 
-/// The cluster's present size, the outages that have not ended, and the reservations that had not by then.
-pub(crate) fn open(database: &(dyn Database + 'static), ended_since: Timestamp) -> Result<Vec<Annal>> {
-    let [capacity, outage, reservation] =
-        [AnnalKind::Capacity, AnnalKind::Outage, AnnalKind::Reservation].map(|kind| kind as i64);
+/// The cluster's present size, and the outages that have not ended.
+pub(crate) fn open(database: &(dyn Database + 'static)) -> Result<Vec<Annal>> {
     database.records(
-        "SELECT record FROM annals WHERE kind IN (?1, ?2) AND ended = ?3 OR kind = ?4 AND ended >= ?5",
-        &values![capacity, outage, Timestamp::MAX.0, reservation, ended_since.0],
+        "SELECT record FROM annals WHERE kind IN (?1, ?2) AND ended = ?3",
+        &values![AnnalKind::Capacity as i64, AnnalKind::Outage as i64, Timestamp::MAX.0],
     )
 }
 

@@ -83,7 +83,7 @@ impl Ledger {
                 self.add(Series::Reported, it.period, &it.tres);
                 self.sizes.push((common(it.period, self.period), it.tres));
             }
-            Annal::Outage(it) if it.state.is_powered_down => {
+            Annal::Outage(it) if it.state.is_powered_down || it.state.is_future => {
                 self.add(Series::PoweredDown, it.period, &it.tres)
             }
             Annal::Outage(it) => self.add(Series::Down, it.period, &it.tres),

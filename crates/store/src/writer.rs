@@ -92,7 +92,7 @@ impl Store {
             nodes: database.records("SELECT record FROM nodes", &[])?,
             blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
             items: database.records("SELECT record FROM items", &[])?,
-            annals: annals::open(&**database, ended_since)?,
+            annals: annals::open(&**database)?,
             last_job: job_of(
                 database.number("SELECT run FROM jobs ORDER BY run DESC LIMIT 1", &[])?.unwrap_or(0),
             )

@@ -21,9 +21,8 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
 
     let mut client = Client::from_environment();
     loop {
-        let cluster = client
-            .cluster_with_partitions()
-            .map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
+        let cluster = if sinfo.reservations { client.cluster() } else { client.cluster_with_partitions() };
+        let cluster = cluster.map_err(|error| call_failure("slurm_load_partitions: ", &error))?;
         warn(&sinfo.frame.check_clusters("sinfo", &cluster.config.name)?);
         clock.now = drover_wire::now();
         if sinfo.reservations {

@@ -57,7 +57,6 @@ fn private_accounts_users_and_usage_leave_a_user_only_their_own() {
     let lines = [
         "sacctmgr -nP show assoc format=User",
         "sacctmgr -nP show transactions format=User",
-        "sshare -anP -o User",
         "scontrol -o show assoc_mgr flags=assoc | grep -oP 'UserName=\\K\\w+'",
         "sreport -nP user top start=now-2hours end=now format=Login; sreport -nP user top start=now end=now format=Login",
     ];

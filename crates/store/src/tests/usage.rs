@@ -146,6 +146,19 @@ fn a_reservations_idle_time_is_shared_by_its_holders() {
 }
 
 #[test]
+fn a_job_in_a_reservation_is_counted_once() {
+    let job = edit_run(ran(1, 2, 60, minutes(60, 100)), |run| {
+        run.reservation = Some(InReservation { name: "o'clock".into(), id: 1, until: None }.into())
+    });
+    let (_folder, path) = database();
+    let reserved = reservation(minutes(30, 90), ReservedTime::Allocated);
+    let reader = fill(&Location::from(&path), &[job], [capacity(8), reserved]);
+    assert_eq!(parts(&reader.usage(minutes(0, 120), &mut going_on).unwrap().cluster)[0], 240 + 20);
+    let found = reader.reservations(minutes(0, 40), at(500), &mut going_on).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|(_, used)| used.of(&Tres::Cpu))), [60 * 60]);
+}
+
+#[test]
 fn a_report_is_the_same_after_its_hours_are_summed_and_its_records_purged() {
     on_both(|location| {
         let week = 7 * 24 * 60;

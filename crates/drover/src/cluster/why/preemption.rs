@@ -32,6 +32,7 @@ pub fn preempting(victims: &[JobId], due: Timestamp, clock: &Clock) -> (String, 
     let named = Vec::from_iter(victims.iter().take(MAX_VICTIMS).map(JobId::to_string)).join(", ");
     let reason = match victims.len() {
         0 => "room has been made for it on a node that is out of touch".into(),
+        _ if victims.contains(&JobId::HIDDEN) => "other users' work is giving way to it".into(),
         1 => format!("job {named} is giving way to it"),
         2..=MAX_VICTIMS => format!("jobs {named} are giving way to it"),
         count => format!("jobs {named} and {} more are giving way to it", count - MAX_VICTIMS),
@@ -41,8 +42,9 @@ pub fn preempting(victims: &[JobId], due: Timestamp, clock: &Clock) -> (String, 
 }
 
 pub fn exempt(job: JobId, until: Timestamp, clock: &Clock) -> (String, String) {
+    let job = if job == JobId::HIDDEN { "another user's job".into() } else { format!("job {job}") };
     (
-        format!("the nodes that it needs are busy, and job {job} has not yet run for its PreemptExemptTime"),
+        format!("the nodes that it needs are busy, and {job} has not yet run for its PreemptExemptTime"),
         format!("It can preempt that job at {}.", clock.timestamp(until)),
     )
 }

@@ -139,6 +139,7 @@ impl Values {
     fn account(&mut self, account: &Account) {
         self.text("description", Some(&account.description));
         self.text("organization", Some(&account.organization));
+        self.text("flags", account.users_coordinate.then_some("UsersAreCoords"));
     }
 
     fn user(&mut self, user: &User) {

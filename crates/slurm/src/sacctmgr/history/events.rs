@@ -20,18 +20,18 @@ const RESIZED: &str = "Cluster Registered TRES";
 
 type StateTest = fn(OutageState) -> bool;
 
-/// A node is never out of service in the last four.
+/// No event has one of the last four.
 const STATES: [(&str, StateTest); 11] = [
     ("DOWN", |it| it.is_down),
     ("DRAIN", |it| it.is_drained),
-    ("IDLE", |it| !it.is_down),
+    ("IDLE", |it| !it.is_down && !it.is_future),
     ("CLOUD", |it| it.is_cloud),
     ("POWERED_DOWN", |it| it.is_powered_down),
     ("REBOOT_ISSUED", |it| it.is_rebooting),
+    ("FUTURE", |it| it.is_future),
     ("FAIL", |_| false),
     ("ALLOCATED", |_| false),
     ("MIXED", |_| false),
-    ("FUTURE", |_| false),
     ("UNKNOWN", |_| false),
 ];
 
@@ -169,6 +169,7 @@ pub fn cell(annal: &Annal, header: &str, surroundings: &Surroundings) -> Option<
 fn state_name(state: OutageState) -> String {
     let name = match state {
         OutageState { is_rebooting: true, .. } => return "BOOT^".into(),
+        OutageState { is_future: true, .. } => "FUTR",
         OutageState { is_drained: true, .. } => "DRAIN",
         OutageState { is_down: true, .. } => "DOWN",
         _ => "IDLE",
@@ -178,12 +179,12 @@ fn state_name(state: OutageState) -> String {
 
 /// As Slurm's API numbers them.
 fn state_number(state: OutageState) -> u32 {
+    let base = if state.is_future { 6 } else { 2 - u32::from(state.is_down) };
     let flags = [
         (state.is_cloud, 0x80),
         (state.is_drained, 0x200),
         (state.is_powered_down, 0x1000),
         (state.is_rebooting, 0x10_0000),
     ];
-    flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum::<u32>()
-        + if state.is_down { 1 } else { 2 }
+    flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, bit)| bit).sum::<u32>() + base
 }
