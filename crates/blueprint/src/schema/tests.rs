@@ -77,6 +77,7 @@ fn the_schema_the_parser_and_the_manual_have_the_same_keys() {
         include_str!("../../../../docs/preemption.md"),
         include_str!("../../../../docs/topology.md"),
         include_str!("../../../../docs/accounts.md"),
+        include_str!("../../../../docs/priority.md"),
     ];
     let words = manual.iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)));
     assert!(compare(&schema(), &[], &words.collect()) > 200);

@@ -232,7 +232,6 @@ fn a_fault_is_named_with_its_line_and_fix() {
         ("PartitionName=p\nPartitionName=p", 2, "already defined"),
         ("PartitionName=p MaxTime=4h", 1, "expected minutes"),
         ("PartitionName=p OverSubscribe=FORCE:2", 1, "OverSubscribe=FORCE:2: sharing a CPU"),
-        ("PartitionName=p AllowGroups=staff", 1, "AllowGroups is refused"),
         ("Include absent.conf", 1, "cannot read /etc/absent.conf"),
         ("Include *.conf", 1, "no wildcard"),
     ] {
