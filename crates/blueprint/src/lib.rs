@@ -126,7 +126,7 @@ fn accept(
 ) -> Result<Loaded, Problems> {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().unwrap_or(&path);
-    site_scripts::read(&mut config.settings.scripts, folder, &mut findings);
+    site_scripts::read(&mut config.settings.scripts, folder, is_conf(&path), &mut findings);
     site_scripts::read_lua(&mut config.settings.hooks.submit_script, folder, &mut findings);
     if let Some(Cloud::Remote(account)) = &mut config.cloud {
         for file in account.agents.values_mut() {

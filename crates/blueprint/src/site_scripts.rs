@@ -18,16 +18,37 @@ struct Room {
     bytes: usize,
 }
 
-/// `folder` is where relative patterns start.
-pub fn read(scripts: &mut SiteScripts, folder: &Path, findings: &mut Findings) {
+impl Room {
+    fn admit(&mut self, path: &Path, text: Vec<u8>) -> io::Result<Script> {
+        let Some((files, bytes)) = self.files.checked_sub(1).zip(self.bytes.checked_sub(text.len())) else {
+            return Err(io::Error::other(format!(
+                "a site may have {MAX_SITE_SCRIPTS} scripts of {} MiB in all; install a larger program on the \
+                 nodes, and call it from a script",
+                MAX_SITE_SCRIPT_BYTES >> 20
+            )));
+        };
+        *self = Self { files, bytes };
+        let digest = Digest(Sha256::digest(&text).into());
+        Ok(Script { path: path.to_string_lossy().into_owned(), digest, text: Arc::new(text.into()) })
+    }
+}
+
+/// `folder` is where relative patterns start. A site that comes from Slurm may keep its scripts on its nodes alone,
+/// which `may_be_on_nodes` allows for.
+pub fn read(scripts: &mut SiteScripts, folder: &Path, may_be_on_nodes: bool, findings: &mut Findings) {
     let mut room = Room { files: MAX_SITE_SCRIPTS, bytes: MAX_SITE_SCRIPT_BYTES };
     for list in scripts.lists_mut() {
         for pattern in &list.patterns {
             let Some(place) = findings.scripts.get(pattern).cloned().filter(|_| !findings.is_full()) else {
                 continue;
             };
+            let is_on_nodes = may_be_on_nodes && is_absent(pattern);
+            if is_on_nodes {
+                findings.note(&place, format!("{pattern} is not on this host, so each node must have its own"));
+            }
             let read = |path: &PathBuf| {
-                read_one(path, &mut room)
+                let text = if is_on_nodes { call_of(pattern) } else { read_one(path, room.bytes) };
+                text.and_then(|text| room.admit(path, text))
                     .map_err(|why| format!("cannot use the script {}: {why}", path.display()))
             };
             let files = expand(pattern, folder)
@@ -49,7 +70,7 @@ pub fn read_lua(script: &mut ScriptList, folder: &Path, findings: &mut Findings)
     let (path, mut room) = (folder.join(name), Room { files: 1, bytes: MAX_SITE_SCRIPT_BYTES });
     let read = match path.metadata() {
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
-        found => found.and_then(|_| read_text(&path, &mut room)),
+        found => found.and_then(|_| read_text(&path, room.bytes)).and_then(|text| room.admit(&path, text)),
     };
     let read = read.map_err(|why| format!("cannot read the script {}: {why}", path.display()));
     let checked = read.and_then(|script| drover_lua::check_syntax(&script).map(|()| script));
@@ -75,7 +96,18 @@ fn expand(pattern: &str, folder: &Path) -> Result<Vec<PathBuf>, String> {
     Ok(paths)
 }
 
-fn read_one(path: &Path, room: &mut Room) -> io::Result<Script> {
+fn is_absent(pattern: &str) -> bool {
+    let path = Path::new(pattern);
+    path.is_absolute() && Pattern::escape(pattern) == pattern && matches!(path.try_exists(), Ok(false))
+}
+
+/// A script that runs the node's own file.
+fn call_of(path: &str) -> io::Result<Vec<u8>> {
+    Ok(format!("#!/bin/sh\nexec {}\n", shlex::try_quote(path).map_err(io::Error::other)?).into())
+}
+
+/// Stops one byte past `most`.
+fn read_one(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let refuse = |why: String| Err(io::Error::other(why));
     let found = path.metadata().map_err(|error| {
         io::Error::other(format!("{error}; it is read here, with the cluster file, and sent to the nodes"))
@@ -86,22 +118,13 @@ fn read_one(path: &Path, room: &mut Room) -> io::Result<Script> {
     if found.permissions().mode() & 0o111 == 0 {
         return refuse("it is not executable; run `chmod +x` on it, or remove it".into());
     }
-    read_text(path, room)
+    read_text(path, most)
 }
 
-fn read_text(path: &Path, room: &mut Room) -> io::Result<Script> {
+fn read_text(path: &Path, most: usize) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
-    File::open(path)?.take(room.bytes as u64 + 1).read_to_end(&mut text)?;
-    let Some((files, bytes)) = room.files.checked_sub(1).zip(room.bytes.checked_sub(text.len())) else {
-        return Err(io::Error::other(format!(
-            "a site may have {MAX_SITE_SCRIPTS} scripts of {} MiB in all; install a larger program on the \
-             nodes, and call it from a script",
-            MAX_SITE_SCRIPT_BYTES >> 20
-        )));
-    };
-    *room = Room { files, bytes };
-    let digest = Digest(Sha256::digest(&text).into());
-    Ok(Script { path: path.to_string_lossy().into_owned(), digest, text: Arc::new(text.into()) })
+    File::open(path)?.take(most as u64 + 1).read_to_end(&mut text)?;
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -158,6 +181,22 @@ pools: { cpu: { machines: [small], max: 1 } }";
         ] {
             assert!(problem.contains(expected), "{problem}");
         }
+    }
+
+    #[test]
+    fn a_slurm_conf_may_name_a_script_that_only_the_nodes_have() {
+        let node = tempfile::tempdir().unwrap();
+        let own = node.path().join("it's-$HOME");
+        let loaded = load_with("slurm.conf", &format!("{BASE}Prolog={}", own.display())).unwrap();
+        assert!(loaded.notes[0].ends_with("so each node must have its own"), "{:?}", loaded.notes);
+
+        std::os::unix::fs::symlink("/bin/sh", own).unwrap();
+        let sent = String::from_utf8_lossy(&loaded.config.settings.scripts.prolog.files[0].text);
+        let run = std::process::Command::new("sh").args(["-c", &sent]).output().unwrap();
+        assert!(run.status.success(), "{run:?}");
+
+        let yaml = "name: lab\nnodes: { n1: {} }\nsettings: { prolog: /absent }";
+        assert!(load_with("lab.yaml", yaml).unwrap_err().contains("sent to the nodes"));
     }
 
     #[test]
