@@ -44,7 +44,8 @@ pub fn read(scripts: &mut SiteScripts, folder: &Path, may_be_on_nodes: bool, fin
             };
             let is_on_nodes = may_be_on_nodes && is_absent(pattern);
             if is_on_nodes {
-                findings.note(&place, format!("{pattern} is not on this host, so each node must have its own"));
+                findings
+                    .note(&place, format!("{pattern} is not on this host, so each node must have its own"));
             }
             let read = |path: &PathBuf| {
                 let text = if is_on_nodes { call_of(pattern) } else { read_one(path, room.bytes) };

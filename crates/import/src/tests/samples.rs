@@ -100,3 +100,32 @@ fn every_sample_imports_with_its_values() {
         );
     }
 }
+
+#[test]
+fn every_sample_slurm_conf_loads_or_has_its_fault_named() {
+    let Some(folder) = std::env::var_os("DROVER_TEST_IMPORTS").map(PathBuf::from) else {
+        return eprintln!("DROVER_TEST_IMPORTS is not set, so no sample was loaded");
+    };
+    // Three name a file that is not among the samples, and two contradict themselves.
+    let faults = [
+        ("aarhus", "job_submit.lua: No such file"),
+        ("docker-dynamic", "job_submit.lua: No such file"),
+        ("aws-plugin", "slurm_nodes.conf: No such file"),
+        ("power9", "defines power9-compute-1"),
+        ("qfw", "but this file gives it 2"),
+    ];
+    for path in files(&folder.join("slurm")).iter().filter(|path| path.ends_with("slurm.conf")) {
+        let fault = faults.iter().find(|(site, _)| path.parent().unwrap().ends_with(site));
+        match (drover_blueprint::load(path), fault) {
+            (Ok(loaded), None) => {
+                assert_eq!(loaded.notes.iter().filter(|note| note.contains("have no effect")).count(), 1)
+            }
+            (Err(problems), Some((_, fault))) => {
+                let text = problems.to_string();
+                let mut errors = text.lines().filter(|line| line.starts_with("error: ")).peekable();
+                assert!(errors.peek().is_some() && errors.all(|line| line.contains(fault)), "{text}");
+            }
+            (loaded, _) => panic!("{}: {:?}", path.display(), loaded.map(drop).map_err(|it| it.to_string())),
+        }
+    }
+}

@@ -79,7 +79,8 @@ impl CompletionDraft {
     pub fn kind(&mut self, text: &str) -> Result<(), String> {
         let text = text.to_ascii_lowercase();
         self.is_script = match text.strip_prefix("jobcomp/").unwrap_or(&text) {
-            "" | "none" | NULL => None,
+            // Old files name slurmdbd, for the history that every job has here.
+            "" | "none" | "slurmdbd" | NULL => None,
             "filetxt" => Some(false),
             "script" => Some(true),
             "elasticsearch" | "kafka" | "lua" | "mysql" => {

@@ -109,7 +109,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     inert("JobCompParams", DEPENDENT),
     inert("JobCompPass", DEPENDENT).unlisted(),
     inert("JobCompPort", DEPENDENT).or("0"),
-    works("JobCompType", "jobcomp/filetxt or jobcomp/script; the other types are refused",
+    works("JobCompType", "jobcomp/filetxt or jobcomp/script; jobcomp/slurmdbd is the history, and the other types are refused",
         |d, v| d.completions.kind(v)),
     inert("JobCompUser", DEPENDENT).or("root"),
     refused("JobContainerType", PLUGINS),
