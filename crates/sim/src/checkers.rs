@@ -5,8 +5,13 @@ mod acknowledged;
 mod blame;
 mod booking;
 mod instances;
+mod limits;
 mod once;
+mod placed;
+mod preemption;
 mod progress;
+mod reservations;
+mod starvation;
 
 use std::fmt;
 
@@ -16,6 +21,7 @@ use drover_model::{
 };
 
 use crate::calls::CallId;
+use crate::site::Site;
 use crate::store::Store;
 
 /// A machine: a static node, or one of the instances that have stood for a cloud node.
@@ -94,15 +100,22 @@ pub trait Checker {
     }
 }
 
-pub fn all() -> Vec<Box<dyn Checker>> {
-    vec![
+pub fn all(site: &Site) -> Vec<Box<dyn Checker>> {
+    let mut all: Vec<Box<dyn Checker>> = vec![
+        Box::<reservations::Reservations>::default(),
+        Box::<preemption::Preemption>::default(),
         Box::<once::Once>::default(),
         Box::<booking::Booking>::default(),
         Box::<acknowledged::Acknowledged>::default(),
         Box::<blame::Blame>::default(),
         Box::new(progress::Progress),
         Box::new(instances::Instances),
-    ]
+    ];
+    all.push(match site.is_crowded {
+        true => Box::<starvation::Starvation>::default(),
+        false => Box::<limits::Limits>::default(),
+    });
+    all
 }
 
 macro_rules! ensure {

@@ -92,7 +92,9 @@ impl World<'_> {
         let setup = saved.setup.clone().unwrap_or_else(|| self.site.whole.clone());
         let mut engine = Engine::resume(saved, now);
         let published = engine.snapshot();
-        engine.command(ROOT, Command::Configure(setup), now).expect("the stored setup is accepted");
+        let mut configure = Command::Configure(setup);
+        self.tamper.command(&mut configure);
+        engine.command(ROOT, configure, now).expect("the stored setup is accepted");
         let controller = Controller {
             engine,
             skew,
@@ -324,8 +326,12 @@ impl World<'_> {
                 JobState::Timeout => "attempts timed out",
                 JobState::NodeFail => "attempts lost with a node",
                 JobState::Requeued => "attempts requeued",
+                JobState::Preempted => "attempts preempted",
                 _ => "attempts failed",
             });
+            if job.reservation().is_some() {
+                self.count("attempts in reservations");
+            }
         }
         self.store.commit(changes);
         self.witness(Fact::Committed(changes));

@@ -9,6 +9,7 @@ mod controller;
 mod dice;
 mod faults;
 mod network;
+mod policy;
 mod programs;
 mod requests;
 mod sessions;

@@ -9,7 +9,8 @@ use drover_model::{
 };
 
 use crate::faults::kinds;
-use crate::site::{CLOUD, GPUS, LICENSE, MAIN, MIXED, SAVED, gpus};
+use crate::policy::QOS;
+use crate::site::{CLOUD, GPUS, LICENSE, MAIN, MIXED, SAVED, URGENT, gpus};
 use crate::world::World;
 
 kinds!(
@@ -36,6 +37,8 @@ kinds!(
         Dependency,
         Hold,
         Immediate,
+        Qos,
+        Reservation,
     }
 );
 
@@ -47,7 +50,7 @@ pub fn blob(text: String) -> Blob {
 }
 
 impl World<'_> {
-    fn new_key(&mut self) -> RequestKey {
+    pub fn new_key(&mut self) -> RequestKey {
         RequestKey(u128::from(self.next_serial()).to_le_bytes())
     }
 
@@ -122,6 +125,14 @@ impl World<'_> {
         request.nice = if self.wishes(Wish::Nice) { 10 } else { 0 };
         request.requeue = self.wishes(Wish::NoRequeue).then_some(false);
         request.survive_node_loss = self.wishes(Wish::SurviveNodeLoss);
+        if self.site.has_accounts()
+            && (self.wishes(Wish::Qos) || self.site.whole.config.settings.preemption.by.is_some())
+        {
+            request.qos = Some(self.dice.pick(&QOS).into());
+        }
+        if self.wishes(Wish::Reservation) {
+            request.reservations.extend(self.some_reservation());
+        }
         request
     }
 
@@ -141,7 +152,7 @@ impl World<'_> {
         if [CLOUD, MIXED].contains(&partition) && self.wishes(Wish::LargeMachine) {
             resources.memory = Some(MemoryRequest::PerNode(MiB(25_000)));
         }
-        if ![MAIN, SAVED].contains(&partition) && self.wishes(Wish::Gpus) {
+        if ![MAIN, URGENT, SAVED].contains(&partition) && self.wishes(Wish::Gpus) {
             resources.gres_per_node = vec![gpus(self.dice.number(1..3).into())];
         }
         if self.wishes(Wish::Licenses) {

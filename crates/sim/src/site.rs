@@ -12,12 +12,15 @@ use drover_model::{
 };
 
 use crate::dice::Dice;
+use crate::policy::{add_accounts, add_limits_and_preemption};
 
 pub const REQUEUE_EXIT: u8 = 7;
 pub const LICENSE: &str = "solver";
 pub const FEATURE: &str = "fast";
 /// Three nodes with at least 4 CPUs and 7,000 MiB each.
 pub const MAIN: &str = "main";
+/// The nodes of `MAIN`, in a higher tier.
+pub const URGENT: &str = "urgent";
 /// Three nodes like those of `MAIN`, which the site's programs switch on for jobs.
 pub const SAVED: &str = "saved";
 /// One node with 8 CPUs and 2 GPUs.
@@ -30,6 +33,8 @@ pub const MIXED: &str = "mixed";
 pub struct Site {
     /// In force at the start, and again once the faults have stopped.
     pub whole: Setup,
+    /// Nothing fails, and more work comes than its one partition can do.
+    pub is_crowded: bool,
     machines: BTreeMap<MachineName, LocalMachine>,
 }
 
@@ -214,6 +219,9 @@ impl Site {
     pub fn draw(dice: &mut Dice) -> Self {
         let mut config =
             ClusterConfig { name: "sim".into(), settings: draw_settings(dice), ..Default::default() };
+        if dice.percent(8) {
+            return Self::crowded(config, dice);
+        }
         let (has_static_nodes, has_cloud) = dice.pick(&[(true, false), (false, true), (true, true)]);
         if has_static_nodes {
             add_static_nodes(&mut config, dice);
@@ -224,6 +232,10 @@ impl Site {
         if dice.percent(30) {
             add_power_saving(&mut config, dice);
         }
+        if dice.percent(50) {
+            add_accounts(&mut config, dice);
+            add_limits_and_preemption(&mut config, dice);
+        }
         config.partitions[0].is_default = true;
         let machines = match &config.cloud {
             Some(Cloud::Local { machines }) => machines.clone(),
@@ -233,8 +245,24 @@ impl Site {
         let catalogue = if is_remote { make_remote(&mut config, &machines, dice) } else { Catalogue::new() };
         Self {
             whole: Setup { config: Arc::new(config), catalogue: Arc::new(catalogue), ..Setup::default() },
+            is_crowded: false,
             machines,
         }
+    }
+
+    fn crowded(mut config: ClusterConfig, dice: &mut Dice) -> Self {
+        add_static_nodes(&mut config, dice);
+        add_accounts(&mut config, dice);
+        config.partitions.truncate(1);
+        config.partitions[0].default_time = Some(TimeLimit::Minutes(2));
+        config.settings.scripts = SiteScripts::default();
+        config.settings.requeue_exit = Default::default();
+        let whole = Setup { config: Arc::new(config), ..Setup::default() };
+        Self { whole, is_crowded: true, machines: BTreeMap::new() }
+    }
+
+    pub fn has_accounts(&self) -> bool {
+        !self.whole.config.accounting.entries.is_empty()
     }
 
     pub fn static_machines(&self) -> Vec<(NodeName, Hardware)> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use drover_model::accounting::Qos;
 use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{
-    Annal, AnnalKey, ArrayResults, Attempt, Changes, Digest, FleetRecord, Item, ItemKey, Job, JobId, Node,
-    NodeName, Recalled, RunId, Saved, Setup, Step, StepId, StepNumber, Timestamp,
+    Annal, AnnalKey, ArrayResults, Attempt, Changes, DEFAULT_QOS, Digest, FleetRecord, Item, ItemKey, Job,
+    JobId, Node, NodeName, Recalled, Reservation, RunId, Saved, Setup, Step, StepId, StepNumber, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -78,6 +79,20 @@ impl Store {
                 job = later;
             }
             Some(job)
+        })
+    }
+
+    pub fn qos_of(&self, job: &Job) -> Option<&Qos> {
+        match self.items.get(&ItemKey::Qos(job.request.qos.as_deref().unwrap_or(DEFAULT_QOS).into()))? {
+            Item::Qos(qos) => Some(qos),
+            _ => None,
+        }
+    }
+
+    pub fn reservations(&self) -> impl Iterator<Item = &Reservation> {
+        self.items.values().filter_map(|item| match item {
+            Item::Reservation(reservation) => Some(&**reservation),
+            _ => None,
         })
     }
 

@@ -16,6 +16,7 @@ use crate::world::World;
 const SIGKILL: i32 = 9;
 const SIGTERM: i32 = 15;
 const SIGCONT: i32 = 18;
+const SIGTSTP: i32 = 20;
 const SIGSTOP: i32 = 19;
 
 pub struct Process {
@@ -133,7 +134,7 @@ impl World<'_> {
                 process.state = State::Working;
                 self.work(id, step);
             }
-            (SIGSTOP | SIGCONT, _) => {}
+            (SIGSTOP | SIGTSTP | SIGCONT, _) => {}
             (_, State::Working) if self.dice.percent(50) => {
                 let exit = self.dice.pick(&[Exit::SUCCESS, Exit::Signal(signal as u8)]);
                 let time = self.dice.seconds(0..3);

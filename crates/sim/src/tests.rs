@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::{AgentOrder, CloudOrder, Command, Effect, Event, Output};
-use drover_model::{InstanceState, JobAction, Phase, Registration, Saved};
+use drover_model::{InstanceState, Item, JobAction, Phase, Registration, Rule, Saved};
 
 use crate::faults::{ControllerFault, MachineFault, Mishap};
 use crate::requests::Wish;
@@ -27,7 +27,9 @@ fn the_cluster_is_safe_under_faults_and_comes_to_rest() {
         .chain(Deed::ALL.iter().map(|deed| deed.name()));
     let results = [
         "attempts completed",
+        "attempts in reservations",
         "attempts lost with a node",
+        "attempts preempted",
         "attempts timed out",
         "calls sent again",
         "commits that failed",
@@ -203,4 +205,49 @@ fn an_engine_that_ignores_releases_is_caught() {
         }
     };
     assert_caught("progress", "Pending", Sabotage::Command(spoil));
+}
+
+#[test]
+fn an_engine_that_forgets_limits_in_a_restart_is_caught() {
+    let spoil = |saved: &mut Saved| {
+        for item in &mut saved.items {
+            if let Item::Association(association) = item {
+                Arc::make_mut(association).each = Default::default();
+                Arc::make_mut(association).group = Default::default();
+            }
+        }
+    };
+    assert_caught("limits", "over the limit", Sabotage::Saved(spoil));
+}
+
+#[test]
+fn an_engine_that_forgets_reservations_in_a_restart_is_caught() {
+    let spoil = |saved: &mut Saved| saved.items.retain(|item| !matches!(item, Item::Reservation(_)));
+    assert_caught("reservations", "runs into", Sabotage::Saved(spoil));
+}
+
+#[test]
+fn an_engine_that_preempts_without_leave_is_caught() {
+    let spoil = |output: &mut Output| {
+        for item in output.changes.items.values_mut() {
+            if let Some(Item::Qos(qos)) = item {
+                Arc::make_mut(qos).preempts.clear();
+            }
+        }
+    };
+    assert_caught("preemption", "may not preempt", Sabotage::Output(spoil));
+}
+
+#[test]
+fn an_engine_that_keeps_no_room_for_the_first_in_line_is_caught() {
+    let spoil = |command: &mut Command| {
+        if let Command::Configure(setup) = command {
+            let settings = &mut Arc::make_mut(&mut setup.config).settings;
+            // Only a crowded site has accounts and no limits. Others would take long to fail `progress`.
+            if settings.policy.enforces(Rule::Qos) && !settings.policy.enforces(Rule::Limits) {
+                settings.backfill_rules.min_age = Duration::from_secs(3600);
+            }
+        }
+    };
+    assert_caught("starvation", "overdue", Sabotage::Command(spoil));
 }

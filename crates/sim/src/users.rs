@@ -16,6 +16,12 @@ use crate::world::World;
 
 pub const ROOT: Caller = Caller { uid: Uid::ROOT, is_admin: true };
 
+pub const USERS: [u32; 2] = [1000, 1001];
+
+pub fn owner(uid: Uid) -> Owner {
+    Owner { uid, gid: Gid(100), user: uid.to_string(), group: "users".into(), entry: None }
+}
+
 kinds!(Deed {
     Cancel,
     CancelStep,
@@ -33,6 +39,8 @@ kinds!(Deed {
     Reboot,
     Reconfigure,
     Look,
+    Limit,
+    Reserve,
 });
 
 pub struct Habits {
@@ -52,12 +60,19 @@ impl Habits {
             step_percent: dice.pick(&[0, 30, 90]),
         }
     }
+
+    /// Jobs of many sizes, which wait for nothing but room.
+    pub fn of_a_crowd(dice: &mut Dice) -> Self {
+        let mut wishes = dice.some(&[Wish::Memory, Wish::WholeNodes, Wish::Qos], 50);
+        wishes.extend([Wish::ManyNodes, Wish::ManyCpus]);
+        Self { wishes, deeds: Vec::new(), allocation_percent: 0, step_percent: 0 }
+    }
 }
 
 impl World<'_> {
     /// Things are done in bursts, so that they share commits and race each other.
     pub fn plan_work(&mut self, storm: Duration) {
-        for _ in 0..self.dice.number(3..20) {
+        for _ in 0..self.dice.number(if self.site.is_crowded { 30..50 } else { 3..20 }) {
             let (burst, spread) =
                 (self.dice.up_to(storm - Duration::from_secs(20)), self.dice.pick(&[10, 20_000]));
             for _ in 0..self.dice.number(1..6) {
@@ -71,14 +86,8 @@ impl World<'_> {
     }
 
     fn submit(&mut self) {
-        let caller = Caller { uid: Uid(self.dice.number(1000..1002)), is_admin: false };
-        let owner = Owner {
-            uid: caller.uid,
-            gid: Gid(100),
-            user: caller.uid.to_string(),
-            group: "users".into(),
-            entry: None,
-        };
+        let caller = Caller { uid: Uid(self.dice.pick(&USERS)), is_admin: false };
+        let owner = owner(caller.uid);
         let batch = (!self.dice.percent(self.habits.allocation_percent)).then(|| BatchBlobs {
             script: blob(format!("script {}", self.dice.number(0..5))),
             invocation: blob(format!("environment {}", caller.uid)),
@@ -116,6 +125,8 @@ impl World<'_> {
                 return self.ask(ROOT, Command::Configure(setup));
             }
             Deed::Look => return self.look(),
+            Deed::Limit => return self.tighten_limits(),
+            Deed::Reserve => return self.reserve(),
             _ => return self.act_on_some_job(deed),
         };
         let Some(node) = self.dice.any(self.store.nodes.keys()).cloned() else { return };
@@ -208,7 +219,7 @@ impl World<'_> {
         let nodes: Vec<_> =
             self.store.nodes.values().filter(needs_a_person).map(|node| node.name.clone()).collect();
         let is_whole = self.store.setup.as_ref() == Some(&self.site.whole);
-        let is_tidy = is_whole && nodes.is_empty() && job_actions.is_empty();
+        let is_tidy = !self.lift_limits() && is_whole && nodes.is_empty() && job_actions.is_empty();
         if !is_whole {
             self.ask(ROOT, Command::Configure(self.site.whole.clone()));
         }

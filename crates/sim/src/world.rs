@@ -60,14 +60,20 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(seed: u64, tamper: &'a dyn Tamper, trace: Option<Sink<'a>>) -> Self {
         let mut dice = Dice::new(seed);
+        let site = Site::draw(&mut dice);
+        let (mix, habits) = match site.is_crowded {
+            true => (Mix::default(), Habits::of_a_crowd(&mut dice)),
+            false => (Mix::draw(&mut dice), Habits::draw(&mut dice)),
+        };
         Self {
             seed,
             now: EPOCH,
             agenda: BTreeMap::new(),
             serial: 0,
-            site: Site::draw(&mut dice),
-            mix: Mix::draw(&mut dice),
-            habits: Habits::draw(&mut dice),
+            checkers: checkers::all(&site),
+            site,
+            mix,
+            habits,
             cloud: Cloud::draw(&mut dice),
             dice,
             store: Store::default(),
@@ -80,7 +86,6 @@ impl<'a> World<'a> {
             sessions: Sessions::default(),
             tamper,
             trace,
-            checkers: checkers::all(),
             tally: Tally::new(),
             verdict: None,
         }

@@ -8,6 +8,7 @@ use drover_model::{
     Uid,
 };
 
+use super::placed::Placed;
 use super::{Checker, Fact, Host, Verdict, ensure};
 use crate::store::Store;
 use crate::trace::step_name;
@@ -39,10 +40,11 @@ impl Claim {
 pub struct Booking {
     /// Each running step's job's claim, and the CPUs that the step has to itself.
     running: BTreeMap<Host, BTreeMap<StepId, (Claim, IndexSet)>>,
-    /// The runs that hold resources.
-    placed: BTreeSet<RunId>,
+    placed: Placed,
     /// A suspended job lends its CPUs, and as in Slurm, it may be resumed while others have them.
     lenders: BTreeSet<JobId>,
+    /// Those that preemption has suspended keep only their memory and GPUs.
+    yielders: BTreeSet<RunId>,
 }
 
 fn are_apart<'a>(sets: impl IntoIterator<Item = &'a IndexSet>, count: u64) -> bool {
@@ -53,17 +55,18 @@ fn are_apart<'a>(sets: impl IntoIterator<Item = &'a IndexSet>, count: u64) -> bo
 impl Booking {
     fn check_node(&self, name: &NodeName, hardware: &Hardware, claims: &[Claim]) -> Verdict {
         let jobs = || Vec::from_iter(claims.iter().map(|claim| claim.run.job.0));
-        let working = claims.iter().filter(|claim| !self.lenders.contains(&claim.family));
+        let awake = Vec::from_iter(claims.iter().filter(|claim| !self.yielders.contains(&claim.run)));
+        let working = awake.iter().filter(|claim| !self.lenders.contains(&claim.family));
         let cpus = working.map(|claim| &claim.share.cpus);
         ensure!(are_apart(cpus, hardware.cpus().into()), "jobs {:?} overbook the CPUs of {name}", jobs());
         let gpus = claims.iter().flat_map(|claim| &claim.share.gres).map(|grant| &grant.devices);
         ensure!(are_apart(gpus, hardware.gpus()), "jobs {:?} overbook the GPUs of {name}", jobs());
         let memory: MiB = claims.iter().map(|claim| claim.share.memory).sum();
         ensure!(memory <= hardware.memory, "jobs {:?} overbook the memory of {name}", jobs());
-        for claim in claims {
+        for claim in &awake {
             let is_respected = match claim.sharing {
-                Some(Sharing::Exclusive) => claims.len() == 1,
-                Some(Sharing::ExclusiveUser) => claims.iter().all(|other| other.user == claim.user),
+                Some(Sharing::Exclusive) => awake.len() == 1,
+                Some(Sharing::ExclusiveUser) => awake.iter().all(|other| other.user == claim.user),
                 _ => true,
             };
             ensure!(is_respected, "job {} has to share {name} among {:?}", claim.run.job, jobs());
@@ -93,17 +96,12 @@ impl Booking {
     }
 
     fn check_commit(&mut self, changes: &Changes, store: &Store) -> Verdict {
-        let mut newcomers = Vec::new();
-        for (id, job) in &changes.jobs {
-            match job.run().filter(|_| !job.has_ended()) {
-                Some(_) if self.placed.insert(*id) => newcomers.push(job),
-                Some(_) => {}
-                None => _ = self.placed.remove(id),
-            }
-        }
+        let newcomers = self.placed.follow(changes);
+        let yielders = changes.jobs.values().filter(|job| job.run().is_some_and(|run| run.has_yielded()));
+        self.yielders.extend(yielders.map(|job| job.run_id()));
         // A new file may rightly offer less than is in use, and who knows which came first in this commit.
         let Some(setup) = store.setup.as_ref().filter(|_| changes.setup.is_none()) else { return Ok(()) };
-        let placed = || self.placed.iter().map(|id| &store.jobs[id]);
+        let placed = || self.placed.jobs(store);
         for job in newcomers {
             for name in job.run().into_iter().flat_map(|run| run.node_names()) {
                 let claims =

@@ -1,0 +1,51 @@
+//! However many small jobs come after it, the first in line starts once the jobs that it found running have had
+//! their time. This holds only where nothing fails, so it judges only a crowded site.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use drover_model::{Job, JobId, Timestamp};
+
+use super::{Checker, Fact, Verdict, ensure};
+use crate::store::Store;
+
+/// For messages and commits.
+const SLACK: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Starvation {
+    /// The first in line, and when it is due.
+    first: Option<(JobId, Timestamp)>,
+}
+
+impl Checker for Starvation {
+    fn name(&self) -> &'static str {
+        "starvation"
+    }
+
+    fn observe(&mut self, fact: &Fact<'_>, store: &Store) -> Verdict {
+        let (Fact::Committed(changes), Some(setup)) = (fact, &store.setup) else { return Ok(()) };
+        let last_news = |job: &Job| job.ending().map(|it| it.at).or(job.run().map(|run| run.started));
+        let Some(now) = changes.jobs.values().map(|job| last_news(job).unwrap_or(job.submitted)).max() else {
+            return Ok(());
+        };
+        let settings = &setup.config.settings;
+        let priority =
+            |job: &Job| store.qos_of(job).map_or(0, |qos| qos.priority * settings.priority.weights.qos);
+        let first =
+            store.latest().filter(|job| job.is_pending()).min_by_key(|job| (Reverse(priority(job)), job.id));
+        self.first = match (first, self.first) {
+            (Some(first), Some((id, due))) if first.id == id => {
+                ensure!(now <= due, "job {id} is first in line, and {:?} overdue", now.since(due));
+                self.first
+            }
+            (Some(first), _) => {
+                let runs = store.latest().filter(|job| !job.has_ended()).filter_map(|job| job.run());
+                let ends = runs.filter_map(|run| Some(run.started + run.time_limit.duration()?));
+                Some((first.id, ends.fold(now, Timestamp::max) + settings.kill_wait + SLACK))
+            }
+            (None, _) => None,
+        };
+        Ok(())
+    }
+}
