@@ -97,6 +97,11 @@ impl Raid {
         rank: Rank,
         demand: &Arc<Demand>,
     ) -> Option<Takeover> {
+        // Victims give up their ports and licences too, but a job loses its place only for its nodes.
+        let reclaims = cluster.config.settings.preemption.reclaim_licenses;
+        if cluster.lacks_ports(demand) || (!reclaims && cluster.lacking_license(demand).is_some()) {
+            return None;
+        }
         let now = self.now;
         let quarry = Quarry::of(self.quarry.take(), cluster, demand, rank.priority(), now);
         let quarry = self.quarry.insert(quarry);

@@ -181,6 +181,10 @@ fn licences_are_reclaimed_only_where_the_site_says_so() {
         let mut rig = tiers("CANCEL", parameters);
         rig.sbatch("-p gpu -L matlab:2; -p hi -L matlab");
         assert_eq!(rig.states(), states);
+
+        let mut rig = tiers("CANCEL", parameters);
+        rig.sbatch("-L matlab:2; -p hi -L matlab");
+        assert_eq!(rig.states(), states, "on the same nodes");
     }
 }
 
