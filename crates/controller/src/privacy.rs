@@ -62,7 +62,50 @@ pub async fn screen(hub: &Arc<Hub>, sight: &Sight, request: &mut Request) -> Res
         Request::Usage(UsageQuery { subject: UsageSubject::Reservations, .. }) => {
             sight.require(Private::Reservations)
         }
-        _ => Ok(()),
+        // These show nothing private, or weigh each record that they find. A new request must take a side.
+        Request::Ping
+        | Request::Submit { .. }
+        | Request::Crontab(..)
+        | Request::SetCrontab { .. }
+        | Request::SetTrigger { .. }
+        | Request::Triggers(..)
+        | Request::ClearTriggers(..)
+        | Request::Statistics
+        | Request::ResetStatistics
+        | Request::TestOnly(..)
+        | Request::TestBatch(..)
+        | Request::Attach(..)
+        | Request::Complete { .. }
+        | Request::StartStep { .. }
+        | Request::AskNodes { .. }
+        | Request::Act { .. }
+        | Request::ActOnNodes { .. }
+        | Request::Exempt(..)
+        | Request::Accounts(..)
+        | Request::PlanAccounts(..)
+        | Request::Amend(..)
+        | Request::ChangeAccounts(..)
+        | Request::ChangeSite(..)
+        | Request::Reserve(..)
+        | Request::Reservations
+        | Request::Gauges(..)
+        | Request::NodeOutlines
+        | Request::Usage(..)
+        | Request::Archive(..)
+        | Request::Shares
+        | Request::Cluster
+        | Request::SrunPorts
+        | Request::Script(..)
+        | Request::Environment(..)
+        | Request::Apply { .. }
+        | Request::Reconfigure
+        | Request::Shutdown
+        | Request::Hosts(..)
+        | Request::Register(..)
+        | Request::Fleet
+        | Request::JobCounts
+        | Request::Cost(..)
+        | Request::Console(..) => Ok(()),
     }
 }
 
