@@ -1,6 +1,6 @@
 //! A job starts in a reservation only as that allows, and no other job is given what it will hold.
 
-use drover_model::{ItemKey, Job, Reservation, Run, Timestamp};
+use drover_model::{ItemKey, Job, Power, Reservation, Run, Timestamp};
 
 use super::placed::Placed;
 use super::{Checker, Fact, Verdict, ensure};
@@ -9,7 +9,7 @@ use crate::store::Store;
 #[derive(Default)]
 pub struct Reservations(Placed);
 
-fn check_member(job: &Job, run: &Run, reservation: &Reservation) -> Verdict {
+fn check_member(job: &Job, run: &Run, reservation: &Reservation, store: &Store) -> Verdict {
     let Reservation { name, period, access, nodes, .. } = reservation;
     ensure!(access.users.names.contains(&job.owner.user), "job {} is not admitted to {name}", job.id);
     ensure!(
@@ -19,8 +19,12 @@ fn check_member(job: &Job, run: &Run, reservation: &Reservation) -> Verdict {
     );
     for share in &run.shares {
         let held = nodes.iter().find(|held| held.node == share.node);
+        // A pool's node may boot with more cores than it had when it was reserved.
+        let is_fixed = store.nodes.get(&share.node).is_some_and(|node| node.power == Power::Static);
         let is_inside = held.is_some_and(|held| {
-            !reservation.extent.is_partial() || share.cpus.iter().all(|cpu| held.cpus().contains(cpu))
+            !reservation.extent.is_partial()
+                || !is_fixed
+                || share.cpus.iter().all(|cpu| held.cpus().contains(cpu))
         });
         ensure!(is_inside, "job {} has more of {} than {name} has", job.id, share.node);
     }
@@ -56,7 +60,7 @@ impl Checker for Reservations {
         for (job, run) in self.0.follow(changes).into_iter().filter_map(|job| Some((job, job.run()?))) {
             for reservation in store.reservations().filter(is_settled) {
                 match job.reservation() {
-                    Some(own) if own.name == reservation.name => check_member(job, run, reservation)?,
+                    Some(own) if own.name == reservation.name => check_member(job, run, reservation, store)?,
                     _ => check_stranger(job, run, reservation)?,
                 }
             }

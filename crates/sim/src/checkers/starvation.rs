@@ -24,6 +24,8 @@ impl Checker for Starvation {
     }
 
     fn observe(&mut self, fact: &Fact<'_>, store: &Store) -> Verdict {
+        // No room is kept on a node that has yet to join.
+        self.first.take_if(|_| matches!(fact, Fact::InTouch(_)));
         let (Fact::Committed(changes), Some(setup)) = (fact, &store.setup) else { return Ok(()) };
         let last_news = |job: &Job| job.ending().map(|it| it.at).or(job.run().map(|run| run.started));
         let Some(now) = changes.jobs.values().map(|job| last_news(job).unwrap_or(job.submitted)).max() else {
@@ -32,8 +34,13 @@ impl Checker for Starvation {
         let settings = &setup.config.settings;
         let priority =
             |job: &Job| store.qos_of(job).map_or(0, |qos| qos.priority * settings.priority.weights.qos);
-        let first =
-            store.latest().filter(|job| job.is_pending()).min_by_key(|job| (Reverse(priority(job)), job.id));
+        let place = |job: &Job| (Reverse(priority(job)), job.id);
+        let first = store.latest().filter(|job| job.is_pending()).min_by_key(|job| place(job));
+        // A job that is ahead of it may come, and start at once on the room that was kept.
+        let is_ahead = |job: &Job| {
+            !job.has_ended() && job.ending().is_none() && first.is_some_and(|first| place(job) < place(first))
+        };
+        self.first.take_if(|_| changes.jobs.values().any(|job| is_ahead(job)));
         self.first = match (first, self.first) {
             (Some(first), Some((id, due))) if first.id == id => {
                 ensure!(now <= due, "job {id} is first in line, and {:?} overdue", now.since(due));
