@@ -27,6 +27,7 @@ mod hosts;
 mod input;
 mod job_submit;
 mod launch;
+mod limits;
 mod live_changes;
 mod logs;
 mod lost_nodes;

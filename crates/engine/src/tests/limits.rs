@@ -388,7 +388,7 @@ fn a_usage_threshold_holds_the_jobs_of_a_heavy_user() {
     rig.edit_qos("gold", |it| _ = it.flags.insert(QosFlag::EnforceUsageThreshold));
     rig.sbatch("-q gold");
     rig.sbatch_as(BOB, "-q gold").unwrap();
-    assert_eq!((rig.states(), rig.reason_for("3")), ("Timeout R PD R".into(), "QOSUsageThreshold".into()));
+    assert_eq!((rig.states(), rig.reason_for("3")), ("R PD R".into(), "QOSUsageThreshold".into()));
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_job_starts_once_its_owner_has_joined_the_partitions_group() {
     let mut rig = Rig::new(site(GATED));
     rig.sbatch("-p staff");
     let join = |group: &str| Command::SetMembership(ANN.uid, [group.to_owned()].into());
-    assert_eq!(rig.command(ANN, join("staff")).err(), Some(Refusal::AccessDenied));
+    assert_eq!(rig.command(ANN, join("staff")).err(), Some(Refusal::NotOwner));
     rig.command(ROOT, join("staffroom")).unwrap();
     assert_eq!(rig.states(), "PD");
     rig.command(ROOT, join("staff")).unwrap();

@@ -29,6 +29,7 @@ fn nodes_stay_and_cloud_nodes_become_pools() {
     let (batch, gpu) = (it.partition("batch"), it.partition("gpu"));
     assert_eq!((batch.is_default, batch.nodes.len(), batch.max_time), (true, 5, TimeLimit::Minutes(2880)));
     assert_eq!((&gpu.nodes[..], &gpu.pools[..]), (&["g1".into()][..], &["c".into()][..]));
+    assert_eq!(gpu.access.groups, ["ml"]);
     assert_eq!((gpu.exclusive, gpu.max_time), (true, TimeLimit::Minutes(90)));
     assert_eq!(it.blanks(), ["cloud", "pools.c.machines", "pools.c-2.machines", "settings.prolog"]);
 }
@@ -44,7 +45,6 @@ fn faults_and_refused_keys_are_listed_and_passed() {
         "12: expected `Key=value`",
         "13: cannot read absent.conf",
         "15: CPUs",
-        "22: AllowGroups",
     ] {
         it.reports(&format!("dropped: site:{line}"));
     }

@@ -64,7 +64,6 @@ fn all_that_is_dropped_is_listed_with_its_line() {
         "42 the module board (dashboard)",
         "57 gpu.settings.additional_disks",
         "61 gpu.settings.enable_oslogin",
-        "72 AllowGroups",
         "86 SchedulerParameters=defer",
     ];
     assert_eq!(dropped, expected);
