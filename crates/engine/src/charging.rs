@@ -48,7 +48,10 @@ impl Snapshot {
     fn consumers(&self, job: &Job) -> impl Iterator<Item = Consumer> {
         let tree = &self.cluster.accounts;
         let lineage = self.charged_association(job).into_iter().flat_map(|own| tree.lineage(own));
-        let qos = Some(job.claimant().qos).filter(|name| tree.qos.contains_key(name));
+        let partition = job.run().map(|run| &run.partition).or(job.request.partitions.first());
+        let who = job.claimant();
+        let qos = partition.into_iter().flat_map(|it| self.cluster.governing_qos(&who, it));
+        let qos = Vec::from_iter(qos.map(|it| it.name.clone())).into_iter();
         lineage.map(|it| Consumer::Association(it.key.clone())).chain(qos.map(Consumer::Qos))
     }
 

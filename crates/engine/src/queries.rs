@@ -129,6 +129,7 @@ impl Snapshot {
         let gloom = |wait: &Wait| match wait {
             Wait::Resources | Wait::Exempt { .. } | Wait::Switches(_) => 0,
             Wait::Priority(_) | Wait::Licenses(_) => 1,
+            Wait::Policy(barrier) if !matches!(**barrier, drover_model::Barrier::Limit(_)) => 3,
             _ => 2,
         };
         waits.min_by_key(gloom).unwrap_or(Wait::PartitionRemoved)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_model::accounting::Association;
 use drover_model::{
-    Barrier, Claimant, DEFAULT_ACCOUNT, DEFAULT_QOS, Job, JobChange, JobRequest, Owner, Partition,
+    Barrier, Claimant, DEFAULT_ACCOUNT, DEFAULT_QOS, Favours, Job, JobChange, JobRequest, Owner, Partition,
     PartitionName, Quantifier, Refusal, Rule, Standing, Uid, UserName,
 };
 use drover_scheduler::Demand;
@@ -182,6 +182,7 @@ impl Snapshot {
     pub(crate) fn update_standing(
         &self,
         caller: Caller,
+        old: &Job,
         job: &mut Job,
         changes: &[JobChange],
     ) -> Result<bool, Refusal> {
@@ -205,10 +206,24 @@ impl Snapshot {
                     standing.favours.qos = caller.is_admin;
                     (standing.has_default_qos, has_moved) = (false, true);
                 }
+                JobChange::Cpus(_)
+                | JobChange::Tasks(_)
+                | JobChange::CpusPerTask(_)
+                | JobChange::MinCpusPerNode(_)
+                | JobChange::TasksPerNode(_) => {
+                    standing.favours.cpus = caller.is_admin;
+                }
+                JobChange::Memory(_) => standing.favours.memory = caller.is_admin,
+                JobChange::Nodes(_) => standing.favours.nodes = caller.is_admin,
                 JobChange::Account(_) | JobChange::Partitions(_) => has_moved = true,
                 JobChange::Wckey(_) => has_new_key = true,
                 _ => {}
             }
+        }
+        // Its owner could otherwise grow a job that an administrator has let past a limit.
+        if !caller.is_admin && job.request.resources != old.request.resources {
+            let Favours { qos, time_limit, .. } = job.standing.favours;
+            job.standing.favours = Favours { qos, time_limit, ..Favours::default() };
         }
         if !(has_moved || has_new_key) || !job.is_pending() {
             return Ok(false);

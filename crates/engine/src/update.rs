@@ -63,7 +63,7 @@ impl Engine {
             self.state.check_wishes(&job.request.resources)?;
         }
         check_sizes(&job.request)?;
-        let has_moved = self.state.update_standing(caller, &mut job, changes)?;
+        let has_moved = self.state.update_standing(caller, old, &mut job, changes)?;
         if !job.is_pending() {
             return Ok(job);
         }
@@ -79,7 +79,10 @@ impl Engine {
             || before.partitions != after.partitions
             || placing(before) != placing(after)
         {
-            self.state.check_request(caller, after, &job.claimant(), job.hold.is_some())?;
+            // As in Slurm, a job may take its QOS to an account that lacks it. It then waits for another.
+            let mut claimant = job.claimant();
+            claimant.favours.qos |= !changes.iter().any(|change| matches!(change, JobChange::Qos(_)));
+            self.state.check_request(caller, after, &claimant, job.hold.is_some())?;
             let first = after.partitions.first().ok_or(Refusal::NoDefaultPartition)?;
             job.estimate =
                 estimate(&self.state.cluster, first, after, job.claimant()).unwrap_or(job.estimate);

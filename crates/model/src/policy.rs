@@ -148,6 +148,9 @@ pub struct Standing {
 pub struct Favours {
     pub qos: bool,
     pub time_limit: bool,
+    pub cpus: bool,
+    pub memory: bool,
+    pub nodes: bool,
 }
 
 /// Whom a job counts against.

@@ -49,7 +49,9 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
         {
             Some(AdminLevel::Administrator)
         }
-        Request::Amend(..) | Request::Statistics | Request::Crontab(_) => Some(AdminLevel::Operator),
+        Request::Amend(..) | Request::Statistics | Request::Cluster | Request::Crontab(_) => {
+            Some(AdminLevel::Operator)
+        }
         Request::PlanAccounts(..) | Request::ResetStatistics => Some(AdminLevel::Administrator),
         Request::Queue(_) | Request::History(_) | Request::Script(_) => Some(AdminLevel::Operator),
         Request::ActOnNodes { .. } | Request::Exempt(_) | Request::Reconfigure | Request::Console(_) => {

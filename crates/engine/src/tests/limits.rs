@@ -196,6 +196,31 @@ fn limits_on_submission_count_tasks_components_and_moved_jobs() {
 }
 
 #[test]
+fn what_an_administrator_sets_on_a_job_is_free_of_the_limits_on_one_job() {
+    let mut rig = rig("");
+    rig.edit_association("physics", None, |it| {
+        (it.per_job.wall_minutes, it.per_job.tres) = (Some(10), tres("cpu=1"))
+    });
+    rig.sbatch("-t30; -t5 -n2; -t5 -H");
+    rig.update("1 2", JobChange::TimeLimit(TimeLimit::Minutes(40)));
+    assert_eq!(rig.states(), "R PD PD");
+    rig.update("2 3", JobChange::Tasks(3));
+    let grow = JobAction::Update(vec![JobChange::Nodes(NodeCount::exactly(3))]);
+    assert_eq!(rig.try_act(ANN, "3", grow), []);
+    rig.act("3", JobAction::Release);
+    assert_eq!((rig.states(), rig.reason_for("3")), ("R R PD".into(), "AssocMaxCpuPerJobLimit".into()));
+}
+
+#[test]
+fn a_partitions_qos_is_charged_for_its_jobs() {
+    let mut rig = rig("PartitionName=trial Nodes=n1 QOS=silver DefaultTime=60");
+    rig.edit_qos("silver", |it| it.group.tres_minutes = tres("cpu=30"));
+    rig.sbatch("-p trial -n2");
+    rig.sleep(16 * 60);
+    assert_eq!(rig.outcome("1"), Outcome::Timeout);
+}
+
+#[test]
 fn deny_on_limit_refuses_only_a_job_that_is_over_by_itself() {
     let mut rig = rig("");
     rig.edit_qos("gold", |it| {

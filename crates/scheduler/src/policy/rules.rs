@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use drover_model::accounting::{Association, CountLimits, GroupLimits, JobLimits, Qos, QosFlag, Tree};
 use drover_model::{
-    Claimant, Holder, Limit, Measure, Partition, PartitionName, Rule, Scope, TimeLimit, Tres, TresCounts,
+    Claimant, Favours, Holder, Limit, Measure, Partition, PartitionName, Rule, Scope, TimeLimit, Tres,
+    TresCounts,
 };
 
 use crate::Cluster;
@@ -110,6 +111,18 @@ fn overrides(earlier: &Limit, later: &Limit) -> bool {
         }
 }
 
+/// A limit on one job does not govern what an administrator has set on it.
+fn is_waived(limit: &Limit, favours: Favours) -> bool {
+    limit.scope == Scope::Job
+        && match (&limit.measure, limit.measure.tres()) {
+            (Measure::Wall | Measure::TresMinutes(_), _) => favours.time_limit,
+            (_, Some(Tres::Cpu)) => favours.cpus,
+            (_, Some(Tres::Memory)) => favours.memory,
+            (_, Some(Tres::Node)) => favours.nodes,
+            _ => false,
+        }
+}
+
 /// Whether the limits depend on the time, on past usage or on the size of the cluster.
 pub(super) fn can_drift(tree: &Tree) -> bool {
     let run = |it: &CountLimits| !it.tres_run_minutes.0.is_empty();
@@ -129,11 +142,7 @@ pub(super) fn can_drift(tree: &Tree) -> bool {
 
 impl Cluster {
     /// The partition's and the job's, in order of precedence.
-    pub(crate) fn governing_qos(
-        &self,
-        who: &Claimant,
-        partition: &PartitionName,
-    ) -> impl Iterator<Item = &Qos> {
+    pub fn governing_qos(&self, who: &Claimant, partition: &PartitionName) -> impl Iterator<Item = &Qos> {
         let own = self.accounts.qos.get(&who.qos);
         let name = self.config.partition(partition).and_then(|it| it.qos.as_ref());
         let general = name.filter(|name| **name != who.qos).and_then(|name| self.accounts.qos.get(name));
@@ -162,11 +171,7 @@ impl Cluster {
                 add(limit);
             }
         }
-        if who.favours.time_limit {
-            all.retain(|it| {
-                it.scope != Scope::Job || !matches!(it.measure, Measure::Wall | Measure::TresMinutes(_))
-            });
-        }
+        all.retain(|limit| !is_waived(limit, who.favours));
         all.sort_by_key(|it| {
             let is_wall = it.measure == Measure::Wall;
             (it.measure.tres().is_some(), matches!(it.holder, Holder::Association(_)), is_wall)
@@ -174,15 +179,19 @@ impl Cluster {
         all
     }
 
+    /// The user's own, with those that it inherits, and then those of the groups above it.
     fn of_association<'a>(&'a self, own: &'a Arc<Association>) -> impl Iterator<Item = Limit> {
-        self.accounts.lineage(own).flat_map(move |it| {
+        let group = |it: &'a Arc<Association>| {
+            limits(Holder::Association(it.key.clone()), Scope::Group, of_group(&it.group))
+        };
+        let inherited = self.accounts.lineage(own).flat_map(move |it| {
             let holder = Holder::Association(own.key.clone());
             let source = (it.key != own.key).then(|| it.key.account.clone());
-            let inherited = limits(holder.clone(), Scope::Member, at_once(&it.each))
+            limits(holder.clone(), Scope::Member, at_once(&it.each))
                 .chain(limits(holder, Scope::Job, of_job(&it.per_job)))
-                .map(move |limit| Limit { inherited_from: source.clone(), ..limit });
-            limits(Holder::Association(it.key.clone()), Scope::Group, of_group(&it.group)).chain(inherited)
-        })
+                .map(move |limit| Limit { inherited_from: source.clone(), ..limit })
+        });
+        group(own).chain(inherited).chain(self.accounts.lineage(own).skip(1).flat_map(group))
     }
 
     /// A relative QOS gives percentages of its partition, or of the cluster.

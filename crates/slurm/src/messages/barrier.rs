@@ -130,7 +130,8 @@ fn amount(measure: &Measure, count: u64) -> String {
 /// Which limit, whose, its value and the usage.
 pub fn breach_advice(Breach { limit, used, asked, .. }: &Breach) -> String {
     let amount = |count: &u64| amount(&limit.measure, *count);
-    let source = limit.inherited_from.as_ref().map(|it| format!(", from account {it}")).unwrap_or_default();
+    let source =
+        limit.inherited_from.as_ref().map(|it| format!(" (inherited from {it})")).unwrap_or_default();
     let rule = format!("{} of {} is {}{source}", limit_key(limit), whose(limit), amount(&limit.value));
     match (&limit.measure, limit.scope) {
         _ if *asked == 0 && *used > 0 => format!("{rule}, and usage has reached {}", amount(used)),

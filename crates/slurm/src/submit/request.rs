@@ -106,8 +106,8 @@ impl Options {
             return messages::submission_failure(name, self.command.refusal_context(), refusal);
         }
         let failure = messages::failure("allocation failure: ", refusal);
-        let preamble =
-            messages::preamble(refusal).filter(|_| matches!(refusal, Refusal::UnknownPartition(_)));
+        let preamble = messages::preamble(refusal)
+            .filter(|_| matches!(refusal, Refusal::UnknownPartition(_) | Refusal::Policy(_)));
         let preamble = preamble.map(|line| self.command.error(line).stderr);
         Failure { stderr: preamble.unwrap_or_default() + &failure.stderr, ..failure }
     }
