@@ -170,7 +170,7 @@ impl Fabric {
     fn larger_blocks(&self) -> Result<Vec<Domain>, FabricFault> {
         let sizes = self.sizes();
         let doubles = |pair: &[u32]| {
-            pair[1] > pair[0] && pair[1] % pair[0] == 0 && (pair[1] / pair[0]).is_power_of_two()
+            pair[1] > pair[0] && pair[1].is_multiple_of(pair[0]) && (pair[1] / pair[0]).is_power_of_two()
         };
         if sizes[0] == 0 || !sizes.windows(2).all(doubles) {
             return Err((None, "each block size must be the one before it, doubled once or more".into()));

@@ -66,10 +66,13 @@ impl Draft {
                         return above(Some(limit));
                     }
                 }
-                AssociationSetting::Priority(Some(priority)) => {
-                    if self.tree.inherited(parent, |it| it.priority).is_some_and(|bound| *priority > bound) {
-                        return above(None);
-                    }
+                AssociationSetting::Priority(Some(priority))
+                    if self
+                        .tree
+                        .inherited(parent, |it| it.priority)
+                        .is_some_and(|bound| *priority > bound) =>
+                {
+                    return above(None);
                 }
                 AssociationSetting::Qos(_) => {
                     let mut held = self.tree.granted_qos(parent);
