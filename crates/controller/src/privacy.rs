@@ -182,6 +182,13 @@ fn hide_reservations(wait: &mut Wait) {
     }
 }
 
+/// An action on whatever a filter finds must not name the hidden jobs that it found.
+pub fn failures(sight: &Sight, snapshot: &Snapshot, failures: &mut Vec<drover_model::JobFailure>) {
+    if sight.hides(Private::Jobs) {
+        failures.retain(|failure| snapshot.records(&failure.job).iter().all(|job| sight.sees_job(job)));
+    }
+}
+
 pub fn node(sight: &Sight, snapshot: &Snapshot, view: &mut NodeView) {
     if sight.hides(Private::Partitions) {
         view.partitions.clear();

@@ -197,7 +197,12 @@ impl Session {
                 check_filter(&filter)?;
                 let changes = if let JobAction::Update(changes) = &action { &changes[..] } else { &[] };
                 check_size("list of changes", changes.len(), 256)?;
-                self.act(filter, action).await
+                let is_search = filter.jobs.is_empty();
+                let mut reply = self.act(filter, action).await?;
+                if let (Reply::Failures(failures), true) = (&mut reply, is_search) {
+                    privacy::failures(&sight, &hub.snapshot(), failures);
+                }
+                Ok(reply)
             }
             Request::ChangeSite(change) => setup::change(hub, caller, change).await.map(|()| Reply::Done),
             Request::Reserve(order) => {
