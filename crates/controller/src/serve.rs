@@ -212,7 +212,10 @@ impl Session {
             }
             Request::Reservations if sight.hides(drover_model::Private::Reservations) => {
                 let viewer = hub.users.owner(caller.uid, self.gid).await;
-                self.learn_groups(&viewer).await?;
+                // A compute node may name any user and group here, and the group would count as the user's.
+                if !matches!(self.origin, Origin::Node(_)) {
+                    self.learn_groups(&viewer).await?;
+                }
                 queries::reservations(hub, Some(viewer), writer).await
             }
             Request::Reservations => queries::reservations(hub, None, writer).await,
