@@ -87,7 +87,7 @@ pub fn command(hub: &Hub, mut call: Call) -> io::Result<Command> {
     let own = [hub.dir.bin()].into_iter().chain(hub.binary.parent().map(Path::to_owned));
     let search_path =
         std::env::join_paths(own.chain(SYSTEM_PATH.map(PathBuf::from))).map_err(io::Error::other)?;
-    command.args(&call.arguments).current_dir("/").process_group(0).stdin(Stdio::null());
+    command.args(&call.arguments).current_dir("/").stdin(Stdio::null());
     command.env_clear().env("PATH", search_path).env(DIR_VARIABLE, hub.dir.path());
     command.envs(hub.snapshot().setup().file.as_ref().map(|file| ("SLURM_CONF", file)));
     // Otherwise a job's name could keep the program from starting.
@@ -107,7 +107,7 @@ pub fn command(hub: &Hub, mut call: Call) -> io::Result<Command> {
             let path = hub.dir.path().join("programs.log");
             let log = File::options().create(true).append(true).mode(0o600).open(path)?;
             command.envs(std::env::home_dir().map(|home| ("HOME", home)));
-            command.stdout(log.try_clone()?).stderr(log);
+            command.process_group(0).stdout(log.try_clone()?).stderr(log);
         }
     }
     Ok(command)
@@ -123,6 +123,8 @@ fn become_user(command: &mut Command, uid: Uid, gid: Gid) -> io::Result<()> {
     // SAFETY: these are plain system calls, which are safe after a fork, and it allocates nothing.
     unsafe {
         command.pre_exec(move || {
+            // It must not keep the controller's terminal. This also gives it a process group of its own.
+            unistd::setsid()?;
             unistd::setgroups(&groups)?;
             unistd::setgid(gid)?;
             Ok(unistd::setuid(uid)?)
