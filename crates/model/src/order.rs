@@ -181,6 +181,10 @@ pub struct Accepted {
 impl JobChange {
     /// Whether it says where the job reads, writes or sends mail, which it does with its owner's rights.
     pub fn reaches_as_owner(&self) -> bool {
+        // The name stands for `%x` in the patterns of its files.
+        if let Self::Name(name) = self {
+            return name.contains('/') || name == "..";
+        }
         matches!(
             self,
             Self::WorkDir(_) | Self::Input(_) | Self::Output(_) | Self::Error(_) | Self::MailAddress(_)
