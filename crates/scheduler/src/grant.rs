@@ -2,7 +2,7 @@
 
 use drover_model::{MemoryRequest, Share, Zone};
 
-use crate::place::{Outlook, Present, Seat, needs};
+use crate::place::{Outlook, Seat, needs};
 use crate::zones::{Heed, common_zone};
 use crate::{Cluster, Demand, HostIndex, Shape};
 
@@ -19,10 +19,6 @@ pub struct Grant {
     /// The request for memory, with the default for this node filled in.
     pub memory: MemoryRequest,
     pub reservation: Option<drover_model::ReservationName>,
-}
-
-pub(crate) fn grants(cluster: &Cluster, demand: &Demand, seats: &[Seat]) -> Vec<Grant> {
-    grants_in(cluster, demand, seats, &Present)
 }
 
 pub(crate) fn grants_in(

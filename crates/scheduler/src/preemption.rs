@@ -10,18 +10,21 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use drover_model::{Forecast, Lien, PreemptBy, QosName, Timestamp, Wait};
+use drover_model::{Forecast, Lien, PreemptBy, QosName, TimeLimit, Timestamp, Wait};
 
 pub(crate) use self::occupants::Occupants;
 pub use self::occupants::{Occupant, Tenure};
 pub use self::victims::Victim;
 use self::victims::{Quarry, prey, without};
-use crate::grant::grants;
+use crate::grant::grants_in;
 use crate::place::{Present, Seat, place};
 use crate::plan::Plan;
 use crate::policy::Confinement;
-use crate::reservations::Vacant;
+use crate::reservations::{Lasting, Vacant};
 use crate::{Cluster, Demand, Queue, Rank, Start};
+
+/// A job that preempts gets all the time that it asks for, and must keep out of reservations for that long.
+const IN_FULL: Lasting = Lasting(TimeLimit::Unlimited);
 
 /// A job, and those that give way to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,7 +112,7 @@ impl Raid {
         // Planning is dear, and most jobs that wait would not fit whoever left.
         if self.last_served.take().is_none_or(|last| !Arc::ptr_eq(&last, demand)) {
             let cleared = quarry.cleared(cluster);
-            start_in(cleared, rank, demand, |demand| place(cleared, demand, &Present))?;
+            start_in(cleared, rank, demand, |demand| place(cleared, demand, &IN_FULL))?;
         }
 
         let by_qos = cluster.config.settings.preemption.by == Some(PreemptBy::Qos);
@@ -145,7 +148,7 @@ fn start_in(
     let demand = cluster.permit(demand).ok()?;
     let seats = find(&demand)?;
     cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_none().then_some(())?;
-    let grants = grants(cluster, &demand, &seats);
+    let grants = grants_in(cluster, &demand, &seats, &IN_FULL);
     cluster.weigh_grants(&demand, &grants).is_none().then_some(())?;
     Some(Start { job: rank.job, time_limit: demand.time_limit, demand, grants, backfilled: false })
 }
@@ -170,10 +173,10 @@ pub fn redeem(
     let confine = |part: &Demand| Demand { confinement: Some(Box::new(nodes.clone())), ..part.clone() };
     let at_home = |demand: &Demand| {
         let companions = demand.companions.iter().map(confine).collect();
-        place(&cluster, &Demand { companions, ..confine(demand) }, &Present)
+        place(&cluster, &Demand { companions, ..confine(demand) }, &IN_FULL)
     };
     let elsewhere = |demand: &Demand| {
-        place(&cluster, demand, &Present)?;
+        place(&cluster, demand, &IN_FULL)?;
         let mut plan = Plan::new(now);
         plan.extend(&cluster, queue, Some(rank));
         within(&plan, &cluster, demand, now)
