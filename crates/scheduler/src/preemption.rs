@@ -128,8 +128,17 @@ impl Raid {
         let attempt =
             |cluster: &Cluster| start_in(cluster, rank, demand, |it| within(plan, cluster, it, now));
         let (start, victims) = quarry.take(cluster, demand, &attempt)?;
+        let takeover = Takeover { start: Start { backfilled: !plan.is_empty(), ..start }, victims };
+        // By the time that the victims' grace is over, a reservation may be too near.
+        if let Some(due) = takeover.due(now).filter(|&due| due > now && !cluster.calendar.is_empty()) {
+            let cleared = without(cluster, &prey(cluster, demand, rank.priority()));
+            if Plan::new(now).window(due, demand.time_limit).place(&cleared, demand).is_none() {
+                self.quarry = None;
+                return None;
+            }
+        }
         self.last_served = Some(demand.clone());
-        Some(Takeover { start: Start { backfilled: !plan.is_empty(), ..start }, victims })
+        Some(takeover)
     }
 }
 

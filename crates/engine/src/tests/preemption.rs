@@ -189,6 +189,28 @@ fn licences_are_reclaimed_only_where_the_site_says_so() {
 }
 
 #[test]
+fn no_job_is_preempted_for_one_that_a_reservation_would_bar_once_the_grace_is_over() {
+    let mut rig = tiers("CANCEL", "");
+    rig.sbatch("-p grace -n12 -t20");
+    rig.scontrol("create ReservationName=r StartTime=now+30minutes Duration=60 Users=root Nodes=n[1-3]");
+    rig.sbatch("-p hi -t30");
+    assert_eq!(rig.job("1").run().unwrap().preempted, None);
+    rig.sbatch("-p hi -t28");
+    assert!(rig.job("1").run().unwrap().preempted.is_some());
+}
+
+#[test]
+fn a_job_that_preempts_keeps_out_of_a_reservation_made_during_the_grace() {
+    let mut rig = tiers("CANCEL", "");
+    rig.sbatch("-p grace -n12; -p hi");
+    rig.scontrol(
+        "create ReservationName=r StartTime=now Duration=60 Users=root Nodes=ALL Flags=MAINT,IGNORE_JOBS",
+    );
+    rig.sleep(120);
+    assert_eq!(rig.states(), "Preempted PD");
+}
+
+#[test]
 fn a_suspended_victim_has_its_cpus_back_before_any_waiting_job() {
     let mut rig = tiers("SUSPEND,GANG", "");
     rig.sbatch("-n12 --exclusive; -p hi; -n1");

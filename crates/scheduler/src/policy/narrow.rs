@@ -9,7 +9,8 @@ use super::asked::Asked;
 use super::tally::length;
 use crate::fit::greatest;
 use crate::grant::grants_in;
-use crate::place::{Emptied, Outlook, Present, place};
+use crate::place::{Emptied, Outlook, place};
+use crate::reservations::Lasting;
 use crate::{Cluster, Demand, Grant, Host};
 
 /// How many builds of node are ruled out in turn, in the search for one that gives a job no more than it may have.
@@ -66,8 +67,8 @@ impl Cluster {
             return Ok(demand);
         }
         // A job that fits now is judged by what it would get now, any other by what it would get in time.
-        let narrowed = match self.trial(&demand, &Present) {
-            Some(trial) => self.narrowed(&demand, trial, &Present, true),
+        let narrowed = match self.trial(&demand, &Lasting::LEAST) {
+            Some(trial) => self.narrowed(&demand, trial, &Lasting::LEAST, true),
             None => self
                 .trial(&demand, &Emptied)
                 .map_or(Ok(None), |it| self.narrowed(&demand, it, &Emptied, false)),
