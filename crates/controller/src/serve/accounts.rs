@@ -35,7 +35,11 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
             Some(AdminLevel::Administrator)
         }
         Request::Submit { submission, .. }
-            if submission.components.iter().chain([&submission.request]).any(|it| it.reboot) =>
+            if submission
+                .components
+                .iter()
+                .chain([&submission.request])
+                .any(|it| it.reboot || it.admin_comment.is_some()) =>
         {
             Some(AdminLevel::Administrator)
         }
