@@ -224,7 +224,7 @@ fn carry_out(command: Command) {
 
 fn change(order: impl FnOnce(&drover_model::ClusterConfig) -> Option<Order>) {
     let mut cluster = Cluster::new();
-    order(&crate::cluster::SETUP.config).into_iter().for_each(|order| _ = cluster.command(ADMIN, order));
+    order(&crate::cluster::SETUP.config).into_iter().for_each(|order| cluster.command(ADMIN, order));
     cluster.finish();
 }
 

@@ -23,7 +23,9 @@ impl Snapshot {
             return Ok(());
         };
         let base = settings.fabric.sizes()[0];
-        let divides = |count: &drover_model::NodeCount| count.min % size == 0 && count.max % size == 0;
+        let divides = |count: &drover_model::NodeCount| {
+            count.min.is_multiple_of(size) && count.max.is_multiple_of(size)
+        };
         if (1..=base).contains(&size) && resources.nodes.as_ref().is_none_or(divides) {
             return Ok(());
         }

@@ -85,7 +85,7 @@ pub(crate) fn open_blocks<'a>(
             *known.entry(*leaf).or_insert_with(|| {
                 let mut loads =
                     wiring.hosts_of[leaf].iter().map(|&index| outlook.load(index, cluster.host(index)));
-                loads.all(|load| !load.exclusive_block && !(demand.exclusive_block && load.has_jobs()))
+                loads.all(|load| !(load.exclusive_block || demand.exclusive_block && load.has_jobs()))
             })
         })
     }

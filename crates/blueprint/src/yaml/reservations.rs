@@ -148,7 +148,8 @@ fn check(record: &mut Record, change: &ReservationChange) {
     if change.users.is_some() && change.groups.is_some() {
         record.problem("groups", "a reservation has users or groups, not both");
     }
-    if !holds && !(change.licenses.is_some() && change.set.contains(&AnyNodes)) {
+    let needs_no_nodes = change.licenses.is_some() && change.set.contains(&AnyNodes);
+    if !holds && !needs_no_nodes {
         record.problem("nodes", "a reservation needs `nodes`, `node_count`, `cores` or `partition`, or else `licenses` and the flag any_nodes");
     }
     if change.duration.is_some_and(|(_, length)| length.is_zero()) {

@@ -53,7 +53,7 @@ fn each_admin_level_has_its_rights_and_none_becomes_root() {
     ] {
         cluster.ok(&format!("sacctmgr -i {}", grant.replace("NAME", &bob.name)));
         // With a file that differs, `apply` has something to ask for.
-        cluster.write("slurm.conf", &format!("{TWO_NODES}\nKillWait=7\n"));
+        cluster.write("slurm.conf", format!("{TWO_NODES}\nKillWait=7\n"));
         for (position, line) in lines.iter().enumerate() {
             assert_eq!(cluster.run_as(&bob, line).code == 0, position < allowed, "{grant}: {line}");
         }

@@ -11,7 +11,7 @@ use crate::{Failure, values};
 #[rustfmt::skip]
 pub const ROWS: &[Row] = &[
     works("extra", Value("TEXT"), "Record a text, which filters nodes by their Extra if the site has extra_constraints",
-        |o, v| set(&mut o.request.resources.extra, v.name()?.map(Into::into))).all(),
+        |o, v| set(&mut o.request.resources.extra, v.name()?)).all(),
     works("segment", Value("N"), "With block topology, take nodes in groups of N that each lie in one block", segment).all(),
     works("switches", Value("N[@TIME]"), "With tree topology, wait up to TIME for nodes under at most N leaf switches",
         switches).sbatch(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]).srun(&["SLURM_REQ_SWITCH", "SLURM_WAIT4SWITCH"])
