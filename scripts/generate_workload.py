@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""scripts/generate-workload JOBS CPUS
+"""scripts/generate_workload.py JOBS CPUS
 
 Prints a trace in the Standard Workload Format that keeps so many CPUs about 80% busy.
 The same arguments give the same trace.
