@@ -1,5 +1,6 @@
 //! `drover why`: a wait or a failure in plain words, with what would change it.
 
+mod blocks;
 mod cloud;
 mod job;
 mod node;
@@ -10,7 +11,7 @@ mod reservation;
 mod tests;
 
 use anyhow::{Result, bail};
-use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobRef, JobView, QueueQuery, Refusal};
+use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobRef, JobView, QueueQuery, Refusal, Wait};
 use drover_slurm::display::{Clock, plain_lines};
 use drover_wire::{Client, ClientError, ClusterDir};
 
@@ -77,6 +78,10 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
     let mut text = String::new();
     for view in views.iter().take(MAX_RECORDS) {
         text += &job::explain(view, &nodes, fleet.as_ref(), &clock);
+        if matches!(view.wait, Some(Wait::Resources | Wait::Priority(_))) {
+            let config = client.cluster().map_err(call_error)?.config;
+            text.extend(blocks::explain(&view.job, &nodes, &config).iter().map(|line| format!("  {line}\n")));
+        }
         text.extend(
             place_in_line(&mut client, view).map_err(call_error)?.iter().map(|line| format!("  {line}\n")),
         );

@@ -38,3 +38,19 @@ fn a_task_knows_its_place_in_the_tree() {
         "SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=a,b"
     );
 }
+
+#[test]
+fn why_tells_of_the_blocks_and_the_data_that_a_job_waits_for() {
+    let cluster = Cluster::unstarted_for_all_users();
+    let more = "TopologyPlugin=topology/block\nSchedulerParameters=extra_constraints\n";
+    cluster.write("slurm.conf", format!("{TWO_NODES}{more}"));
+    cluster.write("topology.conf", "BlockName=b Nodes=n[1-2]\nBlockSizes=2\n");
+    cluster.ok("drover up --detach --emulate slurm.conf");
+    cluster.submit("-w n1", "touch begun; sleep 600");
+    cluster.until("ls begun", "begun");
+    let why = |flags| cluster.ok(&format!("drover why {}", cluster.submit(flags, "true")));
+    let alone = why("--exclusive=topo");
+    assert_has(&alone, "No other job may be running in its blocks");
+    assert_has(&alone, "1 of 2 in b");
+    assert_has(&why("--extra=rack=a"), "Extra=FILTER");
+}
