@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -56,10 +55,7 @@ pub async fn run(hub: &Arc<Hub>, call: Call, limit: Duration) -> Result<(), Stri
 pub async fn await_end(mut child: Child, limit: Duration) -> Result<(), String> {
     match timeout(limit, child.wait()).await {
         Ok(Ok(status)) if status.success() => Ok(()),
-        Ok(Ok(status)) => Err(match status.signal() {
-            Some(signal) => format!("was killed by signal {signal}"),
-            None => format!("failed with {status}"),
-        }),
+        Ok(Ok(status)) => Err(format!("failed with {status}")),
         Ok(Err(error)) => Err(format!("was lost: {error}")),
         Err(_) => {
             kill(&child);
