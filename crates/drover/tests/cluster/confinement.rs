@@ -150,8 +150,10 @@ fn use_3_an_oom_kill_shows_with_limit_and_peak_though_the_script_exits_0(site: &
 
 fn use_3_oom_kill_step_ends_the_step_on_every_node(site: &Site) {
     let task = format!("[ $SLURM_PROCID = 0 ] && {HOG}; {AWAIT_GATE}");
-    let job = site
-        .submit("-N2 --ntasks-per-node=2 --mem=60M", &format!("srun --oom-kill-step sh -c '{task}'; true"));
+    let job = site.submit(
+        "-N2 --ntasks-per-node=2 --mem=400M",
+        &format!("srun --mem=60M --oom-kill-step sh -c '{task}'; true"),
+    );
     assert_eq!(site.ended(&job, "0", "State,ExitCode"), OOM);
     assert_eq!(site.ended(&job, "batch", "State"), "COMPLETED");
     assert_has(&site.ok(&format!("drover why {job}")), "One of its steps ran out of memory");

@@ -212,7 +212,8 @@ fn certificates_renew_and_a_revoked_host_is_cut_off() {
     node.until("sinfo -hN -n extra -o %t", "idle");
 
     head.ok("drover revoke extra");
-    node.run("sinfo").fails_with("has been revoked");
+    // If it was renewing its certificate just then, it hears why only when it calls again.
+    node.until("sinfo 2>&1 | grep -c 'has been revoked'", "1");
     head.until("sinfo -hN -o %N", "n1\nn2");
     head.run("drover revoke extra").fails_with("no host named extra");
     node.ok(&head.ok("drover token --name extra"));

@@ -4,11 +4,16 @@ use std::fs;
 
 use crate::harness::{Cluster, skip};
 
-const SHOW: [&str; 2] = [include_str!("released/show.sh"), include_str!("released/show-instances.sh")];
+const SHOW: [&str; 3] = [
+    include_str!("released/show.sh"),
+    include_str!("released/show-instances.sh"),
+    include_str!("released/show-policy.sh"),
+];
 /// Each store, how many of those scripts were run on it, and what they printed.
-const RELEASED: [(&[u8], usize, &str); 2] = [
+const RELEASED: [(&[u8], usize, &str); 3] = [
     (include_bytes!("released/format-1.db"), 1, include_str!("released/format-1.txt")),
     (include_bytes!("released/format-2.db"), 2, include_str!("released/format-2.txt")),
+    (include_bytes!("released/format-3.db"), 3, include_str!("released/format-3.txt")),
 ];
 
 #[test]

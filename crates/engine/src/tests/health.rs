@@ -139,3 +139,13 @@ fn a_little_less_memory_or_an_idle_nodes_change_is_no_fault() {
     rig.alter("n1", |machine| machine.hardware.topology = Topology::flat(2));
     assert_eq!((rig.states(), rig.sinfo("g1,n1")), ("R R R".into(), "mix idle".into()));
 }
+
+#[test]
+fn nod_7_a_node_that_lacks_a_gpu_is_passed_over_by_the_health_check() {
+    let mut rig = Rig::new(site(""));
+    let checked =
+        |rig: &Rig| ["n1", "g1"].map(|name| rig.engine.snapshot().is_validly_registered(&name.into()));
+    assert_eq!(checked(&rig), [true, true]);
+    rig.alter("g1", |machine| machine.hardware.gres[0].count = 1);
+    assert_eq!(checked(&rig), [true, false]);
+}
