@@ -65,11 +65,16 @@ pub fn cluster(pairs: &[Pair], settings: &mut Map, report: &mut Report) -> Timeo
 
 /// The settings in which Slurm's defaults differ from a blueprint's.
 pub fn slurms_defaults() -> Map {
-    let mut map = Map::default();
-    let rows = setting_rows(&read("Cluster", &[]).config.settings);
-    for ((key, _, value), (_, _, default)) in rows.into_iter().zip(setting_rows(&Settings::default())) {
-        map.maybe(key, value.filter(|value| Some(value) != default.as_ref()));
-    }
+    let (slurms, ours) = (read("Cluster", &[]).config.settings, Settings::default());
+    let differences = |rows: fn(&Settings) -> Vec<Mapping>| {
+        let mut map = Map::default();
+        for ((key, _, value), (_, _, default)) in rows(&slurms).into_iter().zip(rows(&ours)) {
+            map.maybe(key, value.filter(|value| Some(value) != default.as_ref()));
+        }
+        map
+    };
+    let mut map = differences(setting_rows);
+    priority::SECTIONS.into_iter().for_each(|(key, rows)| map.maybe(key, Some(differences(rows))));
     map
 }
 

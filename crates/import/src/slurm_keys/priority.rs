@@ -6,8 +6,8 @@ use drover_slurm::conf::priority::{FLAGS, RESETS};
 use super::{Mapping, Pair, some, word};
 use crate::value::{Map, Value};
 
-type Rows = fn(&Settings) -> Vec<Mapping>;
-const SECTIONS: [(&str, Rows); 2] = [("priority", priority), ("promises", promises)];
+pub type Rows = fn(&Settings) -> Vec<Mapping>;
+pub const SECTIONS: [(&str, Rows); 2] = [("priority", priority), ("promises", promises)];
 
 pub fn rows() -> impl Iterator<Item = Mapping> {
     SECTIONS.into_iter().flat_map(|(_, rows)| rows(&Settings::default()))
