@@ -63,7 +63,8 @@ pub fn add_limits_and_preemption(config: &mut ClusterConfig, dice: &mut Dice) {
     settings.policy.enforce(Rule::Limits);
     let weights = &mut settings.priority.weights;
     (weights.age, weights.fair_share) = (dice.pick(&[0, 100_000]), dice.pick(&[0, 500]));
-    settings.preemption.by = dice.pick(&[None, Some(PreemptBy::Partition), Some(PreemptBy::Qos)]);
+    settings.preemption.by =
+        dice.pick(&[None, Some(PreemptBy::Partition), Some(PreemptBy::Qos), Some(PreemptBy::Qos)]);
     settings.preemption.mode = dice.pick(&MODES);
     settings.preemption.exempt_time = Duration::from_secs(dice.pick(&[0, 0, 15]));
     if let Some(main) = config.partitions.iter_mut().find(|it| it.name.as_str() == MAIN) {

@@ -55,7 +55,10 @@ impl World<'_> {
     }
 
     fn wishes(&mut self, wish: Wish) -> bool {
-        let does = self.habits.wishes.contains(&wish) && self.dice.percent(35);
+        // No job is preempted unless the nodes fill up.
+        let is_greedy = matches!(wish, Wish::ManyNodes | Wish::WholeNodes) && self.site.preempts();
+        let does = (is_greedy && self.dice.percent(50))
+            || (self.habits.wishes.contains(&wish) && self.dice.percent(35));
         if does {
             self.count(wish.name());
         }
@@ -125,9 +128,7 @@ impl World<'_> {
         request.nice = if self.wishes(Wish::Nice) { 10 } else { 0 };
         request.requeue = self.wishes(Wish::NoRequeue).then_some(false);
         request.survive_node_loss = self.wishes(Wish::SurviveNodeLoss);
-        if self.site.has_accounts()
-            && (self.wishes(Wish::Qos) || self.site.whole.config.settings.preemption.by.is_some())
-        {
+        if self.site.has_accounts() && (self.wishes(Wish::Qos) || self.site.preempts()) {
             request.qos = Some(self.dice.pick(&QOS).into());
         }
         if self.wishes(Wish::Reservation) {

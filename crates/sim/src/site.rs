@@ -261,6 +261,10 @@ impl Site {
         Self { whole, is_crowded: true, machines: BTreeMap::new() }
     }
 
+    pub fn preempts(&self) -> bool {
+        self.whole.config.settings.preemption.by.is_some()
+    }
+
     pub fn has_accounts(&self) -> bool {
         !self.whole.config.accounting.entries.is_empty()
     }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::{AgentOrder, CloudOrder, Command, Effect, Event, Output};
-use drover_model::{InstanceState, Item, JobAction, Phase, Registration, Rule, Saved};
+use drover_model::{InstanceState, Item, JobAction, Phase, Registration, Saved};
 
 use crate::faults::{ControllerFault, MachineFault, Mishap};
 use crate::requests::Wish;
+use crate::site::Site;
 use crate::tamper::Tamper;
 use crate::users::Deed;
 use crate::world::World;
@@ -100,7 +101,15 @@ impl Tamper for Sabotage {
 /// Some early seed must fail this checker with these words, and say how to replay it.
 #[track_caller]
 fn assert_caught(checker: &str, words: &str, sabotage: Sabotage) {
-    let failures = (0..300).filter_map(|seed| World::new(seed, &sabotage, None).run().err());
+    assert_caught_where(|_| true, checker, words, sabotage);
+}
+
+/// The same, for a fault that only some sites can show.
+#[track_caller]
+fn assert_caught_where(can_show: fn(&Site) -> bool, checker: &str, words: &str, sabotage: Sabotage) {
+    let worlds =
+        (0..2000).map(|seed| World::new(seed, &sabotage, None)).filter(|world| can_show(&world.site));
+    let failures = worlds.take(300).filter_map(|world| world.run().err());
     // A test shows what it printed only if it fails.
     let mut failures = failures.inspect(|failure| println!("{failure}"));
     let caught = failures.find(|failure| failure.checker == checker && failure.problem.contains(words));
@@ -217,7 +226,7 @@ fn an_engine_that_forgets_limits_in_a_restart_is_caught() {
             }
         }
     };
-    assert_caught("limits", "over the limit", Sabotage::Saved(spoil));
+    assert_caught_where(Site::has_accounts, "limits", "over the limit", Sabotage::Saved(spoil));
 }
 
 #[test]
@@ -235,19 +244,15 @@ fn an_engine_that_preempts_without_leave_is_caught() {
             }
         }
     };
-    assert_caught("preemption", "may not preempt", Sabotage::Output(spoil));
+    assert_caught_where(Site::preempts, "preemption", "may not preempt", Sabotage::Output(spoil));
 }
 
 #[test]
 fn an_engine_that_keeps_no_room_for_the_first_in_line_is_caught() {
     let spoil = |command: &mut Command| {
         if let Command::Configure(setup) = command {
-            let settings = &mut Arc::make_mut(&mut setup.config).settings;
-            // Only a crowded site has accounts and no limits. Others would take long to fail `progress`.
-            if settings.policy.enforces(Rule::Qos) && !settings.policy.enforces(Rule::Limits) {
-                settings.backfill_rules.min_age = Duration::from_secs(3600);
-            }
+            Arc::make_mut(&mut setup.config).settings.backfill_rules.min_age = Duration::from_secs(3600);
         }
     };
-    assert_caught("starvation", "overdue", Sabotage::Command(spoil));
+    assert_caught_where(|site| site.is_crowded, "starvation", "overdue", Sabotage::Command(spoil));
 }
