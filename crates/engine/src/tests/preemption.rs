@@ -192,7 +192,7 @@ fn licences_are_reclaimed_only_where_the_site_says_so() {
 fn no_job_is_preempted_for_one_that_a_reservation_would_bar_once_the_grace_is_over() {
     let mut rig = tiers("CANCEL", "");
     rig.sbatch("-p grace -n12 -t20");
-    rig.scontrol("create ReservationName=r StartTime=now+30minutes Duration=60 Users=root Nodes=n[1-3]");
+    rig.scontrol("create ReservationName=r StartTime=now+30minutes Duration=60 Users=user1000 Nodes=n[1-3]");
     rig.sbatch("-p hi -t30");
     assert_eq!(rig.job("1").run().unwrap().preempted, None);
     rig.sbatch("-p hi -t28");
@@ -204,7 +204,7 @@ fn a_job_that_preempts_keeps_out_of_a_reservation_made_during_the_grace() {
     let mut rig = tiers("CANCEL", "");
     rig.sbatch("-p grace -n12; -p hi");
     rig.scontrol(
-        "create ReservationName=r StartTime=now Duration=60 Users=root Nodes=ALL Flags=MAINT,IGNORE_JOBS",
+        "create ReservationName=r StartTime=now Duration=60 Users=user1000 Nodes=ALL Flags=MAINT,IGNORE_JOBS",
     );
     rig.sleep(120);
     assert_eq!(rig.states(), "Preempted PD");

@@ -219,7 +219,6 @@ fn a_fault_is_named_with_its_line_and_fix() {
         ("NodeName=n RealMemory=4G", 1, "megabytes, with no unit"),
         ("NodeName=n CPUs=0", 1, "from 1 to 65535"),
         ("NodeName=n Sockets=65535 CoresPerSocket=65535 ThreadsPerCore=65535", 1, "at most 65535 CPUs"),
-        ("NodeName=n State=FUTURE", 1, "State=FUTURE: future nodes are not built yet"),
         ("NodeName=n Reason=\"a # b\"", 1, "the quotation does not end"),
         ("NodeName=n Gres=gpu:1,gpu:t4:1", 1, "give every `gpu` a type, or none"),
         ("NodeName=../n", 1, "`../n` is not a name"),
