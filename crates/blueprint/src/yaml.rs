@@ -4,6 +4,7 @@ mod account;
 pub(crate) mod accounting;
 #[cfg(test)]
 mod accounting_tests;
+mod api;
 pub(crate) mod backend;
 pub(crate) mod build;
 #[cfg(test)]

@@ -79,10 +79,13 @@ impl<'a> Committer<'a> {
                 batch.deliveries.extend(later.deliveries);
                 batch.snapshot = later.snapshot;
             }
-            if !batch.changes.is_empty()
-                && let Err(error) = pace.time(|| self.store.commit(&batch.changes))
-            {
-                return self.fail(error);
+            if !batch.changes.is_empty() {
+                let began = Instant::now();
+                let outcome = pace.time(|| self.store.commit(&batch.changes));
+                self.hub.meter.metrics.committed(began.elapsed(), outcome.is_ok());
+                if let Err(error) = outcome {
+                    return self.fail(error);
+                }
             }
             self.release(batch);
         }
@@ -111,6 +114,9 @@ impl<'a> Committer<'a> {
     }
 
     fn release(&mut self, Batch { changes, deliveries, snapshot }: Batch) {
+        if let Some(setup) = &changes.setup {
+            self.hub.api.send_replace(setup.config.settings.api.clone());
+        }
         // Kept until the deliveries are out, since logging and freeing are work that nobody waits for.
         let previous = self.hub.snapshots.send_replace(Arc::new(snapshot));
         for (digest, bytes) in &changes.blobs {
@@ -131,6 +137,7 @@ impl<'a> Committer<'a> {
         let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
         self.hub.announce(jobs.chain(changes.steps.keys().map(|step| step.run.job)));
         crate::events::log(&previous, &changes);
+        self.hub.meter.metrics.count(&previous, &changes);
     }
 
     fn order(&mut self, link: &AgentLink, order: AgentOrder) {

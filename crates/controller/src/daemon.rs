@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use drover_model::{Gid, Uid};
 use drover_wire::ClusterDir;
+use drover_wire::door::{Door, Visitor};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::geteuid;
+use std::sync::Arc;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{Mutex, mpsc::UnboundedReceiver};
 
 /// How long a controller that has just been killed may take to let go of its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -25,13 +28,34 @@ pub enum Sign {
     Reconfigure,
 }
 
+/// What a host is to its cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// It leads, or stands by.
+    Controller,
+    Login,
+    Node,
+}
+
+pub type OnReady = Box<dyn FnOnce(Duty, Door) -> Result<()>>;
+
+/// They wait while a standby becomes the leader.
+type Visitors = Arc<Mutex<UnboundedReceiver<Visitor>>>;
+
+/// The folder's socket, and the door within the process.
+pub struct Entrance {
+    listener: UnixListener,
+    visitors: Visitors,
+}
+
 pub struct Daemon {
     pub dir: ClusterDir,
     /// The program to run as `drover agent`.
     pub binary: PathBuf,
     pub wind_down: bool,
     pub was_deposed: bool,
-    on_ready: Option<Box<dyn FnOnce() -> Result<()>>>,
+    on_ready: Option<(OnReady, Door)>,
+    visitors: Visitors,
     reopen_log: Box<dyn Fn()>,
     signals: [Signal; 4],
 }
@@ -54,7 +78,9 @@ impl Daemon {
             signal(SignalKind::hangup())?,
             signal(SignalKind::user_defined2())?,
         ];
-        Ok(Self { dir, binary, wind_down, was_deposed, on_ready: Some(on_ready), reopen_log, signals })
+        let (door, visitors) = Door::new();
+        let (on_ready, visitors) = (Some((on_ready, door)), Arc::new(visitors.into()));
+        Ok(Self { dir, binary, wind_down, was_deposed, on_ready, visitors, reopen_log, signals })
     }
 
     /// Safe to cancel.
@@ -71,7 +97,7 @@ impl Daemon {
     }
 
     /// Takes over the folder's socket, and records this process as the one that serves it.
-    pub fn listen(&self) -> Result<UnixListener> {
+    pub fn listen(&self) -> Result<Entrance> {
         let (socket, pid_file) = (self.dir.socket(), self.dir.pid_file());
         // Bound under another name first, so that a client never finds the socket missing or closed to it.
         let bind = || {
@@ -89,7 +115,7 @@ impl Daemon {
         let listener = bind().with_context(|| format!("cannot listen on {}", socket.display()))?;
         fs::write(&pid_file, format!("{}\n", std::process::id()))
             .with_context(|| format!("cannot write {}", pid_file.display()))?;
-        Ok(listener)
+        Ok(Entrance { listener, visitors: self.visitors.clone() })
     }
 
     /// Whether `ready` has been called.
@@ -98,8 +124,8 @@ impl Daemon {
     }
 
     /// Says, the first time, that commands are answered.
-    pub fn ready(&mut self) -> Result<()> {
-        self.on_ready.take().map_or(Ok(()), |on_ready| on_ready())
+    pub fn ready(&mut self, duty: Duty) -> Result<()> {
+        self.on_ready.take().map_or(Ok(()), |(on_ready, door)| on_ready(duty, door))
     }
 
     /// With no socket, commands fail at once rather than wait for a restart.
@@ -110,14 +136,25 @@ impl Daemon {
     }
 }
 
-/// The next client, and who the kernel says that it is.
-pub async fn accept(listener: &UnixListener) -> (UnixStream, Uid, Gid) {
-    loop {
-        match listener.accept().await.and_then(|(stream, _)| Ok((stream.peer_cred()?, stream))) {
-            Ok((peer, stream)) => return (stream, Uid(peer.uid()), Gid(peer.gid())),
-            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+impl Entrance {
+    /// The next client, and who the kernel or the door says that it is.
+    pub async fn accept(&self) -> (UnixStream, Uid, Gid) {
+        loop {
+            let client = tokio::select! {
+                accepted = self.listener.accept() => accepted.and_then(|(stream, _)| {
+                    let peer = stream.peer_cred()?;
+                    Ok((stream, Uid(peer.uid()), Gid(peer.gid())))
+                }),
+                Some((stream, uid, gid)) = async { self.visitors.lock().await.recv().await } => {
+                    UnixStream::from_std(stream).map(|stream| (stream, uid, gid))
+                }
+            };
+            match client {
+                Ok(client) => return client,
+                Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Hub {
     pub hosts: Option<Arc<Hosts>>,
     pub clouds: Clouds,
     pub quotas: Mutex<Quotas>,
-    pub buckets: Mutex<crate::rate::Buckets>,
+    pub buckets: Mutex<drover_wire::rate::Buckets<crate::quota::Payer>>,
     /// Of the nodes that are connected. It changes too often to be part of the state.
     pub loads: Mutex<HashMap<NodeName, NodeLoad>>,
     /// Held from reading the setup until its successor is durable.
@@ -45,10 +45,14 @@ pub struct Hub {
     pub questions: Questions,
     pub programs: Programs,
     pub meter: crate::statistics::Meter,
+    pub tokens: crate::tokens::Tokens,
+    pub trend: Mutex<drover_model::Trend>,
     pub job_submit: crate::job_submit::Workers,
     pub notices: crate::notices::Arrivals,
     /// The last state that was committed.
     pub snapshots: watch::Sender<Arc<Snapshot>>,
+    /// Its settings for HTTP, so that whoever waits for those does not wake at each commit.
+    pub api: watch::Sender<drover_model::ApiSettings>,
     /// While the store cannot be written: the refusal for the commands that the failed commit held.
     pub store_fault: watch::Sender<Option<Refusal>>,
     /// Set once local agents are to end.
@@ -92,8 +96,11 @@ impl Hub {
             questions: Questions::default(),
             programs: Programs::default(),
             meter: crate::statistics::Meter::new(drover_wire::now()),
+            tokens: Default::default(),
+            trend: Mutex::default(),
             job_submit: Default::default(),
             notices: Default::default(),
+            api: watch::Sender::new(snapshot.config().settings.api.clone()),
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             store_fault: watch::Sender::new(None),
             closing: watch::Sender::new(false),
@@ -154,6 +161,11 @@ impl Hub {
             value
         });
         result.await.map_err(|error| Refusal::StoreFailed(format!("cannot read {}: {error}", self.database)))
+    }
+
+    /// A further connection that writes, for what is kept beside the engine's state. It blocks.
+    pub fn open_store(&self) -> drover_store::Result<drover_store::Store> {
+        Ok(drover_store::Store::open_unmigrated(self.database.clone())?.fenced(self.lead.fence))
     }
 
     /// Subscribe, then look at the snapshot, then wait: that way no change is missed.

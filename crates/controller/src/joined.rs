@@ -15,11 +15,10 @@ use drover_wire::tls::{self, Dialler, Identity};
 use drover_wire::{ClusterDir, Request, ToAgent};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
-use crate::daemon::{self, Daemon, Sign};
+use crate::daemon::{self, Daemon, Duty, Entrance, Sign};
 use crate::machine::Tenure;
 use crate::quota::{Payer, Quotas};
 use crate::site;
@@ -81,7 +80,7 @@ pub async fn serve(daemon: &mut Daemon, mut membership: Membership, tenure: Opti
         (AgentStarter::new(&daemon.binary, dir.path()), interval(UPKEEP_INTERVAL));
     upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     tracing::info!(host = membership.name.as_str(), version = env!("CARGO_PKG_VERSION"), "serving as a host");
-    daemon.ready()?;
+    daemon.ready(if membership.is_node { Duty::Node } else { Duty::Login })?;
     let arguments = tenure.map(Tenure::agent_arguments).unwrap_or_default();
     let mut ending = std::pin::pin!(async {
         let Some(tenure) = tenure else { return std::future::pending().await };
@@ -158,12 +157,12 @@ async fn keep_current(dir: &ClusterDir, gateway: &Gateway, membership: &mut Memb
 
 /// Follows the leader and relays to it. Dropping this ends every connection.
 /// If it `vouches`, it tells the leader what this host knows of each user.
-pub async fn relay_all(gateway: Arc<Gateway>, listener: UnixListener, vouches: bool) {
+pub async fn relay_all(gateway: Arc<Gateway>, entrance: Entrance, vouches: bool) {
     let users = Arc::new(Users::default());
     let (mut tasks, mut quotas, follower) = (JoinSet::new(), Quotas::default(), gateway.clone());
     tasks.spawn(async move { follower.follow().await });
     loop {
-        let (client, uid, gid) = daemon::accept(&listener).await;
+        let (client, uid, gid) = entrance.accept().await;
         while tasks.try_join_next().is_some() {}
         if let Some(quota) = quotas.admit(Payer::User(uid), uid.0 == nix::unistd::geteuid().as_raw()) {
             let (gateway, users) = (gateway.clone(), users.clone());
@@ -171,15 +170,15 @@ pub async fn relay_all(gateway: Arc<Gateway>, listener: UnixListener, vouches: b
                 let _quota = quota;
                 let entry = if vouches { users.entry(uid, gid).await } else { None };
                 // The client sees the connection end, and says what that means for it.
-                let _ = gateway.relay(client, entry).await;
+                let _ = gateway.relay(client, (uid, gid), entry).await;
             });
         }
     }
 }
 
-async fn dismiss_agents(listener: UnixListener) {
+async fn dismiss_agents(entrance: Entrance) {
     loop {
-        let (reader, mut writer) = daemon::accept(&listener).await.0.into_split();
+        let (reader, mut writer) = entrance.accept().await.0.into_split();
         tokio::spawn(async move {
             if let Ok(Some(Request::Register(_))) = Receiver::new(reader).next().await {
                 let _ = frame::send(

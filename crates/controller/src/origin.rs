@@ -55,6 +55,10 @@ impl Origin {
             }
             // Its program would run on the controller's host.
             (Self::Node(node), Request::SetTrigger { .. }) => Err(Refusal::NodeNotTrusted(node.clone())),
+            // A token would carry rights that a node's word does not give, and would outlast the job.
+            (Self::Node(_), Request::Tokens(_)) => {
+                Err(Refusal::Declined("a compute node cannot ask for a token; ask on a login host".into()))
+            }
             (_, Request::Register(_)) => Err(Refusal::AccessDenied),
             (Self::Here | Self::Standby | Self::Login, _) => speaker(is_admin, gid),
             (

@@ -39,7 +39,7 @@ pub fn may_tell_of_others(request: &Request) -> bool {
     !matches!(
         request,
         Request::Ping | Request::Submit { .. } | Request::StartStep { .. } | Request::Complete { .. }
-    )
+    ) && !request.is_upkeep()
 }
 
 /// Refuses what is shown whole or not at all, and narrows a search to what the caller may see.
@@ -49,6 +49,10 @@ pub async fn screen(hub: &Arc<Hub>, sight: &Sight, request: &mut Request) -> Res
         Request::AwaitStep(step) => require_job(hub, sight, step.run.job).await,
         Request::Queue(query) => narrow(sight, &mut query.filter),
         Request::History(query) => narrow(sight, &mut query.filter),
+        Request::Search(search) => narrow(sight, &mut search.filter),
+        Request::Metrics => [Private::Jobs, Private::Nodes, Private::Partitions, Private::Usage]
+            .into_iter()
+            .try_for_each(|kind| sight.require(kind)),
         Request::Nodes => sight.require(Private::Nodes),
         Request::Instances(_) => sight.require(Private::Nodes).and(sight.require(Private::Events)),
         Request::Annals(query) => match query.kind {
@@ -105,6 +109,10 @@ pub async fn screen(hub: &Arc<Hub>, sight: &Sight, request: &mut Request) -> Res
         | Request::Fleet
         | Request::JobCounts
         | Request::Cost(..)
+        | Request::Tokens(..)
+        | Request::AwaitApi(..)
+        | Request::Readiness
+        | Request::Trend(..)
         | Request::Console(..) => Ok(()),
     }
 }
@@ -135,17 +143,21 @@ pub fn queue(
     query: &QueueQuery,
     now: Timestamp,
 ) -> Result<Vec<JobView>, Refusal> {
-    let mut views = snapshot.queue(caller, query, now)?;
+    if let [only] = &query.filter.jobs[..]
+        && sight.hides(Private::Jobs)
+        && !snapshot.records(&JobRef::Id(only.id())).iter().any(|job| sight.sees_job(job))
+    {
+        return Err(Refusal::UnknownJob);
+    }
+    Ok(jobs(snapshot, sight, snapshot.queue(caller, query, now)?))
+}
+
+pub fn jobs(snapshot: &Snapshot, sight: &Sight, mut views: Vec<JobView>) -> Vec<JobView> {
     if sight.hides(Private::Reservations) {
         views.iter_mut().filter_map(|view| view.wait.as_mut()).for_each(hide_reservations);
     }
     if !sight.hides(Private::Jobs) {
-        return Ok(views);
-    }
-    if let [only] = &query.filter.jobs[..]
-        && !snapshot.records(&JobRef::Id(only.id())).iter().any(|job| sight.sees_job(job))
-    {
-        return Err(Refusal::UnknownJob);
+        return views;
     }
     views.retain(|view| sight.sees_job(&view.job));
     let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
@@ -153,7 +165,7 @@ pub fn queue(
         view.ranking.iter_mut().for_each(|ranking| ranking.ahead.retain(|id| !is_hidden(*id)));
         view.wait.iter_mut().for_each(|wait| hide_jobs(wait, is_hidden));
     }
-    Ok(views)
+    views
 }
 
 fn hide_jobs(wait: &mut Wait, is_hidden: impl Fn(JobId) -> bool) {

@@ -3,6 +3,7 @@
 mod accounts;
 mod cron;
 mod screened;
+mod web;
 
 use std::sync::Arc;
 
@@ -15,16 +16,16 @@ use drover_model::{
     Refusal, Submission, Uid, UserEntry,
 };
 use drover_wire::frame::{self, FrameError, Receiver};
-use drover_wire::{Batch, Reply, Request, StepPart, now};
+use drover_wire::{Batch, Reply, Request, StepPart, now, rate};
 use sha2::{Digest as _, Sha256};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::UnixListener;
 
 use crate::core::Input;
+use crate::daemon::Entrance;
 use crate::hub::{Hub, blocking, lock};
 use crate::origin::{Origin, Speaker};
 use crate::quota::Payer;
-use crate::{agents, daemon, groups, network, privacy, queries, questions, rate, reports, setup, waits};
+use crate::{agents, groups, network, privacy, queries, questions, reports, setup, waits};
 
 pub type Reader = Receiver<Box<dyn AsyncRead + Send + Unpin>>;
 pub type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -35,9 +36,9 @@ pub struct Channel {
     pub writer: Writer,
 }
 
-pub async fn accept(hub: Arc<Hub>, listener: UnixListener) {
+pub async fn accept(hub: Arc<Hub>, entrance: Entrance) {
     loop {
-        let (stream, uid, gid) = daemon::accept(&listener).await;
+        let (stream, uid, gid) = entrance.accept().await;
         let (reader, writer) = stream.into_split();
         let channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
         tokio::spawn(Session::serve(hub.clone(), Origin::Here, None, (uid, gid), None, 0, channel));
@@ -118,7 +119,8 @@ impl Session {
                 (session.caller, session.gid) = (speaker.caller, speaker.gid);
                 request
             });
-            let stopwatch = admitted.as_ref().ok().map(|request| hub.meter.time(request, uid));
+            let stopwatch =
+                admitted.as_ref().ok().filter(|it| !it.is_upkeep()).map(|it| hub.meter.time(it, uid));
             let outcome = match admitted {
                 Err(refusal) => Err(refusal),
                 Ok(Request::Register(mut registration)) => {
@@ -274,6 +276,15 @@ impl Session {
                 Ok(Reply::Done)
             }
             Request::Hosts(order) => network::obey(hub, caller, order).await,
+            Request::Tokens(order) => self.tokens(order).await,
+            Request::AwaitApi(known) => self.await_api(known).await,
+            Request::Readiness => hub.store_fault.borrow().clone().map_or(Ok(Reply::Done), Err),
+            Request::Metrics => Ok(Reply::Metrics(crate::metrics::report(hub).await)),
+            Request::Trend(span) => Ok(Reply::Trend(crate::trend::report(hub, &sight, span))),
+            Request::Search(search) => {
+                let barred = self.barred_partitions().await;
+                crate::search::find(hub, (caller, sight), barred, *search, writer).await
+            }
             Request::Register(_) => Err(Refusal::AccessDenied),
         }
     }

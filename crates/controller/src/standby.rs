@@ -70,7 +70,7 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
                     }
                     site.save(&daemon.dir)?;
                     tracing::info!("standing by");
-                    daemon.ready()?;
+                    daemon.ready(crate::Duty::Controller)?;
                 }
             },
             sign = daemon.next_sign() => if sign != Sign::Reconfigure {

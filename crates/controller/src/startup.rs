@@ -14,12 +14,12 @@ use drover_wire::ClusterDir;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::cloud::Clouds;
-use crate::daemon::{self, Daemon, Sign};
+use crate::daemon::{self, Daemon, Duty, OnReady, Sign};
 use crate::hosts::Hosts;
 use crate::hub::{Hub, blocking};
 use crate::lead::{self, Lead};
 use crate::site::{self, Site, SiteOptions};
-use crate::{ClusterFile, cloud, core, joined, local_nodes, network, programs, rest, serve, setup, standby};
+use crate::{ClusterFile, cloud, core, joined, local_nodes, network, programs, serve, setup, standby};
 
 /// How long local agents get to register at the start, and to exit at the end.
 pub const AGENT_PATIENCE: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ pub struct Options {
     /// This takes the place of a leader that was deposed, so it waits for a database that is out of reach.
     pub was_deposed: bool,
     /// Called once commands are answered.
-    pub on_ready: Box<dyn FnOnce() -> Result<()>>,
+    pub on_ready: OnReady,
     /// Called on SIGUSR2, after a log has been rotated.
     pub reopen_log: Box<dyn Fn()>,
 }
@@ -217,14 +217,14 @@ async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) ->
 
 async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     let (dir, admin) = (&hub.dir, hub.caller(hub.user));
-    tokio::spawn(rest::refuse_all(rest::bind(dir).await.context("cannot listen on a loopback port")?));
     tokio::spawn(crate::groups::keep_fresh(hub.clone()));
     tokio::spawn(serve::accept(hub.clone(), daemon.listen()?));
     tokio::spawn(local_nodes::keep_running(hub.clone(), AgentStarter::new(&daemon.binary, dir.path())));
     wait_for(&hub, AGENT_PATIENCE, |now| local_nodes::list(now).iter().all(|(_, connected)| *connected))
         .await;
     tracing::info!(cluster = hub.snapshot().config().name, dir = %dir.path().display(), version = env!("CARGO_PKG_VERSION"), "serving cluster");
-    daemon.ready()?;
+    daemon.ready(Duty::Controller)?;
+    tokio::spawn(crate::trend::keep(hub.clone()));
     tokio::spawn(programs::serve(hub.clone()));
     tokio::spawn(crate::notices::serve(hub.clone()));
     tokio::spawn(crate::health_checks::serve(hub.clone()));

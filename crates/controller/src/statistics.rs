@@ -10,12 +10,16 @@ use drover_model::{
 use drover_wire::{Reply, Request, now};
 
 use crate::hub::{Hub, blocking, lock};
+use crate::metrics::Metrics;
 
 /// A node can name any uid, so the table needs a bound. Further users count only by kind.
 const MAX_USERS: usize = 10_000;
 const DAY: i64 = 86_400;
 
-pub struct Meter(Mutex<Books>);
+pub struct Meter {
+    books: Mutex<Books>,
+    pub metrics: Metrics,
+}
 
 struct Books {
     recent: Counters,
@@ -35,11 +39,14 @@ impl Books {
 impl Meter {
     pub fn new(since: Timestamp) -> Self {
         let counters = Counters { since, ..Counters::default() };
-        Self(Mutex::new(Books { recent: counters.clone(), total: counters }))
+        Self {
+            books: Mutex::new(Books { recent: counters.clone(), total: counters }),
+            metrics: Metrics::default(),
+        }
     }
 
     pub fn reset(&self, since: Timestamp) {
-        lock(&self.0).recent = Counters { since, ..Counters::default() };
+        lock(&self.books).recent = Counters { since, ..Counters::default() };
     }
 
     /// One turn of the engine.
@@ -47,7 +54,8 @@ impl Meter {
         if activity == Activity::default() {
             return;
         }
-        let books = &mut *lock(&self.0);
+        self.metrics.settled(activity, took);
+        let books = &mut *lock(&self.books);
         books.turn_page(now);
         for counters in [&mut books.recent, &mut books.total] {
             counters.jobs.add(activity.jobs);
@@ -71,7 +79,7 @@ impl Meter {
     }
 
     fn read(&self, now: Timestamp) -> (Counters, Counters) {
-        let mut books = lock(&self.0);
+        let mut books = lock(&self.books);
         books.turn_page(now);
         (books.recent.clone(), books.total.clone())
     }
@@ -87,7 +95,10 @@ pub struct Stopwatch<'a> {
 impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
         let took = self.began.map_or(Duration::ZERO, |began| began.elapsed());
-        let books = &mut *lock(&self.meter.0);
+        if self.began.is_some() {
+            self.meter.metrics.answered(self.kind, took);
+        }
+        let books = &mut *lock(&self.meter.books);
         for Counters { requests, requests_of_users: users, .. } in [&mut books.recent, &mut books.total] {
             requests.entry(self.kind).or_default().add_micros(took);
             if users.len() < MAX_USERS || users.contains_key(&self.user) {
@@ -105,7 +116,7 @@ fn kind(request: &Request) -> RequestKind {
         Request::Cluster | Request::SrunPorts => RequestKind::Cluster,
         Request::Shares => RequestKind::Shares,
         Request::Queue(query) if query.with_factors => RequestKind::Factors,
-        Request::Queue(_) | Request::JobCounts => RequestKind::Queue,
+        Request::Queue(_) | Request::JobCounts | Request::Search(_) => RequestKind::Queue,
         Request::Nodes | Request::NodeOutlines => RequestKind::Nodes,
         Request::Accounts(_) | Request::PlanAccounts(..) => RequestKind::Accounts,
         Request::ChangeAccounts(_) | Request::Amend(..) => RequestKind::ChangeAccounts,

@@ -127,6 +127,17 @@ impl Ssh<'_> {
         Ok(command)
     }
 
+    /// It prints a line once it is open, and lasts until its standard input is closed.
+    pub fn tunnel(&self, machine: &Machine, user: &str, (here, there): (u16, u16)) -> Result<Command> {
+        let forward = format!("-L127.0.0.1:{here}:127.0.0.1:{there}");
+        let options = [forward, "-oExitOnForwardFailure=yes".into()];
+        let mut command = self.command(
+            options.into_iter().chain(self.arguments(machine, user, HostKey::Pinned, false)).collect(),
+        )?;
+        command.args(["--", "echo open && exec cat"]);
+        Ok(command)
+    }
+
     pub fn call<T>(&self, machine: &Machine, call: &Call<T>) -> Result<T> {
         self.call_with(machine, call, HostKey::Pinned)
     }

@@ -18,6 +18,8 @@ pub struct Visit {
     pub login: bool,
     pub user: Option<String>,
     pub command: Vec<String>,
+    /// In place of a command: carry the first loopback port, which is here, to the second, which is there.
+    pub tunnel: Option<(u16, u16)>,
 }
 
 pub struct Summary {
@@ -59,7 +61,11 @@ pub fn ssh(station: &Workstation, visit: &Visit) -> Result<Command> {
             .with_context(|| format!("`{name}` has no login machine; leave out --login"))?,
         false => head,
     };
-    deployment.ssh().session(machine, visit.user.as_deref().unwrap_or(ADMIN), &visit.command)
+    let user = visit.user.as_deref().unwrap_or(ADMIN);
+    match visit.tunnel {
+        Some(ports) => deployment.ssh().tunnel(machine, user, ports),
+        None => deployment.ssh().session(machine, user, &visit.command),
+    }
 }
 
 pub fn list(station: &Workstation) -> Result<Vec<Summary>> {

@@ -14,9 +14,6 @@ use crate::{Caller, Snapshot};
 
 impl Snapshot {
     pub fn queue(&self, caller: Caller, query: &QueueQuery, now: Timestamp) -> Result<Vec<JobView>, Refusal> {
-        if let Some(later) = self.moved_on(now) {
-            return later.queue(caller, query, now);
-        }
         let filter = &query.filter;
         let mut jobs = match filter.jobs.as_slice() {
             [] => self.matching(filter, true).into_iter().cloned().collect(),
@@ -27,11 +24,22 @@ impl Snapshot {
                 .collect::<Vec<_>>(),
         };
         if query.hide_hidden && !caller.is_admin {
-            let is_hidden = |name: &PartitionName| {
-                self.config().partition(name).is_some_and(|partition| partition.hidden)
-                    || query.also_hidden.contains(name)
-            };
-            jobs.retain(|job| !job.request.partitions.iter().all(is_hidden));
+            jobs.retain(|job| !self.is_tucked_away(job, &query.also_hidden));
+        }
+        Ok(self.views(jobs, query, now))
+    }
+
+    /// Whether each of its partitions is hidden, or is among `also_hidden`.
+    pub fn is_tucked_away(&self, job: &Job, also_hidden: &[PartitionName]) -> bool {
+        let is_hidden =
+            |name| self.config().partition(name).is_some_and(|it| it.hidden) || also_hidden.contains(name);
+        job.request.partitions.iter().all(is_hidden)
+    }
+
+    /// These jobs, with as much as `query` asks about each.
+    pub fn views(&self, jobs: Vec<Arc<Job>>, query: &QueueQuery, now: Timestamp) -> Vec<JobView> {
+        if let Some(later) = self.moved_on(now) {
+            return later.views(jobs, query, now);
         }
         let mut forecasts =
             if query.with_forecast { forecast(&self.cluster, &self.queue, now) } else { BTreeMap::new() };
@@ -41,7 +49,7 @@ impl Snapshot {
             wait: self
                 .jobs
                 .get(&job.id)
-                .filter(|job| job.is_pending())
+                .filter(|whole| whole.is_pending() && job.is_pending())
                 .map(|job| self.with_rivals(self.wait(job, &mut explainer, now), query)),
             forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)),
             preemptible_from: self.preemptible_from(&job),
@@ -58,7 +66,7 @@ impl Snapshot {
             booting: self.booting(&job),
             job,
         };
-        Ok(jobs.into_iter().map(view).collect())
+        jobs.into_iter().map(view).collect()
     }
 
     /// Each record that any of `named` picks out, once, cut down to the tasks that are named.

@@ -116,6 +116,11 @@ impl Snapshot {
         self.jobs.get(&id)
     }
 
+    /// All that are in memory.
+    pub fn jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
+        self.jobs.values()
+    }
+
     /// Whether a job or an array of this id is in memory.
     pub fn knows(&self, id: JobId) -> bool {
         self.jobs.contains_key(&id) || self.arrays.contains_key(&id)

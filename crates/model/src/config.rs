@@ -169,6 +169,8 @@ pub struct Settings {
     pub triggers: crate::TriggerRules,
     pub rate_limit: RateLimit,
     #[serde(skip_serializing_if = "is_default")]
+    pub api: crate::ApiSettings,
+    #[serde(skip_serializing_if = "is_default")]
     pub private: BTreeSet<crate::Private>,
     #[serde(skip_serializing_if = "is_default")]
     pub retention: crate::Retention,
@@ -267,6 +269,7 @@ impl Default for Settings {
             cron: Default::default(),
             triggers: Default::default(),
             rate_limit: RateLimit::default(),
+            api: Default::default(),
             private: BTreeSet::new(),
             retention: Default::default(),
             requeue: true,

@@ -8,6 +8,8 @@ pub const MAX_SCRIPT_BYTES: usize = 4 << 20;
 pub const MAX_ENVIRONMENT_BYTES: usize = 4 << 20;
 /// A name, comment, path or other text in a request, in bytes.
 pub const MAX_TEXT_BYTES: usize = 4096;
+/// A JSON Web Token, in bytes.
+pub const MAX_TOKEN_BYTES: usize = 32 << 10;
 /// The recorded command line of a submission, in bytes.
 pub const MAX_SUBMIT_LINE_BYTES: usize = 1 << 20;
 /// The highest `MaxArraySize` that a site may set.

@@ -38,6 +38,16 @@ pub enum Rule {
 }
 
 impl Policy {
+    /// With Slurm's numbers, in which the site's own begin at 1001.
+    pub fn numbered_tres(&self) -> Vec<(Tres, u32)> {
+        let mut site_ids = 1001..;
+        let numbered = self.tracked_tres().into_iter().zip(1..).map(|(tres, position)| {
+            let is_of_site = matches!(tres, Tres::Gres { .. } | Tres::License(_));
+            (tres, is_of_site.then(|| site_ids.next()).flatten().unwrap_or(position))
+        });
+        numbered.collect()
+    }
+
     pub fn enforce(&mut self, rule: Rule) {
         self.rules.insert(rule);
         self.rules.extend(match rule {

@@ -162,6 +162,12 @@ pub struct JobView {
 }
 
 impl JobView {
+    /// For a record from the history.
+    pub fn of(job: Arc<Job>) -> Self {
+        let (steps, booting) = Default::default();
+        Self { job, wait: None, preemptible_from: None, forecast: None, ranking: None, steps, booting }
+    }
+
     pub fn places(&self) -> &[crate::Place] {
         self.ranking.as_ref().map_or(&[], |ranking| &ranking.places)
     }

@@ -1,5 +1,6 @@
 //! `slurm.conf`: reading one into a `ClusterConfig`, and showing a cluster's settings in its words.
 
+pub mod api;
 mod gres;
 pub mod history;
 pub mod hooks;

@@ -30,6 +30,7 @@ pub mod sreport;
 pub mod sshare;
 pub mod sstat;
 pub mod strigger;
+pub mod structured;
 pub mod submit;
 pub mod values;
 

@@ -10,6 +10,7 @@ mod reservation;
 mod resize;
 pub mod show;
 mod site;
+mod token;
 mod update;
 mod update_exemptions;
 mod update_job;

@@ -5,9 +5,11 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use drover_model::{
-    ClusterView, FleetView, HistoryQuery, HistoryRecord, InstanceQuery, InstanceRecord, JobId, JobView,
-    NodeView, QueueQuery, Refusal, RequestKey,
+    ClusterView, FleetView, Gid, HistoryQuery, HistoryRecord, InstanceQuery, InstanceRecord, JobId, JobView,
+    NodeView, QueueQuery, Refusal, RequestKey, Uid,
 };
+
+use crate::door::Door;
 
 use crate::frame::{self, FrameError};
 use crate::{ClusterDir, Reply, Request};
@@ -41,6 +43,8 @@ impl ClientError {
 
 pub struct Client {
     dir: ClusterDir,
+    /// The way in, and as whom, if that is not by the socket.
+    door: Option<(Door, Uid, Gid)>,
     connection: Option<BufReader<UnixStream>>,
     patience: Duration,
     allocation: Option<JobId>,
@@ -50,7 +54,13 @@ pub struct Client {
 impl Client {
     /// Connects on first use.
     pub fn new(dir: ClusterDir) -> Self {
-        Self { dir, connection: None, patience: CONNECT_PATIENCE, allocation: None, remarks: String::new() }
+        let remarks = String::new();
+        Self { dir, door: None, connection: None, patience: CONNECT_PATIENCE, allocation: None, remarks }
+    }
+
+    /// For use within a daemon. Past the rate limit it is refused, where a command would wait its turn.
+    pub fn through(dir: ClusterDir, door: Door, (uid, gid): (Uid, Gid)) -> Self {
+        Self { door: Some((door, uid, gid)), ..Self::new(dir) }
     }
 
     pub fn from_environment() -> Self {
@@ -210,6 +220,25 @@ impl Client {
         )
     }
 
+    pub fn search(
+        &mut self,
+        search: drover_model::JobSearch,
+    ) -> Result<(Vec<JobView>, drover_model::Findings), ClientError> {
+        let mut replies = self.call_for_lists(&Request::Search(Box::new(search)))?;
+        let Some(Reply::Found(findings)) = replies.pop() else { return Err(ClientError::unexpected()) };
+        let jobs =
+            replies.into_iter().flat_map(|reply| if let Reply::Jobs(jobs) = reply { jobs } else { vec![] });
+        Ok((jobs.collect(), findings))
+    }
+
+    /// A token, or a code for one.
+    pub fn secret(&mut self, order: drover_model::TokenOrder) -> Result<String, ClientError> {
+        match self.call(&Request::Tokens(order))? {
+            Reply::Secret(secret) => Ok(secret),
+            _ => Err(ClientError::unexpected()),
+        }
+    }
+
     fn list<T>(&mut self, request: &Request, items: fn(Reply) -> Vec<T>) -> Result<Vec<T>, ClientError> {
         Ok(self.call_for_lists(request)?.into_iter().flat_map(items).collect())
     }
@@ -231,7 +260,7 @@ impl Client {
                         self.connection = None;
                         io::Error::other(cause)
                     }
-                    Some(Reply::Refused(Refusal::RateLimited)) => {
+                    Some(Reply::Refused(Refusal::RateLimited)) if self.door.is_none() => {
                         turns.next().into_iter().for_each(std::thread::sleep);
                         give_up = give_up.max(Instant::now() + self.patience);
                         continue;
@@ -288,7 +317,10 @@ impl Client {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
-                let stream = crate::connect(&self.dir.socket())?;
+                let stream = match &self.door {
+                    Some((door, uid, gid)) => door.connect(*uid, *gid)?,
+                    None => crate::connect(&self.dir.socket())?,
+                };
                 stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
                 let mut connection = BufReader::new(stream);
                 if let Some(job) = self.allocation

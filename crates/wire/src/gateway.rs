@@ -1,5 +1,5 @@
 //! Stands in for the controller on another host. It serves the same socket, and relays each connection to
-//! whichever controller leads, with the user that the kernel reports.
+//! whichever controller leads, with the user that the kernel reports or that a token names.
 //!
 //! Commands and agents already connect again when a connection breaks, so they follow a failover unawares.
 
@@ -173,11 +173,15 @@ impl Gateway {
     }
 
     /// Serves one connection to this host's socket.
-    pub async fn relay(&self, client: UnixStream, user_entry: Option<UserEntry>) -> io::Result<()> {
-        let (peer, address, mut routes) = (client.peer_cred()?, self.dir.address(), self.route.subscribe());
+    pub async fn relay(
+        &self,
+        client: UnixStream,
+        (uid, gid): (Uid, Gid),
+        user_entry: Option<UserEntry>,
+    ) -> io::Result<()> {
+        let (address, mut routes) = (self.dir.address(), self.route.subscribe());
         let _ = timeout(SEARCH_PATIENCE, routes.wait_for(Result::is_ok)).await;
-        let greeting =
-            Greeting::Relay { uid: Uid(peer.uid()), gid: Gid(peer.gid()), clock: now(), user_entry };
+        let greeting = Greeting::Relay { uid, gid, clock: now(), user_entry };
         let connected = tokio::select! {
             answer = self.ask(&greeting) => answer,
             _ = routes.changed() => Err(io::Error::other("the leader is changing")),

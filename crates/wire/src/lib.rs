@@ -5,15 +5,18 @@ pub mod boot;
 mod client;
 mod clock;
 mod dir;
+pub mod door;
 pub mod file_copy;
 pub mod frame;
 pub mod gateway;
 pub mod mpi;
+pub mod rate;
 pub mod remote;
 mod request;
 pub mod task_io;
 pub mod task_tls;
 pub mod tls;
+pub mod users;
 
 pub use agent::*;
 pub use client::*;

@@ -161,6 +161,18 @@ pub enum Request {
     Cost(Period),
     /// Answered by `Console`: the last that is kept for the node or instance of this name.
     Console(String),
+    /// Answered by `Bearer` if it is `Verify`, else by `Secret`.
+    Tokens(drover_model::TokenOrder),
+    /// Answered by `Api`, once the settings are not these.
+    AwaitApi(Option<Box<drover_model::ApiSettings>>),
+    /// Answered by `Done`, unless the store cannot be written.
+    Readiness,
+    /// Answered by `Metrics`.
+    Metrics,
+    /// Answered by `Trend`.
+    Trend(drover_model::Span),
+    /// Answered by lists of `Jobs`, and then by `Found` in place of `Done`.
+    Search(Box<drover_model::JobSearch>),
 }
 
 /// What administrators do about the hosts that join.
@@ -203,9 +215,15 @@ impl Request {
 
     /// Whether its answer may rightly take as long as a job does.
     pub fn is_open_ended(&self) -> bool {
+        matches!(self, Self::AwaitStart(_) | Self::AwaitEnd(_) | Self::AwaitStep(_) | Self::AwaitApi(_))
+            || matches!(self, Self::StartStep { wait: true, .. })
+    }
+
+    /// Whether the HTTP server asks it for its own needs, so that it is no user's request.
+    pub fn is_upkeep(&self) -> bool {
         matches!(
             self,
-            Self::AwaitStart(_) | Self::AwaitEnd(_) | Self::AwaitStep(_) | Self::StartStep { wait: true, .. }
+            Self::Tokens(drover_model::TokenOrder::Verify(_)) | Self::AwaitApi(_) | Self::Readiness
         )
     }
 }
@@ -260,6 +278,13 @@ pub enum Reply {
     Instances(Vec<InstanceRecord>),
     Cost(Box<CostReport>),
     Console(Option<(Box<InstanceRecord>, String)>),
+    Secret(String),
+    Bearer(drover_model::Bearer),
+    Api(Box<drover_model::ApiSettings>),
+    /// In the text format of OpenMetrics.
+    Metrics(String),
+    Trend(Vec<drover_model::Sample>),
+    Found(drover_model::Findings),
 }
 
 impl Reply {

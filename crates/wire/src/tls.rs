@@ -69,6 +69,15 @@ pub fn public_client(roots: RootCertStore) -> Result<ClientConfig, rustls::Error
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
+/// For clients outside the cluster, such as browsers.
+pub fn public_acceptor(
+    chain: Vec<CertificateDer<'static>>,
+    key: rustls::pki_types::PrivateKeyDer<'static>,
+) -> Result<TlsAcceptor, rustls::Error> {
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?).into())
+}
+
 /// A peer may come without a certificate, as one that is joining does.
 pub fn acceptor(authority: &[u8], own: &Identity) -> io::Result<TlsAcceptor> {
     let verifier = WebPkiClientVerifier::builder_with_provider(roots(authority)?, provider());

@@ -2,6 +2,7 @@
 //!
 //! Every struct is taken apart in full, so that a new field cannot be left out of plans.
 
+mod api;
 pub mod cloud;
 mod hooks;
 mod placement;
@@ -65,6 +66,7 @@ pub fn settings(settings: &Settings) -> Values {
         cron,
         triggers,
         rate_limit,
+        api,
         private: _,
         retention,
         requeue,
@@ -149,6 +151,7 @@ pub fn settings(settings: &Settings) -> Values {
     values.extend(priority::priority(priority));
     values.extend(priority::backfill_rules(backfill_rules));
     values.extend(hooks::values(hooks));
+    values.extend(api::values(api));
     values.push(("private", list(history::private_words(settings))));
     values.extend(history::PURGE_KEYS.map(|(records, key, ..)| {
         (key, retention.purge_after.get(&records).map_or("never".into(), |age| history::show_age(*age)))

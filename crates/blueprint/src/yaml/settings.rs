@@ -66,6 +66,7 @@ pub fn read(record: &mut Record) -> Settings {
     record.set("cron", &mut settings.cron.is_on, boolean);
     record.set("cron_explicit_cancel", &mut settings.cron.needs_confirmation, boolean);
     super::history::read(record, &mut settings);
+    super::api::read(record, &mut settings.api);
     record.set("triggers", &mut settings.triggers.closed, |text| boolean(text).map(|is_on| !is_on));
     record.set("user_triggers", &mut settings.triggers.open_to_users, boolean);
     record.set("requeue", &mut settings.requeue, boolean);

@@ -96,6 +96,7 @@ impl Executor {
         if let Some(error) = &error {
             let (pool, machine) = (supply.pool.as_str(), supply.to_string());
             tracing::warn!(pool, machine, error = error.to_string(), "cannot launch an instance");
+            self.hub.meter.metrics.refused(&supply.pool, error.kind);
             // It may be that someone has removed the group.
             if let Some(zone) = supply.zone.filter(|_| error.kind == ErrorKind::Rejected) {
                 *self.group(&Group { pool: supply.pool, zone }).lock().await = None;

@@ -57,7 +57,9 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
             Some(AdminLevel::Operator)
         }
         Request::PlanAccounts(..) | Request::ResetStatistics => Some(AdminLevel::Administrator),
-        Request::Queue(_) | Request::History(_) | Request::Script(_) => Some(AdminLevel::Operator),
+        Request::Queue(_) | Request::History(_) | Request::Search(_) | Request::Script(_) => {
+            Some(AdminLevel::Operator)
+        }
         Request::ActOnNodes { .. } | Request::Exempt(_) | Request::Reconfigure | Request::Console(_) => {
             Some(AdminLevel::Administrator)
         }

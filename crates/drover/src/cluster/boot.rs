@@ -44,7 +44,7 @@ pub fn run(dir: ClusterDir, arguments: Arguments) -> Result<()> {
         site: Default::default(),
         wind_down: false,
         was_deposed: false,
-        on_ready: Box::new(move || {
+        on_ready: Box::new(move |_, _| {
             up::link_commands(&ready_dir, &links).context("cannot link Slurm's commands")
         }),
         reopen_log: Box::new(|| ()),

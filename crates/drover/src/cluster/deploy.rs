@@ -89,7 +89,7 @@ impl Console for Terminal {
     }
 }
 
-fn workstation(dir: &ClusterDir) -> Result<Workstation<'static>> {
+pub(super) fn workstation(dir: &ClusterDir) -> Result<Workstation<'static>> {
     Ok(Workstation {
         folder: std::path::absolute(dir.path())?.join("deployments"),
         binary: std::env::current_exe()?,
@@ -99,7 +99,7 @@ fn workstation(dir: &ClusterDir) -> Result<Workstation<'static>> {
 }
 
 /// A controller's, a standby's or a joined host's, whether or not it is running.
-fn holds_a_cluster(dir: &ClusterDir) -> bool {
+pub(super) fn holds_a_cluster(dir: &ClusterDir) -> bool {
     [dir.socket(), dir.state()].iter().any(|path| path.exists())
 }
 
@@ -151,7 +151,8 @@ pub fn destroy(dir: &ClusterDir, arguments: DestroyArguments) -> Result<()> {
 }
 
 pub fn ssh(dir: &ClusterDir, SshArguments { login, user, name, command }: SshArguments) -> Result<()> {
-    let mut ssh = drover_deploy::ssh(&workstation(dir)?, &Visit { name, login, user, command })?;
+    let mut ssh =
+        drover_deploy::ssh(&workstation(dir)?, &Visit { name, login, user, command, tunnel: None })?;
     Err(ssh.exec()).context("cannot run ssh; install OpenSSH's client")
 }
 

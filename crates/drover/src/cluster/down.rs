@@ -34,7 +34,7 @@ pub fn run(dir: ClusterDir) -> Result<()> {
     if !dir.socket().exists() {
         return Ok(());
     }
-    let (on_ready, reopen_log) = (Box::new(|| Ok(())), Box::new(|| ()));
+    let (on_ready, reopen_log) = (Box::new(|_, _| Ok(())), Box::new(|| ()));
     let binary = std::env::current_exe()?;
     drover_controller::run(Options {
         dir,

@@ -17,8 +17,8 @@ pub fn variables(dir: &ClusterDir) -> Result<Vec<(&'static str, OsString)>> {
     let others = std::env::split_paths(&inherited).filter(|folder| *folder != dir.bin());
     let path = std::env::join_paths(std::iter::once(dir.bin()).chain(others))
         .with_context(|| format!("{} cannot be put in PATH", dir.bin().display()))?;
-    // Only a controller has the address.
-    let rest = drover_controller::rest_url(dir).map(|url| ("SLURMRESTD_URL", url.into()));
+    // A compute node has no such address.
+    let rest = drover_web::url(dir).map(|url| ("SLURMRESTD_URL", url.into()));
     Ok([("PATH", path), (DIR_VARIABLE, dir.path().into())].into_iter().chain(rest).collect())
 }
 

@@ -20,7 +20,7 @@ mod service;
 mod shell;
 mod up;
 mod variables;
-mod why;
+mod web;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -104,6 +104,8 @@ enum Command {
     },
     /// Show the nodes, jobs, spend and anything that is going wrong
     Status,
+    /// Open the dashboard in a browser, signed in as you
+    Web(web::Arguments),
     /// List the machine types of each pool, with their memory, zones and prices
     Machines,
     /// Show what the cloud's instances cost, by user, account and partition
@@ -149,6 +151,8 @@ enum Command {
     JobSubmit,
     #[command(hide = true)]
     PmixServer { folder: PathBuf },
+    #[command(hide = true)]
+    ReadOutput(web::OutputArguments),
 }
 
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
@@ -173,7 +177,9 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Command::List => deploy::list(&dir()).map(done),
         Command::Import { files } => import::run(&files).map(done),
         Command::Replay(arguments) => replay::run(arguments).map(done),
-        Command::Why { subject } => why::run(dir(), &subject).map(done),
+        Command::Why { subject } => why(dir(), &subject).map(done),
+        Command::Web(arguments) => web::run(dir(), arguments).map(done),
+        Command::ReadOutput(arguments) => web::read_output(arguments).map(done),
         Command::Status => report::status::run(dir()).map(done),
         Command::Machines => report::machines::run(dir()).map(done),
         Command::Cost(arguments) => report::cost::run(dir(), arguments).map(done),
@@ -205,6 +211,11 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+fn why(dir: ClusterDir, subject: &str) -> Result<()> {
+    let clock = drover_slurm::display::Clock::from_environment(drover_wire::now());
+    print(drover_why::explain(&mut drover_wire::Client::new(dir), subject, &clock).map_err(call_error)?)
 }
 
 /// A reader that has gone, as `head` does, is no reason to leave a change half made.

@@ -15,8 +15,8 @@ use drover_replay::{Site, Workload};
 use drover_slurm::display::Clock;
 
 use self::assumptions::{Machines, Route};
-use super::report::words::counted;
 use super::{note, print, variables};
+use drover_why::words::counted;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,7 +3,6 @@
 pub mod cost;
 pub mod machines;
 pub mod status;
-pub mod words;
 
 use anyhow::{Result, bail};
 use drover_slurm::display::{self, Clock};
@@ -20,7 +19,7 @@ pub fn console(dir: ClusterDir, name: &str) -> Result<()> {
             let (node, at) = (&instance.key.node, clock.timestamp(instance.requested));
             warn(&format!(
                 "drover: the console of {}, launched for {node} at {at}\n",
-                words::instance(instance)
+                drover_why::words::instance(instance)
             ));
             print(format!("{}\n", display::plain_lines(&text).trim_end()))
         }

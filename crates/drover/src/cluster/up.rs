@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
-use drover_controller::{ClusterFile, Ending, Options, SiteOptions};
+use drover_controller::{ClusterFile, Duty, Ending, Options, SiteOptions};
 use drover_wire::ClusterDir;
 use nix::libc;
 use nix::sys::stat::{Mode, umask};
@@ -122,7 +122,16 @@ fn serve(dir: ClusterDir, arguments: Arguments) -> Result<()> {
         site: SiteOptions { database, listen, advertise },
         wind_down: false,
         was_deposed: deposed,
-        on_ready: Box::new(move || {
+        on_ready: Box::new(move |duty, door| {
+            if duty != Duty::Node {
+                let (dir, binary) = (ready_dir.clone(), links.clone());
+                drover_web::start(drover_web::Host {
+                    dir,
+                    door,
+                    binary,
+                    is_controller: duty == Duty::Controller,
+                })?;
+            }
             link_commands(&ready_dir, &links)
                 .with_context(|| format!("cannot fill {}", ready_dir.bin().display()))?;
             if is_daemon {

@@ -18,8 +18,8 @@ mod srun;
 mod sshare;
 mod sstat;
 mod strigger;
+mod structured;
 mod submission;
-pub mod users;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
@@ -28,6 +28,7 @@ use std::process::ExitCode;
 use drover_model::Refusal;
 use drover_slurm::Failure;
 use drover_wire::ClientError;
+pub use drover_wire::users;
 
 pub struct Command {
     pub name: &'static str,
@@ -74,10 +75,14 @@ impl Command {
 /// Writes to stdout. Unlike `print!` it does not panic when the reader has gone, as `head` does.
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();
-    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(output_failure)
+}
+
+fn output_failure(error: std::io::Error) -> Failure {
+    match error.kind() {
         ErrorKind::BrokenPipe => Failure::silent(141),
         _ => Failure::error(1, "drover", format_args!("cannot write the output: {error}")),
-    })
+    }
 }
 
 /// Writes whole lines to stderr, where a failure has nowhere to be reported.

@@ -99,6 +99,11 @@ impl Session {
             Command::WriteScript { job, file } => self.write_script(job, file),
             Command::WaitJob(id) => self.wait_job(id),
             Command::Reconfigure => self.reconfigure(),
+            Command::Token(order) => {
+                let prefix = "scontrol: error: slurm_fetch_token: error with request: ";
+                let token = self.client.secret(order).map_err(|error| call_failure(prefix, &error))?;
+                print(format!("SLURM_JWT={token}\n"))
+            }
             Command::Ping => show::ping(),
             Command::Version => print(scontrol::version()),
             Command::Help => print(scontrol::help()),

@@ -4,6 +4,7 @@ mod harness;
 
 mod accounts;
 mod across_hosts;
+mod api;
 mod backup;
 mod blueprints;
 mod boot;

@@ -186,6 +186,11 @@ impl Draft {
         {
             findings.problem(place, "SelectTypeParameters=CR_Memory needs select/linear; use CR_Core_Memory");
         }
+        if let Some((place, problem)) =
+            place(&["SlurmrestdParameters"]).zip(super::api::listen_problem(&settings.api, ""))
+        {
+            findings.problem(place, format!("SlurmrestdParameters: {problem}"));
+        }
         (self.name, self.settings)
     }
 }

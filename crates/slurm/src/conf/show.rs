@@ -66,6 +66,7 @@ pub fn show(view: &ClusterView, clock: &Clock, user: &str) -> String {
             _ => {}
         }
     }
+    super::api::show_server(&config.settings.api).iter().for_each(|text| line("SlurmrestdParameters", text));
     super::history::show_retention(&config.settings, &mut line);
     text + &format!("\nSlurmctld(primary) at {} is UP\n", view.controller_host)
 }
@@ -99,6 +100,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         _ if let Some(value) = super::policy::effective(key, &settings.policy) => value,
         _ if let Some(value) = super::live::effective(key, settings) => value,
         "AllowSpecResourcesUsage" => choose(settings.allow_core_spec, "yes", "no"),
+        "AuthAltParameters" => super::api::show_tokens(&settings.api).unwrap_or_default(),
         "ClusterName" => config.name.clone(),
         "DependencyParameters" => choose(settings.kill_invalid_dependents, "kill_invalid_depend", ""),
         "EnforcePartLimits" => match settings.enforce_partition_limits {

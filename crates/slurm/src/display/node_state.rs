@@ -65,6 +65,38 @@ pub struct NodeState {
     flags: u16,
 }
 
+/// A state with its flags as one word, for charts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Condition {
+    Full,
+    Mixed,
+    Idle,
+    Draining,
+    Starting,
+    Stopping,
+    Drained,
+    Silent,
+    Down,
+    Off,
+}
+
+impl Condition {
+    pub const ALL: [Self; 10] = {
+        use Condition::*;
+        [Full, Mixed, Idle, Draining, Starting, Stopping, Drained, Silent, Down, Off]
+    };
+
+    pub fn name(self) -> &'static str {
+        ["full", "mixed", "idle", "draining", "starting", "stopping", "drained", "silent", "down", "off"]
+            [self as usize]
+    }
+
+    /// Whether it runs jobs, or could at once.
+    pub fn is_up(self) -> bool {
+        self <= Self::Draining
+    }
+}
+
 impl NodeState {
     pub fn of(view: &NodeView) -> Self {
         let node = &view.node;
@@ -112,6 +144,24 @@ impl NodeState {
 
     pub fn has(self, flag: NodeFlag) -> bool {
         self.flags & 1 << flag as u8 != 0
+    }
+
+    pub fn condition(self) -> Condition {
+        use NodeFlag::*;
+        match self.base {
+            _ if self.has(PoweringUp) || self.has(RebootIssued) => Condition::Starting,
+            _ if self.has(PoweringDown) => Condition::Stopping,
+            BaseState::Down => Condition::Down,
+            _ if self.has(Drain) && self.is_busy() => Condition::Draining,
+            _ if self.has(Drain) => Condition::Drained,
+            BaseState::Future => Condition::Off,
+            _ if self.has(PoweredDown) => Condition::Off,
+            BaseState::Unknown => Condition::Silent,
+            _ if self.has(NotResponding) => Condition::Silent,
+            BaseState::Allocated => Condition::Full,
+            _ if self.is_busy() => Condition::Mixed,
+            _ => Condition::Idle,
+        }
     }
 
     /// Some job holds a part of it.

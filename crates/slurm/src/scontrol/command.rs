@@ -35,6 +35,7 @@ pub enum Command {
         file: Option<String>,
     },
     WaitJob(JobId),
+    Token(drover_model::TokenOrder),
     Reconfigure,
     Ping,
     Version,
@@ -81,6 +82,7 @@ pub enum Verb {
     Resume,
     Show,
     Suspend,
+    Token,
     Top,
     Update,
     UserHold,
@@ -158,7 +160,7 @@ pub static COMMANDS: &[Keyword<Verb>] = &[
     Keyword::refused("shutdown", "`drover down` stops the cluster, and ends its jobs"),
     Keyword::works("suspend", Verb::Suspend, "IDS: stop jobs' processes and clocks, and lend out their CPUs"),
     Keyword::refused("takeover", "there is no backup controller"),
-    Keyword::refused("token", "the REST API is not built yet"),
+    Keyword::works("token", Verb::Token, "[lifespan=SECONDS|infinite] [username=NAME]: print a token for the REST API"),
     Keyword::works("top", Verb::Top, "IDS: put waiting jobs ahead of their owner's others, by changing their nice values"),
     Keyword::works("uhold", Verb::UserHold, "JOBS: hold jobs so that their owners can release them"),
     Keyword::works("update", Verb::Update, "KEY=VALUE...: change jobs, nodes, a partition or a reservation").or(&["u"]),
@@ -217,6 +219,7 @@ impl Command {
             (Verb::Quit, []) => Self::Quit,
             (Verb::Reconfigure, []) => Self::Reconfigure,
             (Verb::Version, []) => Self::Version,
+            (Verb::Token, _) => Self::Token(super::token::parse(rest)?),
             (Verb::Update | Verb::Create | Verb::Delete, []) => {
                 return Err(failure(format_args!("too few arguments for {tag} keyword")));
             }

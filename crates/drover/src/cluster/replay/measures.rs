@@ -6,7 +6,7 @@ use drover_model::Cost;
 use drover_replay::{Figures, Replay, Waits};
 use drover_slurm::display;
 
-use crate::cluster::report::words;
+use drover_why::words;
 
 #[derive(Clone, Copy)]
 pub enum Value {

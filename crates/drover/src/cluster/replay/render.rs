@@ -8,8 +8,8 @@ use drover_replay::{Cause, Fate, Grouping, Replay, Workload};
 use drover_slurm::display::{self, Clock, plain, plain_field};
 
 use super::measures::{self, Measure, Value};
-use crate::cluster::report::words::counted;
 use crate::cluster::report::{header, table};
+use drover_why::words::counted;
 
 const GROUPINGS: [(Grouping, &str); 3] =
     [(Grouping::Partition, "partition"), (Grouping::Account, "account"), (Grouping::User, "user")];

@@ -8,7 +8,8 @@ use drover_slurm::display::{self, Clock};
 use drover_slurm::values::{self, Tense};
 use drover_wire::{Client, ClientError, ClusterDir, Reply, Request};
 
-use super::{call_error, header, print, table, words};
+use super::{call_error, header, print, table};
+use drover_why::words;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod cloud;
+pub mod http;
 pub mod namespace;
 mod process;
 pub mod resolver;

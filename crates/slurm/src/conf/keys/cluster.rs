@@ -41,8 +41,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     refused("AcctGatherProfileType", PROFILING),
     works("AllowSpecResourcesUsage", "jobs may use --core-spec and --thread-spec",
         |d, v| set(&mut d.settings.allow_core_spec, yes_or_no(v))),
-    inert("AuthAltTypes", AUTH),
-    inert("AuthAltParameters", AUTH),
+    inert("AuthAltTypes", "the REST API always takes tokens"),
+    listing("AuthAltParameters", options::TOKENS),
     inert("AuthInfo", AUTH),
     inert("AuthType", AUTH),
     inert("BatchStartTimeout", TUNING).or("10 sec"),
@@ -311,6 +311,8 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("WaitTime", "the default of srun --wait", |d, v| set(&mut d.settings.step_rules.straggler_wait, seconds(v))),
     inert("X11Parameters", DEPENDENT),
     refused("FrontendName", "front-end nodes are not supported").unlisted(),
+    // Drover's own, for what slurmrestd takes on its command line.
+    listing("SlurmrestdParameters", options::API).unlisted(),
     // Those of slurmdbd.conf.
     works("ArchiveDir", "where archives are written; the default is `archive` in the cluster's folder",
         |d: &mut Draft, v| set(&mut d.settings.retention.folder, history::folder(v).map(Some))).unlisted(),

@@ -7,6 +7,7 @@ use drover_model::{ExemptState, Private, Rule};
 
 use super::why::*;
 use super::{Key, inert, refused, set, works};
+use crate::conf::api;
 use crate::conf::policy::enforce;
 use crate::conf::priority::{MAX_WINDOW, quota};
 use crate::conf::settings::{Draft, seconds};
@@ -256,6 +257,39 @@ pub static PROLOG: &[Key<Draft>] = &[
         |d, _| set(&mut d.settings.scripts.serial, Ok(true))),
     refused("Contain", "adopting SSH sessions into a job is not built yet"),
     refused("X11", "X11 forwarding is not built yet"),
+];
+
+pub static TOKENS: &[Key<Draft>] = &[
+    works("disable_token_creation", "only administrators may use `scontrol token`", |d, _| {
+        set(&mut d.settings.api.users_make_tokens, Ok(false))
+    }),
+    works("jwks", "a file of keys whose RS256 tokens are accepted", |d, v| {
+        set(&mut d.settings.api.jwks, api::file(v))
+    }),
+    works("jwt_key", "a file with the secret for HS256 tokens, in place of the cluster's own", |d, v| {
+        set(&mut d.settings.api.token_key, api::file(v))
+    }),
+    works("max_token_lifespan", "the most seconds that a user's token may last", |d, v| {
+        set(&mut d.settings.api.max_token_lifespan, api::lifespan(v))
+    }),
+    works("userclaimfield", "the claim that names the user, where a token has no `sun`", |d, v| {
+        set(&mut d.settings.api.user_claim, crate::conf::hooks::text(v))
+    }),
+];
+
+pub static API: &[Key<Draft>] = &[
+    works("listen", "Drover's own key: ADDRESS:PORT to serve the REST API and the dashboard on", |d, v| {
+        set(&mut d.settings.api.listen, api::address(v))
+    }),
+    works("certificate", "a PEM file with its certificate, which it needs off loopback", |d, v| {
+        set(&mut d.settings.api.certificate, api::file(v))
+    }),
+    works("private_key", "a PEM file with that certificate's key", |d, v| {
+        set(&mut d.settings.api.private_key, api::file(v))
+    }),
+    works("requests_per_second", "the most HTTP requests of each user", |d, v| {
+        set(&mut d.settings.api.requests_per_second, api::rate(v))
+    }),
 ];
 
 pub static CRON: &[Key<Draft>] = &[

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use drover_model::DEFAULT_ACCOUNT;
 use drover_model::accounting::{Account, Association, AssociationKey, Qos, User};
-use drover_model::{DEFAULT_ACCOUNT, Tres};
 
 use super::{Sheet, Switch};
 use crate::sacctmgr::Entity;
 use crate::sacctmgr::words::IsLogin;
 
 /// Slurm numbers the resources that every cluster has from 1, and the rest from here.
-const FIRST_SITE_TRES: u32 = 1001;
 
 /// The records that one line is about.
 #[derive(Clone, Default)]
@@ -141,11 +140,9 @@ impl<'a> Sheet<'a> {
     }
 
     fn tres(&self) -> Vec<Row<'a>> {
-        let (conditions, mut site_ids, mut rows) = (&self.listing.conditions, FIRST_SITE_TRES.., Vec::new());
-        for (tres, position) in self.cluster.config.settings.policy.tracked_tres().into_iter().zip(1..) {
-            let is_of_site = matches!(tres, Tres::Gres { .. } | Tres::License(_));
-            let (id, text) =
-                (is_of_site.then(|| site_ids.next()).flatten().unwrap_or(position), tres.to_string());
+        let (conditions, mut rows) = (&self.listing.conditions, Vec::new());
+        for (tres, id) in self.cluster.config.settings.policy.numbered_tres() {
+            let text = tres.to_string();
             let (kind, name) = text.split_once('/').unwrap_or((&text, ""));
             if admits(&conditions.tres_types, &kind.into())
                 && admits(&conditions.tres_names, &name.to_lowercase())

@@ -18,6 +18,11 @@ pub fn gid(name: &str) -> Option<Gid> {
     group.map(|group| group.gid.as_raw()).or_else(|| name.parse().ok()).map(Gid)
 }
 
+/// The user of exactly that name, with their own group.
+pub fn login(name: &str) -> Option<(Uid, Gid)> {
+    User::from_name(name).ok().flatten().map(|user| (Uid(user.uid.as_raw()), Gid(user.gid.as_raw())))
+}
+
 pub fn primary_gid(uid: Uid) -> Option<Gid> {
     User::from_uid(uid.0.into()).ok().flatten().map(|user| Gid(user.gid.as_raw()))
 }
@@ -25,6 +30,11 @@ pub fn primary_gid(uid: Uid) -> Option<Gid> {
 /// The user's name, or the number if this host knows none.
 pub fn user_name(uid: Uid) -> String {
     User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+}
+
+/// The group's name, or the number if this host knows none.
+pub fn group_name(gid: Gid) -> String {
+    Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
 }
 
 /// What the user database has as the full name of the user of that name.

@@ -6,7 +6,7 @@ use drover_model::{
 };
 use drover_slurm::display::{self, Clock};
 
-use crate::cluster::report::words;
+use crate::words;
 
 /// One sentence on where the node stands.
 pub fn state(view: &NodeView, clock: &Clock) -> String {

@@ -8,7 +8,7 @@ use drover_model::{
 };
 use drover_slurm::display::{self, Clock};
 
-use crate::cluster::report::words;
+use crate::words;
 
 /// The most refusals that are spelt out, which are the latest.
 const MAX_SETBACKS: usize = 10;

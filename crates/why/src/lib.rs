@@ -1,5 +1,6 @@
 //! `drover why`: a wait or a failure in plain words, with what would change it.
 
+pub mod attention;
 mod blocks;
 mod cloud;
 mod job;
@@ -9,40 +10,47 @@ mod ranking;
 mod reservation;
 #[cfg(test)]
 mod tests;
+pub mod words;
 
-use anyhow::{Result, bail};
+#[cfg(test)]
+#[path = "../../slurm/src/fixtures.rs"]
+#[allow(dead_code, reason = "they are shared with that crate's tests")]
+mod fixtures;
+#[cfg(test)]
+use drover_slurm::display;
+
 use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobRef, JobView, QueueQuery, Refusal, Wait};
 use drover_slurm::display::{Clock, plain_lines};
-use drover_wire::{Client, ClientError, ClusterDir};
-
-use super::call_error;
+use drover_wire::{Client, ClientError};
 
 /// The most records of one array that are explained one by one.
 const MAX_RECORDS: usize = 10;
 
-pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
-    let mut client = Client::new(dir);
-    let clock = Clock::from_environment(drover_wire::now());
+/// `subject` is a job or a node. If it is neither, that is a `Refusal::Declined`.
+pub fn explain(client: &mut Client, subject: &str, clock: &Clock) -> Result<String, ClientError> {
+    let declined = |reason| Err(ClientError::Refused(Refusal::Declined(reason)));
     let job = drover_slurm::values::job_ref(subject);
-    let nodes = if job.is_some() { client.visible_nodes() } else { client.nodes() }.map_err(call_error)?;
+    let nodes = if job.is_some() { client.visible_nodes() } else { client.nodes() }?;
     let fleet = match nodes.iter().any(|view| view.node.pool.is_some()).then(|| client.fleet()) {
         // An older controller does not know the request.
         Some(Err(ClientError::Refused(Refusal::Malformed(_)))) => None,
-        fleet => fleet.transpose().map_err(call_error)?,
+        fleet => fleet.transpose()?,
     };
     let Some(job) = job else {
         let Some(node) = nodes.iter().find(|view| view.node.name.as_str() == subject) else {
-            bail!("{subject} is neither a job id nor a node of this cluster; `sinfo -N` lists the nodes");
+            return declined(format!(
+                "{subject} is neither a job id nor a node of this cluster; `sinfo -N` lists the nodes"
+            ));
         };
         let query =
             InstanceQuery { nodes: vec![node.node.name.clone()], latest: Some(1), ..Default::default() };
         let records = match fleet.as_ref().map(|_| client.instances(query)) {
             Some(Err(ClientError::Refused(Refusal::Private(_)))) => None,
-            records => records.transpose().map_err(call_error)?,
+            records => records.transpose()?,
         };
         let last = records.iter().flatten().find(|record| record.ended.is_some());
-        let cluster = client.cluster().map_err(call_error)?;
-        return super::print(plain_lines(&node::explain(node, &cluster, fleet.as_ref(), last, &clock)));
+        let cluster = client.cluster()?;
+        return Ok(plain_lines(&node::explain(node, &cluster, fleet.as_ref(), last, clock)));
     };
     let filter = JobFilter { jobs: vec![job], ..JobFilter::default() };
     let mut views = match client.queue(QueueQuery {
@@ -53,23 +61,14 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
         ..QueueQuery::default()
     }) {
         Err(ClientError::Refused(Refusal::UnknownJob)) => Vec::new(),
-        views => views.map_err(call_error)?,
+        views => views?,
     };
     if views.is_empty() {
-        let records =
-            client.history(HistoryQuery { filter, ..HistoryQuery::default() }).map_err(call_error)?;
-        views.extend(records.into_iter().map(|record| JobView {
-            ranking: None,
-            job: record.job,
-            wait: None,
-            preemptible_from: None,
-            forecast: None,
-            steps: Vec::new(),
-            booting: Vec::new(),
-        }));
+        let records = client.history(HistoryQuery { filter, ..HistoryQuery::default() })?;
+        views.extend(records.into_iter().map(|record| JobView::of(record.job)));
     }
     if views.is_empty() {
-        bail!("there is no job {subject}");
+        return declined(format!("there is no job {subject}"));
     }
     // Waits and failures are what the user came for.
     views.sort_by_key(|view| {
@@ -77,19 +76,17 @@ pub fn run(dir: ClusterDir, subject: &str) -> Result<()> {
     });
     let mut text = String::new();
     for view in views.iter().take(MAX_RECORDS) {
-        text += &job::explain(view, &nodes, fleet.as_ref(), &clock);
+        text += &job::explain(view, &nodes, fleet.as_ref(), clock);
         if matches!(view.wait, Some(Wait::Resources | Wait::Priority(_))) {
-            let config = client.cluster().map_err(call_error)?.config;
+            let config = client.cluster()?.config;
             text.extend(blocks::explain(&view.job, &nodes, &config).iter().map(|line| format!("  {line}\n")));
         }
-        text.extend(
-            place_in_line(&mut client, view).map_err(call_error)?.iter().map(|line| format!("  {line}\n")),
-        );
+        text.extend(place_in_line(client, view)?.iter().map(|line| format!("  {line}\n")));
     }
     if views.len() > MAX_RECORDS {
         text += &format!("`sacct -j {subject}` lists {} more.\n", views.len() - MAX_RECORDS);
     }
-    super::print(plain_lines(&text))
+    Ok(plain_lines(&text))
 }
 
 fn place_in_line(client: &mut Client, view: &JobView) -> Result<Vec<String>, ClientError> {

@@ -9,7 +9,7 @@ use drover_slurm::messages::{
     barrier_advice, barrier_remedy, breach_advice, misfit_advice, partition_limit_advice,
 };
 
-use crate::cluster::report::words;
+use crate::words;
 
 /// The most nodes whose states are spelt out for one job.
 const MAX_NODES: usize = 5;
