@@ -16,7 +16,7 @@ use drover_wire::ClusterDir;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
-pub use self::executor::execute;
+pub use self::executor::{console_now, execute};
 use crate::daemon;
 use crate::hub::{Hub, lock};
 

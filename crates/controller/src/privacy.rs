@@ -109,6 +109,7 @@ pub async fn screen(hub: &Arc<Hub>, sight: &Sight, request: &mut Request) -> Res
         | Request::Fleet
         | Request::JobCounts
         | Request::Cost(..)
+        | Request::LiveConsole(..)
         | Request::Tokens(..)
         | Request::AwaitApi(..)
         | Request::Readiness

@@ -9,7 +9,7 @@ use drover_engine::{Caller, Snapshot};
 use drover_model::limits::{MAX_FILTER_ITEMS, check_size};
 use drover_model::{
     BootPhase, Cost, CostLine, CostReport, DEFAULT_ACCOUNT, HistoryQuery, InstanceQuery, InstanceRecord, Job,
-    Payer, Period, Private, Refusal, Sight, Timestamp,
+    NodeName, Payer, Period, Private, Refusal, Sight, Timestamp,
 };
 use drover_store::Reader;
 use drover_wire::{MAX_COST_LINES, MAX_STRAYS, Reply, now};
@@ -59,10 +59,25 @@ pub async fn instances(hub: &Arc<Hub>, query: InstanceQuery, writer: &mut Writer
 }
 
 /// A start-up script may print secrets, so a console is for administrators alone.
+fn check_console_reader(caller: Caller) -> Result<(), Refusal> {
+    caller
+        .is_admin
+        .then_some(())
+        .ok_or_else(|| Refusal::Declined("only an administrator may read a console".into()))
+}
+
+pub async fn live_console(hub: &Arc<Hub>, caller: Caller, node: NodeName) -> Result<Reply, Refusal> {
+    check_console_reader(caller)?;
+    let record = hub.snapshot().instances().find(|record| record.instance.key.node == node);
+    let Some((handle, record)) = record.and_then(|record| Some((record.instance.handle()?, record))) else {
+        return Ok(Reply::Console(None));
+    };
+    let text = crate::cloud::console_now(hub, handle).await.map_err(Refusal::Declined)?;
+    Ok(Reply::Console(Some((Box::new(record), text))))
+}
+
 pub async fn console(hub: &Arc<Hub>, caller: Caller, name: String) -> Result<Reply, Refusal> {
-    if !caller.is_admin {
-        return Err(Refusal::Declined("only an administrator may read a console".into()));
-    }
+    check_console_reader(caller)?;
     let live = hub.snapshot().instances().find(|InstanceRecord { instance, .. }| {
         instance.key.node.as_str() == name || instance.id.as_ref().is_some_and(|id| id.as_str() == name)
     });

@@ -258,6 +258,7 @@ impl Session {
             Request::Instances(query) => reports::instances(hub, query, writer).await,
             Request::Cost(period) => reports::cost(hub, sight, period).await,
             Request::Console(name) => reports::console(hub, caller, name).await,
+            Request::LiveConsole(node) => reports::live_console(hub, caller, node).await,
             Request::SrunPorts => Ok(Reply::Ports(hub.snapshot().config().settings.srun_ports.clone())),
             Request::Script(job) => queries::script(hub, caller, &job).await,
             Request::Environment(job) => queries::environment(hub, caller, &job).await,

@@ -240,6 +240,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
                 }
                 Sign::Stop => {
                     tracing::info!("stopping; jobs go on running");
+                    crate::trend::save_at_the_end(&hub).await;
                     return Ok(());
                 }
                 Sign::Reconfigure => {
@@ -250,6 +251,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
             },
         }
     }
+    crate::trend::save_at_the_end(&hub).await;
     crate::shutdown::close(&hub).await?;
     daemon.close();
     Ok(())

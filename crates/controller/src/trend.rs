@@ -12,14 +12,14 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 use crate::hub::{Hub, blocking, lock};
 
 const ENTRY: (&str, &str) = ("trend", "levels");
-/// The charts lose this much at most when a controller ends.
+/// The charts lose this much at most when a controller crashes.
 const SAVE_INTERVAL: Duration = Duration::from_secs(300);
 
 pub async fn keep(hub: Arc<Hub>) {
-    let loader = hub.clone();
-    match blocking(move || loader.open_store()?.entry::<Trend>(ENTRY.0, ENTRY.1)).await {
-        Ok(stored) => *lock(&hub.trend) = stored.unwrap_or_default(),
-        Err(error) => tracing::warn!(%error, "cannot read the charts' history"),
+    // To begin afresh after a passing fault would overwrite a month.
+    while let Err(error) = load(hub.clone()).await {
+        tracing::warn!(%error, "cannot read the charts' history");
+        tokio::time::sleep(SAVE_INTERVAL).await;
     }
     let (mut ticks, mut saved) = (interval(Span::Hour.step()), Instant::now());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -32,17 +32,33 @@ pub async fn keep(hub: Arc<Hub>) {
         blocking(move || {
             let levels = levels(&hub.snapshot());
             lock(&hub.trend).record(levels, now());
-            if is_due && let Err(error) = save(&hub) {
-                tracing::warn!(%error, "cannot store the charts' history");
+            if is_due {
+                save(&hub);
             }
         })
         .await;
     }
 }
 
-fn save(hub: &Hub) -> drover_store::Result<()> {
-    let trend = lock(&hub.trend).clone();
-    hub.open_store()?.put_entry(ENTRY.0, ENTRY.1, Some(&trend))
+async fn load(hub: Arc<Hub>) -> drover_store::Result<()> {
+    blocking(move || {
+        hub.open_store()?.entry(ENTRY.0, ENTRY.1).map(|it| *lock(&hub.trend) = it.unwrap_or_default())
+    })
+    .await
+}
+
+/// A store that hangs must not keep the controller from stopping.
+pub async fn save_at_the_end(hub: &Arc<Hub>) {
+    let hub = hub.clone();
+    let _ = tokio::time::timeout(Duration::from_secs(1), blocking(move || save(&hub))).await;
+}
+
+fn save(hub: &Hub) {
+    // It is empty until what was stored has been read.
+    let trend = Some(lock(&hub.trend).clone()).filter(|trend| *trend != Trend::default());
+    if let Some(Err(error)) = trend.map(|trend| hub.open_store()?.put_entry(ENTRY.0, ENTRY.1, Some(&trend))) {
+        tracing::warn!(%error, "cannot store the charts' history");
+    }
 }
 
 fn levels(snapshot: &Snapshot) -> Levels {

@@ -215,7 +215,8 @@ pub fn merge(base: &mut Value, more: Value) {
     }
 }
 
-fn python() -> PathBuf {
+/// That of the environment which `scripts/python-env` makes.
+pub fn python() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(|path| Path::new(ROOT).join(path));
     let target = || variable("CARGO_TARGET_DIR").unwrap_or_else(|| Path::new(ROOT).join("target"));
     variable("DROVER_RIG_ENV").unwrap_or_else(|| target().join("rig-env")).join("bin/python")

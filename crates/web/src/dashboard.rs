@@ -93,6 +93,7 @@ pub fn answer(
         ("POST", ["jobs", id, verb]) => job::act(page, id, verb)?,
         ("GET", ["nodes", name]) => node::describe(page, name)?,
         ("GET", ["nodes", name, "history"]) => node::history(page, name)?,
+        ("GET", ["nodes", name, "console"]) => node::live_console(page, name)?,
         ("POST", ["nodes", name, verb]) => node::act(page, name, verb)?,
         _ => return Err(refusal(404, "the dashboard has no such route")),
     };

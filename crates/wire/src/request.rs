@@ -161,6 +161,8 @@ pub enum Request {
     Cost(Period),
     /// Answered by `Console`: the last that is kept for the node or instance of this name.
     Console(String),
+    /// Answered by `Console`: what the cloud has now for the node's instance.
+    LiveConsole(NodeName),
     /// Answered by `Bearer` if it is `Verify`, else by `Secret`.
     Tokens(drover_model::TokenOrder),
     /// Answered by `Api`, once the settings are not these.

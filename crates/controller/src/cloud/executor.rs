@@ -169,7 +169,21 @@ impl Executor {
             .console(handle)
             .await
             .unwrap_or_else(|error| format!("cannot read the console: {error}\n"));
-        let end = &text[text.ceil_char_boundary(text.len().saturating_sub(MAX_CONSOLE_BYTES))..];
-        handle.key.iter().for_each(|key| self.tell(Event::Console(key.clone(), end.to_owned())));
+        handle.key.iter().for_each(|key| self.tell(Event::Console(key.clone(), end_of_console(&text))));
+    }
+}
+
+fn end_of_console(text: &str) -> String {
+    text[text.ceil_char_boundary(text.len().saturating_sub(MAX_CONSOLE_BYTES))..].into()
+}
+
+/// For someone who is waiting to read it.
+pub async fn console_now(hub: &Arc<Hub>, handle: Handle) -> std::result::Result<String, String> {
+    let asker = hub.clone();
+    let read = async move { provider(&asker, asker.snapshot().config())?.console(&handle).await };
+    match timeout(CONSOLE_PATIENCE, hub.clouds.runtime.spawn(read)).await {
+        Ok(Ok(Ok(text))) => Ok(end_of_console(&text)),
+        Ok(Ok(Err(error))) => Err(format!("the cloud did not give the console: {error}")),
+        _ => Err("the cloud did not give the console in time".into()),
     }
 }

@@ -56,7 +56,9 @@ fn level_for(request: &Request) -> Option<AdminLevel> {
         Request::Amend(..) | Request::Statistics | Request::Cluster | Request::Crontab(_) => {
             Some(AdminLevel::Operator)
         }
-        Request::PlanAccounts(..) | Request::ResetStatistics => Some(AdminLevel::Administrator),
+        Request::PlanAccounts(..) | Request::ResetStatistics | Request::LiveConsole(_) => {
+            Some(AdminLevel::Administrator)
+        }
         Request::Queue(_) | Request::History(_) | Request::Search(_) | Request::Script(_) => {
             Some(AdminLevel::Operator)
         }

@@ -112,7 +112,7 @@ pub fn describe(page: &mut Page, id: &str) -> Result<Value, Fault> {
             ("Account", request.account.clone()),
             ("QOS", request.qos.clone()),
             ("Priority", job.is_pending().then(|| view.priority(None).to_string())),
-            ("Asked for", Some(display::TrackedTres::requested(job).alphabetical(display::memory).replace(',', ", "))),
+            ("Asked for", Some(asked_for(job))),
             ("Exit code", job.ending().map(|_| display::exit_code(display::job_exit(job)))),
             ("Folder", Some(request.work_dir.clone())),
             ("Command", request.command.clone()),
@@ -125,6 +125,11 @@ pub fn describe(page: &mut Page, id: &str) -> Result<Value, Fault> {
         "hasOwnErrors": request.files.error.is_some() && request.files.error != request.files.output,
         "actions": Vec::from_iter(actions.into_iter().filter(|(_, applies)| may_act && *applies).map(|(verb, _)| verb)),
     }))
+}
+
+fn asked_for(job: &Job) -> String {
+    let listed = display::TrackedTres::requested(job).alphabetical(display::memory);
+    Vec::from_iter(listed.split(',').filter(|it| !it.starts_with("billing="))).join(", ")
 }
 
 /// Adds what a running step has used so far. Says whether every node answered.

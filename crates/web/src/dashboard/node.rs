@@ -64,7 +64,7 @@ pub fn describe(page: &mut Page, name: &str) -> Result<Value, Fault> {
             ("Instance", instance.and_then(|it| Some(it.id.as_ref()?.to_string()))),
             ("Price", instance.and_then(|it| Some(format!("{} an hour", display::price(it.price?))))),
             ("Address", node.shown_address().map(str::to_owned)),
-            ("System", boot.map(|it| it.operating_system.clone())),
+            ("System", boot.and_then(|it| Some(it.operating_system.split(" #").next()?.to_owned()))),
             ("Load", view.load.map(|it| display::load_average(it.hundredths.into()))),
             ("Comment", list(vec![&node.remarks.comment])),
         ],
@@ -126,11 +126,21 @@ pub fn history(page: &mut Page, name: &str) -> Result<Value, Fault> {
         .take(MAX_EVENTS)
         .map(|(at, stage, text)| json!({ "at": millis(*at), "stage": stage, "text": text }));
     let console = match page.client.call(&Request::Console(name.into())) {
-        Ok(Reply::Console(kept)) => kept.map(|(record, text)| json!({ "of": words::instance(&record.instance), "at": millis(record.instance.requested), "text": text })),
-        Ok(_) | Err(ClientError::Refused(Refusal::Declined(_))) => None,
-        Err(error) => return Err(error.into()),
+        Err(ClientError::Refused(Refusal::Declined(_))) => None,
+        reply => console(reply?),
     };
     Ok(json!({ "events": outages.is_some().then(|| Vec::from_iter(events)), "console": console }))
+}
+
+pub fn live_console(page: &mut Page, name: &str) -> Result<Value, Fault> {
+    Ok(json!({ "console": console(page.client.call(&Request::LiveConsole(name.into()))?) }))
+}
+
+fn console(reply: Reply) -> Option<Value> {
+    let Reply::Console(Some((record, text))) = reply else { return None };
+    Some(
+        json!({ "of": words::instance(&record.instance), "at": millis(record.instance.requested), "text": text }),
+    )
 }
 
 pub fn act(page: &mut Page, name: &str, verb: &str) -> Result<Value, Fault> {
