@@ -12,7 +12,7 @@ use drover_wire::Request;
 use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -108,12 +108,15 @@ async fn admit(server: Arc<Server>, mut asked: Asked, body: Incoming) -> Result<
     let (credentials, checker) = (Credentials::of(&asked.headers)?, server.clone());
     let visitor =
         spawn_blocking(move || credentials.check(&checker)).await.map_err(|error| refusal(500, error))??;
-    let turn = take_turn(&server, visitor.caller.uid).await?;
+    let share = charge(&server, visitor.caller.uid)?;
+    let turn = share.requests.acquire_owned().await;
     let size = body.size_hint();
     let room = match size.upper().is_some_and(|most| most <= SMALL_BODY_BYTES) {
         _ if size.lower() > MAX_BODY_BYTES as u64 => return Err(too_large(MAX_BODY_BYTES)),
         true => None,
-        false => server.large_bodies.clone().acquire_owned().await.ok(),
+        false => {
+            Some((share.large_body.acquire_owned().await, server.large_bodies.clone().acquire_owned().await))
+        }
     };
     asked.body = receive(body, MAX_BODY_BYTES).await?;
     Ok(Box::new(move |connection| {
@@ -129,7 +132,14 @@ async fn admit(server: Arc<Server>, mut asked: Asked, body: Incoming) -> Result<
     }))
 }
 
-async fn take_turn(server: &Server, user: Uid) -> Result<Option<OwnedSemaphorePermit>, Fault> {
+/// What one user may have in hand, so that none can keep the others out.
+#[derive(Clone)]
+pub struct Share {
+    requests: Arc<Semaphore>,
+    large_body: Arc<Semaphore>,
+}
+
+fn charge(server: &Server, user: Uid) -> Result<Share, Fault> {
     let requests = server.requests_per_second.load(Ordering::Relaxed);
     let limit = RateLimit {
         is_on: true,
@@ -141,11 +151,11 @@ async fn take_turn(server: &Server, user: Uid) -> Result<Option<OwnedSemaphorePe
         description: format!("a user may send {requests} requests a second"),
         ..refusal.into()
     })?;
-    let turns = lock(&server.turns)
-        .entry(user)
-        .or_insert_with(|| Semaphore::new(MAX_REQUESTS_IN_HAND).into())
-        .clone();
-    Ok(turns.acquire_owned().await.ok())
+    let fresh = || Share {
+        requests: Semaphore::new(MAX_REQUESTS_IN_HAND).into(),
+        large_body: Semaphore::new(1).into(),
+    };
+    Ok(lock(&server.shares).entry(user).or_insert_with(fresh).clone())
 }
 
 fn too_large(limit: usize) -> Fault {

@@ -42,8 +42,7 @@ struct Server {
     host: Host,
     requests_per_second: AtomicU32,
     buckets: Mutex<Buckets<Uid>>,
-    /// For each user's requests in hand.
-    turns: Mutex<HashMap<Uid, Arc<Semaphore>>>,
+    shares: Mutex<HashMap<Uid, exchange::Share>>,
     large_bodies: Arc<Semaphore>,
 }
 
@@ -77,7 +76,7 @@ pub fn start(host: Host) -> anyhow::Result<()> {
         host,
         requests_per_second: ApiSettings::default().requests_per_second.into(),
         buckets: Mutex::default(),
-        turns: Mutex::default(),
+        shares: Mutex::default(),
         large_bodies: Arc::new(Semaphore::new(exchange::MAX_LARGE_BODIES)),
     });
     runtime.spawn(listeners::follow_settings(server.clone(), loopback.local_addr()?));

@@ -45,7 +45,8 @@ class Browser(unittest.TestCase):
         playwright = cls.enterClassContext(sync_playwright())
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         cls.browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[only_loopback, "--disable-gpu", "--no-proxy-server"]
+            executable_path=shutil.which("chromium"),
+            args=[only_loopback, "--disable-gpu", "--no-proxy-server"],
         )
 
     def setUp(self):
@@ -161,8 +162,12 @@ class Nodes(Browser):
         job = submit("-w cpu-2")
         expect(cell).to_have_attribute("title", "cpu-2: partly used, 1 of 2 CPUs")
         expect(tile(page, "Running")).to_contain_text("1")
-        expect(page.get_by_role("slider", name="Spend")).to_have_attribute("aria-valuetext", re.compile(r"\$360"))
-        expect(page.get_by_role("slider", name="Queue")).to_have_attribute("aria-valuetext", re.compile("Running 1"))
+        expect(page.get_by_role("slider", name="Spend")).to_have_attribute(
+            "aria-valuetext", re.compile(r"\$360")
+        )
+        expect(page.get_by_role("slider", name="Queue")).to_have_attribute(
+            "aria-valuetext", re.compile("Running 1")
+        )
 
         cell.click()
         expect(page.get_by_role("region", name="Boot")).to_contain_text("ready in")
@@ -210,7 +215,11 @@ class Everywhere(Browser):
         expect(page.get_by_role("searchbox")).to_be_focused()
         page.keyboard.type("typed")
         expect(page.locator("tbody tr")).to_have_count(1)
-        for target in (page.get_by_role("link", name=job, exact=True), button(page, "Cancel"), button(page, "Cancel job")):
+        for target in (
+            page.get_by_role("link", name=job, exact=True),
+            button(page, "Cancel"),
+            button(page, "Cancel job"),
+        ):
             tab_to(target)
             page.keyboard.press("Enter")
         until(f"squeue -ht all -j {job} -o %T", "CANCELLED")
@@ -219,7 +228,12 @@ class Everywhere(Browser):
         job = submit(f"-w cpu-1 -J {'long' * 40}", f"echo {'wide' * 200}; sleep 600")
         until(f"squeue -hj {job} -o %T", "RUNNING")
         page = self.open(viewport={"width": 360, "height": 700}, color_scheme="dark")
-        for path, last in (("", ".chart"), ("jobs", "tbody"), (f"jobs/{job}", ".terminal"), ("nodes/cpu-1", ".events")):
+        for path, last in (
+            ("", ".chart"),
+            ("jobs", "tbody"),
+            (f"jobs/{job}", ".terminal"),
+            ("nodes/cpu-1", ".events"),
+        ):
             page.goto(f"{self.url}/#/{path}")
             expect(page.locator(last).first).to_be_visible()
             self.assertLessEqual(page.evaluate("document.documentElement.scrollWidth"), 360, path)
@@ -270,7 +284,12 @@ class Strangers(Browser):
         expect(page.get_by_text("Only daemon can read this job's output and script.")).to_be_visible()
         expect(button(page, "Cancel")).to_be_hidden()
         self.assertNotIn("top-secret", fetch(page, "GET", f"jobs/{job}")[1])
-        for line in (f"GET jobs/{job}/output", f"GET jobs/{job}/script", f"POST jobs/{job}/cancel", "POST nodes/cpu-1/drain"):
+        for line in (
+            f"GET jobs/{job}/output",
+            f"GET jobs/{job}/script",
+            f"POST jobs/{job}/cancel",
+            "POST nodes/cpu-1/drain",
+        ):
             self.assertEqual(fetch(page, *line.split())[0], 403, line)
         self.assertIn("only an administrator", fetch(page, "GET", "nodes/cpu-1/console")[1])
         self.assertEqual(sh(f"squeue -hj {job} -o %T; sinfo -hn cpu-1 -p main -o %E"), "RUNNING\nnone")
@@ -281,14 +300,18 @@ class Strangers(Browser):
     def test_output_is_read_with_its_owners_rights_alone(self):
         sh("echo top-secret >roots; chmod 600 roots")
         page = self.open(user="bin")
-        for script, why in (("ln -sf roots linked", "Permission denied"), ("rm piped; mkfifo piped", "not a plain file")):
+        for script, why in (
+            ("ln -sf roots linked", "Permission denied"),
+            ("rm piped; mkfifo piped", "not a plain file"),
+        ):
             job = submit(f"--wait -o {script.split()[-1]}", script, user="bin")
             page.goto(f"{self.url}/#/jobs/{job}")
             expect(page.get_by_role("region", name="Output")).to_contain_text(why)
 
     def test_private_jobs_are_not_listed(self):
         theirs, own = (submit("--hold -J secretive", user=user) for user in ("daemon", "bin"))
-        sh("sed 's/kill_wait/private: [jobs], &/' cluster.yaml >private.yaml; drover apply --yes private.yaml")
+        sh("sed 's/kill_wait/private: [jobs], &/' cluster.yaml >private.yaml")
+        sh("drover apply --yes private.yaml")
         self.addCleanup(sh, "drover apply --yes cluster.yaml")
         page = self.open("jobs?q=secretive", user="bin")
         expect(page.locator("td.id")).to_have_text([own])

@@ -91,6 +91,17 @@ fn a_cluster_is_made_changed_given_a_new_head_and_destroyed() {
         assert!(is_guarded(&head));
         assert_eq!(drover(account, &format!("ssh -- sudo {ask}")).ok(), "token");
 
+        // The dashboard is reached from here through a tunnel, which goes when the command does.
+        let web = start(account, "web --print >link");
+        wait(|| account.read("link").ends_with('\n'));
+        let link = account.read("link");
+        let (url, code) = link.trim().split_once("#code=").unwrap();
+        let sign_in = format!(r#"curl -fsS --noproxy '*' -d '{{"code": "{code}"}}' {url}dashboard/session"#);
+        assert_has(&account.ok(&sign_in), "token");
+        send(web.pid(), Signal::SIGTERM);
+        web.finish();
+        assert_eq!(account.run(&sign_in).code, 7);
+
         alice(&login, &format!("sbatch -w cpu-1 --wrap '{AWAIT_GATE}' && sbatch --hold --wrap true"));
         let history = "sacct -nXPD -o JobID,State";
         account.until_on("alice", &login, history, "1|COMPLETED\n2|RUNNING");

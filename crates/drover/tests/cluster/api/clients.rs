@@ -49,3 +49,13 @@ fn the_dashboard_keeps_users_and_origins_apart() {
         run("dashboard.py", "Strangers");
     }
 }
+
+#[test]
+fn replies_fit_the_description() {
+    run("schema.py", "Replies");
+}
+
+#[test]
+fn schemathesis_finds_no_fault() {
+    run("schema.py", "Fuzzing");
+}
