@@ -3,15 +3,16 @@
 mod fields;
 mod flags;
 mod options;
-pub(crate) mod record;
+pub mod record;
 mod resizes;
 mod row;
 mod selection;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+mod times;
 pub(crate) mod units;
-pub(crate) mod usage;
+pub mod usage;
 mod window;
 
 use std::fmt::Display;
@@ -21,14 +22,15 @@ use drover_model::{ArrayPart, ArrayTasks, Gid, HistoryQuery, HistoryRecord, Job,
 pub use self::fields::{Basis, FIELDS, Field, OWN_FIELDS};
 pub use self::flags::{Action, OPTIONS, VARIABLES};
 use self::options::Presentation;
-pub use self::options::parse;
+pub use self::options::{job_entry, parse};
 use self::row::Row;
-use self::selection::Criteria;
-pub use self::selection::Selected;
+pub use self::selection::{Criteria, Part, Selected};
 use self::table::Column;
-use self::window::Window;
+pub use self::times::Times;
+pub use self::window::Window;
 use crate::Failure;
 use crate::display::{self, Clock};
+use crate::structured::Structured;
 
 /// Output is handed on in pieces of about this many bytes, as an expanded array can be huge.
 const PIECE_BYTES: usize = 64 << 10;
@@ -64,6 +66,7 @@ pub struct Report {
     pub notices: String,
     /// What is wanted of each job, in place of the table.
     pub stored: Option<Stored>,
+    pub structured: Option<Structured>,
     criteria: Criteria,
     window: Window,
     columns: Vec<(&'static Field, Column)>,
@@ -96,9 +99,12 @@ impl Report {
 
     /// `None` if only other clusters were asked about.
     pub fn query(&self, cluster: &str) -> Option<HistoryQuery> {
-        let wanted = &self.criteria.clusters;
-        let is_wanted = wanted.is_empty() || wanted.iter().any(|name| name.eq_ignore_ascii_case(cluster));
-        is_wanted.then(|| self.criteria.query(self.window))
+        self.criteria.wants_cluster(cluster).then(|| self.criteria.query(self.window))
+    }
+
+    /// The window that times are brought within, if that was asked for.
+    pub fn truncation(&self) -> Option<Window> {
+        self.presentation.truncate.then_some(self.window)
     }
 
     /// Takes in other components of the jobs `found`, if those are wanted. True if `query` has changed.
@@ -107,9 +113,7 @@ impl Report {
     }
 
     /// Which of the records that answer `query` are listed, in order.
-    pub fn select(&self, mut records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
-        records.retain(|it| !it.job.standing.is_unlisted);
-        records.iter_mut().filter(|it| it.job.standing.has_unlisted_steps).for_each(|it| it.steps.clear());
+    pub fn select(&self, records: Vec<HistoryRecord>, clock: &Clock) -> Vec<Selected> {
         self.criteria.select(records, self.window, clock.now)
     }
 

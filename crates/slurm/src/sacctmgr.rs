@@ -26,7 +26,7 @@ pub use self::dump::{Dump, PREFACE};
 use self::edit::Target;
 pub use self::edit::{Edit, Setback, add_cluster};
 use self::history::Chapter;
-pub use self::instances::Instances;
+pub use self::instances::{InstanceConditions, InstanceLine, Instances};
 pub use self::listing::{Listing, Records};
 pub use self::load::Load;
 pub use self::service::{Stats, configuration};

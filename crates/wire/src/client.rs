@@ -96,6 +96,33 @@ impl Client {
         self.list(&Request::History(query), records)
     }
 
+    /// The records that `is_wanted` picks, or `None` as soon as they come to more than `most_bytes`, encoded.
+    pub fn history_within(
+        &mut self,
+        query: HistoryQuery,
+        most_bytes: usize,
+        is_wanted: &dyn Fn(&HistoryRecord) -> bool,
+    ) -> Result<Option<Vec<HistoryRecord>>, ClientError> {
+        let replies = self.call_by(&Request::History(query), &|connection, request| {
+            let mut bytes = 0;
+            exchange_while(connection, request, &mut |reply| {
+                if let Reply::History(records) = reply {
+                    records.retain(is_wanted);
+                    records.shrink_to_fit();
+                    bytes += frame::to_bytes(records).len();
+                }
+                bytes <= most_bytes
+            })
+        })?;
+        if replies.last().is_some_and(Reply::is_partial) {
+            // The rest is still on its way, and hanging up stops the reading of it.
+            self.connection = None;
+            return Ok(None);
+        }
+        let records = |reply| if let Reply::History(records) = reply { records } else { vec![] };
+        Ok(Some(replies.into_iter().flat_map(records).collect()))
+    }
+
     pub fn gauges(
         &mut self,
         query: drover_model::GaugeQuery,
@@ -243,8 +270,12 @@ impl Client {
         Ok(self.call_for_lists(request)?.into_iter().flat_map(items).collect())
     }
 
-    /// Every reply to a request, which is sent again if the connection breaks and that is safe.
     fn call_for_lists(&mut self, request: &Request) -> Result<Vec<Reply>, ClientError> {
+        self.call_by(request, &exchange)
+    }
+
+    /// Every reply to a request, which is sent again if the connection breaks and that is safe.
+    fn call_by(&mut self, request: &Request, exchange: &Exchange) -> Result<Vec<Reply>, ClientError> {
         let mut give_up = Instant::now() + self.patience;
         let mut pause = Duration::from_millis(5);
         let (mut sent, mut turns) = (false, rate_pauses());
@@ -347,11 +378,22 @@ fn rate_pauses() -> impl Iterator<Item = Duration> {
         .map(|pause| pause + pause * u32::from(random_bytes::<1>()[0]) / 512)
 }
 
+type Exchange<'a> = dyn Fn(&mut BufReader<UnixStream>, &Request) -> Result<Vec<Reply>, FrameError> + 'a;
+
 fn exchange(connection: &mut BufReader<UnixStream>, request: &Request) -> Result<Vec<Reply>, FrameError> {
+    exchange_while(connection, request, &mut |_| true)
+}
+
+/// `goes_on` may cut each reply down. Once it says no, the rest is left unread.
+fn exchange_while(
+    connection: &mut BufReader<UnixStream>,
+    request: &Request,
+    goes_on: &mut dyn FnMut(&mut Reply) -> bool,
+) -> Result<Vec<Reply>, FrameError> {
     connection.get_ref().set_read_timeout((!request.is_open_ended()).then_some(REPLY_TIMEOUT))?;
     frame::write(connection.get_mut(), request)?;
     let mut replies = Vec::new();
-    while replies.last().is_none_or(Reply::is_partial) {
+    while replies.last_mut().is_none_or(|last: &mut Reply| last.is_partial() && goes_on(last)) {
         replies.push(frame::read(connection)?);
     }
     Ok(replies)

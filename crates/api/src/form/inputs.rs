@@ -173,6 +173,15 @@ impl<T> Inputs<'_, '_, T> {
         }
     }
 
+    /// For a form that means something else when it is given nothing at all.
+    pub fn if_empty(&mut self, set: impl FnOnce(&mut T)) {
+        if let Mode::Read(form, source) = &mut self.0
+            && source.object.as_object().is_some_and(Map::is_empty)
+        {
+            set(form);
+        }
+    }
+
     /// The fields of another form, as this one's own.
     pub fn flatten<U: Form>(&mut self, part: impl FnOnce(&mut T) -> &mut U) {
         U::inputs(&mut Inputs(match &mut self.0 {

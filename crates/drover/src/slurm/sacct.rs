@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 
+use drover_api::slurmdb::history::Jobs;
 use drover_model::{Job, JobRef, Refusal};
 use drover_slurm::display::Clock;
 use drover_slurm::sacct::{self, Plan, Stored, Surroundings};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, Reply, Request};
 
-use super::{call_failure, print, users, warn};
+use super::{call_failure, print, structured, users, warn};
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let surroundings = Surroundings {
@@ -25,6 +26,9 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     warn(&report.notices);
 
     let mut client = Client::from_environment();
+    if let Some(asked) = report.structured.as_ref().filter(|asked| asked.wants_list()) {
+        return structured::print(("sacct", asked), Vec::new(), &mut client, |_| Ok(()));
+    }
     let mut cluster = String::new();
     if report.needs_cluster_name() {
         cluster.clone_from(&client.cluster().map_err(failure)?.config.name);
@@ -40,6 +44,13 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         records = history(report.query(&cluster))?;
     }
     let selected = report.select(records, &surroundings.clock);
+    if let Some(asked) = &report.structured {
+        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let with_scripts = report.stored == Some(Stored::Script);
+        return structured::print(("sacct", asked), words, &mut client, |call| {
+            Jobs::of(call, selected, report.truncation(), with_scripts)
+        });
+    }
     let Some(stored) = report.stored else {
         return report.write_table(&selected, &cluster, &surroundings, |text| print(text));
     };

@@ -9,7 +9,7 @@ use super::{Tres, comma_list, memory};
 #[derive(Default)]
 pub struct TrackedTres {
     usual: Tres,
-    more: Vec<String>,
+    more: Vec<(drover_model::Tres, u64)>,
 }
 
 impl From<Tres> for TrackedTres {
@@ -22,7 +22,7 @@ impl TrackedTres {
     fn new(tracked: &[drover_model::Tres], usual: Tres, counts: impl FnOnce() -> TresCounts) -> Self {
         let counts = if tracked.is_empty() { TresCounts::default() } else { counts() };
         let more = counts.0.iter().filter(|(tres, _)| tracked.contains(tres));
-        Self { usual, more: more.map(|(tres, count)| format!("{tres}={count}")).collect() }
+        Self { usual, more: more.map(|(tres, count)| (tres.clone(), *count)).collect() }
     }
 
     pub fn requested(job: &Job) -> Self {
@@ -66,7 +66,19 @@ impl TrackedTres {
     }
 
     fn entries(&self, print_memory: impl Fn(MiB) -> String) -> Vec<String> {
-        self.usual.entries(print_memory).into_iter().chain(self.more.iter().cloned()).collect()
+        let more = self.more.iter().map(|(tres, count)| format!("{tres}={count}"));
+        self.usual.entries(print_memory).into_iter().chain(more).collect()
+    }
+
+    /// Those that are not zero, with memory in MiB.
+    pub fn counts(&self) -> TresCounts {
+        use drover_model::Tres::{Billing, Cpu, Gres, Memory, Node};
+        let Tres { cpus, memory, nodes, billing, gpus } = self.usual;
+        let gpu = Gres { name: drover_model::GPU.into(), kind: None };
+        let usual = [(Cpu, cpus), (Memory, memory.0), (Node, nodes), (Billing, billing), (gpu, gpus)];
+        TresCounts(
+            usual.into_iter().chain(self.more.iter().cloned()).filter(|(_, count)| *count > 0).collect(),
+        )
     }
 }
 

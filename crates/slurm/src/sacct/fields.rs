@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{DEFAULT_QOS, Exit, Job, TimeLimit};
 
-use super::record;
+use super::record::{self, qos};
 use super::row::{Row, total_cpu};
 use super::table::{self, Cell, Column};
 use super::usage::Figure::{Cpu, Memory, Pages, Read, VirtualMemory, Written};
@@ -51,10 +51,6 @@ const fn blank(name: &'static str, width: i32) -> Field {
 
 fn span(span: Duration) -> Cell {
     Cell::Whole(display::padded_duration(span))
-}
-
-fn qos(job: &Job) -> &str {
-    job.request.qos.as_deref().unwrap_or(DEFAULT_QOS)
 }
 
 fn derived_exit(job: &Job) -> Cell {
@@ -103,8 +99,8 @@ pub static FIELDS: [Field; 118] = [
     recorded("CPUTimeRAW", 10, |row| Cell::whole(row.elapsed_on_cpus().as_secs())),
     blank("DBIndex", -21),
     recorded("DerivedExitCode", 15, |row| row.of_job(derived_exit)),
-    recorded("Elapsed", 10, |row| span(row.elapsed())),
-    recorded("ElapsedRaw", 10, |row| Cell::whole(row.elapsed().as_secs())),
+    recorded("Elapsed", 10, |row| span(row.times().elapsed())),
+    recorded("ElapsedRaw", 10, |row| Cell::whole(row.times().elapsed().as_secs())),
     recorded("Eligible", 19, |row| row.eligible()),
     recorded("End", 19, |row| row.end()),
     recorded("ExitCode", 8, |row| row.exit_code()),
@@ -144,7 +140,7 @@ pub static FIELDS: [Field; 118] = [
     recorded("NodeList", 15, |row| row.node_list()),
     recorded("NTasks", 8, |row| row.of_step(|step| Cell::whole(step.tasks()))),
     recorded("Partition", 10, |row| row.partition()),
-    recorded("Planned", 10, |row| row.of_job(|_| span(row.planned()))),
+    recorded("Planned", 10, |row| row.of_job(|_| span(row.times().planned()))),
     recorded("PlannedCPU", 10, |row| row.of_job(|_| span(row.planned_on_cpus()))),
     recorded("PlannedCPURAW", 13, |row| row.of_job(|_| Cell::whole(row.planned_on_cpus().as_secs()))),
     recorded("Priority", 10, |row| row.of_job(|job| Cell::whole(job.priority()))),
@@ -154,10 +150,7 @@ pub static FIELDS: [Field; 118] = [
             Cell::whole(if qos(job) == DEFAULT_QOS { record::DEFAULT_QOS_ID } else { job.standing.qos })
         })
     }),
-    recorded("QOSREQ", 10, |row| match row.job.request.qos_choices.as_slice() {
-        [] => row.job_text(|job| job.request.qos.as_deref().filter(|_| !job.standing.has_default_qos)),
-        choices => row.of_job(|_| Cell::Text(display::comma_list(choices))),
-    }),
+    recorded("QOSREQ", 10, |row| row.of_job(|job| Cell::Text(record::requested_qos(job)))),
     recorded("Reason", 22, |row| {
         row.of_job(|job| Cell::Text(record::reason(job, row.surroundings.clock.now)))
     }),
@@ -184,7 +177,7 @@ pub static FIELDS: [Field; 118] = [
     recorded("StdOut", 20, |row| row.file(Stream::Output)),
     recorded("Submit", 19, |row| row.submit()),
     recorded("SubmitLine", 20, submit_line),
-    recorded("Suspended", 10, |row| span(row.suspended())),
+    recorded("Suspended", 10, |row| span(row.times().suspended())),
     recorded("SystemComment", 15, |row| {
         row.of_job(|job| Cell::Text(display::system_comment(job).unwrap_or_default()))
     }),

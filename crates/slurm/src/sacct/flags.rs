@@ -30,6 +30,7 @@ pub enum Action {
     HelpReasons,
     HelpStates,
     Jobs,
+    Json,
     LocalUid,
     Long,
     Names,
@@ -56,6 +57,7 @@ pub enum Action {
     Version,
     WcKeys,
     WholeJob,
+    Yaml,
 }
 
 const fn switch(long: &'static str, short: Option<char>, action: Action, help: &'static str) -> Flag<Action> {
@@ -74,7 +76,6 @@ const fn valued(
 
 const NO_COMPLETION_LOG: Support<Action> =
     Refused("the history has every job that a completion log has; leave this option out");
-const NOT_STRUCTURED: Support<Action> = Refused("structured output is not built yet; use --parsable2");
 
 #[rustfmt::skip]
 pub static OPTIONS: &[Flag<Action>] = &[
@@ -107,7 +108,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("helpreason", None, Action::HelpReasons, "list the reasons that --reason takes"),
     switch("helpstate", None, Action::HelpStates, "list the states"),
     valued("jobs", Some('j'), "LIST", Action::Jobs, "these jobs, tasks or steps, as in 7,8_2,9.batch"),
-    Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED).planned(),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(Action::Json, "print JSON, as the REST API gives it")),
     switch("local", None, Action::Scope, "only jobs of this cluster"),
     switch("long", Some('l'), Action::Long, "show many more fields"),
     valued("name", None, "LIST", Action::Names, "jobs with these names"),
@@ -135,7 +136,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     switch("version", Some('V'), Action::Version, "print the version"),
     valued("wckeys", Some('W'), "LIST", Action::WcKeys, "jobs with these workload keys"),
     Flag::new("whole-hetjob", None, OptionalValue("yes|no"), Works(Action::WholeJob, "whether any component in --jobs names them all; by default, only the first does")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED).planned(),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(Action::Yaml, "print the same as YAML")),
 ];
 
 /// The input variables that stand for options.

@@ -13,6 +13,7 @@ use super::units::Units;
 use super::window::{self, Window};
 use super::{Plan, Report, Stored, Surroundings, error, fatal, record};
 use crate::getopt::{self, Operands};
+use crate::structured::{Structured, Syntax};
 use crate::{Failure, VERSION, display, values};
 
 const USAGE: &str = "Usage: sacct [options]\n\tUse --help for help\n";
@@ -46,6 +47,7 @@ struct Given {
     formats: Vec<String>,
     state_names: Vec<&'static str>,
     units: Option<Units>,
+    structured: Option<Structured>,
     all_users: bool,
     all_clusters: bool,
 }
@@ -117,6 +119,8 @@ impl Given {
                     criteria.name_job(job, part);
                 }
             }
+            Action::Json => self.structured = Some(Structured::new(Syntax::Json, Some(value))),
+            Action::Yaml => self.structured = Some(Structured::new(Syntax::Yaml, Some(value))),
             Action::LocalUid => presentation.local_uid = true,
             Action::Names => {
                 filter.names_in_any_case = true;
@@ -239,7 +243,7 @@ impl Given {
             });
             notices += &format!("sacct: Jobs {states} in the time window from {start} to {end}\n");
         }
-        Ok(Report { notices, stored, criteria, window, columns, presentation })
+        Ok(Report { notices, stored, structured: self.structured, criteria, window, columns, presentation })
     }
 }
 
@@ -264,7 +268,7 @@ fn whole_jobs(value: &str) -> Result<bool, Failure> {
 }
 
 /// `JOB[_INDEX|+OFFSET][.STEP]`
-fn job_entry(entry: &str) -> Result<(JobRef, Part), Failure> {
+pub fn job_entry(entry: &str) -> Result<(JobRef, Part), Failure> {
     let (job, step) = entry.split_once('.').map_or((entry, None), |(job, step)| (job, Some(step)));
     let (id, index) = job.split_once(['_', '+']).map_or((job, None), |(id, index)| (id, Some(index)));
     let id = values::job_id(id).ok_or_else(|| fatal(format_args!("Bad job/step specified: {entry}")))?;

@@ -1,10 +1,12 @@
 //! What accounting says of a job or a step, where that is more than a field of its record.
 
 use drover_model::{
-    Canceller, DEFAULT_ACCOUNT, Distribution, Exit, Job, JobState, Outcome, Step, Timestamp, Uid, Wait,
+    Canceller, DEFAULT_ACCOUNT, DEFAULT_QOS, Distribution, Exit, Job, JobState, Outcome, Step, StepNumber,
+    Timestamp, Uid, Wait,
 };
 
 use crate::display;
+use crate::job_env::{self, Place, Stream};
 
 /// The association of the user `root` with the account `root`.
 pub const ROOT_ASSOCIATION: u32 = 2;
@@ -62,15 +64,67 @@ pub fn flags(job: &Job) -> Vec<&'static str> {
     scheduler.into_iter().chain(["StartReceived"]).collect()
 }
 
-fn cancelled_by(uid: Uid) -> String {
-    format!("CANCELLED by {uid}")
+pub fn qos(job: &Job) -> &str {
+    job.request.qos.as_deref().unwrap_or(DEFAULT_QOS)
+}
+
+/// Empty if the job named none.
+pub fn requested_qos(job: &Job) -> String {
+    match job.request.qos_choices.as_slice() {
+        [] => job.request.qos.as_deref().filter(|_| !job.standing.has_default_qos).unwrap_or_default().into(),
+        choices => display::comma_list(choices),
+    }
+}
+
+/// The one that it ran in, or else those that it asks for.
+pub fn partition(job: &Job) -> String {
+    job.run().map_or_else(|| display::comma_list(&job.request.partitions), |run| run.partition.to_string())
+}
+
+pub fn node_list(job: &Job) -> String {
+    job.run().map_or_else(|| "None assigned".into(), |run| display::node_list(run.node_names()))
+}
+
+pub fn failed_node(job: &Job) -> Option<&str> {
+    match &job.ending()?.outcome {
+        Outcome::NodeFailed { node, .. } => Some(node.as_str()),
+        _ => None,
+    }
+}
+
+/// One of a batch job's files, as a pattern or with its symbols filled in.
+pub fn file(job: &Job, stream: Stream, is_expanded: bool) -> Option<String> {
+    if job.batch.is_none() || stream == Stream::Error && job.request.files.error.is_none() {
+        return None;
+    }
+    if !is_expanded {
+        return Some(job_env::in_folder(&job.request.work_dir, job_env::file_pattern(job, stream)));
+    }
+    let host = job.run().and_then(|run| run.head()).map(|share| share.node.as_str());
+    let place = host.map(|host| Place { step: StepNumber::Batch, host, node_index: 0, rank: 0 });
+    Some(job_env::file_name(job, stream, place))
+}
+
+/// A state, and the user whose cancelling led to it.
+pub type Fate = (JobState, Option<Uid>);
+
+fn worded((state, canceller): Fate) -> String {
+    canceller.map_or_else(|| display::state_name(state).into(), |uid| format!("CANCELLED by {uid}"))
+}
+
+pub fn job_fate(job: &Job) -> Fate {
+    match job.ending().map(|ending| &ending.outcome) {
+        Some(Outcome::Cancelled(Canceller::User(uid))) => (JobState::Cancelled, Some(*uid)),
+        _ => (job.accounted_state(), None),
+    }
 }
 
 pub fn job_state(job: &Job) -> String {
-    match job.ending().map(|ending| &ending.outcome) {
-        Some(Outcome::Cancelled(Canceller::User(uid))) => cancelled_by(*uid),
-        _ => display::state_name(job.accounted_state()).into(),
-    }
+    worded(job_fate(job))
+}
+
+pub fn step_state(job: &Job, step: &Step) -> String {
+    worded(step_fate(job, step))
 }
 
 /// A job that was stopped does not show the signal that stopped it; its steps do.
@@ -86,16 +140,18 @@ pub fn job_exit(job: &Job) -> Exit {
 }
 
 /// A step that was stopped with its job shows only how its processes took it.
-pub fn step_state(job: &Job, step: &Step) -> String {
+pub fn step_fate(job: &Job, step: &Step) -> Fate {
     let Some(ended) = &step.ended else {
         let state = Some(job.state()).filter(|state| *state == JobState::Suspended);
-        return display::state_name(state.unwrap_or(JobState::Running)).into();
+        return (state.unwrap_or(JobState::Running), None);
     };
     let with_job =
         job.ending().is_some_and(|ending| ending.outcome == ended.outcome && ending.at <= ended.at);
     let state = match (&ended.outcome, step.exit) {
         (Outcome::OutOfMemory(_), _) => JobState::OutOfMemory,
-        (Outcome::Cancelled(Canceller::User(uid)), _) if !with_job => return cancelled_by(*uid),
+        (Outcome::Cancelled(Canceller::User(uid)), _) if !with_job => {
+            return (JobState::Cancelled, Some(*uid));
+        }
         (Outcome::Timeout, _) if !with_job => JobState::Timeout,
         (Outcome::NodeFailed { .. } | Outcome::LaunchFailed(_), _) | (_, Exit::Signal(_)) => {
             JobState::Cancelled
@@ -103,7 +159,7 @@ pub fn step_state(job: &Job, step: &Step) -> String {
         (Outcome::Failed, _) | (_, Exit::Code(1..)) => JobState::Failed,
         (_, Exit::Code(0)) => JobState::Completed,
     };
-    display::state_name(state).into()
+    (state, None)
 }
 
 /// `None` if the step went down with a node, and so never reported.
@@ -130,7 +186,7 @@ pub fn layout(job: &Job, step: &Step) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{StepEnding, StepNumber};
+    use drover_model::StepEnding;
 
     use super::*;
     use crate::fixtures::{ago, ended, running, step};

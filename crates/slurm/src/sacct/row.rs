@@ -7,11 +7,12 @@ use drover_model::{Exit, Job, Outcome, Period, Step, StepNumber, Timestamp, Usag
 use super::options::Presentation;
 use super::record;
 use super::table::Cell;
+use super::times::Times;
 use super::usage::Consumption;
 use super::window::Window;
 use super::{Surroundings, units};
 use crate::display::{self, TrackedTres, Tres};
-use crate::job_env::{self, Place, Stream};
+use crate::job_env::Stream;
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
@@ -67,10 +68,7 @@ impl Row<'_> {
     }
 
     pub fn failed_node(&self) -> Cell {
-        self.job_text(|job| match &job.ending()?.outcome {
-            Outcome::NodeFailed { node, .. } => Some(node.as_str()),
-            _ => None,
-        })
+        self.job_text(record::failed_node)
     }
 
     pub fn uid(&self) -> Cell {
@@ -80,34 +78,19 @@ impl Row<'_> {
     }
 
     pub fn partition(&self) -> Cell {
-        self.of_job(|job| match job.run() {
-            Some(run) => Cell::text(&run.partition),
-            None => Cell::Text(display::comma_list(&job.request.partitions)),
-        })
+        self.of_job(|job| Cell::Text(record::partition(job)))
     }
 
     pub fn node_list(&self) -> Cell {
-        match (self.step, self.job.run()) {
-            (Some(step), _) => Cell::Text(display::node_list(step.node_names())),
-            (None, Some(run)) => Cell::Text(display::node_list(run.node_names())),
-            (None, None) => Cell::text("None assigned"),
-        }
+        Cell::Text(match self.step {
+            Some(step) => display::node_list(step.node_names()),
+            None => record::node_list(self.job),
+        })
     }
 
     pub fn file(&self, stream: Stream) -> Cell {
         self.of_job(|job| {
-            if job.batch.is_none() || stream == Stream::Error && job.request.files.error.is_none() {
-                return Cell::BLANK;
-            }
-            if !self.presentation.expand_patterns {
-                return Cell::Text(job_env::in_folder(
-                    &job.request.work_dir,
-                    job_env::file_pattern(job, stream),
-                ));
-            }
-            let host = job.run().and_then(|run| run.head()).map(|share| share.node.as_str());
-            let place = host.map(|host| Place { step: StepNumber::Batch, host, node_index: 0, rank: 0 });
-            Cell::Text(job_env::file_name(job, stream, place))
+            Cell::Text(record::file(job, stream, self.presentation.expand_patterns).unwrap_or_default())
         })
     }
 
@@ -128,18 +111,9 @@ impl Row<'_> {
         Cell::Text(tres.alphabetical(|amount| self.presentation.units.memory(amount)))
     }
 
-    /// When it started and ended, brought within the window if that was asked for.
-    fn span(&self) -> (Option<Timestamp>, Option<Timestamp>) {
-        let (start, end) = match self.step {
-            Some(step) => (Some(step.started), step.ended.as_ref().map(|ended| ended.at)),
-            None => (self.job.run().map(|run| run.started), self.job.ending().map(|ending| ending.at)),
-        };
-        if !self.presentation.truncate {
-            return (start, end);
-        }
-        let last = self.window.end.min(self.surroundings.clock.now);
-        let end = end.unwrap_or(last).min(last);
-        (Some(start.unwrap_or(end).max(self.window.start).min(end)), Some(end))
+    pub fn times(&self) -> Times<'_> {
+        let within = self.presentation.truncate.then_some(self.window);
+        Times { job: self.job, step: self.step, within, clock: &self.surroundings.clock }
     }
 
     fn date(&self, at: Option<Timestamp>, absent: &str) -> Cell {
@@ -158,41 +132,20 @@ impl Row<'_> {
     }
 
     pub fn start(&self) -> Cell {
-        let (start, end) = self.span();
+        let (start, end) = self.times().span();
         self.date(start, if end.is_some() { "None" } else { "Unknown" })
     }
 
     pub fn end(&self) -> Cell {
-        self.date(self.span().1, "Unknown")
-    }
-
-    fn between(&self, from: Option<Timestamp>, to: Option<Timestamp>) -> Duration {
-        let to = to.unwrap_or(self.surroundings.clock.now);
-        from.map_or(Duration::ZERO, |from| display::whole_seconds(from, to))
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        let (start, end) = self.span();
-        self.between(start, end).saturating_sub(self.suspended())
-    }
-
-    pub fn suspended(&self) -> Duration {
-        let clock = &self.surroundings.clock;
-        self.step.map_or_else(|| clock.suspended(self.job), |step| clock.step_suspended(self.job, step))
-    }
-
-    /// How long the job waited while it was eligible.
-    pub fn planned(&self) -> Duration {
-        let (start, end) = self.span();
-        self.between(record::eligible(self.job), start.or(end))
+        self.date(self.times().span().1, "Unknown")
     }
 
     pub fn elapsed_on_cpus(&self) -> Duration {
-        Duration::from_secs(self.elapsed().as_secs().saturating_mul(self.allocated().cpus))
+        Duration::from_secs(self.times().elapsed().as_secs().saturating_mul(self.allocated().cpus))
     }
 
     pub fn planned_on_cpus(&self) -> Duration {
-        Duration::from_secs(self.planned().as_secs().saturating_mul(self.requested().cpus))
+        Duration::from_secs(self.times().planned().as_secs().saturating_mul(self.requested().cpus))
     }
 
     /// What the step consumed, or all the job's steps.

@@ -38,6 +38,8 @@ pub struct Criteria {
     pub time_limits: Option<RangeInclusive<TimeLimit>>,
     /// Whether naming a component names them all. If this is not set, naming the leader does.
     pub whole_jobs: Option<bool>,
+    /// Whether a job counts from its submission, as one that is named does, and not from when it is eligible.
+    pub from_submission: bool,
     pub every_attempt: bool,
     pub with_steps: bool,
 }
@@ -88,8 +90,20 @@ impl Criteria {
         }
     }
 
+    pub fn wants_cluster(&self, cluster: &str) -> bool {
+        self.clusters.is_empty() || self.clusters.iter().any(|name| name.eq_ignore_ascii_case(cluster))
+    }
+
+    /// False if `select` is sure to drop the record, which then need not be kept for it.
+    pub fn may_list(&self, job: &Job, window: Window, now: Timestamp) -> bool {
+        job.run().is_some_and(|run| !run.resizes.is_empty())
+            || self.in_window(job, window) && self.admits(job, now)
+    }
+
     /// The answer to `query`, cut down and put in the order of submission.
-    pub fn select(&self, records: Vec<HistoryRecord>, window: Window, now: Timestamp) -> Vec<Selected> {
+    pub fn select(&self, mut records: Vec<HistoryRecord>, window: Window, now: Timestamp) -> Vec<Selected> {
+        records.retain(|it| !it.job.standing.is_unlisted);
+        records.iter_mut().filter(|it| it.job.standing.has_unlisted_steps).for_each(|it| it.steps.clear());
         let mut records: Vec<_> = records.into_iter().flat_map(resizes::split).collect();
         records.retain(|record| self.in_window(&record.job, window) && self.admits(&record.job, now));
         records.retain(|record| self.named.is_empty() || !self.parts(&record.job).is_empty());
@@ -109,7 +123,9 @@ impl Criteria {
     fn in_window(&self, job: &Job, window: Window) -> bool {
         match &self.filter.states {
             Some(states) => states.iter().any(|state| window.saw(job, *state)),
-            None if self.named.is_empty() => window.overlaps(job, record::eligible(job)),
+            None if self.named.is_empty() && !self.from_submission => {
+                window.overlaps(job, record::eligible(job))
+            }
             None => window.overlaps(job, Some(job.submitted)),
         }
     }

@@ -46,7 +46,7 @@ const OUTWARD: &List = &[("energy", None), ("fs/disk", Some(Figure::Written))];
 
 /// Every value is blank with no step, or with one whose nodes have reported nothing.
 #[derive(Clone, Copy)]
-pub struct Consumption<'a> {
+pub(crate) struct Consumption<'a> {
     pub step: Option<&'a Step>,
     pub units: Units,
 }
@@ -82,7 +82,7 @@ impl Consumption<'_> {
         let step = self.step?;
         let tasks = step.usage.tasks.as_deref()?;
         let Spread { total, least, most } = figure.map(|figure| spread(tasks, figure)).unwrap_or_default();
-        let node = |rank| Some(step.shares.iter().find(|share| share.ranks.contains(rank))?.node.to_string());
+        let node = |rank| node_of_task(step, rank).map(String::from);
         let amount = match statistic {
             Statistic::Ave => total.checked_div(tasks.count.into())?,
             Statistic::Max => most.amount,
@@ -101,11 +101,15 @@ impl Consumption<'_> {
     }
 }
 
+pub fn node_of_task(step: &Step, rank: u32) -> Option<&str> {
+    Some(step.shares.iter().find(|share| share.ranks.contains(rank))?.node.as_str())
+}
+
 fn time(millis: u64) -> String {
     display::padded_duration(Duration::from_millis(millis))
 }
 
-fn spread(tasks: &TaskUsage, figure: Figure) -> Spread {
+pub fn spread(tasks: &TaskUsage, figure: Figure) -> Spread {
     match figure {
         Figure::Cpu => tasks.cpu_millis,
         Figure::Read => tasks.read,

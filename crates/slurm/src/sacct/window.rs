@@ -14,7 +14,6 @@ const SECOND: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     pub start: Timestamp,
-    /// Later than `start`.
     pub end: Timestamp,
 }
 
@@ -29,25 +28,42 @@ pub fn bound(text: &str, clock: &Clock) -> Result<Timestamp, Failure> {
 
 impl Window {
     /// Fills in the bounds that were left out, which depend on whether jobs and states were named.
-    pub fn new(
+    /// It may end before it starts.
+    pub fn filled_in(
         (start, end): (Option<Timestamp>, Option<Timestamp>),
         by_job: bool,
         by_state: bool,
         clock: &Clock,
-    ) -> Result<Self, Failure> {
+    ) -> Self {
         let end = end.or(start.filter(|_| by_state)).unwrap_or(clock.now);
         let start = match start {
             Some(start) => start,
             None if by_job => Timestamp(0),
             None if by_state => clock.now,
-            None => bound("00:00", clock)?,
+            None => bound("00:00", clock).unwrap_or(clock.now),
         };
+        Self { start, end }
+    }
+
+    /// As `sacct` takes them, which refuses an end before the start.
+    pub fn new(
+        bounds: (Option<Timestamp>, Option<Timestamp>),
+        by_job: bool,
+        by_state: bool,
+        clock: &Clock,
+    ) -> Result<Self, Failure> {
+        let Self { start, end } = Self::filled_in(bounds, by_job, by_state, clock);
         if start > end {
             let (start, end) = (clock.timestamp(start), clock.timestamp(end));
             let message = format_args!("Start time ({start}) requested is after end time ({end}).");
             return Err(Failure::error(1, "sacct", message));
         }
-        Ok(Self { start, end: if end == start || end == clock.now { end + SECOND } else { end } })
+        Ok(Self { start, end }.through_its_last_second(clock.now))
+    }
+
+    /// A moment stands for its second, and so does the present.
+    pub fn through_its_last_second(self, now: Timestamp) -> Self {
+        if self.end == self.start || self.end == now { Self { end: self.end + SECOND, ..self } } else { self }
     }
 
     /// No event that the window admits is later than this, as they are compared by the second.
