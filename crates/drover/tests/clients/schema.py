@@ -8,7 +8,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 import unittest
 from pathlib import Path
 
@@ -47,8 +46,7 @@ def fill_the_cluster():
         sbatch --hold -n1 : -n1 --wrap true
         scontrol create reservation Name=course Start=now+1day Duration=60 Users=bin Nodes=cpu-3
         scontrol update NodeName=cpu-4 State=DRAIN Reason=fan""")
-    while sh("squeue -ht R | wc -l") != "2":
-        time.sleep(0.1)
+    sh("""timeout 100 sh -c 'until [ "$(squeue -ht R | wc -l)" = 2 ]; do sleep 0.1; done'""")
 
 
 class Replies(unittest.TestCase):

@@ -24,8 +24,11 @@ fn run(script: &str, arguments: &str) {
     cluster.ok("drover up --detach cluster.yaml");
     let (python, folder) =
         (drover_testbed::rig::python(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/clients"));
-    cluster
-        .ok(&format!(r#"eval "$(drover env)"; '{}' -B '{folder}/{script}' {arguments}"#, python.display()));
+    let line = format!(r#"eval "$(drover env)"; '{}' -B '{folder}/{script}' {arguments}"#, python.display());
+    let passed_on = std::env::vars().filter(|(name, _)| name.starts_with("DROVER_TEST_"));
+    // The scripts bound their own waits, and a longer search may rightly take an hour.
+    let done = cluster.command(&line).envs(passed_on).output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
 }
 
 #[test]
