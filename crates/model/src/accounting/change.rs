@@ -1,5 +1,6 @@
 //! A change to the tree, what comes of it, and why it may be refused.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,36 @@ pub enum Change {
     Follow {
         old: Arc<Declaration>,
         new: Arc<Declaration>,
+    },
+    /// In this order.
+    Merge(Vec<Merge>),
+    /// The associations with these ids. An account's own takes the account, and all beneath it.
+    DeleteBranches(BTreeSet<u32>),
+}
+
+/// One step of a change to many records. A QOS, an account or a member is added if it is not there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Merge {
+    Qos(QosName, Vec<QosSetting>),
+    Account(AccountName, AccountSettings),
+    Member {
+        key: AssociationKey,
+        settings: Vec<AssociationSetting>,
+        is_default: bool,
+    },
+    /// One who is in no account yet.
+    NewUser(UserName, AdminLevel),
+    /// Their level and their defaults.
+    User(UserName, UserSettings),
+    Rename {
+        from: UserName,
+        to: UserName,
+    },
+    Wckeys(UserName, Vec<String>),
+    Coordinators {
+        account: AccountName,
+        added: Vec<UserName>,
+        removed: BTreeSet<UserName>,
     },
 }
 

@@ -4,6 +4,7 @@ mod accounts;
 mod associations;
 mod declare;
 mod follow;
+mod merge;
 mod qos;
 mod rights;
 mod users;
@@ -53,6 +54,8 @@ impl Tree {
             Change::SetQosUsage(which, usage) => draft.set_qos_usage(which, *usage),
             Change::Declare { declaration, is_clean } => draft.declare(declaration, *is_clean),
             Change::Follow { old, new } => draft.follow(old, new),
+            Change::Merge(steps) => draft.merge(steps),
+            Change::DeleteBranches(ids) => draft.delete_branches(ids),
         }?;
         Ok(draft)
     }

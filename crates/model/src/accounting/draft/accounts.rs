@@ -51,7 +51,7 @@ impl Draft {
     }
 
     /// Says whether that changed it.
-    fn edit_account(&mut self, name: &AccountName, edit: impl FnOnce(&mut Account)) -> bool {
+    pub(super) fn edit_account(&mut self, name: &AccountName, edit: impl FnOnce(&mut Account)) -> bool {
         let Some(mut account) = self.tree.accounts.get(name).cloned() else { return false };
         edit(Arc::make_mut(&mut account));
         self.put(Item::Account(account))
@@ -131,7 +131,7 @@ impl Draft {
         self.effects.push(Effect::Deleted(Subject::Account(name)));
     }
 
-    fn require_known(&self, users: &[UserName], accounts: &[AccountName]) -> Verdict {
+    pub(super) fn require_known(&self, users: &[UserName], accounts: &[AccountName]) -> Verdict {
         accounts.iter().try_for_each(|name| self.own_association(name).map(drop))?;
         match users.iter().find(|name| !self.tree.users.contains_key(*name)) {
             Some(name) => Err(Objection::UnknownUser(name.clone())),

@@ -141,12 +141,12 @@ impl Draft {
     }
 }
 
-fn sets_qos(settings: &[AssociationSetting]) -> bool {
+pub(super) fn sets_qos(settings: &[AssociationSetting]) -> bool {
     settings.iter().any(|it| matches!(it, AssociationSetting::Qos(_) | AssociationSetting::DefaultQos(_)))
 }
 
 /// The association with its default QOS, if it may not use that.
-fn stranded(tree: &Tree, association: &Arc<Association>) -> Option<(AssociationKey, QosName)> {
+pub(super) fn stranded(tree: &Tree, association: &Arc<Association>) -> Option<(AssociationKey, QosName)> {
     let default = tree.inherited(association, |it| it.default_qos.clone())?;
     (!tree.granted_qos(association).contains(&default)).then(|| (association.key.clone(), default))
 }

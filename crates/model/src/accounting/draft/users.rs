@@ -154,7 +154,7 @@ impl Draft {
         }
     }
 
-    fn modify_user_records(&mut self, users: &[Arc<User>], settings: &UserSettings) -> Verdict {
+    pub(super) fn modify_user_records(&mut self, users: &[Arc<User>], settings: &UserSettings) -> Verdict {
         // Anyone may choose their own defaults.
         let is_own = users.iter().all(|user| Some(&user.name) == self.actor.name.as_ref());
         self.require(match settings.level {
@@ -186,7 +186,7 @@ impl Draft {
         })
     }
 
-    fn rename(&mut self, from: &UserName, to: &UserName) -> Verdict {
+    pub(super) fn rename(&mut self, from: &UserName, to: &UserName) -> Verdict {
         let Some(user) = self.tree.users.get(from).cloned() else { return Ok(()) };
         // The new name gets the old one's level.
         self.require(user.level.max(AdminLevel::Operator))?;
