@@ -22,19 +22,23 @@ use std::ffi::OsString;
 use std::fmt::{Display, Write};
 
 pub use self::amend::Amend;
+pub use self::conditions::{Conditions, PROTOCOL};
 pub use self::dump::{Dump, PREFACE};
 use self::edit::Target;
+pub use self::edit::echo::deleted_lines;
 pub use self::edit::{Edit, Setback, add_cluster};
 use self::history::Chapter;
 pub use self::instances::Instances;
-pub use self::listing::{Listing, Records};
+pub use self::listing::{Listing, Records, Sheet, Switch, coordinators};
 pub use self::load::Load;
 pub use self::service::{Stats, configuration};
-pub use self::words::IsLogin;
+pub use self::settings::PARENT_SHARES;
+pub use self::words::{IsLogin, user_name};
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue};
 use crate::getopt::{self, Flag, Operands, Support};
 use crate::sacct::table::{Layout, Style, abbreviates};
+use crate::structured::{Structured, Syntax};
 use crate::{Failure, VERSION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,16 +51,20 @@ pub enum Action {
     Parsable2,
     Quiet,
     ReadOnly,
+    Structured(Syntax),
     Version,
 }
-
-const NOT_STRUCTURED: Support<Action> = Refused("structured output is not built yet; use --parsable2");
 
 pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("associations", Some('s'), Nothing, Works(Action::Associations, "the same as WithAssoc")),
     Flag::new("help", Some('h'), Nothing, Works(Action::Help, "print this help")),
     Flag::new("immediate", Some('i'), Nothing, Works(Action::Immediate, "make changes without asking first")),
-    Flag::new("json", None, OptionalValue("PARSER"), NOT_STRUCTURED),
+    Flag::new(
+        "json",
+        None,
+        OptionalValue("PARSER"),
+        Works(Action::Structured(Syntax::Json), "show records as JSON"),
+    ),
     Flag::new("noheader", Some('n'), Nothing, Works(Action::NoHeader, "leave out the header")),
     Flag::new("parsable", Some('p'), Nothing, Works(Action::Parsable, "print | after each field")),
     Flag::new("parsable2", Some('P'), Nothing, Works(Action::Parsable2, "print | between fields")),
@@ -65,7 +73,12 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("usage", None, Nothing, Works(Action::Help, "the same as --help")),
     Flag::new("verbose", Some('v'), Nothing, NoEffect("there is no more to report")),
     Flag::new("version", Some('V'), Nothing, Works(Action::Version, "print the version")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), NOT_STRUCTURED),
+    Flag::new(
+        "yaml",
+        None,
+        OptionalValue("PARSER"),
+        Works(Action::Structured(Syntax::Yaml), "show records as YAML"),
+    ),
 ];
 
 /// A command or an entity, which may be cut down to its `shortest` first letters.
@@ -253,6 +266,8 @@ pub struct Mode {
     is_read_only: bool,
     pub is_immediate: bool,
     pub is_quiet: bool,
+    /// As in Slurm, what has no such form is shown as text all the same.
+    pub structured: Option<Structured>,
 }
 
 /// What a command comes to.
@@ -285,7 +300,8 @@ pub fn parse(arguments: &[OsString]) -> Result<(Mode, Vec<String>), Failure> {
     let line =
         getopt::scan(OPTIONS, arguments, Operands::Anywhere).map_err(|error| error.failure("sacctmgr", 1))?;
     let mut mode = Mode::default();
-    for action in line.options.iter().filter_map(|(flag, _)| flag.action().ok().flatten()) {
+    for (action, value) in line.options.iter().filter_map(|(flag, value)| Some((flag.action().ok()??, value)))
+    {
         match action {
             Action::Associations => mode.with_associations = true,
             Action::Help => return Ok((mode, vec!["help".into()])),
@@ -295,6 +311,7 @@ pub fn parse(arguments: &[OsString]) -> Result<(Mode, Vec<String>), Failure> {
             Action::Parsable2 => mode.style.layout = Layout::Separated,
             Action::Quiet => mode.is_quiet = true,
             Action::ReadOnly => mode.is_read_only = true,
+            Action::Structured(syntax) => mode.structured = Some(Structured::new(*syntax, value.as_deref())),
             Action::Version => return Ok((mode, vec!["version".into()])),
         }
     }

@@ -12,6 +12,11 @@ pub fn uid(name: &str) -> Option<Uid> {
     User::from_name(name).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| name.parse().ok()).map(Uid)
 }
 
+/// Whether a user has exactly this name. `uid` takes a number too, and a directory service may overlook case.
+pub fn is_login(name: &str) -> bool {
+    uid(name).is_some_and(|uid| user_name(uid) == name)
+}
+
 /// The group of that name, or else of that number.
 pub fn gid(name: &str) -> Option<Gid> {
     let group = Group::from_name(name).ok().flatten();

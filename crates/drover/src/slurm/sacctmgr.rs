@@ -3,6 +3,7 @@
 mod change;
 mod history;
 mod input;
+mod structured;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -11,8 +12,9 @@ use std::io::IsTerminal;
 use drover_model::accounting::AdminLevel;
 use drover_model::{ClusterView, Uid, UserName};
 use drover_slurm::display::Clock;
-use drover_slurm::sacctmgr::{self, Mode, Plan, Records};
+use drover_slurm::sacctmgr::{self, Entity, Mode, Plan, Records};
 use drover_slurm::{Failure, scontrol};
+use drover_wire::users::is_login;
 use drover_wire::{Client, ClientError, Reply, Request};
 
 use self::input::Input;
@@ -28,24 +30,25 @@ struct Session {
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let (mode, words) = sacctmgr::parse(arguments)?;
     let mut session = Session { client: Client::from_environment(), mode, input: Input::new() };
+    if session.mode.structured.as_ref().is_some_and(|it| it.wants_list()) {
+        return session.print_structured(&words, |_| Ok(()));
+    }
     if words.is_empty() {
         return session.converse();
     }
-    session.run(sacctmgr::plan(&words, &session.mode, &is_login)?)
+    session.run(sacctmgr::plan(&words, &session.mode, &is_login)?, &words)
 }
 
 fn failure(error: ClientError) -> Failure {
     call_failure("sacctmgr: error: ", &error)
 }
 
-/// `users::uid` takes a number for a uid, and a directory service may overlook case.
-fn is_login(name: &str) -> bool {
-    users::uid(name).is_some_and(|uid| users::user_name(uid) == name)
-}
-
 impl Session {
-    fn run(&mut self, plan: Plan) -> Result<(), Failure> {
+    fn run(&mut self, plan: Plan, words: &[String]) -> Result<(), Failure> {
         match plan {
+            Plan::Show(listing) if self.mode.structured.is_some() && listing.entity != Entity::Problem => {
+                self.show_structured(*listing, words)
+            }
             Plan::Print(text) => print(text),
             Plan::Ping => print(sacctmgr::pong(&self.cluster()?.controller_host)),
             Plan::Show(listing) => {
@@ -118,7 +121,7 @@ impl Session {
             }
             let result = match sacctmgr::plan(&words, &self.mode, &is_login) {
                 Ok(Plan::Quit) => break,
-                plan => plan.and_then(|plan| self.run(plan)),
+                plan => plan.and_then(|plan| self.run(plan, &words)),
             };
             if let Err(failure) = result {
                 warn(&failure.stderr);

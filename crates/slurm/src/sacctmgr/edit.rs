@@ -1,7 +1,7 @@
 //! `add`, `modify` and `delete`: the change that their words ask for.
 
 mod add;
-mod echo;
+pub(super) mod echo;
 
 use drover_model::accounting::{AccountSettings, Change, UserSettings};
 use drover_model::{AccountName, UserName};
@@ -60,7 +60,7 @@ fn problem(text: &str) -> Failure {
 }
 
 impl Edit {
-    pub(super) fn of(change: Change, conditions: Conditions) -> Self {
+    pub fn of(change: Change, conditions: Conditions) -> Self {
         Self { change, cautions: Vec::new(), conditions }
     }
 

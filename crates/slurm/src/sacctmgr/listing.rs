@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::accounting::Tree;
 use drover_model::{AccountName, ClusterView, Item, NodeView, UserName};
 
+pub use self::cells::coordinators;
 use super::conditions::Conditions;
 use super::words::{Assignment, IsLogin};
 use super::{Entity, Mode, error, fields, stands_for};
@@ -36,7 +37,7 @@ impl FromIterator<Item> for Records {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Switch {
+pub enum Switch {
     OnlyDefaults,
     Tree,
     Where,
@@ -70,10 +71,10 @@ const SWITCHES: [(&str, usize, Switch); 12] = [
 
 #[derive(Debug)]
 pub struct Listing {
-    entity: Entity,
+    pub entity: Entity,
     style: Style,
     switches: Vec<Switch>,
-    conditions: Conditions,
+    pub conditions: Conditions,
     columns: Vec<Column>,
     has_default_format: bool,
 }
@@ -116,7 +117,13 @@ impl Listing {
         Ok(listing)
     }
 
-    fn has(&self, switch: Switch) -> bool {
+    /// One with no columns, for those who want its records and not its text.
+    pub fn of(entity: Entity, conditions: Conditions, switches: Vec<Switch>) -> Self {
+        let (style, columns) = Default::default();
+        Self { entity, style, switches, conditions, columns, has_default_format: false }
+    }
+
+    pub fn has(&self, switch: Switch) -> bool {
         self.switches.contains(&switch)
     }
 
@@ -173,6 +180,19 @@ impl Listing {
         Err(crate::messages::failure_then("sacctmgr: error: ", &refusal, " Problem with query."))
     }
 
+    /// With the deleted records, if they are asked for.
+    pub fn tree(&self, records: &Records) -> Tree {
+        let mut tree = records.live.clone();
+        if self.has(Switch::WithDeleted) {
+            records.deleted.items(&BTreeSet::new()).for_each(|item| tree.put(&item));
+        }
+        tree
+    }
+
+    pub fn sheet<'a>(&'a self, cluster: &'a ClusterView, tree: &'a Tree, deleted: &'a Tree) -> Sheet<'a> {
+        Sheet { listing: self, cluster, tree, deleted, nodes: &[], coordinated: OnceCell::new() }
+    }
+
     pub fn render(
         &self,
         cluster: &ClusterView,
@@ -183,18 +203,8 @@ impl Listing {
         let hides_wckey = self.has_default_format && !cluster.config.settings.policy.fills_in_wckeys();
         let columns =
             self.columns.iter().copied().filter(|column| !hides_wckey || column.header != "Def WCKey");
-        let mut tree = records.live.clone();
-        if self.has(Switch::WithDeleted) {
-            records.deleted.items(&BTreeSet::new()).for_each(|item| tree.put(&item));
-        }
-        let sheet = Sheet {
-            listing: self,
-            cluster,
-            tree: &tree,
-            deleted: &records.deleted,
-            nodes,
-            coordinated: OnceCell::new(),
-        };
+        let tree = self.tree(records);
+        let sheet = Sheet { nodes, ..self.sheet(cluster, &tree, &records.deleted) };
         let mut out = String::new();
         self.style.write_header(columns.clone(), &mut out);
         for row in sheet.rows(is_login) {
@@ -206,7 +216,7 @@ impl Listing {
 }
 
 /// A listing with all that it is made from.
-struct Sheet<'a> {
+pub struct Sheet<'a> {
     listing: &'a Listing,
     cluster: &'a ClusterView,
     /// With the deleted records, if they are asked for.

@@ -18,7 +18,7 @@ const NO_DEFAULT_QOS: &str =
 const EXAMPLES: usize = 5;
 
 /// With `width` columns for the account.
-pub(super) fn association_line(cluster: &str, key: &AssociationKey, width: usize) -> String {
+pub fn association_line(cluster: &str, key: &AssociationKey, width: usize) -> String {
     let user = key.user.as_ref().map(|name| format!(" U = {:<9}", name.as_str())).unwrap_or_default();
     let partition = key.partition.as_ref().map(|name| format!(" P = {name}")).unwrap_or_default();
     format!("C = {cluster:<10} A = {:<width$}{user}{partition}", key.account.as_str())
@@ -28,7 +28,7 @@ pub(super) fn failed_request(message: impl Display, cause: &str) -> Failure {
     error(format_args!("{message}\n Error with request: {cause}"))
 }
 
-fn is_denial(objection: &Objection) -> bool {
+pub fn is_denial(objection: &Objection) -> bool {
     use Objection::*;
     matches!(objection, NeedsLevel(_) | NotCoordinator(_) | AboveParent(..) | QosAboveParent(..))
 }

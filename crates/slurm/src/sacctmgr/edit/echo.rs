@@ -8,6 +8,7 @@ use drover_model::{AccountName, QosName};
 
 use super::{Edit, Setback};
 use crate::Failure;
+use crate::sacctmgr::Entity;
 use crate::sacctmgr::objections::{self, association_line};
 use crate::sacctmgr::spelling::{self, Spelt};
 use crate::sacctmgr::words::indented;
@@ -231,6 +232,19 @@ impl<'a> Echo<'a> {
     }
 }
 
+/// The line of each record that a change deleted.
+pub fn deleted_lines(report: &Report, cluster: &str) -> [(Entity, Vec<String>); 5] {
+    let Lines { accounts, users, associations, qos, wckeys, .. } = Echo::new(report, cluster).deleted;
+    let kinds = [
+        (Entity::Account, accounts),
+        (Entity::User, users),
+        (Entity::Association, associations),
+        (Entity::Qos, qos),
+        (Entity::Wckey, wckeys),
+    ];
+    kinds.map(|(entity, text)| (entity, text.lines().map(|line| line.trim_start().into()).collect()))
+}
+
 impl Edit {
     /// For a report of some change.
     pub fn describe(&self, report: &Report, cluster: &str) -> String {
@@ -275,7 +289,9 @@ impl Edit {
                     + &section("Removed Coordinators (sub accounts not listed)...", &deleted.coordinators)
             }
             Change::ResetUsage(_) | Change::SetQosUsage(..) => self.preamble(cluster),
-            Change::Declare { .. } | Change::Follow { .. } => self.preamble(cluster) + &echo.everything(),
+            Change::Declare { .. } | Change::Follow { .. } | Change::Merge(_) | Change::DeleteBranches(_) => {
+                self.preamble(cluster) + &echo.everything()
+            }
         };
         match report.unlisted {
             0 => text,
@@ -315,7 +331,7 @@ impl Edit {
                 if notes.is_empty() { "Request didn't affect anything\n" } else { &notes }
             ),
             Change::AddQos(..) | Change::AddCoordinators(..) => " Nothing new added.\n".into(),
-            Change::Declare { .. } | Change::Follow { .. } => {
+            Change::Declare { .. } | Change::Follow { .. } | Change::Merge(_) => {
                 let stdout = self.preamble(cluster) + " Nothing new added.\n";
                 return Setback { stdout, failure: Failure::silent(0) };
             }
@@ -331,6 +347,7 @@ impl Edit {
             Change::DeleteAccounts(_)
             | Change::DeleteUsers(_)
             | Change::DeleteAssociations(_)
+            | Change::DeleteBranches(_)
             | Change::DeleteWckeys(_)
             | Change::DeleteQos(_) => " Nothing deleted\n".into(),
         };

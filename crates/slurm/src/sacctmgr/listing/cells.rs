@@ -32,7 +32,7 @@ fn tres_cell<'a>(slot: &Slot, sources: impl Iterator<Item = &'a TresCounts>) -> 
 }
 
 /// Those of the account itself, and not of one above it.
-fn coordinators<'a>(tree: &'a Tree, account: &'a Account) -> impl Iterator<Item = &'a UserName> {
+pub fn coordinators<'a>(tree: &'a Tree, account: &'a Account) -> impl Iterator<Item = &'a UserName> {
     let members = tree.associations_of(&account.name).take_while(|_| account.users_coordinate);
     account.coordinators.iter().chain(members.filter_map(|it| it.key.user.as_ref()))
 }
@@ -157,7 +157,7 @@ impl Sheet<'_> {
     }
 
     /// Such as `/physics/0-ann/gpu/`.
-    fn lineage(&self, association: &Arc<Association>) -> String {
+    pub fn lineage(&self, association: &Arc<Association>) -> String {
         let parts = self.tree.lineage(association).filter(|it| it.parent.is_some()).map(|it| {
             match (&it.key.user, &it.key.partition) {
                 (None, _) => format!("{}/", it.key.account),
@@ -168,7 +168,7 @@ impl Sheet<'_> {
         format!("/{}", parts.fold(String::new(), |below, part| part + &below))
     }
 
-    fn qos_entries(&self, association: &Arc<Association>) -> BTreeSet<String> {
+    pub fn qos_entries(&self, association: &Arc<Association>) -> BTreeSet<String> {
         let (mut entries, is_raw) = (BTreeSet::new(), self.listing.has(Switch::WithRawQos));
         for source in self.sources(association, true).into_iter().rev() {
             match &source.qos {

@@ -21,6 +21,9 @@ pub struct Row<'a> {
     /// How many of the associations directly above it are listed too.
     pub depth: usize,
     pub qos: Option<&'a Qos>,
+    /// The number of a resource.
+    pub tres: Option<u32>,
+    pub wckey: Option<(&'a drover_model::UserName, &'a String, u32)>,
     /// Values by their columns' headers, which come before any record's.
     pub values: Vec<(&'static str, String)>,
 }
@@ -30,7 +33,7 @@ fn admits<T: Ord>(wanted: &BTreeSet<T>, value: &T) -> bool {
 }
 
 impl<'a> Sheet<'a> {
-    pub(super) fn rows(&self, is_login: IsLogin) -> Vec<Row<'a>> {
+    pub fn rows(&self, is_login: IsLogin) -> Vec<Row<'a>> {
         let (tree, conditions) = (self.tree, &self.listing.conditions);
         let (which, is_here) = (&conditions.selection, conditions.admit_cluster(&self.cluster.config.name));
         // The records above the caller's own come as outlines, for what is inherited from them.
@@ -149,7 +152,7 @@ impl<'a> Sheet<'a> {
                 && admits(&conditions.selection.ids, &id)
             {
                 let values = vec![("Type", kind.into()), ("Name", name.into()), ("ID", id.to_string())];
-                rows.push(Row { values, ..Row::default() });
+                rows.push(Row { tres: Some(id), values, ..Row::default() });
             }
         }
         rows
@@ -162,7 +165,7 @@ impl<'a> Sheet<'a> {
         let chosen = BTreeSet::from_iter(
             all.filter(|(wckey, _, id)| which.admits_wckey(wckey) && admits(&which.ids, id)),
         );
-        let row = |(wckey, user, id): (&String, &drover_model::UserName, &u32)| {
+        let row = |(wckey, user, id): (&'a String, &'a drover_model::UserName, &u32)| {
             let values = vec![
                 ("WCKey", wckey.clone()),
                 ("Name", wckey.clone()),
@@ -170,7 +173,7 @@ impl<'a> Sheet<'a> {
                 ("User", user.to_string()),
                 ("ID", id.to_string()),
             ];
-            Row { values, ..Row::default() }
+            Row { wckey: Some((user, wckey, *id)), values, ..Row::default() }
         };
         chosen.into_iter().map(row).collect()
     }
