@@ -75,7 +75,7 @@ impl Schemas {
 
 /// Puts a field into an object's schema, beneath any objects that its path names.
 pub(crate) fn add_property(object: &mut Value, path: &str, about: &str, mut schema: Value) {
-    let (name, rest) = path.split_once('/').unwrap_or((path, ""));
+    let (name, rest) = path.split_once('/').filter(|_| !is_phrase(path)).unwrap_or((path, ""));
     let property = &mut object["properties"][name];
     if !rest.is_empty() {
         property["type"] = "object".into();
@@ -84,6 +84,11 @@ pub(crate) fn add_property(object: &mut Value, path: &str, about: &str, mut sche
     // OpenAPI 3.0 ignores what stands beside a reference, but readers of the file do not.
     schema["description"] = about.into();
     *property = schema;
+}
+
+/// Slurm names some parameters by a phrase, in which a `/` is no step.
+pub(crate) fn is_phrase(path: &str) -> bool {
+    path.contains(' ')
 }
 
 pub(crate) fn list_of(items: Value) -> Value {

@@ -85,7 +85,8 @@ fn check_unknown(fields: &Map<String, Value>, known: &[&str], at: &mut Reading) 
 impl Source<'_> {
     fn read(&mut self, path: &'static str, read: &mut dyn FnMut(&Value, &mut Reading) -> Result<(), Fault>) {
         self.known.push(path);
-        let found = path.split('/').try_fold(self.object, |object, name| object.get(name));
+        let mut steps = path.split(|it| it == '/' && !crate::shape::is_phrase(path));
+        let found = steps.try_fold(self.object, |object, name| object.get(name));
         if let Some(value) = found.filter(|value| !value.is_null() && self.fault.is_none()) {
             self.fault = self.at.within(format_args!("/{path}"), |at| read(value, at)).err();
         }

@@ -99,6 +99,8 @@ fn queries_choose_records_and_sacctmgr_prints_the_same() {
     assert_eq!(found("parent_account=phys"), "/phys/optics/");
     assert_eq!(found("user=daemon&Filter%20to%20only%20defaults"), "/phys/0-daemon/");
     assert_eq!(found("cluster=elsewhere"), "");
+    let alone = api.get(&format!("{DB}/associations?account=optics&Exclude%20parent%20id%2Fname"));
+    assert_eq!(column(&alone, "associations", "parent_account"), ",,");
     for (words, path, list) in [
         ("user daemon withassoc", "user/daemon?with_assocs&with_wckeys", "users"),
         ("account withcoord", "accounts?WithCoordinators", "accounts"),

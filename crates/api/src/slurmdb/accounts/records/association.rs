@@ -32,8 +32,7 @@ pub fn in_force(tree: &Tree, own: &Arc<Association>) -> Association {
         whole.priority = whole.priority.or(above.priority);
         whole.default_qos = whole.default_qos.or_else(|| above.default_qos.clone());
     }
-    let priority = whole.priority.or(own.parent.is_some().then_some(0));
-    Association { priority, qos: QosGrant::Exactly(tree.granted_qos(own)), ..whole }
+    Association { qos: QosGrant::Exactly(tree.granted_qos(own)), ..whole }
 }
 
 pub struct Brief(pub Rc<Book>, pub Arc<Association>);
