@@ -26,8 +26,7 @@ impl Fault {
 
     /// With the number that Slurm has for these words.
     pub fn worded(status: u16, error: &'static str, description: impl Display) -> Self {
-        let code = codes::CODES.iter().find(|(.., words)| *words == error);
-        Self::new(status, (code.map_or(codes::ERROR, |(_, number, _)| *number), error), description)
+        Self::new(status, codes::worded(error).unwrap_or((codes::ERROR, error)), description)
     }
 
     /// The request makes no sense.

@@ -5,7 +5,7 @@ mod values;
 
 use std::fmt::Display;
 
-pub use inputs::{Inputs, Verdict};
+pub use inputs::{Inputs, Verdict, is_blank};
 use serde_json::Value;
 pub use values::Csv;
 

@@ -9,7 +9,8 @@ use drover_model::{
     Job, JobAction, JobFailure, JobFilter, JobRef, JobView, Refusal, SignalTarget, StepNumber,
 };
 
-pub use options::{OPTIONS, Parsed, Setting, Surroundings, VARIABLES, parse};
+pub use options::{OPTIONS, Parsed, Setting, Surroundings, VARIABLES, parse, states};
+pub use report::job_name;
 
 const SIGKILL: i32 = 9;
 
@@ -49,6 +50,11 @@ pub struct Order {
 }
 
 impl Scancel {
+    /// As with `--signal`, `--batch` and `--full`. It has yet to be told which jobs.
+    pub fn sending(signal: Option<i32>, batch: bool, full: bool) -> Self {
+        Self { signal, batch, full, ..Self::default() }
+    }
+
     /// One order for all the whole jobs, and one for each step number.
     pub fn orders(&self) -> Vec<Order> {
         if self.targets.is_empty() {

@@ -182,7 +182,8 @@ impl<T> Inputs<'_, '_, T> {
     }
 }
 
-fn is_blank(value: &Value) -> bool {
+/// Whether it asks for nothing.
+pub fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
         Value::Bool(true) => false,

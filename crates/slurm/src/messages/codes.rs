@@ -146,7 +146,37 @@ pub static CODES: &[(&str, i32, &str)] = &[
     ("ESLURM_INVALID_KNL", 8001, "Invalid KNL configuration (MCDRAM or NUMA option)"),
 ];
 
+/// The numbers of the other words that a refusal can have.
+static OTHERS: &[(i32, &str)] = &[
+    (3, "No such process"),
+    (11, "Resource temporarily unavailable"),
+    (1000, "Unexpected message received"),
+    (1800, "Unable to contact slurm controller (connect failure)"),
+    (1804, "Rate limit exceeded. Retry momentarily"),
+    (2046, "Can't make an account a child of itself or of one of its children"),
+    (2067, "QOS Preemption loop detected"),
+    (2089, "Duplicate event trigger"),
+    (2128, "Reservation given is not skipable, try deleting instead"),
+    (2129, "Reservation can't have both users and groups specified, they are mutually exclusive"),
+    (2168, "Node already exists in the node table"),
+    (2169, "Unable to add node, node table is full"),
+    (5004, "Socket timed out on send/recv operation"),
+    (7001, "Job(s) active, cancel job(s) before remove"),
+    (7003, "Can only change one at a time"),
+    (7009, "You can not remove the default account of a user"),
+    (7011, "This request would make it so some associations would not have access to their default qos."),
+    // Slurm's commands say these themselves, so they have the number of the nearest error.
+    (2036, "RebootProgram isn't defined"),
+    (2037, "scrontab is disabled on this cluster"),
+];
+
 const UNSPECIFIED: &str = "Unspecified error";
+
+/// The number that goes with Slurm's words, and the words to keep.
+pub fn worded(words: &str) -> Option<(i32, &'static str)> {
+    let named = CODES.iter().map(|(_, code, words)| (*code, *words));
+    named.chain(OTHERS.iter().copied()).find(|(_, known)| *known == words)
+}
 
 pub fn named(name: &str) -> i32 {
     CODES.iter().find(|(known, ..)| *known == name).map_or(ERROR, |(_, code, _)| *code)

@@ -239,7 +239,7 @@ fn nodes(value: &str, surroundings: &Surroundings) -> Result<Vec<NodeName>, Fail
 }
 
 /// A state's long name, and the states that `scancel` counts as it.
-fn states(value: &str) -> Result<(&'static str, Vec<JobState>), Failure> {
+pub fn states(value: &str) -> Result<(&'static str, Vec<JobState>), Failure> {
     let named = |(long, short, _): &&(&str, &str, _)| {
         value.eq_ignore_ascii_case(long) || value.eq_ignore_ascii_case(short)
     };

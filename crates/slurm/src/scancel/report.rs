@@ -107,7 +107,7 @@ impl Scancel {
     }
 }
 
-fn job_name(job: &JobRef) -> String {
+pub fn job_name(job: &JobRef) -> String {
     match job {
         JobRef::Id(id) => id.to_string(),
         JobRef::Component(leader, offset) => format!("{leader}+{offset}"),

@@ -69,6 +69,11 @@ impl Options {
         Ok(())
     }
 
+    /// One job of components whose options were read apart, so that none takes over another's.
+    pub fn with_components(first: Self, others: impl Iterator<Item = Self>) -> Self {
+        Self::lead(std::iter::once(first).chain(others).collect(), String::new())
+    }
+
     /// The first component, holding the others, and whatever they ask of the command as a whole.
     pub(super) fn lead(mut components: Vec<Self>, mut warnings: String) -> Self {
         components.sort_by_key(|part| part.het_group);
