@@ -166,6 +166,7 @@ static OTHERS: &[(i32, &str)] = &[
     (7009, "You can not remove the default account of a user"),
     (7011, "This request would make it so some associations would not have access to their default qos."),
     // Slurm's commands say these themselves, so they have the number of the nearest error.
+    (22, "Invalid change to the accounts"),
     (2036, "RebootProgram isn't defined"),
     (2037, "scrontab is disabled on this cluster"),
 ];

@@ -63,6 +63,11 @@ const MAIL_TYPES: [(&str, &str); 11] = [
     ("INVALID_DEPENDENCY", "INVALID_DEPEND"),
 ];
 
+pub const BY_STEPS: &str = "each srun chooses how its tasks are bound to CPUs";
+const CPU_BINDINGS: &str = "CPU_BIND_TO_THREADS CPU_BIND_TO_CORES CPU_BIND_TO_SOCKETS CPU_BIND_TO_LDOMS \
+    CPU_BIND_NONE CPU_BIND_RANK CPU_BIND_MAP CPU_BIND_MASK CPU_BIND_LDRANK CPU_BIND_LDMAP CPU_BIND_LDMASK VERBOSE \
+    CPU_BIND_ONE_THREAD_PER_CORE";
+
 /// The list that `memory_binding` has goes after a colon.
 const MEMORY_BINDINGS: [(&str, &str); 8] = [
     ("NONE", "none"),
@@ -170,13 +175,14 @@ fn lists_of_words(f: &mut Inputs<Description>) {
 fn without_effect(f: &mut Inputs<Description>) {
     const NO_CLIENT: &str =
         "the job counts as submitted on the controller's host, and no client is called back";
-    const BY_STEPS: &str = "each srun chooses how its tasks are bound to CPUs";
+
     const SPEEDS: &str = "Drover leaves the speeds of CPUs and GPUs alone";
     f.inert::<String>("allocation_node_list", NO_CLIENT);
     f.inert::<i32>("allocation_node_port", NO_CLIENT);
     f.inert::<String>("cluster_constraint", "it only chooses among the clusters of a federation");
     f.inert::<String>("cpu_binding", BY_STEPS);
-    f.inert::<Csv>("cpu_binding_flags", BY_STEPS);
+    let bindings = Vec::from_iter(CPU_BINDINGS.split(' ').map(|word| (word, word)));
+    Description::words(f, "cpu_binding_flags", &format!("No effect: {BY_STEPS}"), &bindings);
     f.inert::<String>("cpu_frequency", SPEEDS);
     f.inert::<i32>("delay_boot", "nodes are never rebooted to change their features");
     f.inert::<i32>("hetjob_group", "components are numbered in the order of their list");
@@ -194,9 +200,19 @@ fn refused(f: &mut Inputs<Description>) {
     f.refuse::<String>("burst_buffer", "there are no burst buffers");
     f.refuse::<String>("container", NO_CONTAINERS);
     f.refuse::<String>("container_id", NO_CONTAINERS);
-    f.refuse::<Value>("crontab", "a recurring job is made with scrontab");
+    const BY_SCRONTAB: &str = "a recurring job is made with scrontab";
+    let texts = "crontab/minute crontab/hour crontab/day_of_month crontab/month crontab/day_of_week \
+        crontab/specification crontab/command";
+    texts.split(' ').for_each(|path| f.refuse::<String>(path, BY_SCRONTAB));
+    f.refuse::<Csv>("crontab/flags", BY_SCRONTAB);
+    f.refuse::<i32>("crontab/line/start", BY_SCRONTAB);
+    f.refuse::<i32>("crontab/line/end", BY_SCRONTAB);
     f.refuse::<String>("selinux_context", "a job has the context of its node's agent");
-    f.refuse::<Csv>("x11", NO_DISPLAYS);
+    let nodes = ["FORWARD_ALL_NODES", "BATCH_NODE", "FIRST_NODE", "LAST_NODE"].map(|word| (word, ()));
+    f.flags("x11", &format!("Refused: {NO_DISPLAYS}"), &nodes, |_, chosen| match chosen.is_empty() {
+        true => Ok(()),
+        false => Err(Fault::unsupported(format_args!("x11: {NO_DISPLAYS}"))),
+    });
     f.refuse::<String>("x11_magic_cookie", NO_DISPLAYS);
     f.refuse::<String>("x11_target_host", NO_DISPLAYS);
     f.refuse::<i32>("x11_target_port", NO_DISPLAYS);

@@ -14,7 +14,7 @@ use drover_wire::users;
 use jiff::tz::TimeZone;
 
 use super::commands::{fault, sentences};
-use super::description::Description;
+use super::description::{BY_STEPS, Description};
 use super::given::{Given, Kind, YES};
 use super::job_fields::FIELDS;
 use crate::form::excerpt;
@@ -141,8 +141,11 @@ fn check(call: &mut Call, given: &Given) -> Result<(), Fault> {
     if given.get("minimum_boards_per_node").is_some_and(|boards| boards != "1") {
         return Err(Fault::unsupported("minimum_boards_per_node: a node counts as one board"));
     }
-    let idle =
-        [("end_time", "a new job takes time_limit or deadline"), ("profile", "no profile is gathered")];
+    let idle = [
+        ("end_time", "a new job takes time_limit or deadline"),
+        ("profile", "no profile is gathered"),
+        ("cpu_binding_flags", BY_STEPS),
+    ];
     for (path, why) in idle.into_iter().filter(|(path, _)| given.get(path).is_some()) {
         call.warn(format_args!("{path} has no effect: {why}"));
     }

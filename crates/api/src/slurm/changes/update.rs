@@ -62,7 +62,12 @@ pub fn job(call: &mut Call, Which(id): Which, mut description: Description) -> R
 fn drop_unchanged(call: &mut Call, it: &mut Description, id: &str, filter: &JobFilter) -> Result<(), Fault> {
     let is_record = it.given.get("job_id").is_some();
     if is_record || it.given.has_blanks() {
-        it.given.drop_unchanged(&shown(call, "job", id), is_record, |path| match path {
+        let records = shown(call, "job", id);
+        // A waiting job's end is a forecast, which may have moved since the record was read.
+        if is_record && records.iter().any(|record| record["job_state"][0] == "PENDING") {
+            it.given.remove("end_time");
+        }
+        it.given.drop_unchanged(&records, is_record, |path| match path {
             "constraints" => "features",
             "reservation" => "resv_name",
             same => same,

@@ -171,6 +171,29 @@ fn an_update_changes_only_what_it_names() {
     assert_eq!(cluster.ok(queue), expected);
 }
 
+/// API-3
+#[test]
+fn a_record_that_is_sent_back_changes_only_what_was_edited() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    let api = cluster.api();
+    cluster.until_state(cluster.submit("-n2 -t9", "sleep 600"), "RUNNING");
+    cluster.submit("-H --nice=3", "true");
+    let shown = "scontrol show job | tr ' ' '\\n' | grep -vE '^(Comment|RunTime|LastSchedEval)=|^$'";
+    let before = cluster.ok(shown);
+    for version in ["v0.0.40", "v0.0.41", "v0.0.42"] {
+        for (kind, name) in [("job", "1"), ("job", "2"), ("node", "n1")] {
+            let path = format!("/slurm/{version}/{kind}/{name}");
+            let mut record = api.get(&path)[format!("{kind}s")][0].take();
+            record["comment"] = version.into();
+            api.ok(&format!("POST {path}"), record);
+            assert_eq!(api.get(&path)[format!("{kind}s")][0]["comment"], version);
+        }
+    }
+    let blanks = json!({ "licenses": "", "constraints": "", "reservation": "", "required_nodes": [], "reboot": false });
+    api.ok("POST /slurm/v0.0.42/job/1", blanks);
+    assert_eq!(cluster.ok(shown), before);
+}
+
 /// API-2
 #[test]
 fn jobs_and_steps_are_signalled_and_a_choice_of_nothing_cancels_nothing() {
