@@ -3,7 +3,7 @@
 mod fields;
 mod flags;
 mod options;
-pub(crate) mod record;
+pub mod record;
 mod resizes;
 mod row;
 mod selection;

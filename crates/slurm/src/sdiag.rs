@@ -6,9 +6,10 @@ use std::ffi::OsString;
 use drover_model::{Cycles, RequestKind, Series, Statistics, Timestamp, Uid};
 
 use crate::display::Clock;
-use crate::getopt::Support::{Refused, Works};
+use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
+use crate::structured::{Structured, Syntax};
 use crate::{Failure, VERSION};
 
 const USAGE: &str = "Usage: sdiag [OPTION...]\n";
@@ -19,6 +20,7 @@ pub struct Sdiag {
     pub cluster: Option<String>,
     /// Text to print in place of asking.
     pub answer: Option<String>,
+    pub structured: Option<Structured>,
     order: Order,
 }
 
@@ -39,14 +41,14 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("cluster", Some('M'), Value("NAME"), Works(|o, v| o.cluster = Some(v), "fail unless this is the cluster's name")),
     Flag::new("clusters", None, Value("NAME"), Works(|o, v| o.cluster = Some(v), "the same as --cluster")),
     Flag::new("help", Some('h'), Nothing, Works(|o, _| o.answer = Some(help()), "print this help")),
-    Flag::<Action>::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")).planned(),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(|o, v| o.structured = Some(Structured::new(Syntax::Json, Some(&v))), "print JSON; --json=list names the versions")),
     Flag::new("reset", Some('r'), Nothing, Works(|o, _| o.reset = true, "begin counting afresh; for administrators")),
     Flag::new("sort-by-id", Some('i'), Nothing, Works(|o, _| o.order = Order::Id, "list requests by the number of their type or user")),
     Flag::new("sort-by-time", Some('t'), Nothing, Works(|o, _| o.order = Order::TotalTime, "list requests by their total time")),
     Flag::new("sort-by-time2", Some('T'), Nothing, Works(|o, _| o.order = Order::MeanTime, "list requests by their mean time")),
     Flag::new("usage", None, Nothing, Works(|o, _| o.answer = Some(USAGE.into()), "print a one-line summary")),
     Flag::new("version", Some('V'), Nothing, Works(|o, _| o.answer = Some(format!("slurm {VERSION}\n")), "print the version of Slurm that Drover follows")),
-    Flag::<Action>::new("yaml", None, OptionalValue("PARSER"), Refused("YAML output is not built yet")).planned(),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(|o, v| o.structured = Some(Structured::new(Syntax::Yaml, Some(&v))), "the same in YAML")),
 ];
 
 pub static VARIABLES: &[(&str, &str)] = &[("SLURM_CLUSTERS", "cluster")];

@@ -52,6 +52,18 @@ pub struct Viewer<'a> {
     pub user_name: &'a dyn Fn(Uid) -> String,
 }
 
+/// Some nodes that look alike, seen through a partition.
+pub struct Line {
+    pub partition: drover_model::PartitionName,
+    pub nodes: Vec<NodeView>,
+    /// Here and in `cpu_counts`: allocated, idle, other and total.
+    pub node_counts: [u64; 4],
+    pub cpu_counts: [u64; 4],
+    /// This and `address` are there only if the format has them, and then the nodes share them.
+    pub host_name: Option<String>,
+    pub address: Option<String>,
+}
+
 impl Sinfo {
     pub fn write_reservations(
         &self,
@@ -73,20 +85,8 @@ impl Sinfo {
     ) -> Result<(), Failure> {
         sink(&self.frame.heading(viewer.clock, &cluster.config.name))?;
         let context = Context::new(cluster, nodes, viewer);
-        let mut members: Vec<_> =
-            nodes.iter().map(Member::new).filter(|member| self.admits(member)).collect();
-        members.sort_by(|a, b| hostlist::natural_order(a.name(), b.name()));
-        let sees_hidden = self.show_hidden || [Uid::ROOT, cluster.controller_user].contains(&viewer.uid);
-        let partitions = cluster.config.partitions.iter().filter(|partition| match &self.partitions {
-            Some(names) => names.iter().any(|name| name == partition.name.as_str()),
-            None => sees_hidden || !cluster.hides(partition),
-        });
-        let groups = self.groups(partitions, &members, &context);
-        let mut rows: Vec<_> = groups
-            .iter()
-            .map(|(partition, members)| Group { context: &context, partition, members })
-            .collect();
-        self.sort(&mut rows);
+        let groups = self.groups(cluster, nodes, viewer.uid, &context);
+        let rows = self.sorted(&groups, &context);
         if self.fits_names {
             let widest = |length: fn(&Group) -> usize| rows.iter().map(length).max().unwrap_or(0);
             self.layout.widen("Partition", widest(|row| row.marked_partition().len()));
@@ -97,6 +97,24 @@ impl Sinfo {
             sink(&format!("records={}\n", rows.len()))?;
         }
         self.layout.write_table(!self.frame.no_header, &rows, |value, row| (value.cell)(row), sink)
+    }
+
+    /// The same lines as `write` prints, for `--json` and `--yaml`.
+    pub fn lines(&self, cluster: &ClusterView, nodes: &[NodeView], viewer: &Viewer) -> Vec<Line> {
+        let context = Context::new(cluster, nodes, viewer);
+        let groups = self.groups(cluster, nodes, viewer.uid, &context);
+        let if_shown = |field, text: &str| {
+            (self.layout.shows_any(&[field]) && !text.is_empty()).then(|| text.to_owned())
+        };
+        let line = |row: Group| Line {
+            partition: row.partition.name.clone(),
+            nodes: row.members.iter().map(|member| member.view.clone()).collect(),
+            node_counts: row.node_counts(),
+            cpu_counts: row.cpu_counts(),
+            host_name: if_shown("NodeHost", row.host_name()),
+            address: if_shown("NodeAddr", row.address()),
+        };
+        self.sorted(&groups, &context).into_iter().map(line).collect()
     }
 
     fn admits(&self, member: &Member) -> bool {
@@ -112,13 +130,30 @@ impl Sinfo {
     /// Nodes share a line if every column that tells nodes apart has the same value for them.
     fn groups<'a>(
         &self,
-        partitions: impl Iterator<Item = &'a Partition>,
-        members: &[Member<'a>],
+        cluster: &'a ClusterView,
+        nodes: &'a [NodeView],
+        viewer: Uid,
         context: &Context,
     ) -> Vec<(&'a Partition, Vec<Member<'a>>)> {
+        let mut members: Vec<_> =
+            nodes.iter().map(Member::new).filter(|member| self.admits(member)).collect();
+        members.sort_by(|a, b| hostlist::natural_order(a.name(), b.name()));
+        let sees_hidden = self.show_hidden || [Uid::ROOT, cluster.controller_user].contains(&viewer);
+        let partitions = cluster.config.partitions.iter().filter(|partition| match &self.partitions {
+            Some(names) => names.iter().any(|name| name == partition.name.as_str()),
+            None => sees_hidden || !cluster.hides(partition),
+        });
+        // Structured output always has the GRES in use, and Slurm tells nodes apart by them there.
+        let used_gres =
+            FIELDS.iter().find(|field| self.frame.structured.is_some() && field.name == "GresUsed");
         let size = Field::with_letter(FIELDS, 'c').filter(|_| self.layout.shows_any(&["CPUsState"]));
-        let telling: Vec<_> =
-            self.layout.fields().chain(size).filter(|field| field.value.splits(self.exact)).collect();
+        let telling: Vec<_> = self
+            .layout
+            .fields()
+            .chain(size)
+            .chain(used_gres)
+            .filter(|field| field.value.splits(self.exact))
+            .collect();
         let lists_empty_partitions =
             !self.each_node && self.layout.shows_any(&["Partition", "PartitionName"]);
         let mut groups: Vec<(_, Vec<Member>)> = Vec::new();
@@ -152,6 +187,13 @@ impl Sinfo {
             members.retain(|member| met.insert(member.name()));
         }
         groups
+    }
+
+    fn sorted<'a>(&self, groups: &'a [(&Partition, Vec<Member>)], context: &'a Context) -> Vec<Group<'a>> {
+        let mut rows =
+            Vec::from_iter(groups.iter().map(|(partition, members)| Group { context, partition, members }));
+        self.sort(&mut rows);
+        rows
     }
 
     fn sort(&self, rows: &mut [Group]) {

@@ -38,7 +38,7 @@ pub struct Squeue {
     sort: Vec<(char, bool)>,
     each_task: bool,
     each_partition: bool,
-    only_state: bool,
+    pub only_state: bool,
     expand_patterns: bool,
     no_convert: bool,
     /// From `SLURM_BITSTR_LEN`.
@@ -105,6 +105,10 @@ impl Squeue {
             ..QueueQuery::default()
         };
         match &self.columns {
+            Columns::Jobs(_) if self.frame.structured.is_some() => {
+                query.with_steps = !self.only_state;
+                query.with_forecast = !self.only_state && self.filter.admits_state(JobState::Pending);
+            }
             Columns::Jobs(layout) => {
                 query.with_forecast = self.filter.admits_state(JobState::Pending)
                     && (layout.shows_any(&["StartTime", "EndTime", "SchedNodes"])
@@ -136,6 +140,18 @@ impl Squeue {
         matches!(self.columns, Columns::Jobs(_)) && !self.only_state
     }
 
+    pub fn lists_steps(&self) -> bool {
+        matches!(self.columns, Columns::Steps(_))
+    }
+
+    /// Takes from the answer to `query` the jobs and steps that a query cannot leave out.
+    pub fn narrow(&self, jobs: &mut Vec<JobView>) {
+        jobs.retain(|view| Some(view.job.owner.uid) != self.except_user);
+        for JobView { job, steps, .. } in jobs.iter_mut().filter(|_| self.lists_steps()) {
+            steps.retain(|step| steps::is_wanted(self, job, step));
+        }
+    }
+
     /// Prints the answer to `query`.
     pub fn write(
         &self,
@@ -144,7 +160,7 @@ impl Squeue {
         clock: &Clock,
         sink: Sink,
     ) -> Result<(), Failure> {
-        jobs.retain(|view| Some(view.job.owner.uid) != self.except_user);
+        self.narrow(&mut jobs);
         let context = Context { squeue: self, clock, cluster };
         match &self.columns {
             Columns::Jobs(layout) => jobs::write(jobs, layout, &context, sink),

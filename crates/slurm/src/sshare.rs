@@ -80,7 +80,7 @@ impl Sshare {
         sink(&out)
     }
 
-    fn admits(&self, share: &ShareView) -> bool {
+    pub fn admits(&self, share: &ShareView) -> bool {
         let key = &share.association.key;
         is_among(key.account.as_str(), &self.accounts)
             && key.user.as_ref().map_or(!self.only_users, |user| is_among(user.as_str(), &self.users))

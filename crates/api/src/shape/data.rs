@@ -13,6 +13,8 @@ pub enum Data {
     Text(Cow<'static, str>),
     List(Vec<Data>),
     Object(Vec<(&'static str, Data)>),
+    /// An object whose names are not known beforehand.
+    Map(Vec<(String, Data)>),
     /// A list of this length whose items are made as they are written, so that they never all exist.
     Lazy(usize, Box<dyn Fn(usize) -> Data>),
 }
@@ -46,6 +48,7 @@ impl Serialize for Data {
             Self::Text(it) => out.serialize_str(it),
             Self::List(items) => out.collect_seq(items),
             Self::Object(fields) => out.collect_map(fields.iter().map(|(name, data)| (name, data))),
+            Self::Map(entries) => out.collect_map(entries.iter().map(|(name, data)| (name, data))),
             Self::Lazy(length, item) => out.collect_seq((0..*length).map(item)),
         }
     }

@@ -4,6 +4,7 @@ mod change;
 mod inquire;
 mod show;
 mod site;
+mod structured;
 
 use std::ffi::OsString;
 use std::io::{BufRead, IsTerminal, Read};
@@ -15,6 +16,7 @@ use drover_slurm::scontrol::{self, Command, Parsed, Style, Surroundings, Verbosi
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, now};
 
+use super::structured::Printer;
 use super::{call_failure, print, users, warn};
 
 /// What lasts from one command to the next.
@@ -22,15 +24,18 @@ struct Session {
     client: Client,
     style: Style,
     clock: Clock,
+    printer: Option<Printer>,
 }
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
-    let (style, cluster, words) = match scontrol::parse(arguments, &|name| std::env::var(name).ok())? {
-        Parsed::Print(text) => return print(text),
-        Parsed::Run { style, cluster, words } => (style, cluster, words),
-    };
+    let (style, cluster, structured, words) =
+        match scontrol::parse(arguments, &|name| std::env::var(name).ok())? {
+            Parsed::Print(text) => return print(text),
+            Parsed::Run { style, cluster, structured, words } => (style, cluster, structured, words),
+        };
+    let printer = Printer::new("scontrol", structured.as_ref(), arguments)?;
     let mut session =
-        Session { client: Client::from_environment(), style, clock: Clock::from_environment(now()) };
+        Session { client: Client::from_environment(), style, clock: Clock::from_environment(now()), printer };
     session.check_cluster(cluster)?;
     match session.parse(&words)? {
         Some(command) => session.run(command),
@@ -81,6 +86,10 @@ impl Session {
     }
 
     fn run(&mut self, command: Command) -> Result<(), Failure> {
+        if let Some(result) = self.printer.clone().and_then(|printer| self.run_structured(&printer, &command))
+        {
+            return result;
+        }
         match command {
             Command::Show(entity, id) => self.show(entity, id),
             Command::ShowGauges(query) => self.show_gauges(query),

@@ -2,14 +2,32 @@
 
 use std::ffi::OsString;
 
-use drover_model::Refusal;
+use drover_api::slurm::views::{job_states, jobs, steps};
+use drover_model::{JobView, Refusal};
 use drover_slurm::Failure;
 use drover_slurm::display::Clock;
 use drover_slurm::listing::Asked;
 use drover_slurm::squeue::{Caller, Squeue};
 use drover_wire::{Client, ClientError};
 
+use super::structured::Printer;
 use super::{call_failure, print, users, warn};
+
+fn print_structured(
+    squeue: &Squeue,
+    mut views: Vec<JobView>,
+    printer: &Printer,
+    client: &mut Client,
+) -> Result<(), Failure> {
+    squeue.narrow(&mut views);
+    if squeue.lists_steps() {
+        printer.print(client, |call| steps::list(call, &views))
+    } else if squeue.only_state {
+        printer.print(client, |_| Ok(job_states::list(&views)))
+    } else {
+        printer.print(client, |call| jobs::list(call, views))
+    }
+}
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let caller = Caller {
@@ -22,6 +40,7 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         Asked::Listing(squeue) => squeue,
     };
     let mut clock = Clock::from_environment(drover_wire::now());
+    let printer = Printer::new("squeue", squeue.frame.structured.as_ref(), arguments)?;
     warn(&squeue.frame.complaints);
     warn(&clock.complaint("squeue").unwrap_or_default());
 
@@ -41,7 +60,10 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
             answer => answer.map_err(failed)?,
         };
         clock.now = drover_wire::now();
-        squeue.write(jobs, cluster.as_ref(), &clock, &mut |text| print(text))?;
+        match &printer {
+            Some(printer) => print_structured(&squeue, jobs, printer, &mut client)?,
+            None => squeue.write(jobs, cluster.as_ref(), &clock, &mut |text| print(text))?,
+        }
         let Some(pause) = squeue.frame.iterate else { return Ok(()) };
         print("\n")?;
         std::thread::sleep(pause);

@@ -40,3 +40,36 @@ pub fn print<R: Record + Default>(
         .fault
         .map_or(Ok(()), |fault| Err(Failure::error(1, command, fault.error).hint(fault.description)))
 }
+
+/// For a command that has work to do before it prints, or prints more than once.
+#[derive(Clone)]
+pub struct Printer {
+    asked: Structured,
+    command: &'static str,
+    words: Vec<String>,
+}
+
+impl Printer {
+    /// There is none if neither option was given. A request for the list of versions ends the command here.
+    pub fn new(
+        command: &'static str,
+        asked: Option<&Structured>,
+        arguments: &[std::ffi::OsString],
+    ) -> Result<Option<Self>, Failure> {
+        let Some(asked) = asked.cloned() else { return Ok(None) };
+        let arguments = arguments.iter().map(|word| word.to_string_lossy().into_owned());
+        let printer = Self { asked, command, words: [command.into()].into_iter().chain(arguments).collect() };
+        if printer.asked.wants_list() {
+            return printer.print(&mut Client::from_environment(), |_| Ok(())).and(Err(Failure::silent(0)));
+        }
+        Ok(Some(printer))
+    }
+
+    pub fn print<R: Record + Default>(
+        &self,
+        client: &mut Client,
+        answer: impl FnOnce(&mut Call) -> Result<R, Fault>,
+    ) -> Result<(), Failure> {
+        print((self.command, &self.asked), self.words.clone(), client, answer)
+    }
+}

@@ -1,6 +1,8 @@
 //! Facts about a job that several commands print alike.
 
-use drover_model::{Component, Exit, Job, JobState, JobView, NodeName, Outcome, Phase, Sharing, Timestamp};
+use drover_model::{
+    Component, Exit, Job, JobState, JobView, NodeName, Outcome, Phase, Run, Share, Sharing, Timestamp, Wait,
+};
 
 /// Slurm reports whatever ran out of memory as ended by this signal.
 pub const OUT_OF_MEMORY_EXIT: Exit = Exit::Signal(125);
@@ -27,6 +29,73 @@ pub fn busy_nodes(view: &JobView) -> Vec<&NodeName> {
         nodes.retain(|node| busy.contains(node));
     }
     nodes
+}
+
+/// How many nodes it has or needs, and the most that it would take where Slurm gives that.
+pub fn node_range(view: &JobView) -> (u32, Option<u32>) {
+    use Wait::{ArrayThrottle, BeginTime, Dependency, DependencyNeverSatisfied};
+    let (job, estimate) = (&view.job, view.job.estimate.nodes);
+    match (job.run(), &job.request.resources.nodes, &view.wait) {
+        (Some(_), ..) => (busy_nodes(view).len() as u32, None),
+        (None, Some(count), None) if count.min == count.max => (count.min, None),
+        (None, None, _) if job.previous.is_some() => (estimate, None),
+        (None, Some(count), _) => (count.min, Some(count.max)),
+        (
+            None,
+            None,
+            None | Some(ArrayThrottle(_) | BeginTime(_) | Dependency | DependencyNeverSatisfied),
+        ) => (estimate, None),
+        (None, None, Some(_)) => (estimate, Some(estimate)),
+    }
+}
+
+/// The node whose loss ended this attempt, or the one before.
+pub fn failed_node(job: &Job) -> Option<&NodeName> {
+    job.ending().into_iter().chain(job.previous.as_deref()).find_map(|ending| match &ending.outcome {
+        Outcome::NodeFailed { node, .. } => Some(node),
+        _ => None,
+    })
+}
+
+/// What it has of one node's generic resources, as in `gpu:a100:1(IDX:0)`.
+pub fn granted_gres(share: &Share) -> String {
+    super::comma_list(share.gres.iter().map(|grant| {
+        let gres = super::gres(std::slice::from_ref(&grant.gres));
+        if grant.devices.is_empty() { gres } else { format!("{gres}(IDX:{})", grant.devices) }
+    }))
+}
+
+/// When each thing happened, or is expected to.
+pub struct JobTimes {
+    pub eligible: Option<Timestamp>,
+    pub accrues: Option<Timestamp>,
+    pub start: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+}
+
+impl JobTimes {
+    pub fn of(view: &JobView, now: Timestamp) -> Self {
+        let job = &view.job;
+        let ended = job.ending().map(|ending| ending.at);
+        let begin = job.request.begin.filter(|begin| *begin > now);
+        let expected = view.forecast.as_ref().map(|forecast| forecast.start).or(begin);
+        let start = job.run().map(|run| run.started).or(ended).or(expected);
+        let expires = job.run().map_or_else(|| Some(start? + job.time_limit().duration()?), Run::expires);
+        let accrues = view.accrues_since().or(begin.filter(|_| job.hold.is_none()));
+        Self { eligible: job.eligible.or(begin), accrues, start, end: ended.or(expires) }
+    }
+}
+
+/// How a step's ranks were dealt to its nodes. The batch step has no such thing.
+pub fn step_distribution(step: &drover_model::Step) -> Option<&'static str> {
+    use drover_model::Distribution::*;
+    Some(match step.launcher.as_ref()?.request.resources.distribution {
+        Some(Plane(_)) => "Plane",
+        Some(Cyclic) => "Cyclic",
+        None if step.tasks() as usize <= step.shares.len() => "Cyclic",
+        Some(Arbitrary) => "Arbitrary",
+        Some(Block | Packed) | None => "Block",
+    })
 }
 
 /// The ports that a step has reserved, as in `12000-12003`.

@@ -24,6 +24,8 @@ pub struct Frame {
     pub iterate: Option<Duration>,
     /// The value of `--clusters`.
     pub clusters: Option<String>,
+    /// It takes the place of the table.
+    pub structured: Option<crate::structured::Structured>,
     /// Whole lines for stderr, about faults that do not stop the command.
     pub complaints: String,
 }

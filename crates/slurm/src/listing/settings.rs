@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use crate::getopt::{self, Flag, Operands};
+use crate::structured::{Structured, Syntax};
 use crate::{Failure, VERSION};
 
 /// Looks up an environment variable.
@@ -27,6 +28,12 @@ impl<A: Copy + PartialEq> Settings<A> {
 
     pub fn list(&self, action: A) -> impl Iterator<Item = &str> {
         list(self.value(action).unwrap_or_default())
+    }
+
+    /// What `--json` or `--yaml` asks for, given their actions in that order.
+    pub fn structured(&self, actions: [A; 2]) -> Option<Structured> {
+        let (action, parser) = self.last_of(&actions)?;
+        Some(Structured::new(if action == actions[0] { Syntax::Json } else { Syntax::Yaml }, Some(parser)))
     }
 
     /// The text that `--help`, `--usage` or `--version` asks for, given their actions in that order.

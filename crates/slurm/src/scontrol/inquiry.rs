@@ -85,13 +85,17 @@ impl Inquiry {
 }
 
 impl Resident<'_> {
-    /// The tasks come first.
-    fn lines(&self) -> Vec<String> {
+    /// The tasks come first, each with its place among those on the node.
+    pub fn placed_processes(&self) -> Vec<(Process, Option<usize>)> {
         let share = self.step.shares.iter().find(|share| share.node == *self.node);
         let mut processes = self.processes.clone();
         processes.sort_by_key(|&(pid, rank)| (rank.is_none(), rank, pid));
-        let line = |(pid, rank): Process| {
-            let local = share.and_then(|share| share.ranks.iter().position(|own| Some(own) == rank));
+        let local = |rank| share.and_then(|share| share.ranks.iter().position(|own| Some(own) == rank));
+        processes.into_iter().map(|process| (process, local(process.1))).collect()
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let line = |((pid, rank), local): (Process, Option<usize>)| {
             format!(
                 "{pid:<8} {:<8} {:<8} {:<7} {:<8} \n",
                 self.job.id,
@@ -100,7 +104,7 @@ impl Resident<'_> {
                 rank.map_or("-".into(), |rank| rank.to_string()),
             )
         };
-        processes.into_iter().map(line).collect()
+        self.placed_processes().into_iter().map(line).collect()
     }
 }
 

@@ -6,6 +6,7 @@ use super::{COMMANDS, ENTITIES, JOB_KEYS, NODE_KEYS, NODE_STATES, STEP_KEYS, err
 use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
+use crate::structured::{Structured, Syntax};
 use crate::{Failure, VERSION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +16,7 @@ pub enum Setting {
     Help,
     /// Which clusters of a federation to show. Outside one, every choice is this cluster.
     Scope,
+    Structured(Syntax),
     Usage,
     Version,
 }
@@ -74,7 +76,7 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("future", Some('F'), Nothing, Works(Setting::Mode(Mode::Future), "show nodes in the state FUTURE too")),
     Flag::new("help", Some('h'), Nothing, Works(Setting::Help, "print this help")),
     Flag::new("hide", None, Nothing, Works(Setting::Mode(Mode::Hide), "undo --all and --details")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused("JSON output is not built yet")),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(Setting::Structured(Syntax::Json), "print JSON, for ping, listjobs, listpids, liststeps and most of show")),
     Flag::new("local", None, Nothing, Works(Setting::Scope, "show only this cluster")),
     Flag::new("oneliner", Some('o'), Nothing, Works(Setting::Mode(Mode::OneLiner), "print each record on one line")),
     Flag::new("quiet", Some('Q'), Nothing, Works(Setting::Mode(Mode::Quiet), "leave out notices, and errors about missing jobs and nodes")),
@@ -83,7 +85,7 @@ pub static OPTIONS: &[Flag<Setting>] = &[
     Flag::new("usage", None, Nothing, Works(Setting::Usage, "print a one-line summary")),
     Flag::new("verbose", Some('v'), Nothing, Works(Setting::Mode(Mode::Verbose), "say how many records were read, and when")),
     Flag::new("version", Some('V'), Nothing, Works(Setting::Version, "print the version of Slurm that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused("YAML output is not built yet")),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(Setting::Structured(Syntax::Yaml), "the same in YAML")),
 ];
 
 /// Each input variable, and the option that it stands for.
@@ -104,6 +106,7 @@ pub enum Parsed {
     Run {
         style: Style,
         cluster: Option<String>,
+        structured: Option<Structured>,
         words: Vec<String>,
     },
     Print(String),
@@ -115,11 +118,14 @@ pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) 
     let from_variables = VARIABLES.iter().filter_map(|(name, long)| {
         Some((OPTIONS.iter().find(|flag| flag.long == *long)?, Some(variable(name)?)))
     });
-    let (mut style, mut cluster) = (Style::default(), None);
+    let (mut style, mut cluster, mut structured) = (Style::default(), None, None);
     for (flag, value) in from_variables.chain(line.options) {
         match flag.action().map_err(failed)? {
             Some(Setting::Mode(mode)) => style.set(*mode),
             Some(Setting::Cluster) => cluster = value,
+            Some(Setting::Structured(syntax)) => {
+                structured = Some(Structured::new(*syntax, value.as_deref()))
+            }
             Some(Setting::Help) => return Ok(Parsed::Print(help())),
             Some(Setting::Usage) => return Ok(Parsed::Print(USAGE.into())),
             Some(Setting::Version) => return Ok(Parsed::Print(version())),
@@ -128,7 +134,7 @@ pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) 
     }
     let words = line.operands.into_iter().map(OsString::into_string).collect::<Result<_, _>>();
     let words = words.map_err(|word| error(format_args!("{} is not valid UTF-8", word.display())))?;
-    Ok(Parsed::Run { style, cluster, words })
+    Ok(Parsed::Run { style, cluster, structured, words })
 }
 
 pub fn version() -> String {
@@ -166,6 +172,9 @@ mod tests {
         let style =
             Style { all: true, details: false, future: false, one_liner: true, verbosity: Verbosity::Quiet };
         let words = ["show", "hostlist", "-"].map(String::from).into();
-        assert_eq!(parse(&arguments, &variable), Ok(Parsed::Run { style, cluster: Some("b".into()), words }));
+        assert_eq!(
+            parse(&arguments, &variable),
+            Ok(Parsed::Run { style, cluster: Some("b".into()), structured: None, words })
+        );
     }
 }

@@ -8,7 +8,7 @@ use super::states::StateFilter;
 use super::{COMMAND, FIELDS, Sinfo, fields};
 use crate::Failure;
 use crate::getopt::Flag;
-use crate::getopt::Support::{NoEffect, Refused, Works};
+use crate::getopt::Support::{NoEffect, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::listing::{Asked, Field, Format, Frame, Layout, Settings, Variables, read_options, sort_keys};
 
@@ -26,6 +26,7 @@ pub enum Action {
     HelpStates,
     Hide,
     Iterate,
+    Json,
     Letters,
     Long,
     NamedFields,
@@ -43,11 +44,10 @@ pub enum Action {
     Usage,
     Verbose,
     Version,
+    Yaml,
 }
 
 use Action::*;
-
-const NO_DUMPS: &str = "structured output is not built yet; choose fields with --Format";
 
 #[rustfmt::skip]
 pub static OPTIONS: &[Flag<Action>] = &[
@@ -65,7 +65,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("helpstate", None, Nothing, Works(HelpStates, "list the states")),
     Flag::new("hide", None, Nothing, Works(Hide, "leave out hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(Json, "print JSON; --json=list names the versions")),
     Flag::new("list-reasons", Some('R'), Nothing, Works(Reasons, "why nodes are down or drained")),
     Flag::new("local", None, Nothing, Works(Scope, "only nodes of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date and more columns")),
@@ -82,7 +82,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("usage", None, Nothing, Works(Usage, "print a short usage message")),
     Flag::new("verbose", Some('v'), Nothing, Works(Verbose, "add the date and the number of records")),
     Flag::new("version", Some('V'), Nothing, Works(Version, "print the Slurm version that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(Yaml, "the same in YAML")),
 ];
 
 /// Each input variable, and the option that it stands for.
@@ -140,6 +140,7 @@ impl Sinfo {
             long: settings.has(Long),
             verbose: settings.has(Verbose),
             clusters: settings.value(Clusters).map(Into::into),
+            structured: settings.structured([Json, Yaml]),
             ..Frame::default()
         };
         if let Some(seconds) = settings.value(Iterate).filter(|seconds| !frame.set_iterate(seconds)) {

@@ -6,7 +6,7 @@ use drover_model::{JobFilter, JobRef, JobState, StepNumber, Uid, hostlist};
 
 use super::{COMMAND, Columns, JOB_FIELDS, STEP_FIELDS, Squeue};
 use crate::getopt::Flag;
-use crate::getopt::Support::{Refused, Works};
+use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::listing::{
     Asked, Field, Format, Frame, Layout, Settings, Variables, read_options, sort_keys, usage,
@@ -27,6 +27,7 @@ pub enum Action {
     Hide,
     Iterate,
     Jobs,
+    Json,
     Letters,
     Licenses,
     Long,
@@ -52,11 +53,10 @@ pub enum Action {
     Users,
     Verbose,
     Version,
+    Yaml,
 }
 
 use Action::*;
-
-const NO_DUMPS: &str = "structured output is not built yet; choose fields with --Format";
 
 #[rustfmt::skip]
 pub static OPTIONS: &[Flag<Action>] = &[
@@ -76,7 +76,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("hide", None, Nothing, Works(Hide, "leave out jobs in hidden partitions (the default)")),
     Flag::new("iterate", Some('i'), Value("SECONDS"), Works(Iterate, "print again at this interval")),
     Flag::new("jobs", Some('j'), OptionalValue("LIST"), Works(Jobs, "only these jobs or array tasks")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(Json, "print JSON; --json=list names the versions")),
     Flag::new("licenses", Some('L'), Value("LIST"), Works(Licenses, "only jobs that ask for these licences")),
     Flag::new("local", None, Nothing, Works(Scope, "only jobs of this cluster")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the date, full states and time limits")),
@@ -104,7 +104,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("users", Some('U'), Value("LIST"), Works(Users, "the same as --user")),
     Flag::new("verbose", Some('v'), Nothing, Works(Verbose, "add the date and the number of records")),
     Flag::new("version", Some('V'), Nothing, Works(Version, "print the Slurm version that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(Yaml, "the same in YAML")),
 ];
 
 /// Each input variable, and the option that it stands for.
@@ -196,6 +196,7 @@ impl Squeue {
             long: settings.has(Long),
             verbose: settings.has(Verbose),
             clusters: settings.value(Clusters).map(Into::into),
+            structured: settings.structured([Json, Yaml]),
             ..Frame::default()
         };
         if let Some(seconds) = settings.value(Iterate).filter(|seconds| !frame.set_iterate(seconds)) {
@@ -256,6 +257,8 @@ fn filter(settings: &Settings<Action>, caller: &Caller, frame: &mut Frame) -> Re
         states: match settings.value(States) {
             Some(all) if all.eq_ignore_ascii_case("all") => None,
             Some(names) => Some(display::parse_states(names).map_err(unknown_state)?),
+            // Those who poll for states want to learn of ends too.
+            None if settings.has(OnlyState) && frame.structured.is_some() => None,
             None if settings.has(Start) => Some(vec![JobState::Pending]),
             None => Some(ACTIVE_STATES.into()),
         },

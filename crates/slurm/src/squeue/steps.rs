@@ -95,6 +95,15 @@ pub static STEP_FIELDS: &[Field<Value>] = &[
     both("UserName", 'u', "USER", |row| Cell::text(&row.job.owner.user)),
 ];
 
+pub(super) fn is_wanted(squeue: &super::Squeue, job: &std::sync::Arc<Job>, step: &Step) -> bool {
+    let (ids, nodes, names) = (&squeue.steps, &squeue.filter.nodes, &squeue.filter.names);
+    let has_name =
+        |name: &String| [step.name(), &job.request.name].iter().any(|own| name.eq_ignore_ascii_case(own));
+    (ids.is_empty() || ids.iter().any(|(id, number)| *number == step.id.number && id.select(job).is_some()))
+        && (nodes.is_empty() || step.shares.iter().any(|share| nodes.contains(&share.node)))
+        && (names.is_empty() || names.iter().any(has_name))
+}
+
 pub(super) fn write(
     jobs: &[JobView],
     layout: &Layout<Value>,
@@ -102,20 +111,9 @@ pub(super) fn write(
     sink: Sink,
 ) -> Result<(), Failure> {
     let squeue = context.squeue;
-    let (ids, nodes, names) = (&squeue.steps, &squeue.filter.nodes, &squeue.filter.names);
-    let is_wanted = |view: &JobView, step: &Step| {
-        let has_name = |name: &String| {
-            [step.name(), &view.job.request.name].iter().any(|own| name.eq_ignore_ascii_case(own))
-        };
-        (ids.is_empty()
-            || ids.iter().any(|(job, number)| *number == step.id.number && job.select(&view.job).is_some()))
-            && (nodes.is_empty() || step.shares.iter().any(|share| nodes.contains(&share.node)))
-            && (names.is_empty() || names.iter().any(has_name))
-    };
     let mut rows = Vec::new();
     for view in jobs {
-        let steps = view.steps.iter().filter(|step| is_wanted(view, step));
-        rows.extend(steps.map(|step| StepRow { context, job: &view.job, step }));
+        rows.extend(view.steps.iter().map(|step| StepRow { context, job: &view.job, step }));
     }
     rows.sort_by_key(|row| row.rank());
     for &(letter, descending) in &squeue.sort {

@@ -7,7 +7,7 @@ use drover_model::Uid;
 use super::{COMMAND, Sshare, fields};
 use crate::Failure;
 use crate::getopt::Flag;
-use crate::getopt::Support::{Refused, Works};
+use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::listing::{Asked, Frame, read_options};
 use crate::sacct::table::{self, Layout, Style};
@@ -20,6 +20,7 @@ pub enum Action {
     Format,
     Help,
     HelpFormat,
+    Json,
     Long,
     NoHeader,
     OnlyUsers,
@@ -29,11 +30,10 @@ pub enum Action {
     Users,
     Verbose,
     Version,
+    Yaml,
 }
 
 use Action::*;
-
-const NO_DUMPS: &str = "structured output is not built yet; use --parsable2";
 
 #[rustfmt::skip]
 pub static OPTIONS: &[Flag<Action>] = &[
@@ -44,7 +44,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("format", Some('o'), Value("LIST"), Works(Format, "columns as name[%width]")),
     Flag::new("help", None, Nothing, Works(Help, "print this help")),
     Flag::new("helpformat", Some('e'), Nothing, Works(HelpFormat, "list the fields of --format")),
-    Flag::new("json", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("json", None, OptionalValue("PARSER"), Works(Json, "print JSON; --json=list names the versions")),
     Flag::new("long", Some('l'), Nothing, Works(Long, "add the part of all usage, LevelFS and minutes of resources")),
     Flag::new("hide-header", Some('h'), Nothing, Works(NoHeader, "the same as --noheader")),
     Flag::new("noheader", Some('n'), Nothing, Works(NoHeader, "print no header")),
@@ -56,7 +56,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("Users", Some('U'), Nothing, Works(OnlyUsers, "leave out the lines of accounts")),
     Flag::new("verbose", Some('v'), Nothing, Works(Verbose, "say which users and accounts were asked for")),
     Flag::new("version", Some('V'), Nothing, Works(Version, "print the Slurm version that Drover follows")),
-    Flag::new("yaml", None, OptionalValue("PARSER"), Refused(NO_DUMPS)).planned(),
+    Flag::new("yaml", None, OptionalValue("PARSER"), Works(Yaml, "the same in YAML")),
 ];
 
 /// Who runs the command.
@@ -86,6 +86,7 @@ impl Sshare {
                 long: settings.has(Long),
                 verbose: settings.has(Verbose),
                 clusters: settings.value(Clusters).map(Into::into),
+                structured: settings.structured([Json, Yaml]),
                 ..Frame::default()
             },
             users: Some(Vec::new()),

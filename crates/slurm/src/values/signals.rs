@@ -36,6 +36,14 @@ pub fn signal(text: &str) -> Option<i32> {
     named.map(|(_, signal)| *signal).or_else(|| number(text).filter(|signal| *signal <= HIGHEST))
 }
 
+/// Without `SIG`, or its number if Slurm has no name for it.
+pub fn signal_name(signal: i32) -> String {
+    NAMES
+        .iter()
+        .find(|(_, known)| *known == signal)
+        .map_or_else(|| signal.to_string(), |(name, _)| (*name).into())
+}
+
 /// `[{R|B|RB}:]SIGNAL[@SECONDS]`, as `--signal` takes it.
 pub fn warning_signal(text: &str) -> Option<WarningSignal> {
     let prefixes = [

@@ -34,7 +34,8 @@ impl Session {
                 }
             }
         }
-        print(inquiry.answer(&residents, &name, &self.clock)?)
+        self.print_residents(inquiry, &residents)
+            .unwrap_or_else(|| print(inquiry.answer(&residents, &name, &self.clock)?))
     }
 
     pub(super) fn show_aliases(&mut self, host: Option<&str>) -> Result<(), Failure> {

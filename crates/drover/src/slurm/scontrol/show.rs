@@ -80,7 +80,7 @@ impl Session {
         self.client.cluster().map_err(|error| failed(prefix, &error))
     }
 
-    fn nodes(&mut self) -> Result<Vec<NodeView>, Failure> {
+    pub(super) fn nodes(&mut self) -> Result<Vec<NodeView>, Failure> {
         self.client.nodes().map_err(|error| failed("slurm_load_node error: ", &error))
     }
 
@@ -106,7 +106,7 @@ impl Session {
         }
     }
 
-    fn query(&self, job: Option<&JobRef>) -> QueueQuery {
+    pub(super) fn query(&self, job: Option<&JobRef>) -> QueueQuery {
         job.map_or_else(|| QueueQuery { hide_hidden: !self.style.all, ..QueueQuery::default() }, only)
     }
 

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use drover_model::{
-    Access, Gate, IdleLimit, License, MemoryRequest, NodeView, Partition, PartitionState, hostlist,
-};
+use drover_model::{Access, Gate, IdleLimit, License, MemoryRequest, NodeView, Partition};
 
 use super::{Record, Style};
 use crate::conf::NEVER;
-use crate::display::{self, Tres, or_null};
+use crate::display::{self, or_null};
 
 fn yes_or_no(flag: bool) -> &'static str {
     if flag { "YES" } else { "NO" }
@@ -44,24 +42,8 @@ pub fn partition(
     style: Style,
 ) -> String {
     let preemption = &site.preemption;
-    let (mut names, mut total) = (Vec::new(), Tres::default());
-    for view in nodes.iter().filter(|view| view.partitions.contains(&partition.name)) {
-        let offered = Tres::offered(view);
-        names.push(view.node.name.as_str());
-        total = Tres {
-            cpus: total.cpus + offered.cpus,
-            memory: total.memory + offered.memory,
-            nodes: total.nodes + 1,
-            billing: total.billing + offered.billing,
-            gpus: total.gpus.saturating_add(offered.gpus),
-        };
-    }
-    let state = match partition.state {
-        PartitionState::Up => "UP",
-        PartitionState::Down => "DOWN",
-        PartitionState::Drain => "DRAIN",
-        PartitionState::Inactive => "INACTIVE",
-    };
+    let (names, total) = display::partition_nodes(partition, nodes, site);
+    let state = display::partition_state(partition.state);
     let mut record = Record::new(style, format!("PartitionName={}", partition.name));
     let Access { groups, accounts, qos, submit_hosts, bars_root } = &partition.access;
     let groups = or_all(display::comma_list(groups));
@@ -88,7 +70,7 @@ pub fn partition(
         partition.min_nodes,
         partition.max_cpus_per_node.map_or_else(|| "UNLIMITED".into(), |count| count.to_string()),
     ));
-    record.line(format!("Nodes={}", or_null(&hostlist::compress(&names))));
+    record.line(format!("Nodes={}", or_null(&names)));
     record.line(format!(
         "PriorityJobFactor={} PriorityTier={} RootOnly={} ReqResv={} OverSubscribe={}",
         partition.job_factor,
@@ -111,12 +93,8 @@ pub fn partition(
         memory_setting(partition.default_memory),
         memory_setting(partition.max_memory)
     ));
-    let members = nodes.iter().filter(|view| view.partitions.contains(&partition.name));
-    let offered = drover_model::TresCounts::offered(members.map(|view| &*view.node), &site.licenses);
-    let weights = &partition.billing_weights;
-    total.billing = weights.billing(&offered, &site.priority).map_or(total.billing, |billing| billing as u64);
     record.line(format!("TRES={}", or_null(&total.to_string())));
-    record.line_if_set("TRESBillingWeights", &weights.text);
+    record.line_if_set("TRESBillingWeights", &partition.billing_weights.text);
     let power = partition.power;
     if power != Default::default() {
         let seconds = |span: Option<Duration>| match span {

@@ -1,8 +1,7 @@
 //! `scontrol show job`.
 
 use drover_model::{
-    DEFAULT_ACCOUNT, Gres, GresGrant, Job, JobView, MemoryRequest, Outcome, Run, SetAside, Settings, Share,
-    Timestamp, Wait,
+    DEFAULT_ACCOUNT, Gres, GresGrant, Job, JobView, MemoryRequest, Run, SetAside, Settings, Share,
 };
 
 use super::{Record, Style};
@@ -72,11 +71,7 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
         display::qos(job),
         wckey.map(|key| format!(" WCKey={key}")).unwrap_or_default(),
     ));
-    let failed_node =
-        job.ending().into_iter().chain(job.previous.as_deref()).find_map(|ending| match &ending.outcome {
-            Outcome::NodeFailed { node, .. } => Some(format!("FailedNode={node} ")),
-            _ => None,
-        });
+    let failed_node = display::failed_node(job).map(|node| format!("FailedNode={node} "));
     record.line(format!(
         "JobState={} Reason={} {}Dependency={}",
         display::state_name(job.state()),
@@ -98,17 +93,6 @@ fn standing(record: &mut Record, view: &JobView, site: &Settings, clock: &Clock)
     }
 }
 
-/// When the job started and ended, or is expected to.
-fn span(view: &JobView, clock: &Clock) -> (Option<Timestamp>, Option<Timestamp>) {
-    let job = &view.job;
-    let ended = job.ending().map(|ending| ending.at);
-    let begin = job.request.begin.filter(|begin| *begin > clock.now);
-    let expected = view.forecast.as_ref().map(|forecast| forecast.start).or(begin);
-    let start = job.run().map(|run| run.started).or(ended).or(expected);
-    let expires = job.run().map_or_else(|| Some(start? + job.time_limit().duration()?), Run::expires);
-    (start, ended.or(expires))
-}
-
 fn times(record: &mut Record, view: &JobView, clock: &Clock) {
     let (job, request) = (&view.job, &view.job.request);
     let time = |at| clock.timestamp_or(at, "Unknown");
@@ -118,12 +102,10 @@ fn times(record: &mut Record, view: &JobView, clock: &Clock) {
         display::padded_time_limit(job.time_limit()),
         request.time_min.map_or_else(|| "N/A".into(), display::padded_time_limit),
     ));
-    let eligible = time(job.eligible.or(request.begin.filter(|begin| *begin > clock.now)));
-    record.line(format!("SubmitTime={} EligibleTime={eligible}", clock.timestamp(job.submitted)));
-    let begin = request.begin.filter(|begin| *begin > clock.now && job.hold.is_none());
-    record.line(format!("AccrueTime={}", time(view.accrues_since().or(begin))));
+    let display::JobTimes { eligible, accrues, start, end } = display::JobTimes::of(view, clock.now);
+    record.line(format!("SubmitTime={} EligibleTime={}", clock.timestamp(job.submitted), time(eligible)));
+    record.line(format!("AccrueTime={}", time(accrues)));
     record.line_if_set("ResizeTime", &clock.timestamp_or(display::resized(job), ""));
-    let (start, end) = span(view, clock);
     let deadline = clock.timestamp_or(request.deadline, "N/A");
     record.line(format!("StartTime={} EndTime={} Deadline={deadline}", time(start), time(end)));
     request.cron.iter().for_each(|cron| record.line(format!("CronJob=Yes CrontabSpec=\"{}\"", cron.fields)));
@@ -174,23 +156,9 @@ fn or_any(count: Option<u32>) -> String {
 fn size(record: &mut Record, view: &JobView) {
     let (job, asked) = (&view.job, &view.job.request.resources);
     let estimate = job.estimate;
-    let nodes = match (job.run(), &asked.nodes, &view.wait) {
-        (Some(_), ..) => display::busy_nodes(view).len().to_string(),
-        (None, Some(count), None) if count.min == count.max => count.min.to_string(),
-        (None, None, _) if job.previous.is_some() => estimate.nodes.to_string(),
-        (None, Some(count), _) => format!("{}-{}", count.min, count.max),
-        (
-            None,
-            None,
-            None
-            | Some(
-                Wait::ArrayThrottle(_)
-                | Wait::BeginTime(_)
-                | Wait::Dependency
-                | Wait::DependencyNeverSatisfied,
-            ),
-        ) => estimate.nodes.to_string(),
-        (None, None, Some(_)) => format!("{0}-{0}", estimate.nodes),
+    let nodes = match display::node_range(view) {
+        (least, Some(most)) => format!("{least}-{most}"),
+        (count, None) => count.to_string(),
     };
     let tasks = match job.run() {
         Some(run) => run.tasks().to_string(),
@@ -232,16 +200,12 @@ fn shares(record: &mut Record, run: &Run) {
     let alike = |a: &Share, b: &Share| (&a.cpus, a.memory, &a.gres) == (&b.cpus, b.memory, &b.gres);
     for group in run.shares.chunk_by(alike) {
         let Some(share) = group.first() else { continue };
-        let grants = share.gres.iter().map(|grant| {
-            let gres = display::gres(std::slice::from_ref(&grant.gres));
-            if grant.devices.is_empty() { gres } else { format!("{gres}(IDX:{})", grant.devices) }
-        });
         record.line(format!(
             "  Nodes={} CPU_IDs={} Mem={} GRES={}",
             display::node_list(group.iter().map(|share| &share.node)),
             share.cpus,
             share.memory.0,
-            display::comma_list(grants),
+            display::granted_gres(share),
         ));
     }
 }

@@ -1,20 +1,10 @@
 //! `scontrol show node`.
 
-use drover_model::{AfterReboot, ClusterConfig, NodeView, TresCounts, Uid};
+use drover_model::{ClusterConfig, NodeView, Uid};
 
 use super::{Record, Style};
 use crate::VERSION;
 use crate::display::{self, Clock, NodeState, TrackedTres, or_null};
-
-/// What the whole node is billed in the dearest of its partitions, less any weight on nodes.
-fn billing(view: &NodeView, config: &ClusterConfig) -> u64 {
-    let mut offered = TresCounts::offered([&*view.node], &[]);
-    offered.0.remove(&drover_model::Tres::Node);
-    let cpus = view.node.effective_cpus().into();
-    let partitions = view.partitions.iter().filter_map(|name| config.partition(name));
-    let each = partitions.map(|it| it.billing_weights.billing(&offered, &config.settings.priority));
-    each.map(|billing| billing.map_or(cpus, |billing| billing as u64)).max().unwrap_or(cpus)
-}
 
 /// `author` names whoever took the node out of service, given `None` if it was the controller.
 pub fn node(
@@ -45,10 +35,7 @@ pub fn node(
         record.line("GresDrain=N/A");
         record.line_if_set("GresUsed", &display::used_gres(view));
     }
-    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-    let host_name = given(&node.remarks.host_name).or(boot.map(|boot| boot.host_name.clone()));
-    let (address, host_name) =
-        (node.shown_address().unwrap_or(name.as_str()), host_name.unwrap_or(name.to_string()));
+    let (address, host_name) = (node.shown_address().unwrap_or(name.as_str()), display::host_name(node));
     match boot {
         Some(boot) => {
             record.line(format!("NodeAddr={address} NodeHostName={host_name} Version={VERSION}"));
@@ -79,13 +66,7 @@ pub fn node(
         hardware.tmp_disk.0,
         node.weight,
     ));
-    let next_state = node.cycle.reboot.as_ref().map_or("", |reboot| match reboot.then {
-        Some(AfterReboot::Resume) => "RESUME",
-        Some(AfterReboot::Down) => "DOWN",
-        None if reboot.asap => "UNDRAIN",
-        None => "",
-    });
-    record.line_if_set("NextState", next_state);
+    record.line_if_set("NextState", display::next_state(node).unwrap_or_default());
     if !view.partitions.is_empty() {
         record.line(format!("Partitions={} ", display::comma_list(&view.partitions)));
     }
@@ -101,7 +82,10 @@ pub fn node(
         clock.timestamp_or(node.resume_at, "None")
     ));
     let tracked = &config.settings.policy.added_tres();
-    record.line(format!("CfgTRES={}", TrackedTres::offered(view, tracked).billed(billing(view, config))));
+    record.line(format!(
+        "CfgTRES={}",
+        TrackedTres::offered(view, tracked).billed(display::node_billing(view, config))
+    ));
     record.line(format!("AllocTRES={}", TrackedTres::in_use(view, tracked)));
     record.line("CurrentWatts=0 AveWatts=0");
     record.line("");
@@ -112,9 +96,7 @@ pub fn node(
     }
     record.line_if_set("Comment", &node.remarks.comment);
     record.line_if_set("Extra", &node.remarks.extra);
-    let instance = node.power.instance();
-    let id = given(&node.remarks.instance_id).or(instance.and_then(|it| it.id.as_ref().map(display::plain)));
-    let kind = given(&node.remarks.instance_type).or(instance.map(|it| it.machine.to_string()));
+    let (id, kind) = (display::instance_id(node), display::instance_type(node));
     let words = [id.map(|id| format!("InstanceId={id}")), kind.map(|kind| format!("InstanceType={kind}"))];
     if words != [None, None] {
         record.line(words.into_iter().flatten().collect::<Vec<_>>().join(" "));

@@ -1,6 +1,6 @@
 //! `scontrol show step`.
 
-use drover_model::{Distribution, Job, Step, TimeLimit};
+use drover_model::{Job, Step, TimeLimit};
 
 use super::{Record, Style};
 use crate::display::{self, Clock, Tres, TresField, or_null};
@@ -32,14 +32,8 @@ pub fn step(job: &Job, step: &Step, style: Style, clock: &Clock) -> String {
     ));
     record.line(format!("TRES={}", or_null(&tres.alphabetical(display::memory))));
     record.line(format!("ResvPorts={}", or_null(&display::step_ports(step).unwrap_or_default())));
-    let distribution = match request.map(|request| request.resources.distribution) {
-        None => "",
-        Some(Some(Distribution::Plane(_))) => " Dist=Plane",
-        Some(Some(Distribution::Cyclic)) => " Dist=Cyclic",
-        Some(None) if tasks as usize <= nodes => " Dist=Cyclic",
-        Some(Some(Distribution::Arbitrary)) => " Dist=Arbitrary",
-        Some(Some(Distribution::Block | Distribution::Packed) | None) => " Dist=Block",
-    };
+    let distribution =
+        display::step_distribution(step).map(|name| format!(" Dist={name}")).unwrap_or_default();
     record.line(format!("CPUFreqReq=Default{distribution}"));
     record.line("SrunHost:Pid=(null):0");
     for (key, field) in TresField::ALL {
