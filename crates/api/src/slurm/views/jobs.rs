@@ -57,13 +57,20 @@ fn build(call: &mut Call, views: Vec<JobView>, has_detail: bool) -> Result<Jobs,
 }
 
 fn find(call: &mut Call, jobs: Vec<JobRef>, asked: &ListQuery) -> Result<Vec<JobView>, Fault> {
-    Ok(call.client.queue(QueueQuery {
+    let query = QueueQuery {
         hide_hidden: jobs.is_empty() && !asked.shows(Show::Hidden),
         filter: JobFilter { jobs, ..JobFilter::default() },
         with_steps: asked.shows(Show::Detail),
-        with_forecast: true,
         ..QueueQuery::default()
-    })?)
+    };
+    // A forecast covers the whole queue, which is too much for each poll of a job that has started.
+    if !query.filter.jobs.is_empty() {
+        let views = call.client.queue(query.clone())?;
+        if !views.iter().any(|view| view.job.is_pending()) {
+            return Ok(views);
+        }
+    }
+    Ok(call.client.queue(QueueQuery { with_forecast: true, ..query })?)
 }
 
 pub(super) fn get_all(call: &mut Call, asked: ListQuery, (): ()) -> Result<Jobs, Fault> {

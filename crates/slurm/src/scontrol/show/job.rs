@@ -278,7 +278,7 @@ fn program(record: &mut Record, job: &Job) {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{Exit, Hold};
+    use drover_model::{Exit, Hold, Outcome};
 
     use super::*;
     use crate::fixtures::{self, view};
