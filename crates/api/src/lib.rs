@@ -12,6 +12,7 @@ mod routes;
 pub mod shape;
 pub mod slurm;
 pub mod slurmdb;
+mod states;
 
 pub use call::{Call, Caller};
 pub use document::{Document, Origin, parse_body};

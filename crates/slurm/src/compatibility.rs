@@ -58,7 +58,7 @@ pub fn page() -> String {
 Drover follows Slurm {VERSION}. Each option and setting below is in one of four states:
 
 - **Works**, as far as its description says.
-- **Planned**: it needs a feature that is not built yet, such as JSON output. Until
+- **Planned**: it needs a feature that is not built yet. Until
   then it is refused, unless its row says that it is accepted.
 - **No effect**: it is accepted, and ignoring it is harmless.
 - **Refused**: it stops the command with an error that names it. A refused `slurm.conf` key is accepted while it

@@ -110,7 +110,7 @@ async fn converse(server: Arc<Server>, stream: Box<dyn Stream>, peer: SocketAddr
     builder
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_PATIENCE)
-        .max_buf_size(MAX_HEAD_BYTES)
+        .max_header_size(MAX_HEAD_BYTES)
         .half_close(true);
     // A client that breaks the protocol has been told so, and one that has gone needs nothing.
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;

@@ -56,6 +56,15 @@ impl<'a, T> Fields<'a, '_, T> {
         self.put(path, "Not used", |_| value);
     }
 
+    /// Slurm's schema requires some nested fields under their whole paths, as keys that Slurm never sends.
+    /// They are null here, and are only there so that a reply passes a validator.
+    pub fn misnamed(&mut self, paths: &[&'static str]) {
+        match &mut self.sink {
+            Sink::Data(object) => object.extend(paths.iter().map(|path| (*path, Data::Null))),
+            Sink::Schema(..) => {}
+        }
+    }
+
     /// A list of words from among `all`.
     pub fn flags<I: IntoIterator<Item = &'static str>>(
         &mut self,

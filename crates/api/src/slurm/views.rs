@@ -1,7 +1,6 @@
 //! The operations that only read, and the records that the commands print with `--json` and `--yaml`.
 
 mod allocation;
-mod exit;
 mod job_record;
 mod job_standing;
 pub mod job_states;

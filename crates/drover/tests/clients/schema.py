@@ -44,7 +44,7 @@ def fill_the_cluster():
         sbatch --gres=gpu:1 --wrap 'srun sleep 600'
         sbatch --array=1-9%1 --wrap 'sleep 600'
         sbatch --hold -n1 : -n1 --wrap true
-        scontrol create reservation Name=course Start=now+1day Duration=60 Users=bin Nodes=cpu-3
+        scontrol create reservation ReservationName=course StartTime=now+1day Duration=60 Users=bin Nodes=cpu-3
         scontrol update NodeName=cpu-4 State=DRAIN Reason=fan""")
     sh("""timeout 100 sh -c 'until [ "$(squeue -ht R | wc -l)" = 2 ]; do sleep 0.1; done'""")
 
@@ -54,7 +54,8 @@ class Replies(unittest.TestCase):
 
     def check(self, path, method, subject, body=None, query=""):
         reply = HTTP.request(method, URL + re.sub(r"{\w+}", subject, path) + query, json=body)
-        for description in DESCRIPTIONS:
+        # Slurm describes this one as the list of whole jobs, which its own reply does not fit.
+        for description in [OWN] if path.endswith("/jobs/state/") else DESCRIPTIONS:
             responses = description["paths"][path][method]["responses"]
             schema = responses["200" if reply.ok else "default"]["content"]["application/json"]["schema"]
             validator = jsonschema_rs.Draft4Validator(schema | {"components": description["components"]})

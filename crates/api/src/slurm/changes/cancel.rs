@@ -10,13 +10,10 @@ use drover_wire::{ClientError, Reply, Request, users};
 
 use crate::form::{Form, Inputs, excerpt};
 use crate::shape::{Fields, Number, Record};
+use crate::states::JOB_STATES;
 use crate::{Call, Fault, Version};
 
 const SIGKILL: i32 = 9;
-
-const STATES: &str = "PENDING RUNNING SUSPENDED COMPLETED CANCELLED FAILED TIMEOUT NODE_FAIL PREEMPTED BOOT_FAIL \
-    DEADLINE OUT_OF_MEMORY LAUNCH_FAILED REQUEUED REQUEUE_HOLD SPECIAL_EXIT RESIZING CONFIGURING COMPLETING STOPPED \
-    RECONFIG_FAIL POWER_UP_NODE REVOKED REQUEUE_FED RESV_DEL_HOLD SIGNALING STAGE_OUT";
 
 pub fn signal_flags(version: Version) -> impl Iterator<Item = &'static str> {
     const ALL: &str = "BATCH_JOB ARRAY_TASK FULL_STEPS_ONLY FULL_JOB FEDERATION_REQUEUE HURRY OUT_OF_MEMORY \
@@ -243,7 +240,7 @@ impl Form for Many {
                 }
             });
         }
-        let states = Vec::from_iter(STATES.split(' ').map(|word| (word, word)));
+        let states = JOB_STATES.map(|word| (word, word));
         f.flags("job_state", "Only those in one of these states", &states, |it, words| {
             let states = words.iter().filter_map(|word| scancel::states(word).ok()).flat_map(|(_, all)| all);
             it.filter.states = (!words.is_empty()).then(|| states.collect());
@@ -282,5 +279,6 @@ impl Record for Status {
         f.put("step_id", "The job, with its tasks", |it| &it.name);
         f.put("job_id", "Its id", |it| Number::or_unset(it.job.map(|id| id.0)));
         f.unused("federation/sibling", "");
+        f.misnamed(&["error/string", "error/code", "error/message", "federation/sibling"]);
     }
 }

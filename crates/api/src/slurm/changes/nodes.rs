@@ -8,6 +8,7 @@ use super::commands::{scontrol_update, wrong_user};
 use super::given::Kind::{self, Amount, Names, Text, WrappedCount};
 use super::given::{Given, Spelt, shown};
 use crate::form::{Form, Inputs, excerpt};
+use crate::states::NODE_STATES;
 use crate::{Call, Fault};
 
 /// Each with its key. Only the first two are taken away by an empty value.
@@ -23,10 +24,6 @@ const FIELDS: [(&str, Kind, &str, &str); 10] = [
     ("resume_after", WrappedCount, "ResumeAfter", "With DRAIN or DOWN, the seconds until it resumes"),
     ("weight", Amount(""), "Weight", "Its weight, until the cluster file is next applied"),
 ];
-
-const STATES: &str = "INVALID UNKNOWN DOWN IDLE ALLOCATED ERROR MIXED FUTURE RESERVED UNDRAIN CLOUD RESUME DRAIN \
-    COMPLETING NOT_RESPONDING POWERED_DOWN FAIL POWERING_UP MAINTENANCE REBOOT_REQUESTED REBOOT_CANCELED \
-    POWERING_DOWN DYNAMIC_FUTURE REBOOT_ISSUED PLANNED INVALID_REG POWER_DOWN POWER_UP POWER_DRAIN DYNAMIC_NORM";
 
 /// The states that can be asked for, each with `scontrol`'s word. Of several, the first here is meant: the
 /// rest of such a list says how the node was.
@@ -136,7 +133,7 @@ impl Form for Change {
     fn inputs(f: &mut Inputs<Self>) {
         Self::field(f, "name", Names, "Which nodes, unless the path says");
         FIELDS.into_iter().for_each(|(path, kind, _, about)| Self::field(f, path, kind, about));
-        let states = Vec::from_iter(STATES.split(' ').map(|word| (word, word)));
+        let states = NODE_STATES.map(|word| (word, word));
         Self::words(f, "state", "DRAIN, DOWN, RESUME, UNDRAIN, IDLE, FUTURE or one about power", &states);
         f.refuse::<i32>("cpu_bind", "nodes have no default binding");
         f.inert::<String>("reason_uid", "a reason is recorded as the caller's");

@@ -74,6 +74,7 @@ impl Record for Allocation<'_> {
         f.put("threads_per_core", "The threads that it uses of a core", |it| {
             Number::or_unset(it.view.job.request.resources.threads_per_core)
         });
+        f.misnamed(&["nodes/count", "nodes/select_type", "nodes/list", "nodes/whole", "nodes/allocation"]);
     }
 }
 
@@ -112,6 +113,7 @@ impl Record for Part<'_> {
             let socket = |index| Socket { index, cores, held: held.remove(&index).unwrap_or_default() };
             Vec::from_iter((0..it.topology.sockets).map(socket))
         });
+        f.misnamed(&["cpus/count", "cpus/used", "memory/used", "memory/allocated"]);
     }
 }
 

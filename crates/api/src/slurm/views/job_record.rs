@@ -12,13 +12,13 @@ use drover_slurm::job_env::{Stream, file_name};
 use drover_slurm::sacct::record::association;
 
 use super::allocation::{Allocation, OldAllocation};
-use super::exit::ExitCode;
-use super::job_standing::{self as standing, STATES};
+use super::job_standing::{self as standing};
 use super::jobs::Site;
 use super::query::SHOW_FLAGS;
 use super::wording::{UNSET, Wording, ZERO, minutes};
 use crate::Version;
 use crate::shape::{Fields, Number, Record};
+use crate::states::{ExitCode, JOB_STATES};
 
 pub(super) struct JobInfo {
     pub view: JobView,
@@ -130,7 +130,7 @@ fn identity(f: &mut Fields<JobInfo>) {
 }
 
 fn progress(f: &mut Fields<JobInfo>) {
-    f.flags("job_state", "Its state, then any flags", &STATES, |it| standing::state_words(it.job()));
+    f.flags("job_state", "Its state, then any flags", &JOB_STATES, |it| standing::state_words(it.job()));
     f.put("state_reason", "Why it waits, or why it failed", |it| {
         standing::reason(&it.view, &it.site.clock).0
     });

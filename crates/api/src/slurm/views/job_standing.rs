@@ -5,14 +5,6 @@ use drover_slurm::display::{self, Clock};
 
 use crate::Version;
 
-#[rustfmt::skip]
-pub(super) const STATES: [&str; 27] = [
-    "PENDING", "RUNNING", "SUSPENDED", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
-    "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "LAUNCH_FAILED", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT",
-    "RESIZING", "CONFIGURING", "COMPLETING", "STOPPED", "RECONFIG_FAIL", "POWER_UP_NODE", "REVOKED",
-    "REQUEUE_FED", "RESV_DEL_HOLD", "SIGNALING", "STAGE_OUT",
-];
-
 /// What `squeue` prints as a state is often a flag, which here follows the state that it qualifies.
 pub(super) fn state_words(job: &Job) -> impl Iterator<Item = &'static str> + use<> {
     use JobState::*;

@@ -6,9 +6,10 @@ use drover_model::{ArrayTasks, Job, JobFilter, JobRef, JobView, QueueQuery, Refu
 use drover_slurm::display;
 use drover_wire::ClientError;
 
-use super::job_standing::{STATES, state_words};
+use super::job_standing::state_words;
 use crate::form::{Csv, Form, Inputs};
 use crate::shape::{Fields, Record, Rows};
+use crate::states::JOB_STATES;
 use crate::{Call, Fault};
 
 #[derive(Default)]
@@ -68,6 +69,6 @@ impl Record for Entry {
             Some(task) => format!("{}_{task}", it.job.family()),
             None => display::job_id(&it.job),
         });
-        f.flags("state", "Its state, then any flags", &STATES, |it| state_words(&it.job));
+        f.flags("state", "Its state, then any flags", &JOB_STATES, |it| state_words(&it.job));
     }
 }

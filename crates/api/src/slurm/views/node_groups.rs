@@ -7,11 +7,12 @@ use drover_model::{ClusterView, Node, NodeView};
 use drover_slurm::display;
 use drover_slurm::sinfo::Line;
 
-use super::nodes::{Authors, Reason, STATES, state_words};
+use super::nodes::{Authors, Reason, state_words};
 use super::partitions::PartitionInfo;
 use super::wording::{Wording, ZERO};
 use crate::Version;
 use crate::shape::{Fields, Number, Record, Rows};
+use crate::states::NODE_STATES;
 
 #[derive(Default)]
 pub struct NodeGroups(Rows<Group>);
@@ -75,7 +76,7 @@ impl Record for Group {
 
     fn fields(f: &mut Fields<Self>) {
         f.unused("port", 0);
-        f.flags("node/state", "The first node's state", &STATES, |it| {
+        f.flags("node/state", "The first node's state", &NODE_STATES, |it| {
             it.first().map_or(vec!["UNKNOWN"], state_words)
         });
         for (index, path) in

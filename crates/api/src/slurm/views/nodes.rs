@@ -11,19 +11,12 @@ use super::query::{ListQuery, Show};
 use super::wording::{Hollow, Wording, ZERO, among};
 use crate::form::{Form, Inputs, excerpt};
 use crate::shape::{Fields, Number, Record, Rows};
+use crate::states::NODE_STATES;
 use crate::{Call, Fault, Version};
-
-#[rustfmt::skip]
-pub(super) const STATES: [&str; 30] = [
-    "INVALID", "UNKNOWN", "DOWN", "IDLE", "ALLOCATED", "ERROR", "MIXED", "FUTURE", "RESERVED", "UNDRAIN", "CLOUD",
-    "RESUME", "DRAIN", "COMPLETING", "NOT_RESPONDING", "POWERED_DOWN", "FAIL", "POWERING_UP", "MAINTENANCE",
-    "REBOOT_REQUESTED", "REBOOT_CANCELED", "POWERING_DOWN", "DYNAMIC_FUTURE", "REBOOT_ISSUED", "PLANNED",
-    "INVALID_REG", "POWER_DOWN", "POWER_UP", "POWER_DRAIN", "DYNAMIC_NORM",
-];
 
 pub(super) fn state_words(view: &NodeView) -> Vec<&'static str> {
     let state = NodeState::of(view).complete();
-    among(&STATES, |word| state.split('+').any(|own| own == word))
+    among(&NODE_STATES, |word| state.split('+').any(|own| own == word))
 }
 
 /// Why a node is out of service.
@@ -157,8 +150,8 @@ impl Record for NodeInfo {
 }
 
 fn standing(f: &mut Fields<NodeInfo>) {
-    f.flags("state", "Its state, then any flags", &STATES, |it| state_words(&it.view));
-    f.flags("next_state_after_reboot", "INVALID unless one was asked for", &STATES, |it| {
+    f.flags("state", "Its state, then any flags", &NODE_STATES, |it| state_words(&it.view));
+    f.flags("next_state_after_reboot", "INVALID unless one was asked for", &NODE_STATES, |it| {
         [display::next_state(it.node()).unwrap_or("INVALID")]
     });
     f.text("reason", "Why it is out of service", |it| &it.reason.text);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use drover_model::{Job, JobState, JobView, Step, StepRequest, Timestamp};
 use drover_slurm::display::{self, Clock, Tres, TresField};
 
-use super::job_standing::STATES;
 use super::wording::{UNSET, Wording, ZERO, minutes};
 use crate::shape::{Fields, Number, Record, Rows};
+use crate::states::JOB_STATES;
 use crate::{Call, Fault};
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl Record for StepInfo {
         f.text("cluster", "The cluster's name", |it| &it.cluster);
         f.text("user", "Its owner", |it| &it.job.owner.user);
         f.maybe("partition", "Its job's partition", |it| Some(it.job.run()?.partition.as_str()));
-        f.flags("state", "Its state, then any flags", &STATES, |it| {
+        f.flags("state", "Its state, then any flags", &JOB_STATES, |it| {
             let base = if it.job.state() == JobState::Suspended { "SUSPENDED" } else { "RUNNING" };
             [base].into_iter().chain(it.step.stopping.as_ref().map(|_| "COMPLETING"))
         });

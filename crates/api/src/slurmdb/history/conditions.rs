@@ -8,9 +8,9 @@ use drover_slurm::sacct::{self, Criteria, Window, record};
 use drover_slurm::values;
 use drover_wire::users;
 
-use super::ending::STATES;
 use super::{moment, node_names};
 use crate::form::{Csv, Form, Inputs, excerpt};
+use crate::states;
 use crate::{Fault, Version};
 
 #[derive(Default)]
@@ -196,7 +196,7 @@ fn which(f: &mut Inputs<Conditions>) {
 
 fn when(f: &mut Inputs<Conditions>) {
     let meaning = |name| JOB_STATES.iter().find(|(known, ..)| *known == name).and_then(|(.., state)| *state);
-    let states = STATES.map(|name| (name, meaning(name)));
+    let states = states::JOB_STATES.map(|name| (name, meaning(name)));
     f.flags("state", "States that it was in within the window", &states, |it, states| {
         it.criteria.filter.states = (!states.is_empty()).then(|| states.into_iter().flatten().collect())
     });

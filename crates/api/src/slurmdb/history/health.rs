@@ -5,10 +5,9 @@ use std::time::Instant;
 use drover_model::{Refusal, Series, Timestamp};
 use drover_slurm::sdiag;
 use drover_wire::{ClientError, Reply, Request, users};
-use serde_json::Value;
 
-use crate::shape::{Data, Fields, Record, Schemas, Shape};
-use crate::{Call, Dialect, Fault, Version};
+use crate::shape::{Fields, Record};
+use crate::{Call, Fault, Version};
 
 #[derive(Default)]
 pub struct Diagnosis(Statistics);
@@ -64,7 +63,6 @@ impl Record for Statistics {
 
 struct Rollups;
 
-/// Slurm writes these as nested objects, and its schema requires each path as a key. Both are given.
 #[rustfmt::skip]
 const ROLLUP_PATHS: [&str; 15] = [
     "hourly/count", "hourly/last_run", "hourly/duration/last", "hourly/duration/max", "hourly/duration/time",
@@ -72,25 +70,12 @@ const ROLLUP_PATHS: [&str; 15] = [
     "monthly/count", "monthly/last_run", "monthly/duration/last", "monthly/duration/max", "monthly/duration/time",
 ];
 
-impl Shape for Rollups {
-    fn schema(schemas: &mut Schemas) -> Value {
-        NestedRollups::schema(schemas)
-    }
-
-    fn data(&self, dialect: Dialect) -> Data {
-        let mut fields = Fields::write(&NestedRollups, dialect);
-        fields.extend(ROLLUP_PATHS.map(|path| (path, Data::Unsigned(0))));
-        Data::Object(fields)
-    }
-}
-
-struct NestedRollups;
-
-impl Record for NestedRollups {
+impl Record for Rollups {
     const NAME: &'static str = "rollup_stats";
 
     fn fields(f: &mut Fields<Self>) {
         ROLLUP_PATHS.into_iter().for_each(|path| f.unused(path, 0_u64));
+        f.misnamed(&ROLLUP_PATHS);
     }
 }
 

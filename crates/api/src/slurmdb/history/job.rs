@@ -9,11 +9,12 @@ use drover_slurm::job_env::Stream;
 use drover_slurm::sacct::{Times, record};
 use drover_slurm::values;
 
-use super::ending::{ExitCode, STATES, state_words};
+use super::ending::state_words;
 use super::jobs::Context;
 use super::step::{CpuTimes, StepEntry, seconds};
 use crate::Version;
 use crate::shape::{Fields, Number, Record, Rows};
+use crate::states::{ExitCode, JOB_STATES};
 
 /// Slurm's mark for the start of a job that ended without one.
 const NEVER_STARTED: i64 = 0xffff_fffe;
@@ -186,7 +187,7 @@ fn times(f: &mut Fields<JobEntry>) {
 }
 
 fn outcome(f: &mut Fields<JobEntry>) {
-    f.flags("state/current", "Its state", &STATES, |it| state_words(record::job_fate(&it.job).0));
+    f.flags("state/current", "Its state", &JOB_STATES, |it| state_words(record::job_fate(&it.job).0));
     f.put("state/reason", "What keeps it from being eligible", |it| {
         record::reason(&it.job, it.context.clock.now)
     });

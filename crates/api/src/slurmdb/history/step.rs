@@ -9,10 +9,11 @@ use drover_slurm::display::{self, TrackedTres};
 use drover_slurm::sacct::usage::{self, Figure};
 use drover_slurm::sacct::{Times, record};
 
-use super::ending::{ExitCode, STATES, state_words};
+use super::ending::state_words;
 use super::jobs::Context;
 use crate::shape::{Fields, Number, Record};
 use crate::slurmdb::tres::TresAmount;
+use crate::states::{ExitCode, JOB_STATES};
 
 /// In the order of their ids. Energy has no figure: Slurm lists it without a sensor too.
 type Figures = [(Tres, Option<Figure>)];
@@ -88,7 +89,7 @@ impl Record for StepEntry {
             format!("{}.{}", it.job.id, display::step_number(it.step.id.number))
         });
         f.put("step/name", "Its name", |it| it.step.name());
-        f.flags("state", "Its state", &STATES, |it| state_words(record::step_fate(&it.job, &it.step).0));
+        f.flags("state", "Its state", &JOB_STATES, |it| state_words(record::step_fate(&it.job, &it.step).0));
         f.put("exit_code", "The worst of its tasks'", |it| ExitCode(record::step_exit(&it.step)));
         f.maybe("kill_request_user", "Who cancelled it alone", |it| {
             it.context.canceller(record::step_fate(&it.job, &it.step))

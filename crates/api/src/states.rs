@@ -1,9 +1,26 @@
-//! How a process ended.
+//! Slurm's words for how jobs and nodes stand, and for how a process ended.
 
 use drover_model::Exit;
 use drover_slurm::values;
 
 use crate::shape::{Fields, Number, Record};
+
+/// The first twelve exclude each other, and the rest are added to one of them.
+#[rustfmt::skip]
+pub const JOB_STATES: [&str; 27] = [
+    "PENDING", "RUNNING", "SUSPENDED", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED",
+    "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "LAUNCH_FAILED", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT",
+    "RESIZING", "CONFIGURING", "COMPLETING", "STOPPED", "RECONFIG_FAIL", "POWER_UP_NODE", "REVOKED",
+    "REQUEUE_FED", "RESV_DEL_HOLD", "SIGNALING", "STAGE_OUT",
+];
+
+#[rustfmt::skip]
+pub const NODE_STATES: [&str; 30] = [
+    "INVALID", "UNKNOWN", "DOWN", "IDLE", "ALLOCATED", "ERROR", "MIXED", "FUTURE", "RESERVED", "UNDRAIN", "CLOUD",
+    "RESUME", "DRAIN", "COMPLETING", "NOT_RESPONDING", "POWERED_DOWN", "FAIL", "POWERING_UP", "MAINTENANCE",
+    "REBOOT_REQUESTED", "REBOOT_CANCELED", "POWERING_DOWN", "DYNAMIC_FUTURE", "REBOOT_ISSUED", "PLANNED",
+    "INVALID_REG", "POWER_DOWN", "POWER_UP", "POWER_DRAIN", "DYNAMIC_NORM",
+];
 
 /// `None` if it never reported.
 pub struct ExitCode(pub Option<Exit>);
