@@ -37,14 +37,15 @@ def operations(description):
 
 def fill_the_cluster():
     sh("""set -e
-        sacctmgr -i add account physics GrpTRES=cpu=9 MaxWall=60; sacctmgr -i add qos gold MaxTRESPerUser=cpu=2
+        sacctmgr -i add account physics GrpTRES=cpu=9 MaxWall=60
+        sacctmgr -i add qos gold MaxTRESPerUser=cpu=2
         sacctmgr -i add user bin account=physics wckey=alpha MaxJobs=3
         sacctmgr -i add coordinator account=physics names=bin
         sbatch --wait --wrap 'srun true; exit 3' || true
         sbatch --gres=gpu:1 --wrap 'srun sleep 600'
         sbatch --array=1-9%1 --wrap 'sleep 600'
         sbatch --hold -n1 : -n1 --wrap true
-        scontrol create reservation ReservationName=course StartTime=now+1day Duration=60 Users=bin Nodes=cpu-3
+        scontrol create reservation ReservationName=r1 StartTime=now+1day Duration=9 Users=bin Nodes=ALL
         scontrol update NodeName=cpu-4 State=DRAIN Reason=fan""")
     sh("""timeout 100 sh -c 'until [ "$(squeue -ht R | wc -l)" = 2 ]; do sleep 0.1; done'""")
 
@@ -58,7 +59,7 @@ class Replies(unittest.TestCase):
         for description in [OWN] if path.endswith("/jobs/state/") else DESCRIPTIONS:
             responses = description["paths"][path][method]["responses"]
             schema = responses["200" if reply.ok else "default"]["content"]["application/json"]["schema"]
-            validator = jsonschema_rs.Draft4Validator(schema | {"components": description["components"]})
+            validator = jsonschema_rs.Draft7Validator(schema | {"components": description["components"]})
             faults = [(it.instance_path, it.message[:200]) for it in validator.iter_errors(reply.json())]
             self.assertEqual(faults[:3], [], f"{method} {path}")
         self.assertLess(reply.status_code, 500, reply.text)
@@ -66,7 +67,7 @@ class Replies(unittest.TestCase):
 
     def test_each_reply_fits_each_description(self):
         fill_the_cluster()
-        subjects = {"job": "2", "node": "cpu-1", "partition": "main", "reservation": "course"}
+        subjects = {"job": "2", "node": "cpu-1", "partition": "main", "reservation": "r1"}
         subjects |= {"account": "physics", "user": "bin", "qos": "gold", "cluster": "test", "wckey": "1"}
         for path, method in operations(OWN):
             noun = path.split("/")[3]
@@ -107,7 +108,8 @@ class Fuzzing(unittest.TestCase):
         examples = os.environ.get("DROVER_TEST_EXAMPLES")
         extent = f"-n {examples}" if examples else "-n 4 --phases fuzzing --include-path-regex v0.0.42"
         sh(
-            f"{sys.executable} -m schemathesis.cli run {URL}/openapi/v3 -H 'X-SLURM-USER-TOKEN: {TOKEN}' {extent} "
+            f"{sys.executable} -m schemathesis.cli run {URL}/openapi/v3 -H 'X-SLURM-USER-TOKEN: {TOKEN}' "
+            f"{extent} "
             "-c not_a_server_error,response_schema_conformance,content_type_conformance --seed 1 --no-shrink "
             "--suppress-health-check all --generation-database none --exclude-path-regex reconfigure"
         )
