@@ -1,3 +1,4 @@
+use crate::Level;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;

@@ -10,8 +10,6 @@ use super::{Sheet, Switch};
 use crate::sacctmgr::Entity;
 use crate::sacctmgr::words::IsLogin;
 
-/// Slurm numbers the resources that every cluster has from 1, and the rest from here.
-
 /// The records that one line is about.
 #[derive(Clone, Default)]
 pub struct Row<'a> {
