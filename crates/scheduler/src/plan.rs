@@ -1,4 +1,8 @@
 //! The future as the scheduler expects it: when running jobs end, and when waiting ones start.
+//!
+//! A moment of the plan may lie in the past. It then stands for the instant, about to come, when the jobs that were
+//! due to end by then have gone. So a promise that is late counts only on the jobs that it always did. If it counted
+//! on each that fell due since, what is free would be given away again and again.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +28,8 @@ const HORIZON: Duration = Duration::from_secs(365 * 24 * 3600);
 /// sampled ever more thinly, which bounds the search and can only make a plan later, never unsafe.
 const EXACT_TRIES: usize = 32;
 const MOMENT: Duration = Duration::from_millis(1);
+/// The plan's first moment, at which even the most overdue job is still there.
+const PRESENT: Timestamp = Timestamp(0);
 
 struct Booking {
     from: Timestamp,
@@ -64,12 +70,12 @@ pub(crate) struct Window<'a> {
 
 impl Outlook for Window<'_> {
     fn when(&self) -> When {
-        When::From(self.from, self.limit)
+        When::From(self.plan.time_of(self.from), self.limit)
     }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let tenants_at = |moment| {
-            if moment <= self.plan.now {
+            if moment == PRESENT {
                 return Present.load(index, host);
             }
             let staying = host.holders().filter(|tenant| self.plan.end_of(tenant) > moment);
@@ -142,13 +148,18 @@ impl Plan {
         self.starts.len()
     }
 
-    pub fn window(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
-        Window {
-            plan: self,
-            from,
-            limit,
-            until: limit.duration().map_or(Timestamp::MAX, |limit| from + limit),
-        }
+    pub fn window(&self, start: Timestamp, limit: TimeLimit) -> Window<'_> {
+        self.window_at(if start <= self.now { PRESENT } else { start }, limit)
+    }
+
+    fn window_at(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
+        let until = limit.duration().map_or(Timestamp::MAX, |limit| self.time_of(from) + limit);
+        Window { plan: self, from, limit, until }
+    }
+
+    /// When a moment of the plan is expected to come.
+    fn time_of(&self, moment: Timestamp) -> Timestamp {
+        if moment == PRESENT { self.now } else { moment.max(self.now + MOMENT) }
     }
 
     /// Time limits that end a job just before some booking or reservation begins, longest first.
@@ -225,7 +236,7 @@ impl Plan {
             return;
         }
         for seat in in_time(cluster, demand).into_iter().flatten() {
-            let booking = Booking { from: self.now, until: Timestamp::MAX, load: Load::full() };
+            let booking = Booking { from: PRESENT, until: Timestamp::MAX, load: Load::full() };
             self.bookings.entry(seat.host).or_default().push(booking);
             self.served.insert(demand.partition.clone());
         }
@@ -243,14 +254,14 @@ impl Plan {
         ends.dedup();
         let tries = ends.iter().take(EXACT_TRIES).chain(ends.last());
         let length = demand.planned_limit(&cluster.config.settings);
-        let mut tries = tries.copied().filter(|&at| at <= self.limit);
-        let start = tries.find(|&at| self.window(at, length).has_licenses(cluster, demand));
+        let mut tries = tries.copied().filter(|&at| self.time_of(at) <= self.limit);
+        let start = tries.find(|&at| self.window_at(at, length).has_licenses(cluster, demand));
         start.into_iter().for_each(|start| self.lease(demand, start, length));
     }
 
     fn lease(&mut self, demand: &Demand, from: Timestamp, length: TimeLimit) {
         let licenses: Vec<_> = demand.licenses().cloned().collect();
-        let until = Some(self.window(from, length).until);
+        let until = Some(self.window_at(from, length).until);
         self.leases.extend((!licenses.is_empty()).then_some(Lease { from, until, licenses }));
     }
 
@@ -268,7 +279,7 @@ impl Plan {
                 self.lease_ahead(cluster, demand);
                 None
             }
-            None if place(cluster, demand, &Emptied).is_some() => Some(self.now),
+            None if place(cluster, demand, &Emptied).is_some() => Some(PRESENT),
             None => {
                 self.set_aside(cluster, demand);
                 None
@@ -276,9 +287,10 @@ impl Plan {
         };
         let found = floor.and_then(|floor| self.earliest(cluster, demand, floor));
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
-        let (start, seats) = found?;
+        let (from, seats) = found?;
+        let start = self.time_of(from);
         let length = demand.planned_limit(&cluster.config.settings);
-        let window = self.window(start, length);
+        let window = self.window_at(from, length);
         let (until, loads) = (window.until, needs(cluster, demand, &seats, &window));
         let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         let price = hourly_price(cluster, demand, &seats, &loads);
@@ -292,13 +304,9 @@ impl Plan {
             });
         }
         for (seat, load) in seats.iter().zip(loads) {
-            self.bookings.entry(seat.host).or_default().push(Booking {
-                from: start,
-                until,
-                load: load.unpinned(),
-            });
+            self.bookings.entry(seat.host).or_default().push(Booking { from, until, load: load.unpinned() });
         }
-        self.lease(demand, start, length);
+        self.lease(demand, from, length);
         let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
         Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus, price })
     }
@@ -321,14 +329,14 @@ impl Plan {
         if demand.licenses().next().is_some() {
             moments.extend(self.lease_ends(cluster));
         }
-        moments.extend(cluster.calendar.moments());
+        moments.extend(cluster.calendar.moments().filter(|&moment| moment > self.now));
         moments.retain(|&moment| floor <= moment && moment < Timestamp::MAX);
         let length = demand.planned_limit(&cluster.config.settings);
         moments.sort_unstable();
         moments.dedup();
         let fits = |position: usize| {
             let start = moments[position];
-            self.window(start, length).place(cluster, demand).map(|seats| (start, seats))
+            self.window_at(start, length).place(cluster, demand).map(|seats| (start, seats))
         };
         let (mut failed, mut position, mut stride) = (0, 0, 1);
         let mut found = loop {
@@ -355,9 +363,9 @@ impl Plan {
         self.end_at(tenant.expires)
     }
 
-    /// A job that is overdue or completing is about to end, but has not.
+    /// In the past if the job is overdue.
     fn end_at(&self, expires: Option<Timestamp>) -> Timestamp {
-        expires.unwrap_or(self.now + HORIZON).max(self.now + MOMENT)
+        expires.unwrap_or(self.now + HORIZON).max(PRESENT + MOMENT)
     }
 }
 

@@ -94,3 +94,21 @@ fn a_job_that_starts_in_its_second_partition_gives_up_its_place_in_the_first() {
         assert_eq!(rig.states(), "R R R", "{scheduler}");
     }
 }
+
+#[test]
+fn a_late_promise_does_not_count_on_jobs_that_have_fallen_due_since() {
+    for [first, second, waiting, behind] in [
+        ["-w n1 -c4", "-w n2 -c3", "-w n[1-2] -n2", "-w n2"],
+        ["-L matlab:2", "-L matlab", "-L matlab:3", "-L matlab"],
+    ] {
+        let mut rig = Rig::new(site("Licenses=matlab:4"));
+        rig.slow_to_die = true;
+        rig.sbatch(&format!("-t1 {first}"));
+        rig.sleep(10);
+        rig.sbatch(&format!("-t1 {second}; {waiting}; {behind}"));
+        rig.sleep(65);
+        assert_eq!(rig.states(), "CG CG PD PD", "{waiting}");
+        rig.exit("1", 0);
+        assert_eq!(rig.states(), "Timeout CG R PD", "{waiting}");
+    }
+}
