@@ -40,7 +40,10 @@ impl Takeover {
         let end = |victim: &Victim| match victim.tenure {
             Tenure::Leaving(at) => Some(at),
             Tenure::Booting => None,
-            _ => (!victim.stays()).then_some(now + victim.grace_time),
+            _ if victim.stays() => None,
+            Tenure::Running => Some(now + victim.grace_time),
+            // One that is stopped gets no grace.
+            Tenure::Suspended | Tenure::Yielded => Some(now),
         };
         self.victims.iter().filter_map(end).max()
     }

@@ -42,6 +42,13 @@ impl Wiring {
 }
 
 impl Cluster {
+    /// The hosts of this one's block, if it is in one.
+    pub(crate) fn block_of(&self, host: HostIndex) -> &[HostIndex] {
+        let has_blocks = self.config.settings.fabric.kind == Some(FabricKind::Blocks);
+        let leaf = self.wiring().leaf_of.get(&host).filter(|_| has_blocks);
+        leaf.map_or(&[], |leaf| &self.wiring().hosts_of[leaf])
+    }
+
     /// Where these nodes are in the fabric, if there is one.
     pub fn routes<'a>(&self, nodes: impl Iterator<Item = &'a NodeName>) -> Option<Routes> {
         let (wiring, fabric) = (self.wiring(), &self.config.settings.fabric);

@@ -236,6 +236,30 @@ fn a_suspended_victim_keeps_its_memory_and_gpus() {
 }
 
 #[test]
+fn a_suspended_victim_does_not_resume_beside_a_job_that_minds_its_company() {
+    for sharing in ["user", "mcs --mcs-label=a"] {
+        let mut rig = tiers("SUSPEND,GANG", "");
+        rig.sbatch("-w n1; -w n1");
+        let submission = rig.submission(&format!("-p hi -w n1 --exclusive={sharing}"));
+        rig.submit(BOB, submission, Some("true")).unwrap();
+        assert_eq!(rig.states(), "Suspended Suspended R", "{sharing}");
+        rig.exit("3", 0);
+        assert_eq!(rig.states(), "R R CD", "{sharing}");
+    }
+}
+
+#[test]
+fn a_victim_that_is_suspended_already_gets_no_grace() {
+    let mut rig = tiers("CANCEL", "");
+    rig.slow_to_die = true;
+    rig.sbatch("-p grace -n12 --mem=8000");
+    rig.try_act(ROOT, "1", JobAction::Suspend);
+    rig.sbatch("-p hi -n12");
+    assert_eq!(rig.states(), "CG PD");
+    assert_eq!(rig.wait("2"), Wait::Preempting { victims: vec![JobId(1)], due: rig.now });
+}
+
+#[test]
 fn nested_suspensions_unwind_in_order() {
     let mut rig = tiers("SUSPEND,GANG", "");
     rig.sbatch("-n12; -p mid -n12; -p hi -n12");

@@ -63,6 +63,17 @@ fn a_job_can_have_its_block_to_itself() {
     assert_eq!((nodes(&rig, "2"), rig.states()), ("x4".into(), "R R R R R PD".into()));
 }
 
+#[test]
+fn a_suspended_victim_does_not_resume_in_a_block_that_another_has_to_itself() {
+    let more = "PreemptType=preempt/partition_prio\nPreemptMode=SUSPEND,GANG
+PartitionName=hi Nodes=x[1-3] PriorityTier=2";
+    let mut rig = wired(FabricKind::Blocks, more);
+    rig.sbatch("-w x2; -p hi -w x1 --exclusive=topo");
+    assert_eq!(rig.states(), "Suspended R");
+    rig.exit("2", 0);
+    assert_eq!(rig.states(), "R CD");
+}
+
 /// SCH-5 and SEC-6
 #[test]
 fn a_job_waits_until_some_nodes_data_meets_its_filter() {

@@ -165,13 +165,28 @@ impl Cluster {
             let Some(own) = host.tenants().iter().find(|tenant| tenant.job == job) else { return true };
             let Stake::Cpus(owed) = &own.stake else { return true };
             let has_lien = |other: &Tenant| self.occupants.get(other.job).is_none();
-            host.holders().filter(|other| family(other.job) != family(job)).all(|other| {
-                let cpus = match &other.stake {
-                    Stake::Cpus(cpus) if has_lien(other) || order(other.job) > order(job) => cpus,
-                    _ => &other.share.cpus,
-                };
-                cpus.is_empty() || (!own.exclusive && !other.exclusive && cpus.intersection(owed).is_empty())
-            })
+            let has_stake = |other: &Tenant| has_lien(other) || order(other.job) > order(job);
+            let rivals = |index| {
+                let others = self.host(index).holders().filter(|other| family(other.job) != family(job));
+                let claims = others.map(|other| match &other.stake {
+                    Stake::Cpus(cpus) if has_stake(other) => (other, cpus),
+                    _ => (other, &other.share.cpus),
+                });
+                claims.filter(|(_, cpus)| !cpus.is_empty())
+            };
+            let mut neighbours = self.block_of(index).iter().flat_map(|&index| rivals(index));
+            rivals(index).all(|(other, cpus)| may_share(own, other) && cpus.intersection(owed).is_empty())
+                && neighbours.all(|(other, _)| !own.exclusive_block && !other.exclusive_block)
         })
     }
+}
+
+/// Whether the two may run on one node.
+fn may_share(a: &Tenant, b: &Tenant) -> bool {
+    let minds = |own: &Tenant, other: &Tenant| {
+        own.exclusive
+            || (own.exclusive_user && own.user != other.user)
+            || (own.exclusive_label && own.label != other.label)
+    };
+    !minds(a, b) && !minds(b, a)
 }
