@@ -1,14 +1,23 @@
 //! The runs that hold resources, by the store's account.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Changes, Job, RunId};
+use drover_model::{Changes, Job, Phase, Run, RunId, Share};
 
 use crate::store::Store;
 
 #[derive(Default)]
-pub struct Placed(BTreeSet<RunId>);
+pub struct Placed(BTreeMap<RunId, Arc<Job>>);
+
+/// A job whose nodes boot may lose its place and get another, all in one commit and one attempt.
+fn has_moved(old: &Job, job: &Job, run: &Run) -> bool {
+    let Phase::Configuring(before) = &old.phase else { return false };
+    let was_held =
+        |share: &Share| before.shares.iter().any(|it| it.node == share.node && it.cpus == share.cpus);
+    !run.shares.iter().all(was_held)
+        || (matches!(job.phase, Phase::Configuring(_)) && run.started != before.started)
+}
 
 impl Placed {
     /// Gives the jobs that this commit has placed.
@@ -16,8 +25,11 @@ impl Placed {
         let mut newcomers = Vec::new();
         for (id, job) in &changes.jobs {
             match job.run().filter(|_| !job.has_ended()) {
-                Some(_) if self.0.insert(*id) => newcomers.push(job),
-                Some(_) => {}
+                Some(run) => {
+                    if self.0.insert(*id, job.clone()).is_none_or(|old| has_moved(&old, job, run)) {
+                        newcomers.push(job);
+                    }
+                }
                 None => _ = self.0.remove(id),
             }
         }
@@ -25,6 +37,6 @@ impl Placed {
     }
 
     pub fn jobs<'a>(&self, store: &'a Store) -> impl Iterator<Item = &'a Arc<Job>> {
-        self.0.iter().map(|id| &store.jobs[id])
+        self.0.keys().map(|id| &store.jobs[id])
     }
 }

@@ -1,6 +1,6 @@
 //! A job gives way only to one that outranks it and needs its nodes, and on the terms that the site has set.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_model::accounting::PreemptMode;
@@ -12,6 +12,8 @@ use crate::store::Store;
 #[derive(Default)]
 pub struct Preemption {
     judged: BTreeSet<(RunId, Timestamp)>,
+    /// How long each run's finished suspensions had lasted, as of the commit before.
+    suspended_for: BTreeMap<RunId, Duration>,
 }
 
 /// The victim's mode and grace time, if `by` may preempt it at all.
@@ -39,7 +41,14 @@ fn terms(
     }
 }
 
-fn check(victim: &Job, run: &Run, mark: &Preempted, config: &ClusterConfig, store: &Store) -> Verdict {
+fn check(
+    victim: &Job,
+    run: &Run,
+    mark: &Preempted,
+    was_stopped: bool,
+    config: &ClusterConfig,
+    store: &Store,
+) -> Verdict {
     let (id, by) = (victim.id, store.job(mark.by).ok_or("a job gives way to one that is not stored")?);
     let (mode, grace) = terms(victim, run, by, config, store)
         .ok_or_else(|| format!("job {} may not preempt job {id}", by.id))?;
@@ -47,7 +56,12 @@ fn check(victim: &Job, run: &Run, mark: &Preempted, config: &ClusterConfig, stor
     if mode != PreemptMode::Suspend {
         let exempt = config.settings.preemption.exempt_time;
         ensure!(mark.at.since(run.started) >= exempt, "job {id} is preempted within its exempt time");
-        ensure!(mark.grace_ends == Some(mark.at + grace), "job {id} is not given its grace of {grace:?}");
+        // A job that is suspended is ended at once.
+        let is_given = |grace| mark.grace_ends == Some(mark.at + grace);
+        ensure!(
+            is_given(grace) || (was_stopped && is_given(Duration::ZERO)),
+            "job {id} is not given its grace of {grace:?}"
+        );
     }
     // A heterogeneous job gives way whole, and has its room in several records.
     if let Some(lien) = by.lien.as_ref().filter(|_| victim.component.is_none() && by.component.is_none()) {
@@ -65,6 +79,8 @@ impl Checker for Preemption {
     fn observe(&mut self, fact: &Fact<'_>, store: &Store) -> Verdict {
         let (Fact::Committed(changes), Some(setup)) = (fact, &store.setup) else { return Ok(()) };
         for (job, run) in changes.jobs.values().filter_map(|job| Some((job, job.run()?))) {
+            let before = self.suspended_for.insert(job.run_id(), run.suspended_for).unwrap_or_default();
+            let was_stopped = run.suspended_since.is_some() || run.suspended_for > before;
             let Some(mark) = &run.preempted else {
                 let is_preempted =
                     job.ending().is_some_and(|it| matches!(it.outcome, Outcome::Preempted { .. }));
@@ -72,7 +88,7 @@ impl Checker for Preemption {
                 continue;
             };
             if self.judged.insert((job.run_id(), mark.at)) && changes.setup.is_none() {
-                check(job, run, mark, &setup.config, store)?;
+                check(job, run, mark, was_stopped, &setup.config, store)?;
             }
         }
         Ok(())
