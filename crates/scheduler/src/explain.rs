@@ -67,7 +67,7 @@ fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
         demand,
         resources.constraint.as_deref(),
         &Ideal,
-        Reach { zone: None, launches: 1, heed: Heed::None },
+        Reach { zone: None, launches: 1, heed: Heed::None, is_lavish: false },
     );
     if seats.is_empty()
         && let Some(shortfall) = shortfall_of_one_node(cluster, demand)

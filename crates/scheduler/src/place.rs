@@ -147,15 +147,30 @@ pub(crate) fn place<O: Outlook>(cluster: &Cluster, demand: &Demand, outlook: &O)
     within_one_zone(cluster, demand, O::HEED, |reach| place_parts(cluster, demand, outlook, reach))
 }
 
-fn place_parts(
+fn place_parts<O: Outlook>(
     cluster: &Cluster,
     demand: &Demand,
-    outlook: &impl Outlook,
+    outlook: &O,
     reach: Reach,
 ) -> Option<Vec<Seat>> {
     if demand.companions.is_empty() {
         return place_part(cluster, demand, outlook, reach);
     }
+    place_in_turn(cluster, demand, outlook, reach).or_else(|| {
+        // Components share only a node that has a machine, and an earlier one may have filled it. Admission and
+        // replacement take the nodes in order, on or off, so the job must be able to start as they supposed.
+        let mut members = demand.parts().flat_map(|part| cluster.members(&part.partition));
+        (!O::AT_BEST && members.any(|&index| cluster.host(index).readiness != Readiness::Up)).then_some(())?;
+        place_in_turn(cluster, demand, outlook, Reach { is_lavish: true, ..reach })
+    })
+}
+
+fn place_in_turn(
+    cluster: &Cluster,
+    demand: &Demand,
+    outlook: &impl Outlook,
+    reach: Reach,
+) -> Option<Vec<Seat>> {
     let (mut beside, mut all) = (Beside { outlook, taken: BTreeMap::new(), is_joint: true }, Vec::new());
     for (part, demand) in demand.parts().enumerate() {
         for seat in place_part(cluster, demand, &beside, reach)? {
@@ -301,7 +316,7 @@ pub(crate) fn seats<O: Outlook>(
                 _ => continue,
             }
         }
-        let readiness = if O::AT_BEST { Readiness::Up } else { host.readiness };
+        let readiness = if O::AT_BEST || reach.is_lavish { Readiness::Up } else { host.readiness };
         let required = has_required && resources.required_nodes.binary_search(&host.node.name).is_ok();
         let weight = host.node.weight;
         seats.push(Seat {

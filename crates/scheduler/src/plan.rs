@@ -371,7 +371,12 @@ impl Plan {
 
 /// `None` if no seat is on a cloud node.
 fn hourly_price(cluster: &Cluster, demand: &Demand, seats: &[Seat], loads: &[Load]) -> Option<Cost> {
-    let reach = Reach { zone: common_zone(cluster, seats, Heed::All)?, launches: 1, heed: Heed::All };
+    let reach = Reach {
+        zone: common_zone(cluster, seats, Heed::All)?,
+        launches: 1,
+        heed: Heed::All,
+        is_lavish: false,
+    };
     let prices = seats.iter().zip(loads).filter_map(|(seat, load)| {
         let host = cluster.host(seat.host);
         let machine = match seat.shape {

@@ -35,6 +35,8 @@ pub(crate) struct Reach<'a> {
     /// How many a source must be good for.
     pub launches: u32,
     pub heed: Heed,
+    /// A node that is off is as good as one that is up.
+    pub is_lavish: bool,
 }
 
 impl Reach<'_> {
@@ -74,7 +76,7 @@ pub(crate) fn common_zone<'a>(cluster: &'a Cluster, seats: &[Seat], heed: Heed) 
     }
     let launches = launches(cluster, seats);
     let serves = |zone: &Option<&Zone>| {
-        let reach = |count| Reach { zone: *zone, launches: count, heed };
+        let reach = |count| Reach { zone: *zone, launches: count, heed, is_lavish: false };
         launches.iter().all(|(shape, count)| reach(*count).source(shape).is_some())
     };
     match launches.first().filter(|_| fixed.is_none()) {
@@ -90,7 +92,7 @@ pub(crate) fn within_one_zone(
     heed: Heed,
     attempt: impl Fn(Reach) -> Option<Vec<Seat>>,
 ) -> Option<Vec<Seat>> {
-    let anywhere = Reach { zone: None, launches: 1, heed };
+    let anywhere = Reach { zone: None, launches: 1, heed, is_lavish: false };
     let seats = attempt(anywhere)?;
     if common_zone(cluster, &seats, heed).is_some() {
         return Some(seats);

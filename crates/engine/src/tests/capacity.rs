@@ -100,6 +100,23 @@ fn nodes_in_two_zones_are_replaced_for_a_job_that_needs_both() {
     assert_eq!((rig.states(), rig.zones()), ("R".into(), "b b".into()));
 }
 
+#[test]
+fn a_leader_takes_a_node_that_is_off_if_its_components_need_the_one_that_is_up() {
+    let mut config = searching(2, &[small()]);
+    config.pools[0].min = 1;
+    let last = format!("{}-2", config.pools[0].name);
+    let mut rig = Rig::new(config);
+    rig.sbatch(&format!("-w {last}"));
+    rig.sleep(BOOT_SECONDS + 2 * IDLE_TIMEOUT);
+    rig.exit("1", 0);
+    let mut submission = rig.submission("-c4");
+    submission.components = vec![rig.submission("-n1").request, rig.submission("-n1").request];
+    rig.submit(ANN, submission, Some("true")).unwrap();
+    assert_eq!(rig.states(), "CD CF CF CF");
+    rig.sleep(BOOT_SECONDS);
+    assert_eq!((rig.states(), rig.layout("4")), ("CD R R R".into(), format!("{last}:1")));
+}
+
 /// CAP-3
 #[test]
 fn a_quota_backs_off_holds_no_partial_set_and_lets_smaller_jobs_by() {
