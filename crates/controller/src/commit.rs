@@ -137,7 +137,7 @@ impl<'a> Committer<'a> {
         let jobs = changes.jobs.values().flat_map(|job| [job.id, job.family()]);
         self.hub.announce(jobs.chain(changes.steps.keys().map(|step| step.run.job)));
         crate::events::log(&previous, &changes);
-        self.hub.meter.metrics.count(&previous, &changes);
+        self.hub.meter.metrics.count(&previous, &self.hub.snapshot(), &changes);
     }
 
     fn order(&mut self, link: &AgentLink, order: AgentOrder) {

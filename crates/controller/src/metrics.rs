@@ -139,12 +139,14 @@ impl Metrics {
     }
 
     /// What one commit did.
-    pub fn count(&self, before: &Snapshot, changes: &Changes) {
+    pub fn count(&self, before: &Snapshot, after: &Snapshot, changes: &Changes) {
         for job in changes.jobs.values() {
-            self.count_job(
-                before.job(job.id).filter(|was| was.attempt == job.attempt).map(|was| &**was),
-                job,
-            );
+            match before.job(job.id) {
+                // `sacctmgr modify job` writes runs again that are long over.
+                None if after.job(job.id).is_none() => {}
+                Some(was) if was.attempt > job.attempt => {}
+                was => self.count_job(was.filter(|was| was.attempt == job.attempt).map(|was| &**was), job),
+            }
         }
         let is_failed = |node: &Node| node.down.iter().chain(&node.drain).any(|note| note.by.is_none());
         for node in changes.nodes.values().flatten() {

@@ -70,11 +70,13 @@ fn mentions(job: &Job, word: &str) -> bool {
         }
         false => text.to_lowercase().contains(word),
     };
-    let is_named = match word.split_once('_') {
-        Some((id, index)) => {
-            let task = job.array.as_ref().zip(id.parse::<u32>().ok().zip(index.parse().ok()));
-            task.is_some_and(|(array, (id, index))| array.id.0 == id && array.indexes().contains(index))
-        }
+    let is_named = match word.split_once(['_', '+']) {
+        Some((id, _)) if id.parse() != Ok(job.family().0) => false,
+        Some((_, "*")) => true,
+        Some((_, part)) => part.parse().is_ok_and(|part| {
+            job.array.as_ref().is_some_and(|array| array.indexes().contains(part))
+                || job.component.is_some_and(|own| own.offset == part)
+        }),
         None => word.parse().is_ok_and(|id: u32| [job.id.0, job.family().0].contains(&id)),
     };
     let request = &job.request;

@@ -47,6 +47,8 @@ function decoded(part) {
 
 async function navigate() {
   leaving.abort();
+  // Its question was about the page that is left.
+  document.querySelector("dialog")?.close();
   const { signal } = (leaving = new AbortController());
   const code = /^#code=(\w+)/.exec(location.hash)?.[1];
   if (code) {

@@ -28,7 +28,7 @@ function flatten(child) {
   return typeof child === "string" || "tag" in child ? [child] : child.flatMap(flatten);
 }
 
-/** @type {WeakMap<Node, Props>} */
+/** @type {WeakMap<Node, Tree>} */
 const drawn = new WeakMap();
 
 /**
@@ -50,7 +50,7 @@ export function render(parent, content) {
  */
 function patchChildren(parent, trees) {
   /** @type {Map<unknown, ChildNode>} */
-  const old = new Map([...parent.childNodes].map((node, index) => [drawn.get(node)?.key ?? index, node]));
+  const old = new Map([...parent.childNodes].map((node, index) => [drawn.get(node)?.props.key ?? index, node]));
   const nodes = trees.map((tree, index) => {
     const key = (typeof tree !== "string" && tree.props.key) || index;
     const node = patch(old.get(key), tree, parent);
@@ -74,18 +74,20 @@ function patch(node, tree, parent) {
   if (typeof tree === "string") {
     if (!(node instanceof Text)) return new Text(tree);
     // Adding to it leaves a selection as it is.
-    if (tree.startsWith(node.data)) node.appendData(tree.slice(node.length));
-    else node.data = tree;
+    if (!tree.startsWith(node.data)) node.data = tree;
+    else if (tree.length > node.length) node.appendData(tree.slice(node.length));
     return node;
   }
+  // A page spares the work on a large part by giving the same description again.
+  if (node && drawn.get(node) === tree) return node;
   const space = tree.tag === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI;
   const element =
     node instanceof Element && node.localName === tree.tag ? node : document.createElementNS(space, tree.tag);
-  const before = drawn.get(element) ?? {};
+  const before = drawn.get(element)?.props ?? {};
   for (const name of Object.keys({ ...before, ...tree.props })) {
     if (name !== "key" && before[name] !== tree.props[name]) assign(element, name, tree.props[name]);
   }
-  drawn.set(element, tree.props);
+  drawn.set(element, tree);
   patchChildren(element, tree.children);
   return element;
 }

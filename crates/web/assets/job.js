@@ -43,6 +43,8 @@ import {
  * @property {number} now
  * @property {Row} job
  * @property {number | null} family
+ * @property {boolean} isComponent
+ * @property {{shown: number, all: number}} attempts
  * @property {string} why
  * @property {Happening[]} timeline
  * @property {{isWhole: boolean, cpuSeconds: number, peakBytes: number | null, memoryBytes: number} | null} usage
@@ -81,7 +83,8 @@ export function job(visit, id) {
   async function load() {
     /** @type {Detail} */
     const data = await get(route);
-    if (data.job.state !== detail.data?.job.state) setTimeout(() => file.refresh());
+    const last = detail.data;
+    if (data.job.state !== last?.job.state || data.attempts.all !== last.attempts.all) setTimeout(() => file.refresh());
     return data;
   }
 
@@ -89,7 +92,7 @@ export function job(visit, id) {
     const data = detail.data;
     if (!data?.isOwn || !data.isBatch) return undefined;
     if (tab === "script") return get(`${route}/script`);
-    return data.usage ? tails[tab === "errors" ? "errors" : "output"].read() : undefined;
+    return data.usage ? tails[tab === "errors" ? "errors" : "output"].read(data.attempts.all) : undefined;
   }
 
   /** @param {string} chosen */
@@ -160,12 +163,12 @@ export function job(visit, id) {
   }
 
   /** @param {Detail} data */
-  function buttons({ actions: verbs, job: { label, name } }) {
+  function buttons({ actions: verbs, isComponent, family, job: { label, name } }) {
     const toggle = verbs.find((verb) => verb !== "cancel");
     const cancel = async () => {
       const answer = await confirm({
-        title: `Cancel job ${label}?`,
-        text: `“${name}” will end, and this cannot be undone.`,
+        title: `Cancel job ${isComponent ? family : label}?`,
+        text: `“${name}” will end${isComponent ? " with all of the job's components" : ""}, and this cannot be undone.`,
         verb: "Cancel job",
       });
       if (answer !== undefined) await actions.send(`${route}/cancel`);
@@ -185,7 +188,7 @@ export function job(visit, id) {
       if (!data) return waiting(detail.failure, h("a", { href: "#/jobs" }, "Back to the jobs"));
       const { job: row, nodes, family } = data;
       const stage = row.state === "CONFIGURING" ? "starting" : row.stage;
-      const siblings = family !== null && [" · ", h("a", { href: `#/jobs?q=${family}` }, `all of ${family}`)];
+      const siblings = family !== null && [" · ", h("a", { href: familyLink(data) }, `all of ${family}`)];
       const links =
         nodes &&
         h(
@@ -219,8 +222,17 @@ export function job(visit, id) {
   };
 }
 
+/**
+ * The queue soon forgets those that have ended.
+ * @param {Detail} data
+ */
+function familyLink({ family, isComponent, job: { submitted }, now }) {
+  const days = [1, 7].find((count) => now - submitted < count * 86_400_000) ?? 30;
+  return `#/jobs?${new URLSearchParams({ q: `${family}${isComponent ? "+" : "_"}*`, days: String(days) })}`;
+}
+
 /** @param {Detail} data */
-function usage({ usage: used, job: row, cost, hourly }) {
+function usage({ usage: used, job: row, cost, hourly, attempts }) {
   const limit = row.limit === null ? "no limit" : format.span(row.limit);
   if (!used) {
     const gpus = row.gpus > 0 && tile("GPUs", format.count(row.gpus), "asked for");
@@ -229,16 +241,24 @@ function usage({ usage: used, job: row, cost, hourly }) {
   }
   const seconds = row.elapsed ?? 0;
   const [busy, peak] = [Math.min(used.cpuSeconds / Math.max(seconds, 1), row.cpus), used.peakBytes];
-  const isKnown = used.isWhole || peak !== null;
+  // Some step that still runs could not be measured.
+  const floor = used.isWhole ? "" : "≥ ";
+  const runs =
+    attempts.shown > 1 && `for ${attempts.shown < attempts.all ? "the last" : "its"} ${attempts.shown} attempts`;
   const fullness = (peak ?? 0) / used.memoryBytes;
   const memory = used.memoryBytes ? `at its peak, of ${format.bytes(used.memoryBytes)} asked for` : "at its peak";
   return h(
     "div.tiles",
     {},
-    tile("CPUs used", isKnown ? format.count(busy) : "–", `on average, of ${format.count(row.cpus)} asked for`, {
-      share: busy / row.cpus,
-    }),
-    tile("Memory used", peak === null ? "–" : format.bytes(peak), memory, {
+    tile(
+      "CPUs used",
+      used.isWhole || busy >= 0.05 ? floor + format.count(busy) : "–",
+      `on average, of ${format.count(row.cpus)} asked for`,
+      {
+        share: busy / row.cpus,
+      },
+    ),
+    tile("Memory used", peak === null ? "–" : floor + format.bytes(peak), memory, {
       share: used.memoryBytes ? fullness : undefined,
       tone: fullness > 0.9 || row.state === "OUT_OF_MEMORY" ? "failed" : "running",
     }),
@@ -249,13 +269,13 @@ function usage({ usage: used, job: row, cost, hourly }) {
       tile(
         "Cost",
         format.cost(cost),
-        hourly?.dollars ? `so far, at ${format.cost(hourly)}/h` : "its share of its machines",
+        hourly?.dollars ? `${runs || "so far"}, at ${format.cost(hourly)}/h` : runs || "its share of its machines",
       ),
   );
 }
 
 /** @param {Detail} data */
-function timeline({ timeline: events, now }) {
+function timeline({ timeline: events, attempts, now }) {
   /** @type {Map<string, number>} */
   const seconds = new Map();
   events.forEach(({ at, stage }, index) => {
@@ -263,7 +283,9 @@ function timeline({ timeline: events, now }) {
     if (stage in STRETCHES) seconds.set(stage, (seconds.get(stage) ?? 0) + Math.max(until - at, 0) / 1000);
   });
   const parts = [...seconds].map(([tone, length]) => ({ label: STRETCHES[tone] ?? tone, tone, seconds: length }));
-  return card("Timeline", null, stretches(parts), happenings(events, now));
+  const { shown, all } = attempts;
+  const cut = shown < all && h("span.aside", {}, `The last ${shown} of ${format.count(all)} attempts`);
+  return card("Timeline", cut, stretches(parts), happenings(events, now));
 }
 
 /** @param {Detail} data */

@@ -56,13 +56,14 @@ export function jobTable(rows, now, heading = (label, _, kind) => h(`th.${kind}`
   const row = (/** @type {Row} */ job) =>
     h(
       "tr",
-      { key: `job ${job.id}` },
+      // The link covers the row, so only the row's own title can give what a cell cuts short.
+      { key: `job ${job.id}`, title: [job.name, job.reason ?? job.nodes].filter(Boolean).join("\n") },
       h("td.id", {}, h("a", { href: `#/jobs/${job.id}` }, job.label)),
-      h("td.name", { title: job.name }, h("bdi", {}, job.name)),
+      h("td.name", {}, h("bdi", {}, job.name)),
       h("td.user", {}, job.user),
       h("td.state", {}, badge(job.state === "CONFIGURING" ? "starting" : job.stage, job.state)),
       h("td.partition", {}, job.partition),
-      h("td.where", { title: job.reason ?? job.nodes, class: job.reason && "aside" }, job.reason ?? job.nodes),
+      h("td.where", { class: job.reason && "aside" }, job.reason ?? job.nodes),
       h("td.size", {}, size(job)),
       h("td.time.number", { class: job.elapsed === null && "aside" }, time(job, now)),
       hasCosts && h("td.cost.number", {}, job.cost && format.cost(job.cost)),

@@ -78,7 +78,7 @@ export function node(visit, name) {
 
   /** @param {Detail} data */
   function consoleCard(data) {
-    const canRead = data.isAdmin && data.condition !== "off";
+    const canRead = data.isAdmin && data.boot?.hasEnded === false;
     const button = canRead && h("button", { onclick: readConsole }, fresh === "asking" ? "Reading…" : "Read it now");
     return card("Console log", button, consoleLog(data));
   }
@@ -158,7 +158,7 @@ export function node(visit, name) {
 
 /** @param {Detail} data */
 function boot({ boot: last, now }) {
-  if (!last) return card("Boot", null, empty("It has not been started.", "It starts when a job needs it."));
+  if (!last) return card("Boot", null, empty("There is no boot to show.", "It starts when a job needs it."));
   const parts = last.phases.map(([label, seconds], index) => ({
     label: format.sentence(label).slice(0, -1),
     tone: PHASE_TONES[index] ?? "off",

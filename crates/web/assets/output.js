@@ -18,6 +18,8 @@ export function settled(text) {
 export class Tail {
   /** @type {number | undefined} */
   #end;
+  /** @type {number | undefined} */
+  #attempt;
   #text = "";
   #isCut = false;
   #decoder = new TextDecoder();
@@ -28,14 +30,15 @@ export class Tail {
     this.#route = route;
   }
 
-  async read() {
+  /** @param {number} attempt Each begins its file afresh, which may have outgrown the last by now. */
+  async read(attempt) {
+    if (attempt !== this.#attempt) [this.#attempt, this.#end] = [attempt, undefined];
     const from = this.#end;
     const bytes = new Uint8Array(await (await call("GET", `${this.#route}&from=${from ?? ""}`)).arrayBuffer());
     const split = bytes.indexOf(10);
     /** @type {{path: string, start: number}} */
     const { path, start } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, split)));
-    // Another read may have overtaken this one.
-    if (from === this.#end) this.#add(start, bytes.subarray(split + 1));
+    this.#add(start, bytes.subarray(split + 1));
     return { path, text: settled(this.#text), isCut: this.#isCut };
   }
 

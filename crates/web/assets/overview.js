@@ -8,12 +8,13 @@ import { card, empty, nodeLink, prose, switcher, tile, waiting } from "./widgets
 
 /** @import {Page} from "./app.js" */
 /** @import {Series, Trend} from "./charts.js" */
+/** @import {Tree} from "./dom.js" */
 /** @import {Cost} from "./format.js" */
 /** @import {Visit} from "./server.js" */
 
 /** @typedef {{used: number, up: number}} Fill */
 /** @typedef {[name: string, condition: string, used: number, cpus: number]} Cell */
-/** @typedef {{name: string, machines: string[] | null, hourly: Cost | null, nodes: Cell[]}} Group */
+/** @typedef {{name: string, machines: string[] | null, hourly: Cost | null, nodes: Cell[], moreOff: number}} Group */
 /**
  * @typedef {object} Overview
  * @property {string | null} place
@@ -59,6 +60,8 @@ export function overview(visit) {
   );
   /** @type {Map<string, string>} The node of each group that Tab stops at. */
   const stops = new Map();
+  /** @type {{of: Overview, tree: Tree} | undefined} A pointer on a chart redraws the page, which leaves the map as it is. */
+  let mapped;
   const cursor = {
     /** @type {number | undefined} */
     at: undefined,
@@ -114,11 +117,12 @@ export function overview(visit) {
         choose,
       );
       const hasCharts = !data.hidesJobs || !data.hidesNodes || data.spend;
+      if (mapped?.of !== data) mapped = { of: data, tree: map(data, stops) };
       return [
         h("h1.unseen", {}, "Overview"),
         tiles(data),
         problems(data.problems),
-        card("Nodes", data.place && h("span.aside", {}, `On ${data.place}`), map(data, stops)),
+        card("Nodes", data.place && h("span.aside", {}, `On ${data.place}`), mapped.tree),
         hasCharts && card("Over time", spans, charts(data)),
       ];
     },
@@ -133,6 +137,7 @@ function tiles({ jobs, cpus, gpus, spend, groups, hidesJobs, hidesNodes }) {
   const fill = (/** @type {string} */ label, /** @type {Fill} */ { used, up }) =>
     tile(label, format.count(used), up ? `of ${format.count(up)} up` : "none up", { share: used / up });
   const [booting, starting] = [sum("CONFIGURING"), among("starting")];
+  const all = groups.reduce((total, group) => total + group.moreOff, nodes.length);
   const whose = hidesJobs ? "that you may see" : "jobs and tasks";
   return h(
     "div.tiles",
@@ -152,7 +157,7 @@ function tiles({ jobs, cpus, gpus, spend, groups, hidesJobs, hidesNodes }) {
       tile(
         "Nodes up",
         format.count(among("full", "mixed", "idle", "draining")),
-        `of ${format.count(nodes.length)}${starting ? `, ${starting} starting` : ""}`,
+        `of ${format.count(all)}${starting ? `, ${starting} starting` : ""}`,
       ),
       fill("CPUs in use", cpus),
       gpus && fill("GPUs in use", gpus),
@@ -206,7 +211,7 @@ function map({ groups, hidesNodes }, stops) {
  * @param {Group} group
  * @param {Map<string, string>} stops
  */
-function groupView({ name, machines, hourly, nodes }, stops) {
+function groupView({ name, machines, hourly, nodes, moreOff }, stops) {
   const key = `${machines ? "pool" : "static"} ${name}`;
   const stop = nodes.find(([node]) => node === stops.get(key))?.[0] ?? nodes[0]?.[0];
   const cell = (/** @type {Cell} */ [node, condition, used, cpus]) => {
@@ -222,7 +227,7 @@ function groupView({ name, machines, hourly, nodes }, stops) {
     });
   };
   const legend = Object.entries(CONDITIONS).map(([condition, label]) => {
-    const count = nodes.filter((node) => node[1] === condition).length;
+    const count = nodes.filter((node) => node[1] === condition).length + (condition === "off" ? moreOff : 0);
     return count > 0 && h("li", {}, h("span.cell", { "data-tone": condition }), label, h("b", {}, format.count(count)));
   });
   const about = [machines?.join(", ") ?? "static", hourly?.dollars && `${format.cost(hourly)}/h`]
@@ -236,8 +241,13 @@ function groupView({ name, machines, hourly, nodes }, stops) {
   return h(
     "div.group",
     { key },
-    h("div", {}, h("h3", {}, name || "No partition"), h("span.aside", {}, about)),
-    h("div", {}, h("div.cells", cells, nodes.map(cell)), h("ul.legend.plain", {}, legend)),
+    h("div", {}, h("h3", {}, name || "Other nodes"), h("span.aside", {}, about)),
+    h(
+      "div",
+      {},
+      h("div.cells", cells, nodes.map(cell)),
+      h("ul.legend.plain", {}, legend, moreOff > 0 && h("li", {}, `${format.count(moreOff)} of those are not drawn`)),
+    ),
   );
 }
 

@@ -50,7 +50,9 @@ export async function call(method, path, body) {
   if (reply.ok) return reply;
   const errors = (await reply.json().catch(() => ({}))).errors;
   const failure = new Failure(reply.status, errors?.[0]?.description ?? reply.statusText);
-  if (reply.status === 401 && path !== "session") session.close(token ? failure.message : "");
+  // A new link may have replaced the token meanwhile.
+  const isCurrent = path !== "session" && token === localStorage.getItem(TOKEN);
+  if (reply.status === 401 && isCurrent) session.close(token ? failure.message : "");
   throw failure;
 }
 
@@ -80,6 +82,9 @@ export class Feed {
   failure;
   #turn = 0;
   #timer = 0;
+  #took = 0;
+  /** @type {Promise<unknown> | undefined} */
+  #call;
   #visit;
   #load;
   #pause;
@@ -98,18 +103,22 @@ export class Feed {
     queueMicrotask(() => this.refresh());
   }
 
-  /** The answer to any earlier call is dropped. */
+  /** An earlier call is waited for and its answer dropped, so that typing cannot pile searches on the controller. */
   async refresh() {
-    const [turn, began] = [++this.#turn, performance.now()];
+    const turn = ++this.#turn;
     clearTimeout(this.#timer);
-    if (this.#visit.signal.aborted) return;
-    const outcome = await this.#load().then((data) => ({ data }), asFailure);
+    await this.#call;
+    if (turn !== this.#turn || this.#visit.signal.aborted) return;
+    const began = performance.now();
+    const outcome = await (this.#call = this.#load().then((data) => ({ data }), asFailure));
     if (turn !== this.#turn || this.#visit.signal.aborted) return;
     if (outcome instanceof Failure) [this.failure, this.data] = [outcome, outcome.isPassing ? this.data : undefined];
     else [this.failure, this.data] = [undefined, outcome.data];
     this.#visit.redraw();
     // What is slow to answer is asked for less often, so that open pages cannot keep the controller busy.
-    const pause = this.failure ? 2000 : Math.max(this.#pause(), 8 * (performance.now() - began));
+    // One slow answer is no sign of that: it may have waited out a restart, or the reader's machine may have slept.
+    const [before, took] = [this.#took, (this.#took = performance.now() - began)];
+    const pause = this.failure ? 2000 : Math.max(this.#pause(), 8 * Math.min(before, took));
     this.#timer = setTimeout(() => document.hidden || this.refresh(), pause);
   }
 }

@@ -10,6 +10,8 @@ use anyhow::{Context, Result};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use nix::sys::socket::setsockopt;
+use nix::sys::socket::sockopt::TcpUserTimeout;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
@@ -18,6 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::reply::WRITE_PATIENCE;
 use crate::{Server, exchange, lock};
 
 /// Of each listener.
@@ -89,6 +92,8 @@ pub async fn serve(server: Arc<Server>, listener: TcpListener, identity: Option<
         }
         let (server, acceptor) = (server.clone(), identity.as_ref().map(Identity::current));
         open.spawn(async move {
+            // The kernel ends a connection whose client has stopped reading, which would else stay for ever.
+            let _ = setsockopt(&stream, TcpUserTimeout, &(WRITE_PATIENCE.as_millis() as u32));
             let _held = (place, stream.set_nodelay(true));
             let Some(acceptor) = acceptor else { return converse(server, Box::new(stream), peer).await };
             if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, acceptor.accept(stream)).await {

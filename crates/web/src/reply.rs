@@ -17,7 +17,7 @@ pub type Response = http::Response<Either<Full<Bytes>, Channel<Bytes, io::Error>
 /// A shorter reply is sent whole, with its length.
 const CHUNK_BYTES: usize = 256 << 10;
 /// A client that reads nothing for this long is dropped, since its reply holds a thread.
-const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+pub const WRITE_PATIENCE: Duration = Duration::from_secs(20);
 /// No script but the dashboard's own runs, and nothing is fetched from elsewhere.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -52,6 +52,12 @@ impl Reply {
     pub fn deliver(self, connection: oneshot::Sender<Response>) {
         let Self { status, media_type, content } = self;
         match content {
+            // In pieces it counts as a request in hand, so that a user cannot leave thousands unread.
+            Content::Whole(bytes) if bytes.len() > 2 * CHUNK_BYTES => {
+                let write =
+                    move |out: &mut dyn Write| bytes.chunks(CHUNK_BYTES).try_for_each(|it| out.write_all(it));
+                Self::written(status, media_type, Box::new(write)).deliver(connection)
+            }
             Content::Whole(bytes) => _ = connection.send(whole(status, media_type, bytes)),
             Content::Written(write) => {
                 let mut pipe =

@@ -119,6 +119,23 @@ class Jobs(Browser):
         expect(button(page, "Release")).to_be_visible()
         self.assertRegex(sh(f"squeue -hj {array} -S t -o %r"), r"^JobHeld\w+\nNone$")
 
+    def test_a_component_shows_its_jobs_output_and_is_cancelled_with_the_rest(self):
+        job = submit("-J pair -n1 : -n1", "echo shared; sleep 600")
+        page = self.open(f"jobs?q={job}%2B1")
+        page.get_by_role("link", name=f"{job}+1").click()
+        expect(page.get_by_role("log", name="Output")).to_have_text("shared")
+        button(page, "Cancel").click()
+        expect(page.get_by_role("dialog")).to_contain_text("all of the job's components")
+        page.go_back()
+        expect(page.get_by_role("dialog")).to_be_hidden()
+        page.go_forward()
+        button(page, "Cancel").click()
+        button(page, "Cancel job").click()
+        page.get_by_role("link", name=f"all of {job}").click()
+        until(f"squeue -hj {job}", "")
+        page.reload()
+        expect(page.locator("td.state")).to_have_text(["Cancelled"] * 2)
+
     def test_the_list_is_searched_filtered_sorted_and_paged(self):
         sh("for n in $(seq 10 69); do sbatch -QH -J many-$n --wrap true; done")
         page = self.open("jobs")

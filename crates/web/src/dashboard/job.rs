@@ -1,12 +1,14 @@
 //! One job.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drover_api::Fault;
 use drover_model::accounting::AdminLevel;
 use drover_model::{
-    HistoryQuery, HistoryRecord, Job, JobAction, JobFilter, JobRef, JobView, Period, Phase, QueueQuery,
-    Refusal, Step, Timestamp, Usage,
+    HistoryQuery, HistoryRecord, Job, JobAction, JobFilter, JobRef, JobState, JobView, Period, Phase,
+    QueueQuery, Refusal, Step, Timestamp, Usage,
 };
 use drover_slurm::display;
 use drover_wire::{Answer, ClientError, Question, Reply, Request};
@@ -21,6 +23,8 @@ const MAX_LISTED_STEPS: usize = 50;
 /// Each is a question to every node of the step.
 const MAX_MEASURED_STEPS: usize = 16;
 const MAX_LISTED_NODES: usize = 64;
+/// A recurring job makes an attempt each time, so past this many only the last day's are read.
+const MAX_EARLIER_ATTEMPTS: u32 = 10;
 
 fn only(job: JobRef) -> JobFilter {
     JobFilter { jobs: vec![job], ..JobFilter::default() }
@@ -31,20 +35,30 @@ pub fn find(page: &mut Page, id: &str) -> Result<JobView, Fault> {
     let unknown = || refusal(404, format_args!("There is no job {}.", drover_api::form::excerpt(id)));
     let named = drover_slurm::values::job_ref(id).ok_or_else(unknown)?;
     let is_meant = |job: &Job| !matches!(named, JobRef::Id(id) if id != job.id);
-    let views = match page.client.queue(QueueQuery { filter: only(named.clone()), ..QueueQuery::default() }) {
-        Err(ClientError::Refused(Refusal::UnknownJob)) => Vec::new(),
-        views => views?,
-    };
-    if let Some(view) = views.into_iter().find(|view| is_meant(&view.job)) {
-        return Ok(view);
+    // That record mostly waits, and to ask for it so leaves out all the tasks that have started.
+    for states in [Some(vec![JobState::Pending]), None] {
+        let filter = JobFilter { states, ..only(named.clone()) };
+        let views = match page.client.queue(QueueQuery { filter, ..QueueQuery::default() }) {
+            Err(ClientError::Refused(Refusal::UnknownJob)) => break,
+            views => views?,
+        };
+        if let Some(view) = views.into_iter().find(|view| is_meant(&view.job)) {
+            return Ok(view);
+        }
     }
-    let records =
-        page.client.history(HistoryQuery { filter: only(named.clone()), ..HistoryQuery::default() })?;
-    records
-        .into_iter()
-        .find(|record| is_meant(&record.job))
-        .map(|record| JobView::of(record.job))
-        .ok_or_else(unknown)
+    let (query, is_found) =
+        (HistoryQuery { filter: only(named.clone()), ..HistoryQuery::default() }, Cell::new(false));
+    let found = history(page, query, &|record| is_meant(&record.job) && !is_found.replace(true))?;
+    found.into_iter().next().map(|record| JobView::of(record.job)).ok_or_else(unknown)
+}
+
+/// The other records are dropped as they arrive, since there may be millions.
+fn history(
+    page: &mut Page,
+    query: HistoryQuery,
+    is_wanted: &dyn Fn(&HistoryRecord) -> bool,
+) -> Result<Vec<HistoryRecord>, Fault> {
+    Ok(page.client.history_within(query, usize::MAX, is_wanted)?.unwrap_or_default())
 }
 
 /// That record and no other, and how a user would write it.
@@ -68,14 +82,22 @@ pub fn is_own(page: &Page, job: &Job) -> bool {
 pub fn describe(page: &mut Page, id: &str) -> Result<Value, Fault> {
     let view = find(page, id)?;
     let (job, (named, subject), now) = (&view.job, exactly(&view.job), page.clock.now);
-    let query =
-        HistoryQuery { filter: only(named), all_attempts: true, with_steps: true, ..HistoryQuery::default() };
+    let first = job.attempt.0.saturating_sub(MAX_EARLIER_ATTEMPTS);
+    let query = HistoryQuery {
+        filter: only(named),
+        since: (first > 0).then(|| job.submitted - Duration::from_hours(24)),
+        all_attempts: true,
+        with_steps: true,
+        ..HistoryQuery::default()
+    };
+    let is_shown =
+        |it: &HistoryRecord| it.job.id == job.id && (first..=job.attempt.0).contains(&it.job.attempt.0);
     let (mut earlier, mut steps) = (Vec::new(), Vec::new());
-    for HistoryRecord { job: record, steps: own } in page.client.history(query)? {
-        match record.attempt.cmp(&job.attempt) {
-            _ if record.id != job.id => {}
-            std::cmp::Ordering::Less => earlier.push(record),
-            _ => steps = own,
+    for HistoryRecord { job: record, steps: own } in history(page, query, &is_shown)? {
+        if record.attempt < job.attempt {
+            earlier.push(record);
+        } else {
+            steps = own;
         }
     }
     steps.retain(|step| step.duty.is_none());
@@ -95,6 +117,8 @@ pub fn describe(page: &mut Page, id: &str) -> Result<Value, Fault> {
     Ok(json!({
         "job": row(&view, &page.clock),
         "family": (job.array.is_some() || job.component.is_some()).then(|| job.family()),
+        "isComponent": job.component.is_some(),
+        "attempts": { "shown": earlier.len() + 1, "all": u64::from(job.attempt.0) + 1 },
         "why": page.why(&subject)?,
         "timeline": timeline(attempts(), &page.clock),
         "usage": job.run().filter(|_| !matches!(job.phase, Phase::Configuring(_))).map(|run| json!({
@@ -160,7 +184,7 @@ fn peak_bytes(usage: &Usage) -> Option<u64> {
 }
 
 fn step(step: &Step, now: Timestamp) -> Value {
-    let state = step.ended.as_ref().map_or(drover_model::JobState::Running, |ending| ending.outcome.state());
+    let state = step.ended.as_ref().map_or(JobState::Running, |ending| ending.outcome.state());
     json!({
         "id": display::step_number(step.id.number),
         "name": step.name(),

@@ -25,7 +25,11 @@ const MAX_BYTES: u64 = 256 << 10;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn follow(page: &mut Page, binary: &Path, id: &str) -> Result<Reply, Fault> {
-    let job = job::find(page, id)?.job;
+    let mut job = job::find(page, id)?.job;
+    // Only the first component runs the script.
+    if let Some(part) = job.component.filter(|part| part.offset > 0) {
+        job = job::find(page, &format!("{}+0", part.leader))?.job;
+    }
     if !job::is_own(page, &job) {
         return Err(refusal(403, "Only its owner may read a job's output."));
     }

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use drover_api::Fault;
 use drover_model::{Cloud, Cost, Levels, NodeView, Payer, Private, Sample, Span};
-use drover_slurm::display::{Fill, NodeState, Occupancy, state_name};
+use drover_slurm::display::{Condition, Fill, NodeState, Occupancy, state_name};
 use drover_wire::{ClientError, Reply, Request};
 use serde_json::{Value, json};
 
 use super::{Page, cost, millis};
+
+/// Past this many of a group, the nodes that are off are only counted.
+const MAX_OFF_NODES: usize = 256;
 
 pub fn cluster(page: &mut Page) -> Result<Value, Fault> {
     let (cluster, nodes, fleet) =
@@ -25,15 +28,21 @@ pub fn cluster(page: &mut Page) -> Result<Value, Fault> {
     }
     let groups = groups.iter().map(|(&(is_static, name), nodes)| {
         let pool = fleet.pools.iter().find(|pool| !is_static && pool.name.as_str() == name);
-        let instances = nodes.iter().filter_map(|view| view.node.power.instance()).filter(|it| it.id.is_some());
+        let instances =
+            nodes.iter().filter_map(|view| view.node.power.instance()).filter(|it| it.id.is_some());
+        // A row is a list, since there may be ten thousand.
+        let cells = Vec::from_iter(nodes.iter().enumerate().filter_map(|(index, view)| {
+            let condition = NodeState::of(view).condition();
+            let cell =
+                || json!([view.node.name, condition.name(), view.used_cpus, view.node.effective_cpus()]);
+            (index < MAX_OFF_NODES || condition != Condition::Off).then(cell)
+        }));
         json!({
             "name": name,
             "machines": pool.map(|pool| Vec::from_iter(pool.machines.iter().map(|it| &it.name))),
             "hourly": pool.map(|_| cost(instances.map(|it| Cost::from(it.price)).sum())),
-            // A row is a list, since there may be ten thousand.
-            "nodes": Vec::from_iter(nodes.iter().map(|view| {
-                json!([view.node.name, NodeState::of(view).condition().name(), view.used_cpus, view.node.effective_cpus()])
-            })),
+            "moreOff": nodes.len() - cells.len(),
+            "nodes": cells,
         })
     });
     let (occupancy, fill) = (Occupancy::of(&nodes), |Fill { used, up }| json!({ "used": used, "up": up }));

@@ -258,6 +258,34 @@ fn metrics_follow_jobs_machines_and_money() {
 }
 
 #[test]
+fn metrics_count_a_run_once_though_its_record_is_amended() {
+    let cluster = Cluster::with_conf(&format!("{TWO_NODES}MinJobAge=2\n"));
+    let job = cluster.submit("", "exit 1");
+    cluster.until_ended(job, "FAILED|1:0");
+    cluster.until("squeue -ht all", "");
+    cluster.ok(&format!("sacctmgr -i modify job jobid={job} set comment=late"));
+    cluster.until_ended(cluster.submit("", "true"), "COMPLETED|0:0");
+    let metrics = || cluster.api().curl("/metrics", &[], b"").1;
+    wait_for("the second to count", || metrics().contains("state=\"completed\"} 1\n"));
+    assert_has(&metrics(), "drover_jobs_ended_total{state=\"failed\"} 1\n");
+}
+
+#[test]
+fn a_page_stays_small_whatever_the_pool_or_the_number_of_attempts() {
+    let cluster = Cluster::with_blueprint(&one_pool("", "max: 1000, idle_timeout: never", ""));
+    let (api, job) = (cluster.api(), cluster.submit("-w cpu-900", AWAIT_GATE));
+    for _ in 0..12 {
+        cluster.until_state(job, "RUNNING");
+        cluster.ok(&format!("scontrol requeuehold {job}"));
+        cluster.until_state(job, "PENDING");
+        cluster.ok(&format!("scontrol update job={job} starttime=now && scontrol release {job}"));
+    }
+    assert_eq!(api.get(&format!("/dashboard/jobs/{job}"))["attempts"], json!({ "shown": 11, "all": 13 }));
+    let pool = &api.get("/dashboard/overview")["groups"][0];
+    assert_eq!([&pool["nodes"][256][0], &pool["moreOff"]], [&json!("cpu-900"), &json!(743)]);
+}
+
+#[test]
 fn a_link_signs_in_once_and_opens_only_the_dashboard() {
     let cluster = Cluster::with_conf(TWO_NODES);
     let (api, link) = (cluster.api(), cluster.ok("drover web --print"));
@@ -310,4 +338,8 @@ fn a_search_pages_through_the_jobs_in_order() {
         [(); 3].map(|()| done.to_string())
     );
     assert_eq!(first("partition=other"), "");
+    // Its bare id is in the name of the node that the last job ran on.
+    assert_eq!(search(&format!("q={array}_*"))["records"], 601);
+    let page = api.get(&format!("/dashboard/jobs/{array}"));
+    assert_eq!(page["job"]["label"], format!("{array}_[601-1000]"));
 }
