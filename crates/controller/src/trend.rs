@@ -21,6 +21,10 @@ pub async fn keep(hub: Arc<Hub>) {
         tracing::warn!(%error, "cannot read the charts' history");
         tokio::time::sleep(SAVE_INTERVAL).await;
     }
+    // Until the agents are back after a restart, a reading would show every node as gone.
+    if *lock(&hub.trend) != Trend::default() {
+        tokio::time::sleep(Span::Hour.step()).await;
+    }
     let (mut ticks, mut saved) = (interval(Span::Hour.step()), Instant::now());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
