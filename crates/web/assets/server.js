@@ -110,7 +110,13 @@ export class Feed {
     await this.#call;
     if (turn !== this.#turn || this.#visit.signal.aborted) return;
     const began = performance.now();
+    // A controller that is frozen neither answers nor refuses.
+    const overdue = setTimeout(() => {
+      this.failure = new Failure(0, "The cluster is slow to answer.");
+      this.#visit.redraw();
+    }, 10_000);
     const outcome = await (this.#call = this.#load().then((data) => ({ data }), asFailure));
+    clearTimeout(overdue);
     if (turn !== this.#turn || this.#visit.signal.aborted) return;
     if (outcome instanceof Failure) [this.failure, this.data] = [outcome, outcome.isPassing ? this.data : undefined];
     else [this.failure, this.data] = [undefined, outcome.data];

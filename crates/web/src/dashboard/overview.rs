@@ -19,11 +19,14 @@ pub fn cluster(page: &mut Page) -> Result<Value, Fault> {
     let Reply::JobCounts(counts) = page.client.call(&Request::JobCounts)? else {
         return Err(ClientError::unexpected().into());
     };
+    let hidden =
+        Vec::from_iter(cluster.config.partitions.iter().filter(|it| cluster.hides(it)).map(|it| &it.name));
     // Static nodes have no pool, so they go by their first partition.
     let mut groups = BTreeMap::<(bool, &str), Vec<&NodeView>>::new();
     for view in &nodes {
         let pool = view.node.pool.as_ref().map(|pool| pool.as_str());
-        let name = pool.or(view.partitions.first().map(|name| name.as_str())).unwrap_or_default();
+        let partition = view.partitions.iter().find(|name| page.visitor.is_root || !hidden.contains(name));
+        let name = pool.or(partition.map(|name| name.as_str())).unwrap_or_default();
         groups.entry((pool.is_none(), name)).or_default().push(view);
     }
     let groups = groups.iter().map(|(&(is_static, name), nodes)| {
