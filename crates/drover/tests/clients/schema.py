@@ -45,7 +45,8 @@ def fill_the_cluster():
         sbatch --gres=gpu:1 --wrap 'srun sleep 600'
         sbatch --array=1-9%1 --wrap 'sleep 600'
         sbatch --hold -n1 : -n1 --wrap true
-        scontrol create reservation ReservationName=r1 StartTime=now+1day Duration=9 Users=bin Nodes=ALL
+        scontrol create reservation ReservationName=r1 StartTime=now+1day Duration=9 Users=bin \\
+            Nodes=cpu-3 Flags=IGNORE_JOBS
         scontrol update NodeName=cpu-4 State=DRAIN Reason=fan""")
     sh("""timeout 100 sh -c 'until [ "$(squeue -ht R | wc -l)" = 2 ]; do sleep 0.1; done'""")
 
@@ -107,12 +108,13 @@ class Fuzzing(unittest.TestCase):
         sh("sbatch --hold --array=1-3 --wrap true")
         examples = os.environ.get("DROVER_TEST_EXAMPLES")
         extent = f"-n {examples}" if examples else "-n 4 --phases fuzzing --include-path-regex v0.0.42"
-        sh(
+        report = sh(
             f"{sys.executable} -m schemathesis.cli run {URL}/openapi/v3 -H 'X-SLURM-USER-TOKEN: {TOKEN}' "
             f"{extent} "
             "-c not_a_server_error,response_schema_conformance,content_type_conformance --seed 1 --no-shrink "
             "--suppress-health-check all --generation-database none --exclude-path-regex reconfigure"
         )
+        print(report)
         self.assertEqual(sh("squeue -ht R,CF"), "")
 
 

@@ -28,6 +28,7 @@ fn run(script: &str, arguments: &str) {
     let passed_on = std::env::vars().filter(|(name, _)| name.starts_with("DROVER_TEST_"));
     // The scripts bound their own waits, and a longer search may rightly take an hour.
     let done = cluster.command(&line).envs(passed_on).output().unwrap();
+    print!("{}", String::from_utf8_lossy(&done.stdout));
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
 }
 
