@@ -34,6 +34,15 @@ impl Fault {
         Self::new(422, (9000, "Query empty or not RFC7320 compliant"), description)
     }
 
+    /// A value is not of its field's type.
+    pub fn unconvertible(description: impl Display) -> Self {
+        Self::new(422, (9202, "Unable to convert Data type"), description)
+    }
+
+    pub fn bad_job_id(text: &str) -> Self {
+        Self::invalid(format_args!("\"{}\" is not a job's id", excerpt(text)))
+    }
+
     pub fn unsupported(description: impl Display) -> Self {
         Self::worded(422, "Requested operation not supported on this system", description)
     }

@@ -217,6 +217,7 @@ pub fn cluster(hub: &Hub, sight: &Sight, barred_partitions: Vec<drover_model::Pa
         controller_started: hub.started,
         controller_version: env!("CARGO_PKG_VERSION").into(),
         controller_clock: Some(drover_wire::now()),
+        last_backfill: hub.meter.last_backfill(),
         next_job: snapshot.next_job(),
         barred_partitions,
         machines: snapshot.machines(),

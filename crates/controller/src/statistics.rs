@@ -78,6 +78,10 @@ impl Meter {
         }
     }
 
+    pub fn last_backfill(&self) -> Option<Timestamp> {
+        lock(&self.books).total.backfill_cycles.last_at
+    }
+
     fn read(&self, now: Timestamp) -> (Counters, Counters) {
         let mut books = lock(&self.books);
         books.turn_page(now);

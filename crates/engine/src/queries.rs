@@ -41,8 +41,13 @@ impl Snapshot {
         if let Some(later) = self.moved_on(now) {
             return later.views(jobs, query, now);
         }
-        let mut forecasts =
-            if query.with_forecast { forecast(&self.cluster, &self.queue, now) } else { BTreeMap::new() };
+        // A forecast plans the front of the queue, which is too much for each poll of a job that is not in it.
+        let may_be_in_line =
+            |job: &Arc<Job>| job.is_pending() && job.hold.is_none() && job.dependencies.is_empty();
+        let mut forecasts = match query.with_forecast && jobs.iter().any(may_be_in_line) {
+            true => forecast(&self.cluster, &self.queue, now),
+            false => BTreeMap::new(),
+        };
         let mut explainer = Explainer::new(&self.cluster, &self.queue, self.setbacks_in_force());
         let view = |job: Arc<Job>| JobView {
             // A record that was cut down to some of its tasks waits as the whole does.
@@ -64,6 +69,10 @@ impl Snapshot {
                 Vec::new()
             },
             booting: self.booting(&job),
+            topologies: (job.run().filter(|_| query.with_topologies).iter())
+                .flat_map(|run| &run.shares)
+                .map(|share| Some(self.node(&share.node)?.hardware.topology))
+                .collect(),
             job,
         };
         jobs.into_iter().map(view).collect()

@@ -139,6 +139,9 @@ pub struct QueueQuery {
     pub with_factors: bool,
     /// Name the first jobs that go before each.
     pub with_ahead: bool,
+    /// Say how the CPUs of each job's nodes are laid out.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub with_topologies: bool,
 }
 
 #[skip_serializing_none]
@@ -159,13 +162,16 @@ pub struct JobView {
     /// The cloud nodes that it has been given and still waits for, by phase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub booting: Vec<(crate::BootPhase, Vec<NodeName>)>,
+    /// If they were asked for, one for each share of its run. A node that has gone has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub topologies: Vec<Option<crate::Topology>>,
 }
 
 impl JobView {
     /// For a record from the history.
     pub fn of(job: Arc<Job>) -> Self {
-        let (steps, booting) = Default::default();
-        Self { job, wait: None, preemptible_from: None, forecast: None, ranking: None, steps, booting }
+        let (wait, preemptible_from, forecast, ranking, steps, booting, topologies) = Default::default();
+        Self { job, wait, preemptible_from, forecast, ranking, steps, booting, topologies }
     }
 
     pub fn places(&self) -> &[crate::Place] {
@@ -271,6 +277,9 @@ pub struct ClusterView {
     /// The controller's clock as it answered.
     #[serde(default)]
     pub controller_clock: Option<Timestamp>,
+    /// When the scheduler last planned ahead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_backfill: Option<Timestamp>,
     pub next_job: JobId,
     /// Those that the caller is in none of the groups of. They are hidden from the caller.
     #[serde(default)]

@@ -181,15 +181,7 @@ pub fn step(job: &Job, number: StepNumber) -> Step {
 /// A pending job waits for its hold if it has one, else for resources.
 pub fn view(job: Job) -> JobView {
     let wait = job.is_pending().then(|| job.hold.map_or(Wait::Resources, Wait::Held));
-    JobView {
-        job: Arc::new(job),
-        wait,
-        preemptible_from: None,
-        forecast: None,
-        ranking: None,
-        steps: Vec::new(),
-        booting: Vec::new(),
-    }
+    JobView { wait, ..JobView::of(Arc::new(job)) }
 }
 
 /// In line in each of its partitions, as if fair share alone had a weight, of 1000.
@@ -412,6 +404,7 @@ pub fn cluster() -> ClusterView {
         controller_started: ago(3600),
         controller_version: String::new(),
         controller_clock: None,
+        last_backfill: None,
         next_job: JobId(100),
         barred_partitions: Vec::new(),
         machines: Vec::new(),

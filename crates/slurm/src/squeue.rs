@@ -106,7 +106,7 @@ impl Squeue {
         };
         match &self.columns {
             Columns::Jobs(_) if self.frame.structured.is_some() => {
-                query.with_steps = !self.only_state;
+                (query.with_steps, query.with_topologies) = (!self.only_state, !self.only_state);
                 query.with_forecast = !self.only_state && self.filter.admits_state(JobState::Pending);
             }
             Columns::Jobs(layout) => {

@@ -126,15 +126,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         previous: None,
         phase: Phase::Pending,
     };
-    JobView {
-        ranking: None,
-        job: Arc::new(job),
-        wait: Some(Wait::Resources),
-        preemptible_from: None,
-        forecast: None,
-        steps: Vec::new(),
-        booting: Vec::new(),
-    }
+    JobView { wait: Some(Wait::Resources), ..JobView::of(Arc::new(job)) }
 }
 
 #[test]

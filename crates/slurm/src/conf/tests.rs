@@ -47,6 +47,7 @@ fn shown(config: ClusterConfig) -> String {
         controller_started: Timestamp(0),
         controller_version: String::new(),
         controller_clock: None,
+        last_backfill: None,
         next_job: JobId(12),
         barred_partitions: Vec::new(),
         machines: Vec::new(),

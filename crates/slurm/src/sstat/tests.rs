@@ -37,13 +37,8 @@ fn run(line: &str) -> String {
         Err(failure) => return format!("{}exit {}", failure.stderr, failure.code),
     };
     let view = |job: Job, numbers: &[StepNumber]| JobView {
-        booting: Vec::new(),
         steps: numbers.iter().map(|&number| step(&job, number)).collect(),
-        job: Arc::new(job),
-        wait: None,
-        preemptible_from: None,
-        forecast: None,
-        ranking: None,
+        ..JobView::of(Arc::new(job))
     };
     let jobs = [
         view(

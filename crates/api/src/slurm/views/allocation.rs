@@ -40,8 +40,8 @@ impl Allocation<'_> {
             let (cpus, memory) = used.remove(&share.node).unwrap_or_default();
             let needed = share.cpus.last().map_or(1, |last| last.saturating_add(1));
             // Since the job ended, its node may have gone or come back smaller.
-            let known = self.site.topologies.get(&share.node).filter(|topology| topology.cpus() >= needed);
-            let topology = known.copied().unwrap_or(Topology::flat(needed));
+            let known = self.view.topologies.get(index as usize).copied().flatten();
+            let topology = known.filter(|it| it.cpus() >= needed).unwrap_or(Topology::flat(needed));
             Part { index, share, topology, used_cpus: cpus.len(), used_memory: memory.0.min(share.memory.0) }
         });
         parts.collect()

@@ -1,18 +1,15 @@
 //! The list of jobs.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
-use drover_model::{
-    ClusterView, JobFilter, JobRef, JobView, NodeName, QueueQuery, Refusal, Timestamp, Topology,
-};
+use drover_model::{ClusterView, JobFilter, JobRef, JobView, QueueQuery, Refusal, Timestamp};
 use drover_slurm::display::Clock;
 use drover_slurm::values;
 
 use super::job_record::JobInfo;
 use super::query::{ListQuery, Show};
 use super::wording::Wording;
-use crate::form::{Form, Inputs, excerpt};
+use crate::form::{Form, Inputs};
 use crate::shape::{Fields, Record, Rows};
 use crate::{Call, Fault};
 
@@ -27,12 +24,16 @@ pub struct Jobs {
 pub(super) struct Site {
     pub cluster: Rc<ClusterView>,
     pub clock: Clock,
-    pub topologies: HashMap<NodeName, Topology>,
     /// Whether to say what a job holds on each node.
     pub has_detail: bool,
 }
 
-/// `views` should have their steps and forecasts.
+/// The query, made to ask for all that the records show.
+pub fn in_full(query: QueueQuery, has_detail: bool) -> QueueQuery {
+    QueueQuery { with_forecast: true, with_steps: has_detail, with_topologies: has_detail, ..query }
+}
+
+/// `views` should have been asked for [`in_full`].
 pub fn list(call: &mut Call, views: Vec<JobView>) -> Result<Jobs, Fault> {
     build(call, views, true)
 }
@@ -41,17 +42,11 @@ fn build(call: &mut Call, views: Vec<JobView>, has_detail: bool) -> Result<Jobs,
     if views.is_empty() {
         call.warn("Zero jobs to dump");
     }
-    let needs_nodes = has_detail && views.iter().any(|view| view.job.run().is_some());
-    let nodes = if needs_nodes { call.client.node_outlines()? } else { Vec::new() };
-    let site = Rc::new(Site {
-        cluster: call.cluster()?,
-        clock: Clock::from_environment(call.now),
-        topologies: nodes.iter().map(|view| (view.node.name.clone(), view.node.hardware.topology)).collect(),
-        has_detail,
-    });
+    let site =
+        Rc::new(Site { cluster: call.cluster()?, clock: Clock::from_environment(call.now), has_detail });
     Ok(Jobs {
         jobs: views.into_iter().map(|view| JobInfo { view, site: site.clone() }).collect(),
-        last_backfill: super::statistics::fetch(call)?.total.backfill_cycles.last_at,
+        last_backfill: site.cluster.last_backfill,
         at: Some(call.now),
     })
 }
@@ -60,17 +55,9 @@ fn find(call: &mut Call, jobs: Vec<JobRef>, asked: &ListQuery) -> Result<Vec<Job
     let query = QueueQuery {
         hide_hidden: jobs.is_empty() && !asked.shows(Show::Hidden),
         filter: JobFilter { jobs, ..JobFilter::default() },
-        with_steps: asked.shows(Show::Detail),
         ..QueueQuery::default()
     };
-    // A forecast covers the whole queue, which is too much for each poll of a job that has started.
-    if !query.filter.jobs.is_empty() {
-        let views = call.client.queue(query.clone())?;
-        if !views.iter().any(|view| view.job.is_pending()) {
-            return Ok(views);
-        }
-    }
-    Ok(call.client.queue(QueueQuery { with_forecast: true, ..query })?)
+    Ok(call.client.queue(in_full(query, asked.shows(Show::Detail)))?)
 }
 
 pub(super) fn get_all(call: &mut Call, asked: ListQuery, (): ()) -> Result<Jobs, Fault> {
@@ -84,8 +71,7 @@ pub(super) fn get_all(call: &mut Call, asked: ListQuery, (): ()) -> Result<Jobs,
 
 /// A step's id names its job.
 pub(super) fn job_ref(text: &str) -> Result<JobRef, Fault> {
-    let named = values::step_ref(text).map(|(job, _)| job);
-    named.ok_or_else(|| Fault::invalid(format_args!("\"{}\" is not a job's id", excerpt(text))))
+    values::step_ref(text).map(|(job, _)| job).ok_or_else(|| Fault::bad_job_id(text))
 }
 
 #[derive(Default)]

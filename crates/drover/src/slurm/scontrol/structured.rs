@@ -53,8 +53,7 @@ impl Session {
     fn print_jobs(&mut self, printer: &Printer, id: Option<&str>) -> Result<(), Failure> {
         let invalid = || scontrol::refused("scontrol_print_job error: ", &Refusal::UnknownJob);
         let job = id.map(|id| values::job_ref(id).ok_or_else(invalid)).transpose()?;
-        let views =
-            self.find(QueueQuery { with_steps: true, with_forecast: true, ..self.query(job.as_ref()) })?;
+        let views = self.find(jobs::in_full(self.query(job.as_ref()), true))?;
         printer.print(&mut self.client, |call| jobs::list(call, views))
     }
 

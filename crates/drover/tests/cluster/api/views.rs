@@ -54,6 +54,23 @@ fn jobs_are_the_same_from_the_api_and_the_commands() {
     assert_has(&cluster.ok("squeue --yaml"), "JobHeldUser");
 }
 
+#[test]
+fn polling_a_job_reads_neither_the_nodes_nor_the_statistics() {
+    let cluster = Cluster::with_conf(
+        "ClusterName=test\nNodeName=n1 Sockets=2 CoresPerSocket=3\nPartitionName=p Nodes=n1 Default=YES\n",
+    );
+    let (job, api) = (cluster.submit("", "sleep 600"), cluster.api());
+    cluster.until_state(job, "RUNNING");
+    cluster.ok("sdiag --reset");
+    let record = &api.get(&format!("/slurm/v0.0.42/job/{job}"))["jobs"][0];
+    let sockets = &record["job_resources"]["nodes"]["allocation"][0]["sockets"];
+    assert_eq!(column(sockets, "/cores/2/index"), json!([2, 2]));
+    let asked = &api.get("/slurm/v0.0.42/diag")["statistics"]["rpcs_by_message_type"];
+    assert!(!asked.to_string().contains("NODE_INFO"), "{asked}");
+    // The reset is counted as it ends.
+    assert!(asked.as_array().unwrap().iter().all(|it| it["count"] == 1), "{asked}");
+}
+
 /// API-4, API-5
 #[test]
 fn empty_answers_and_failures_keep_their_shape() {
