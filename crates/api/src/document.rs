@@ -56,6 +56,24 @@ impl Document {
         Self { status, fault, data: Envelope { answer, meta, errors, warnings }.data(dialect) }
     }
 
+    /// These fields of one of its `Rows`. A row that is like the last is left out, as most of an array's are.
+    pub(crate) fn distinct_rows(&self, list: &str, fields: &[&str]) -> Vec<Value> {
+        let (Data::Object(all), mut rows) = (&self.data, Vec::new()) else { return Vec::new() };
+        let Some((_, Data::Lazy(length, row))) = all.iter().find(|(name, _)| *name == list) else {
+            return rows;
+        };
+        for mut row in (0..*length).map(row) {
+            if let Data::Object(own) = &mut row {
+                own.retain(|(name, _)| fields.contains(name));
+            }
+            let row = serde_json::to_value(row).unwrap_or_default();
+            if rows.last() != Some(&row) {
+                rows.push(row);
+            }
+        }
+        rows
+    }
+
     /// `out` should have a buffer.
     pub fn write(&self, syntax: Syntax, is_compact: bool, mut out: &mut dyn Write) -> io::Result<()> {
         match syntax {

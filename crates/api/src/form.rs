@@ -1,10 +1,12 @@
 //! What a request is made of. A body and a query are read alike, the query as an object of strings.
 
+mod filters;
 mod inputs;
 mod values;
 
 use std::fmt::Display;
 
+pub use filters::{date, moment, node_names};
 pub use inputs::{Inputs, Verdict, is_blank};
 use serde_json::Value;
 pub use values::Csv;

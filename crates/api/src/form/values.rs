@@ -14,7 +14,8 @@ impl Reading<'_> {
     }
 
     fn mismatch(&self, expected: &str, value: &Value) -> Fault {
-        self.fault(format_args!("expected {expected}, not {}", excerpt(value)))
+        Fault::unconvertible(format_args!("expected {expected}, not {}", excerpt(value)))
+            .at(format!("{}/", self.path))
     }
 }
 

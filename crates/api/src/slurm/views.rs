@@ -2,7 +2,7 @@
 
 mod allocation;
 mod job_record;
-mod job_standing;
+pub(crate) mod job_standing;
 pub mod job_states;
 pub mod jobs;
 pub mod licenses;

@@ -3,17 +3,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, QueueQuery, Refusal, hostlist};
+use drover_model::{JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, QueueQuery, Refusal};
 use drover_slurm::scancel::{self, Order, Scancel, Target};
 use drover_slurm::values;
 use drover_wire::{ClientError, Reply, Request, users};
 
-use crate::form::{Form, Inputs, excerpt};
+use crate::form::{Form, Inputs, excerpt, node_names};
 use crate::shape::{Fields, Number, Record};
 use crate::states::JOB_STATES;
 use crate::{Call, Fault, Version};
 
 const SIGKILL: i32 = 9;
+/// Each takes a request to the controller, with a copy of the filter.
+const MAX_STEP_NUMBERS: usize = 256;
 
 pub fn signal_flags(version: Version) -> impl Iterator<Item = &'static str> {
     const ALL: &str = "BATCH_JOB ARRAY_TASK FULL_STEPS_ONLY FULL_JOB FEDERATION_REQUEUE HURRY OUT_OF_MEMORY \
@@ -81,9 +83,16 @@ fn signal(call: &mut Call, Many { targets, filter, manner }: Many) -> Result<Vec
     let is_full = has("FULL_JOB") && !has("FULL_STEPS_ONLY");
     let mut scancel = Scancel::sending(manner.signal, has("BATCH_JOB"), is_full);
     scancel.filter = JobFilter { means_recurring: has("CRON_JOBS"), ..filter };
-    scancel.targets = if has("ARRAY_TASK") { single_tasks(call, targets)? } else { targets };
+    if BTreeSet::from_iter(targets.iter().filter_map(|it| it.step)).len() > MAX_STEP_NUMBERS {
+        let what = "the list of different step numbers".into();
+        return Err(Refusal::TooLarge { what, limit: MAX_STEP_NUMBERS as u64 }.into());
+    }
+    let mut targets = if has("ARRAY_TASK") { single_tasks(call, targets)? } else { targets };
+    targets.sort_by_key(|it| it.step);
+    // They are made one by one, since the filter may be long.
+    let by_step = targets.chunk_by(|a, b| a.step == b.step).flat_map(|alike| scancel.orders_for(alike));
     let mut statuses = Vec::new();
-    for order in scancel.orders() {
+    for order in by_step.chain(if targets.is_empty() { scancel.orders() } else { Vec::new() }) {
         let candidates = if has("VERBOSE") { list(call, order.candidates())? } else { Vec::new() };
         let mut failures = act(call, order.filter.clone(), order.action.clone())?;
         if let Some(Order { filter, action, .. }) = scancel.order_for_waiting(&order, &failures) {
@@ -135,12 +144,8 @@ pub fn act(call: &mut Call, filter: JobFilter, action: JobAction) -> Result<Vec<
     }
 }
 
-pub fn bad_id(text: &str) -> Fault {
-    Fault::invalid(format_args!("\"{}\" is not a job's id", excerpt(text)))
-}
-
 fn target(text: &str) -> Result<Target, Fault> {
-    values::step_ref(text).map(|(job, step)| Target { job, step }).ok_or_else(|| bad_id(text))
+    values::step_ref(text).map(|(job, step)| Target { job, step }).ok_or_else(|| Fault::bad_job_id(text))
 }
 
 impl From<JobFailure> for Status {
@@ -209,11 +214,10 @@ impl Form for Many {
                 .flat_map(|list| values::split_jobs(list))
                 .map(target)
                 .collect::<Result<_, _>>()?;
-            if it.targets.is_empty() && !lists.is_empty() { Err(bad_id("")) } else { Ok(()) }
+            if it.targets.is_empty() && !lists.is_empty() { Err(Fault::bad_job_id("")) } else { Ok(()) }
         });
         f.take("nodes", "Only jobs on these nodes", |it, lists: Vec<String>| {
-            let names = hostlist::expand(&lists.join(",")).map_err(|why| why.to_string())?;
-            it.filter.nodes = names.into_iter().map(Into::into).collect();
+            it.filter.nodes = node_names(&lists)?;
             if it.filter.nodes.is_empty() && !lists.is_empty() {
                 Err("no node is named".to_owned())
             } else {

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::cancel::signal_flags;
 use super::given::{Given, Spelt};
-use super::job_fields::FIELDS;
-use crate::form::{Csv, Form, Inputs};
+use super::job_fields::{COMPUTED, FIELDS};
+use crate::form::{Csv, Form, Inputs, Parse};
 use crate::shape::Number;
+use crate::slurm::views::job_standing::all_flags;
 use crate::{Fault, Version};
 
 #[derive(Default)]
@@ -25,7 +26,9 @@ impl Spelt for Description {
 }
 
 /// The flags that ask for something, each with its option of `sbatch`.
-const FLAGS: [(&str, &str); 6] = [
+/// The others tell of a job's past, or of how Slurm holds it.
+const FLAGS: [(&str, &str); 7] = [
+    ("GRES_ONE_TASK_PER_SHARING", "--gres-flags=one-task-per-sharing"),
     ("KILL_INVALID_DEPENDENCY", "--kill-on-invalid-dep=yes"),
     ("NO_KILL_INVALID_DEPENDENCY", "--kill-on-invalid-dep=no"),
     ("GRES_BINDING_ENFORCED", "--gres-flags=enforce-binding"),
@@ -33,21 +36,6 @@ const FLAGS: [(&str, &str); 6] = [
     ("SPREAD_JOB", "--spread-job"),
     ("PREFER_MINIMUM_NODE_COUNT", "--use-min-nodes"),
 ];
-
-const FLAGS_OF_V40: [(&str, &str); 4] = [
-    ("SAVE_BATCH_SCRIPT", ""),
-    ("GRES_ONE_TASK_PER_SHARING", "--gres-flags=one-task-per-sharing"),
-    ("GRES_MULTIPLE_TASKS_PER_SHARING", ""),
-    ("GRES_ALLOW_TASK_SHARING", ""),
-];
-
-/// These tell of a job's past, or of how Slurm holds it.
-const IDLE_FLAGS: &str = "HAS_STATE_DIRECTORY TESTING_BACKFILL TEST_NOW_ONLY SEND_JOB_ENVIRONMENT JOB_KILL_HURRY \
-    SKIP_TRES_STRING_ACCOUNTING SIBLING_CLUSTER_UPDATE_ONLY HETEROGENEOUS_JOB EXACT_TASK_COUNT_REQUESTED \
-    EXACT_CPU_COUNT_REQUESTED TESTING_WHOLE_NODE_BACKFILL TOP_PRIORITY_JOB ACCRUE_COUNT_CLEARED JOB_WAS_RUNNING \
-    JOB_ACCRUE_TIME_RESET CRON_JOB EXACT_MEMORY_REQUESTED USING_DEFAULT_ACCOUNT USING_DEFAULT_PARTITION \
-    USING_DEFAULT_QOS USING_DEFAULT_WCKEY DEPENDENT MAGNETIC PARTITION_ASSIGNED BACKFILL_ATTEMPTED \
-    SCHEDULING_ATTEMPTED";
 
 const MAIL_TYPES: [(&str, &str); 11] = [
     ("BEGIN", "BEGIN"),
@@ -125,7 +113,17 @@ impl Form for Description {
             Self::field(f, field.path, field.kind, field.about);
         }
         f.take("argv", "The script's name, then its arguments", |it, argv| it.argv = argv);
-        f.take("environment", "Its variables, each as NAME=value", |it, all| it.environment = all);
+        let about = "Its variables, each as NAME=value. An object of them will do too";
+        f.custom("environment", about, &Vec::<String>::schema, &|it, value, at| {
+            let Value::Object(named) = value else {
+                return Vec::parse(value, at).map(|all| it.environment = all);
+            };
+            for (name, text) in named {
+                let entry = format!("{name}={}", String::parse(text, at)?);
+                it.environment.push(String::parse(&entry.into(), at)?);
+            }
+            Ok(())
+        });
         for (path, resource) in LIMITS {
             f.take(path, "A soft limit, in the units of setrlimit", |it, limit: Number<u64>| match limit {
                 Number::Unset => {}
@@ -143,8 +141,9 @@ impl Form for Description {
 fn lists_of_words(f: &mut Inputs<Description>) {
     let version = f.version();
     let is_v40 = version == Version::V40;
-    let mut flags = Vec::from_iter(IDLE_FLAGS.split(' ').map(|word| (word, "")).chain(FLAGS));
-    flags.extend(if is_v40 { &FLAGS_OF_V40[..] } else { &[("STEPMGR_ENABLED", "")] });
+    let with_option = |word| FLAGS.into_iter().find(|it| it.0 == word).unwrap_or((word, ""));
+    let words = all_flags(version).iter().copied().chain((!is_v40).then_some("STEPMGR_ENABLED"));
+    let flags = Vec::from_iter(words.map(with_option));
     Description::words(
         f,
         "flags",
@@ -232,6 +231,15 @@ impl Description {
     pub fn sharing(&self) -> Option<&str> {
         let oversubscribe = (self.given.switch("oversubscribe") == Some(true)).then_some("oversubscribe");
         self.given.get("shared").or(self.given.get("exclusive")).or(oversubscribe)
+    }
+
+    /// Drops a priority that is left to the scheduler, and says whether there was one.
+    pub fn take_computed_priority(&mut self) -> bool {
+        let is_computed = self.given.get("priority") == Some(COMPUTED);
+        if is_computed {
+            self.given.remove("priority");
+        }
+        is_computed
     }
 
     /// A client that fills in every field sends a zero beside the memory that it means.

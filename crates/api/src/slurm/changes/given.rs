@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use drover_slurm::values::Tense;
 use serde_json::Value;
 
-use crate::form::{Csv, Form, Inputs, Parse, Reading, is_blank};
+use crate::form::{Csv, Form, Inputs, Parse, Reading, date, is_blank};
 use crate::shape::{Number, Schemas};
-use crate::{Call, Fault, Syntax, route};
+use crate::{Call, Fault, route};
 
 pub const YES: &str = "yes";
 pub const NO: &str = "no";
@@ -16,6 +17,8 @@ pub const NO: &str = "no";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Text,
+    /// Text, or a list of the least and the most.
+    Range,
     Names,
     Switch,
     Signed,
@@ -26,6 +29,8 @@ pub enum Kind {
     WrappedDate,
     /// Zero counts, and infinity is this text.
     Amount(&'static str),
+    /// MiB, or text with a unit. Without limit it is all of a node's.
+    Memory,
 }
 
 /// What Slurm's own programs hold in a count of 16 or 32 bits that is not set, or has no limit.
@@ -34,20 +39,30 @@ const NO_VALUES: [u64; 4] = [0xfffe, 0xffff, 0xffff_fffe, 0xffff_ffff];
 impl Kind {
     fn schema(self, schemas: &mut Schemas) -> Value {
         match self {
-            Self::Text => String::schema(schemas),
+            Self::Text | Self::Range => String::schema(schemas),
             Self::Names => Csv::schema(schemas),
             Self::Switch => bool::schema(schemas),
             Self::Signed | Self::Count => i32::schema(schemas),
             Self::Date => i64::schema(schemas),
             Self::WrappedCount => Number::<u32>::schema(schemas),
-            Self::WrappedDate | Self::Amount(_) => Number::<u64>::schema(schemas),
+            Self::WrappedDate | Self::Amount(_) | Self::Memory => Number::<u64>::schema(schemas),
         }
     }
 
     /// Empty for a value that asks for nothing.
     fn text(self, value: &Value, at: &mut Reading) -> Result<String, Fault> {
+        // Slurm takes these forms too, though its schema has none of them.
+        let phrase = value.as_str().filter(|text| !text.is_empty() && text.trim().parse::<u64>().is_err());
+        let has_unit = phrase.is_some_and(|text| text.starts_with(|it: char| it.is_ascii_digit()));
         Ok(match self {
-            Self::Text => String::parse(value, at)?,
+            Self::Range if value.is_array() => Vec::<String>::parse(value, at)?.join("-"),
+            Self::Memory if has_unit => String::parse(value, at)?,
+            Self::Date | Self::WrappedDate if let Some(text) = phrase => {
+                format!("uts{}", date(text, Tense::Future)?.seconds())
+            }
+            Self::Amount(most) if *value == -1 => most.into(),
+            Self::Memory => Self::Amount("0").text(value, at)?,
+            Self::Text | Self::Range => String::parse(value, at)?,
             Self::Names => Csv::parse(value, at)?.0.join(","),
             Self::Switch => if bool::parse(value, at)? { YES } else { NO }.into(),
             Self::Signed => i32::parse(value, at)?.to_string(),
@@ -110,6 +125,10 @@ impl Given {
         self.0.values().any(|(_, value)| is_blank(value))
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
+
     /// The fields that ask for something.
     pub fn paths(&self) -> impl Iterator<Item = &'static str> {
         let asks = |(text, value): &(String, Value)| !text.is_empty() && !is_blank(value);
@@ -130,20 +149,15 @@ impl Given {
     }
 }
 
-/// The records that `GET /slurm/VERSION/KIND/NAME` gives the caller now. There are none if it fails.
-pub fn shown(call: &mut Call, kind: &str, name: &str) -> Vec<Value> {
+/// These fields of the records that `GET /slurm/VERSION/KIND/NAME` gives the caller now. There are none if it
+/// fails.
+pub fn shown(call: &mut Call, kind: &str, name: &str, fields: &[&str]) -> Vec<Value> {
     let Some(get) = route("GET", &["slurm", &call.version().to_string(), kind, name]) else {
         return Vec::new();
     };
     let inner = Call::new(call.client, call.caller.clone(), call.dialect).in_cluster(String::new());
     let document = get.run(inner, String::new(), Vec::new(), Ok(Value::Object(Default::default())));
-    let mut text = Vec::new();
-    let written = document.write(Syntax::Json, true, &mut text).ok();
-    let mut reply: Value = written.and_then(|()| serde_json::from_slice(&text).ok()).unwrap_or_default();
-    match reply[format!("{kind}s")].take() {
-        Value::Array(records) => records,
-        _ => Vec::new(),
-    }
+    document.distinct_rows(&format!("{kind}s"), fields)
 }
 
 #[cfg(test)]

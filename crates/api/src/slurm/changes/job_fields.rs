@@ -47,8 +47,8 @@ impl Field {
 
 use Version::{V40, V41, V42};
 
-/// Memory without limit is all of a node's.
-const MEMORY: Kind = Amount("0");
+/// An infinite priority leaves it to the scheduler.
+pub const COMPUTED: &str = "computed";
 
 #[rustfmt::skip]
 pub static FIELDS: &[Field] = &[
@@ -87,8 +87,8 @@ pub static FIELDS: &[Field] = &[
     field("maximum_nodes", Count, "The most nodes"),
     field("mcs_label", Text, "A label, by which jobs share nodes").option("mcs-label"),
     field("memory_binding", Text, "The list of a MAP or MASK binding"),
-    field("memory_per_cpu", MEMORY, "MiB for each CPU").option("mem-per-cpu").key("MinMemoryCPU"),
-    field("memory_per_node", MEMORY, "MiB on each node; 0 is all of it").option("mem").key("MinMemoryNode"),
+    field("memory_per_cpu", Memory, "MiB for each CPU").option("mem-per-cpu").key("MinMemoryCPU"),
+    field("memory_per_node", Memory, "MiB on each node; 0 is all of it").option("mem").key("MinMemoryNode"),
     field("memory_per_tres", Text, "MiB for each GPU, as in gres/gpu:1024"),
     field("minimum_boards_per_node", Count, "At most 1, since a node counts as one board"),
     field("minimum_cpus", Count, "The fewest CPUs in all, asked of its nodes evenly").key("NumCPUs"),
@@ -97,14 +97,14 @@ pub static FIELDS: &[Field] = &[
     field("minimum_sockets_per_board", Count, "The same as sockets_per_node").option("sockets-per-node").key("ReqSockets"),
     field("name", Text, "Its name").option("job-name").key("JobName"),
     field("nice", Signed, "How far to lower its priority").option("nice").key("Nice"),
-    field("nodes", Text, "How many nodes, as in 2 or 2-4"),
+    field("nodes", Range, "How many nodes, as in 2 or 2-4"),
     field("ntasks_per_tres", Count, "Tasks for each GPU").option("ntasks-per-gpu"),
     field("oom_kill_step", Signed, "1 ends a whole step when a process of it is killed for memory").between(V42, V42),
     field("overcommit", Switch, "Whether a node's tasks share one task's CPUs").option("overcommit"),
     field("oversubscribe", Switch, "Whether it may share CPUs with other jobs").between(V40, V41),
     field("partition", Text, "A partition, or several with commas between").option("partition").key("Partition"),
     field("prefer", Text, "Features to try first").option("prefer").key("Prefer").clears(),
-    field("priority", Amount(""), "A fixed priority, as an administrator; 0 holds it").option("priority").key("Priority"),
+    field("priority", Amount(COMPUTED), "A fixed priority, as an administrator; 0 holds it, and infinity releases it").option("priority").key("Priority"),
     field("qos", Text, "Its quality of service").option("qos").key("QOS"),
     field("reboot", Switch, "Whether its nodes reboot first").option("reboot").key("Reboot"),
     field("requeue", Switch, "Whether it may run again"),

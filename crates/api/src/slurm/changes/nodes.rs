@@ -62,7 +62,8 @@ pub fn update_one(call: &mut Call, Which(name): Which, Change(mut given): Change
     let reason = given.get("reason").map(String::from);
     // Only a record that was sent back has any need to name the node again.
     if given.get("name").is_some() {
-        given.drop_unchanged(&shown(call, "node", &name), true, |path| path);
+        let records = shown(call, "node", &name, &Vec::from_iter(given.names()));
+        given.drop_unchanged(&records, true, |path| path);
     }
     update(call, &name, &given, reason.as_deref())
 }

@@ -95,6 +95,7 @@ impl Asked {
 fn component(call: &mut Call, part: &mut Description, name: &str, caller: &Caller) -> Result<Options, Fault> {
     check(call, &part.given)?;
     part.settle_memory()?;
+    part.take_computed_priority();
     let words = Vec::from_iter(words(part)?.into_iter().map(OsString::from));
     let line = Line::scan(Command::Sbatch, &words, caller).map_err(fault)?;
     if line.answer().is_some() {

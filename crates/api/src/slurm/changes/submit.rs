@@ -13,6 +13,7 @@ use crate::shape::{Data, Fields, Record, Schemas, Shape};
 use crate::{Call, Dialect, Fault, Version};
 
 const BUSY: &str = "Requested nodes are busy";
+const HELD: &str = "Job is in held state, pending scheduler release";
 
 /// One description, or one for each component.
 #[derive(Default)]
@@ -121,7 +122,7 @@ fn delay(call: &mut Call, job: JobId) -> Option<&'static str> {
         Wait::Dependency | Wait::DependencyNeverSatisfied | Wait::BeginTime(_) | Wait::ArrayThrottle(_) => {
             return None;
         }
-        Wait::Held(_) => "Job is in held state, pending scheduler release",
+        Wait::Held(_) => HELD,
         Wait::Licenses(_) => "Licenses currently unavailable",
         Wait::PartitionDown => "Partition in DOWN state",
         Wait::Policy(barrier) => messages::words(&Refusal::Policy(barrier)),
@@ -154,9 +155,9 @@ impl Form for AllocationOrder {
 }
 
 impl Outcome {
-    /// Slurm gives no code to a job that only waits its turn.
+    /// Slurm gives a code only to a job that is held, and a client may take any other for a failure.
     fn code(&self) -> (i32, &'static str) {
-        self.delay.filter(|words| *words != BUSY).and_then(codes::worded).unwrap_or((0, "No error"))
+        self.delay.filter(|words| *words == HELD).and_then(codes::worded).unwrap_or((0, "No error"))
     }
 }
 
@@ -179,7 +180,7 @@ impl Record for Outcome {
     fn fields(f: &mut Fields<Self>) {
         f.maybe("job_id", "The new job", |it| Some(IfAccepted(it.job?.0)));
         f.put("step_id", "Its script's step", |_| "batch");
-        f.put("error_code", "Slurm's number for why it waits, or 0", |it| it.code().0);
+        f.put("error_code", "Slurm's number for a job that is held, or 0", |it| it.code().0);
         f.put("error", "The same in words", |it| it.code().1);
         f.put("job_submit_user_msg", "What job_submit.lua said", |it| &it.remarks);
     }

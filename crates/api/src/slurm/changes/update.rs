@@ -4,7 +4,7 @@ use drover_model::{JobAction, JobChange, JobFailure, JobFilter, JobRef, QueueQue
 use drover_slurm::scontrol::Command;
 use drover_slurm::{scancel, values};
 
-use super::cancel::{act, bad_id};
+use super::cancel::act;
 use super::commands::{remarks, scontrol_update};
 use super::description::Description;
 use super::given::shown;
@@ -30,11 +30,11 @@ pub struct Updated {
 struct Unchanged(JobRef, Fault);
 
 pub fn job(call: &mut Call, Which(id): Which, mut description: Description) -> Result<Updated, Fault> {
-    let job = values::job_ref(&id).ok_or_else(|| bad_id(&id))?;
+    let job = values::job_ref(&id).ok_or_else(|| Fault::bad_job_id(&id))?;
     let filter = JobFilter { jobs: vec![job.clone()], ..JobFilter::default() };
     drop_unchanged(call, &mut description, &id, &filter)?;
+    let hold = description.given.switch("hold").or(description.take_computed_priority().then_some(false));
     let mut changes = changes(call, &mut description, &job)?;
-    let hold = description.given.switch("hold");
     changes.extend((hold == Some(true)).then_some(JobChange::Priority(0)));
     let releases = hold == Some(false) && !changes.contains(&JobChange::Priority(0));
 
@@ -50,6 +50,7 @@ pub fn job(call: &mut Call, Which(id): Which, mut description: Description) -> R
     let results = Vec::from_iter(failures.into_iter().map(|JobFailure { job, refusal }| {
         let fault = match refusal {
             Refusal::NotOwner => Fault::worded(403, "Invalid user id", "the job is another user's"),
+            Refusal::JobFinished => Fault::worded(422, "Job has already finished", "it can no longer change"),
             other => other.into(),
         };
         let fault = fault.at(scancel::job_name(&job));
@@ -59,19 +60,25 @@ pub fn job(call: &mut Call, Which(id): Which, mut description: Description) -> R
     Ok(Updated { results, remarks })
 }
 
+/// A field's name in a job's record.
+fn shown_as(path: &str) -> &str {
+    match path {
+        "constraints" => "features",
+        "reservation" => "resv_name",
+        same => same,
+    }
+}
+
 fn drop_unchanged(call: &mut Call, it: &mut Description, id: &str, filter: &JobFilter) -> Result<(), Fault> {
     let is_record = it.given.get("job_id").is_some();
     if is_record || it.given.has_blanks() {
-        let records = shown(call, "job", id);
+        let wanted = Vec::from_iter(it.given.names().map(shown_as).chain(["job_state"]));
+        let records = shown(call, "job", id, &wanted);
         // A waiting job's end is a forecast, which may have moved since the record was read.
         if is_record && records.iter().any(|record| record["job_state"][0] == "PENDING") {
             it.given.remove("end_time");
         }
-        it.given.drop_unchanged(&records, is_record, |path| match path {
-            "constraints" => "features",
-            "reservation" => "resv_name",
-            same => same,
-        });
+        it.given.drop_unchanged(&records, is_record, shown_as);
     }
     // A record's `nodes` are the names of those that the job had then.
     if is_record && it.given.get("nodes").is_some_and(|text| values::node_count(text).is_err()) {

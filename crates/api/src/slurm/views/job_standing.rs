@@ -52,7 +52,7 @@ const FLAGS: [&str; 36] = [
 ];
 
 /// The later versions lack the last four.
-pub(super) fn all_flags(version: Version) -> &'static [&'static str] {
+pub(crate) fn all_flags(version: Version) -> &'static [&'static str] {
     if version == Version::V40 { &FLAGS } else { &FLAGS[..FLAGS.len() - 4] }
 }
 

@@ -1,10 +1,8 @@
 //! The query parameters that the lists share.
 
 use drover_model::Timestamp;
-use drover_slurm::display::Clock;
-use drover_slurm::values::{self, Tense};
 
-use crate::form::{Form, Inputs, excerpt};
+use crate::form::{Form, Inputs, moment};
 use crate::{Call, Fault};
 
 /// `update_time`. Drover does not record when a list last changed, so it takes each to have changed just now.
@@ -31,18 +29,7 @@ impl Form for Since {
 
     fn inputs(f: &mut Inputs<Self>) {
         let about = "Seconds since 1970, or a date. The whole list is given unless this is in the future";
-        f.take("update_time", about, |it, text: String| {
-            let clock = Clock::from_environment(drover_wire::now());
-            it.0 = match text.parse() {
-                _ if text.is_empty() => None,
-                Ok(seconds) => Some(Timestamp::from_seconds(seconds)),
-                Err(_) => Some(values::date(&text, clock.now, clock.zone(), Tense::Past).map_err(|_| {
-                    let why = format_args!("\"{}\" is not a time", excerpt(&text));
-                    Fault::new(422, (9202, "Unable to convert Data type"), why)
-                })?),
-            };
-            Ok::<_, Fault>(())
-        });
+        f.take("update_time", about, |it, text: String| moment(&text).map(|at| it.0 = at));
     }
 }
 

@@ -22,7 +22,7 @@ struct Figures {
     clock_micros: u64,
 }
 
-pub(super) fn fetch(call: &mut Call) -> Result<Statistics, Fault> {
+pub(crate) fn fetch(call: &mut Call) -> Result<Statistics, Fault> {
     match call.client.call(&Request::Statistics)? {
         Reply::Statistics(all) => Ok(*all),
         _ => Err(ClientError::unexpected().into()),

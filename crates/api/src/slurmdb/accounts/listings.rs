@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use drover_model::accounting::Tree;
-use drover_model::{DEFAULT_ACCOUNT, Refusal, TresCounts, UserName, hostlist};
+use drover_model::{DEFAULT_ACCOUNT, TresCounts, UserName, hostlist};
 use drover_slurm::sacctmgr::{Entity, Switch};
-use drover_wire::ClientError;
 use drover_wire::users::is_login;
 
 use super::book::{self, Book, Wanted};
@@ -107,10 +106,7 @@ impl Clusters {
         if !book.listing.conditions.admit_cluster(book.cluster_name()) {
             return Ok(Self::default());
         }
-        let views = match call.client.node_outlines() {
-            Err(ClientError::Refused(Refusal::Private(_))) => Vec::new(),
-            views => views?,
-        };
+        let views = call.client.node_outlines()?;
         let mut names = Vec::from_iter(views.iter().map(|view| view.node.name.as_str()));
         names.sort_by(|a, b| hostlist::natural_order(a, b));
         let licenses = &book.cluster.config.settings.licenses;

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use drover_model::accounting::{AssociationKey, Tree};
 use drover_model::{Chargee, Period, Timestamp, TresCounts, UsageLine, UsageQuery, UsageSubject, UserName};
-use drover_slurm::display::Clock;
-use drover_slurm::values::{self, Tense};
 
-use crate::form::{Form, Inputs};
+use crate::form::{Form, Inputs, moment};
 use crate::shape::{Fields, Record};
 use crate::slurmdb::tres::{TresAmount, TresIds};
 use crate::{Call, Fault, Version};
@@ -30,17 +28,6 @@ impl Form for UsageWanted {
         f.take("usage_start", about, |it, text: String| moment(&text).map(|at| it.start = at));
         let about = "The same. By default, last midnight";
         f.take("usage_end", about, |it, text: String| moment(&text).map(|at| it.end = at));
-    }
-}
-
-fn moment(text: &str) -> Result<Option<Timestamp>, String> {
-    let now = drover_wire::now();
-    match text.parse::<u32>() {
-        _ if text.is_empty() => Ok(None),
-        Ok(seconds) => Ok(Some(Timestamp::from_seconds(seconds.into()))),
-        Err(_) => values::date(text, now, Clock::from_environment(now).zone(), Tense::Past)
-            .map(Some)
-            .map_err(|error| error.to_string()),
     }
 }
 

@@ -8,8 +8,7 @@ use drover_slurm::sacct::{self, Criteria, Window, record};
 use drover_slurm::values;
 use drover_wire::users;
 
-use super::{moment, node_names};
-use crate::form::{Csv, Form, Inputs, excerpt};
+use crate::form::{Csv, Form, Inputs, excerpt, moment, node_names};
 use crate::states;
 use crate::{Fault, Version};
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use drover_model::{Refusal, Series, Timestamp};
 use drover_slurm::sdiag;
-use drover_wire::{ClientError, Reply, Request, users};
+use drover_wire::{ClientError, Request, users};
 
 use crate::shape::{Fields, Record};
 use crate::{Call, Fault, Version};
@@ -27,9 +27,7 @@ struct Durations(Series);
 
 /// For `sacctmgr show stats` too.
 pub fn statistics(call: &mut Call) -> Result<Diagnosis, Fault> {
-    let Reply::Statistics(all) = call.client.call(&Request::Statistics)? else {
-        return Err(ClientError::unexpected().into());
-    };
+    let all = crate::slurm::views::statistics::fetch(call)?;
     let (kinds, users) = (all.total.requests.iter(), all.total.requests_of_users.iter());
     Ok(Diagnosis(Statistics {
         since: all.total.since,

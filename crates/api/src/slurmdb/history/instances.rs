@@ -4,8 +4,8 @@ use drover_model::{InstanceQuery, NodeName, Timestamp};
 use drover_slurm::display::Clock;
 use drover_slurm::sacctmgr::{InstanceConditions, InstanceLine};
 
-use super::{moment, node_names, too_many};
-use crate::form::{Csv, Form, Inputs};
+use super::too_many;
+use crate::form::{Csv, Form, Inputs, moment, node_names};
 use crate::shape::{Fields, Record, Rows};
 use crate::{Call, Fault};
 

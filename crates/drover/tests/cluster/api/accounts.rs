@@ -130,6 +130,8 @@ fn each_user_has_the_rights_and_the_sight_that_sacctmgr_gives() {
         (&user, "associations", member("phys", 1), 403),
         (&user, "users", json!([{ "name": "nobody", "administrator_level": ["Administrator"] }]), 403),
         (&user, "wckeys", json!([{ "name": "k", "user": "nobody" }]), 403),
+        // That it is so already is private too.
+        (&user, "associations", json!([{ "account": "phys", "user": "daemon", "is_default": true }]), 403),
         (&coordinator, "associations", member("root", 1), 403),
         (&coordinator, "associations", member("phys", 6), 403),
         (&coordinator, "associations", member("phys", 4), 200),
@@ -142,6 +144,10 @@ fn each_user_has_the_rights_and_the_sight_that_sacctmgr_gives() {
         let (got, reply) = api.send(&format!("POST {DB}/{list}"), json!({ list: records }));
         assert_eq!(got, status, "{records}: {reply}");
     }
+    let renamed = (0..=100).map(|at| json!({ "old_name": format!("u{at}"), "name": format!("u{}", at + 1) }));
+    let (_, reply) =
+        cluster.api().send(&format!("POST {DB}/users"), json!({ "users": Vec::from_iter(renamed) }));
+    assert!(reply["errors"].to_string().contains("renamings"), "{reply}");
     assert_eq!(user.send(&format!("GET {DB}/accounts"), Value::Null).0, 403);
     let config = user.get(&format!("{DB}/config"));
     let seen = [("accounts", "name"), ("users", "name"), ("associations", "lineage")];

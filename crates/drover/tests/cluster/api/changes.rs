@@ -75,6 +75,27 @@ fn a_job_has_only_the_variables_arguments_and_limits_that_it_was_given() {
     cluster.until("cat out", "b=c  |x y z|0022 77 sbatch 3");
 }
 
+/// API-3
+#[test]
+fn the_forms_that_slurm_takes_beyond_its_schema_are_taken() {
+    let cluster = Cluster::with_conf(TWO_NODES);
+    let api = cluster.api();
+    let fields = json!({
+        "hold": true, "nodes": [2, 3], "memory_per_node": "1G", "time_limit": -1, "begin_time": "now+1day",
+    });
+    let waiting = submit(&cluster, &api, fields);
+    let (line, shown) = (format!("POST /slurm/v0.0.42/job/{waiting}"), "squeue -ho '%D %m %l %r'");
+    assert_eq!(cluster.ok(shown), "2 1G UNLIMITED JobHeldUser");
+    api.ok(&line, json!({ "priority": { "infinite": true }, "memory_per_node": "512M" }));
+    assert_eq!(cluster.ok(shown), "2 512M UNLIMITED BeginTime");
+    cluster.ok(&format!("scancel {waiting}"));
+    assert_eq!(refusal(&api, &line, json!({ "name": "late" })), (422, 2084));
+
+    let script = "#!/bin/sh\necho $A $B >seen";
+    submit(&cluster, &api, json!({ "script": script, "environment": { "A": "x=y", "B": 2 } }));
+    cluster.until("cat seen", "x=y 2");
+}
+
 /// API-1, API-2
 #[test]
 fn a_job_that_waits_draws_a_warning_and_a_bad_one_is_a_client_error() {
@@ -86,7 +107,7 @@ fn a_job_that_waits_draws_a_warning_and_a_bad_one_is_a_client_error() {
         (whole.clone(), None, 0),
         (whole, Some("Requested nodes are busy"), 0),
         (json!({ "hold": true }), Some("Job is in held state, pending scheduler release"), 2042),
-        (json!({ "partition": "off" }), Some("Partition in DOWN state"), 2101),
+        (json!({ "partition": "off" }), Some("Partition in DOWN state"), 0),
     ] {
         let reply = api.ok("POST /slurm/v0.0.40/job/submit", json!({ "job": job(&cluster, fields) }));
         assert_eq!(reply["warnings"][0]["description"].as_str(), words, "{reply}");
@@ -98,7 +119,9 @@ fn a_job_that_waits_draws_a_warning_and_a_bad_one_is_a_client_error() {
     cluster.write("hosts", "n1\n");
     for (fields, number) in [
         (json!({ "script": "" }), 9000),
-        (json!({ "tasks": "2x" }), 9000),
+        (json!({ "tasks": "2x" }), 9202),
+        (json!({ "begin_time": "soon" }), 9202),
+        (json!({ "memory_per_node": "1Gx" }), 9000),
         (json!({ "tres_per_node": "help" }), 9000),
         (json!({ "memory_per_cpu": 1, "memory_per_node": 1 }), 9000),
         (json!({ "required_nodes": [cluster.path("hosts")] }), 2018),
@@ -209,6 +232,8 @@ fn jobs_and_steps_are_signalled_and_a_choice_of_nothing_cancels_nothing() {
     {
         assert_eq!(refusal(&api, "DELETE /slurm/v0.0.42/jobs", body), (422, number));
     }
+    let steps = Vec::from_iter((0..=256).map(|step| format!("1.{step}")));
+    assert_eq!(api.send("DELETE /slurm/v0.0.42/jobs", json!({ "jobs": steps })).0, 413);
     api.ok("DELETE /slurm/v0.0.42/job/1.0", Value::Null);
     cluster.until("cat step", "over");
     api.ok("DELETE /slurm/v0.0.40/job/1?signal=USR1&flags=BATCH_JOB", Value::Null);

@@ -12,10 +12,15 @@ use crate::accounting::{
 use crate::limits::MAX_ASSOCIATIONS;
 use crate::{AccountName, UserName};
 
+/// Each looks through every association.
+const MAX_RENAMES: usize = 100;
+
 impl Draft {
     /// What concerns the whole tree is checked once, so that the cost follows the number of steps.
     pub(super) fn merge(&mut self, steps: &[Merge]) -> Verdict {
         check_count("records in a request", steps.len(), 4 * MAX_ASSOCIATIONS)?;
+        let renames = steps.iter().filter(|step| matches!(step, Merge::Rename { .. }));
+        check_count("renamings in a request", renames.count(), MAX_RENAMES)?;
         // A QOS may preempt one that comes later.
         for step in steps {
             if let Merge::Qos(name, _) = step {
@@ -95,10 +100,11 @@ impl Draft {
     ) -> Verdict {
         let AssociationKey { account, user, partition } = key;
         let user = user.as_ref().ok_or_else(|| Objection::BadName(String::new()))?;
+        let as_default = UserSettings { default_account: Some(account.clone()), ..Default::default() };
         self.check_settings(settings)?;
         match self.tree.associations.get(key).cloned() {
             // Anyone may choose their own default.
-            Some(_) if settings.is_empty() && is_default => {}
+            Some(_) if settings.is_empty() && is_default => return self.merge_user(user, &as_default),
             Some(old) => self.modify_association(&old, settings)?,
             None => {
                 self.require_charge_of(account)?;
@@ -108,10 +114,7 @@ impl Draft {
             }
         }
         let default = self.tree.users.get(user).and_then(|it| it.default_account.as_ref());
-        if !is_default || default == Some(account) {
-            return Ok(());
-        }
-        self.merge_user(user, &UserSettings { default_account: Some(account.clone()), ..Default::default() })
+        if is_default && default != Some(account) { self.merge_user(user, &as_default) } else { Ok(()) }
     }
 
     fn merge_user(&mut self, name: &UserName, settings: &UserSettings) -> Verdict {
