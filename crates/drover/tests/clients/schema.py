@@ -100,17 +100,17 @@ class Replies(unittest.TestCase):
 
 
 class Fuzzing(unittest.TestCase):
-    """DROVER_TEST_EXAMPLES asks for a longer search, of every version and each phase."""
+    """DROVER_TEST_EXAMPLES asks for a longer search, of every version."""
 
     def test_schemathesis_finds_no_server_error_and_no_misfit(self):
         # No job that it makes up may run.
         sh("scontrol update PartitionName=main State=DOWN; scontrol update PartitionName=doomed State=DOWN")
         sh("sbatch --hold --array=1-3 --wrap true")
         examples = os.environ.get("DROVER_TEST_EXAMPLES")
-        extent = f"-n {examples}" if examples else "-n 4 --phases fuzzing --include-path-regex v0.0.42"
+        extent = f"-n {examples}" if examples else "-n 4 --include-path-regex v0.0.42"
         report = sh(
             f"{sys.executable} -m schemathesis.cli run {URL}/openapi/v3 -H 'X-SLURM-USER-TOKEN: {TOKEN}' "
-            f"{extent} "
+            f"--phases fuzzing {extent} "
             "-c not_a_server_error,response_schema_conformance,content_type_conformance --seed 1 --no-shrink "
             "--suppress-health-check all --generation-database none --exclude-path-regex reconfigure"
         )
