@@ -14,8 +14,7 @@ use drover_scheduler::{Demand, estimate, forecast_one, misfit};
 
 use crate::arrays::array_part;
 use crate::jobs::needs_client;
-use crate::timers::Timer;
-use crate::{BatchBlobs, Caller, Engine, RESEND_WINDOW, Recollection, Snapshot};
+use crate::{BatchBlobs, Caller, Engine, Recollection, Snapshot};
 
 /// The most entries in a request's lists of partitions, resources, licences or node counts.
 const MAX_LIST_ITEMS: usize = 1024;
@@ -29,13 +28,13 @@ impl Engine {
         batch: Option<BatchBlobs>,
         recalled: &Recollection,
     ) -> Result<Accepted, Refusal> {
-        if let Some(&job) = self.submissions.get(&submission.key) {
+        if let Some(job) = self.submissions.job_of(submission.key) {
             return Ok(Accepted { job, misfit: None });
         }
         if submission.array.is_some() && batch.is_none() {
             return Err(Refusal::NotBatch);
         }
-        let (immediate, owner) = (submission.immediate, self.intern_owner(&owner));
+        let (immediate, owner) = (submission.immediate, Arc::new(owner));
         let (jobs, misfit) = self.state.draft_all(caller, submission, owner, recalled, self.now)?;
         user_entry.into_iter().for_each(|entry| _ = self.store_blob(*entry));
         let batch = batch.map(|batch| BatchPayload {
@@ -73,19 +72,6 @@ impl Engine {
     pub(crate) fn take_job_id(&mut self) -> JobId {
         self.state.last_job = self.state.next_job();
         self.state.last_job
-    }
-
-    pub(crate) fn remember_submission(&mut self, job: &Job) {
-        self.submissions.insert(job.key, job.family());
-        self.timers.set(Timer::Key(job.key), Some(job.submitted + RESEND_WINDOW));
-    }
-
-    pub(crate) fn intern_owner(&mut self, owner: &Owner) -> Arc<Owner> {
-        let known = self.owners.entry(owner.uid).or_insert_with(|| Arc::new(owner.clone()));
-        if **known != *owner {
-            *known = Arc::new(owner.clone());
-        }
-        known.clone()
     }
 }
 

@@ -138,7 +138,7 @@ impl Engine {
         let shapes = self.state.shapes(pool);
         for name in pool.node_names() {
             let Some(index) = self.state.cluster.find(&name) else { continue };
-            self.state.cluster.host_mut(index).shapes = shapes.clone();
+            self.state.cluster.edit_host(index, |host| host.shapes = shapes.clone());
         }
         self.agenda.reconsider_all();
         self.fleet_changed = true;

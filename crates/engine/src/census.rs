@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::{BootPhase, Job, JobState, NodeName, Phase, Power, Sight};
+use drover_model::{BootPhase, Job, JobState, NodeName, Phase, Power, Private, Sight};
 
 use crate::Snapshot;
 
 impl Snapshot {
     /// The jobs that have not ended, with each task of an array as one.
     pub fn job_counts(&self, sight: &Sight) -> Vec<(JobState, u64)> {
+        if !sight.hides(Private::Jobs) {
+            return self.task_counts.clone().into_iter().filter(|(_, count)| *count > 0).collect();
+        }
         let mut counts = BTreeMap::new();
         for job in
             self.unfinished.iter().filter_map(|(_, id)| self.jobs.get(id)).filter(|job| sight.sees_job(job))
         {
-            let tasks = job.array.as_ref().map_or(1, |array| array.indexes().len());
-            *counts.entry(job.state()).or_default() += u64::from(tasks);
+            *counts.entry(job.state()).or_default() += u64::from(job.task_count());
         }
         counts.into_iter().collect()
     }

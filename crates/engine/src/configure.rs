@@ -12,7 +12,6 @@ use drover_model::{
 use drover_scheduler::{Host, Shape, estimate};
 
 use crate::catalogue::offered;
-use crate::throttle::Throttled;
 use crate::timers::Timer;
 use crate::{AgentOrder, Caller, Engine};
 
@@ -133,10 +132,9 @@ impl Engine {
         let nodes = self.state.cluster.hosts().map(|host| host.node.clone()).collect();
         self.build_cluster(setup, nodes);
         self.empty_queue();
-        self.agenda.throttled = Throttled::default();
+        self.agenda.awaits_queue = true;
         for job in self.state.jobs.values().cloned().collect::<Vec<_>>() {
             self.move_tenancy(None, &job);
-            self.enqueue(&job);
             self.to_review.insert(job.id);
             let first = job.request.partitions.first().filter(|_| job.is_pending());
             let estimate =
@@ -145,6 +143,7 @@ impl Engine {
                 self.edit_job(job.id, |job| job.estimate = estimate);
             }
         }
+        self.requeue_all();
     }
 
     /// Makes the scheduler's view, with no jobs in it, from a cluster file and the nodes so far.

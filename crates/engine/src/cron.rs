@@ -168,9 +168,8 @@ impl Engine {
             return job.request.clone();
         };
         let next = recurrence.schedule.next_after(self.now, &self.zone);
-        Arc::new(JobRequest {
-            begin: Some(next.unwrap_or(drover_model::Timestamp::MAX)),
-            ..JobRequest::clone(&job.request)
-        })
+        let mut request = JobRequest::clone(&job.request);
+        request.begin = Some(next.unwrap_or(drover_model::Timestamp::MAX));
+        Arc::new(request)
     }
 }

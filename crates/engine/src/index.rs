@@ -7,7 +7,6 @@ use std::sync::Arc;
 use drover_model::{Job, JobId, PartitionName, Phase, Run, Share, Sharing};
 use drover_scheduler::{Stake, Tenant};
 
-use crate::components::is_follower;
 use crate::jobs::needs_client;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
@@ -25,6 +24,9 @@ impl Engine {
         self.meter(old.as_deref(), &mut job);
         self.limit_accrual(old.as_deref(), &mut job);
         self.stamp_priority(old.as_deref(), &mut job);
+        if old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.request.terms, &job.request.terms)) {
+            self.commons.share(&mut job);
+        }
         let job = Arc::new(job);
         self.output.changes.jobs.insert(job.run_id(), job.clone());
         self.remember(job.clone());
@@ -44,16 +46,11 @@ impl Engine {
         if let Some(sibling) = sibling.filter(|sibling| sibling.request == job.request) {
             Arc::make_mut(&mut job).request = sibling.request.clone();
         }
-        Arc::make_mut(&mut job).owner = self.intern_owner(&job.owner);
         if self.now < job.submitted + RESEND_WINDOW {
             self.remember_submission(&job);
         }
         if needs_client(&job) {
             self.await_client(job.id);
-        }
-        // A component's leader came before it, and may have been queued as if it were alone.
-        if is_follower(&job) && !job.has_ended() {
-            self.dequeue(&job);
         }
         self.remember(job);
     }
@@ -95,6 +92,7 @@ impl Engine {
         if !job.has_ended() {
             self.state.unfinished.insert((job.owner.uid, job.id));
             self.state.unfinished_tasks += u64::from(job.task_count());
+            *self.state.task_counts.entry(job.state()).or_default() += u64::from(job.task_count());
             self.watches.add(job);
             self.accruals.count(job, &self.state.cluster, 1);
             self.note_membership(job, true);
@@ -110,6 +108,7 @@ impl Engine {
         if !job.has_ended() {
             self.state.unfinished.remove(&(job.owner.uid, job.id));
             self.state.unfinished_tasks -= u64::from(job.task_count());
+            *self.state.task_counts.entry(job.state()).or_default() -= u64::from(job.task_count());
             self.watches.remove(job);
             self.accruals.count(job, &self.state.cluster, -1);
             self.note_membership(job, false);
@@ -120,6 +119,9 @@ impl Engine {
     /// Makes the nodes and licences that the job holds those of its new phase.
     pub(crate) fn move_tenancy(&mut self, old: Option<&Job>, job: &Job) {
         let (before, after) = (old.and_then(holds_resources), holds_resources(job));
+        if before.or(after).is_none() && job.lien.is_none() && old.is_none_or(|old| old.lien.is_none()) {
+            return self.index_for_preemption(old, job);
+        }
         match after {
             Some(run) => {
                 self.state.cluster.take_licenses(job.id, &job.request.resources.licenses, run.ends_by())
@@ -144,6 +146,7 @@ impl Engine {
         self.index_for_preemption(old, job);
         let outlook = |run: Option<&Run>| run.map(|run| (run.ends_by(), run.suspended_since));
         if before.is_some() && outlook(before) != outlook(after) {
+            after.iter().flat_map(|run| &run.shares).for_each(|share| self.agenda.note_room_on(&share.node));
             self.agenda.reconsider_all();
         }
     }
@@ -178,10 +181,10 @@ impl Engine {
             expires: run.ends_by(),
             ..self.tenant(job, &run.partition, Share { cpus, ..share.clone() })
         };
-        let host = self.state.cluster.host_mut(index);
+        let host = self.state.cluster.host(index);
         let was_idle = host.tenants().is_empty();
         let is_switched = host.node.cycle != Default::default();
-        host.admit(tenant);
+        self.state.cluster.edit_host(index, |host| host.admit(tenant));
         if was_idle {
             self.edit_link(&share.node, |link| link.idle_since = None);
             if is_switched {

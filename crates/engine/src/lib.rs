@@ -8,6 +8,7 @@ mod accrual;
 mod actions;
 mod activity;
 mod admission;
+mod agenda;
 mod agents;
 mod amendments;
 mod annals;
@@ -65,8 +66,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{
-    FleetRecord, JobId, NodeName, Owner, Refusal, RequestKey, Saved, Settings, Step, StepId, Timestamp, Uid,
+    Commons, FleetRecord, JobId, NodeName, Refusal, RequestKey, Saved, Settings, Step, StepId, Timestamp,
 };
+
+use drover_scheduler::Rounds;
 
 pub use crate::actions::name_of;
 pub use crate::activity::Activity;
@@ -92,14 +95,14 @@ pub struct Engine {
     blobs: blobs::References,
     watches: dependencies::Watches,
     chronicle: annals::Chronicle,
-    agenda: scheduling::Agenda,
+    agenda: agenda::Agenda,
     preemptions: preemption::Preemptions,
     ranking: ranking::Basis,
     accruals: accrual::Accruals,
     reserved: reservations::Bookkeeping,
     /// Jobs whose situation has changed. A worklist, so that a long chain needs no recursion.
     to_review: BTreeSet<JobId>,
-    submissions: BTreeMap<RequestKey, JobId>,
+    submissions: resends::Submissions,
     step_starts: BTreeMap<RequestKey, Arc<Step>>,
     account_changes: BTreeMap<RequestKey, Arc<drover_model::accounting::Receipt>>,
     /// Steps that may still have processes on each node.
@@ -119,8 +122,7 @@ pub struct Engine {
     last_notice: u64,
     trigger_index: triggers::Index,
     activity: Activity,
-    /// The latest record of each user, shared among their jobs.
-    owners: BTreeMap<Uid, Arc<Owner>>,
+    commons: Commons,
 }
 
 impl Engine {
@@ -140,13 +142,13 @@ impl Engine {
             blobs: blobs::References::default(),
             watches: dependencies::Watches::default(),
             chronicle: annals::Chronicle::resume(saved.annals),
-            agenda: scheduling::Agenda::default(),
+            agenda: agenda::Agenda::default(),
             preemptions: Default::default(),
             ranking: Default::default(),
             accruals: Default::default(),
             reserved: Default::default(),
             to_review: BTreeSet::new(),
-            submissions: BTreeMap::new(),
+            submissions: Default::default(),
             step_starts: BTreeMap::new(),
             account_changes: BTreeMap::new(),
             steps_on: BTreeSet::new(),
@@ -160,7 +162,7 @@ impl Engine {
             last_notice: 0,
             trigger_index: Default::default(),
             activity: Activity::default(),
-            owners: BTreeMap::new(),
+            commons: Commons::default(),
         };
         engine.state.cluster.calendar.now = now;
         engine.build_cluster(saved.setup.unwrap_or_default(), saved.nodes);
@@ -169,7 +171,9 @@ impl Engine {
         engine.resume_ranking();
         engine.resume_arrays(saved.arrays);
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
+        engine.agenda.awaits_queue = true;
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
+        engine.requeue_all();
         engine.resume_usage();
         engine.drop_unreferenced_blobs(saved.blobs);
         engine.resume_fleet();
@@ -299,6 +303,9 @@ impl Engine {
             Timer::Setback(supply) => self.review_setback(supply),
             Timer::Trigger(id) => self.review_trigger(id),
             Timer::Preemption => self.agenda.reconsider_all(),
+            Timer::Answer => self.continue_rounds(Rounds::answer),
+            Timer::Round => self.continue_rounds(Rounds::go_on),
+            Timer::Submissions => self.forget_submissions(),
             Timer::Budgets => self.review_budgets(),
             Timer::Reservation(name) => self.review_reservation(&name),
             Timer::Limits => self.review_limits(),

@@ -49,7 +49,7 @@ impl Engine {
             let node = Arc::new(node);
             self.output.changes.nodes.insert(name.clone(), Some(node.clone()));
             let old = self.state.cluster.host(index).node.clone();
-            self.state.cluster.host_mut(index).set_node(node.clone());
+            self.state.cluster.edit_host(index, |host| host.set_node(node.clone()));
             self.announce_change(&old, &node);
         }
         self.refresh_node(name);
@@ -85,8 +85,10 @@ impl Engine {
         };
         self.chronicle.suspect(name);
         self.timers.set(Timer::Resume(name.clone()), node.resume_at);
-        self.state.cluster.host_mut(index).readiness = readiness;
-        self.agenda.reconsider_all();
+        if self.state.cluster.host(index).readiness != readiness {
+            self.state.cluster.edit_host(index, |host| host.readiness = readiness);
+        }
+        self.agenda.note_room_on(name);
         self.review_reservations_on(name, crate::reservations::replaces_nodes);
         self.fleet_changed = true;
         self.timers.set(Timer::Node(name.clone()), Some(self.now));
@@ -94,11 +96,11 @@ impl Engine {
 
     pub(crate) fn release_tenant(&mut self, name: &NodeName, job: JobId) {
         let Some(index) = self.state.cluster.find(name) else { return };
-        let host = self.state.cluster.host_mut(index);
-        if !host.release(job) {
+        if !self.state.cluster.edit_host(index, |host| host.release(job)) {
             return;
         }
-        self.agenda.reconsider_all();
+        let host = self.state.cluster.host(index);
+        self.agenda.note_room_on(name);
         if host.tenants().is_empty() {
             if host.node.drain.is_some() {
                 self.chronicle.suspect(name);

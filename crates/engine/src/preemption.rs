@@ -132,7 +132,7 @@ impl Engine {
                 expires,
                 ..self.tenant(job, &lien.partition, Share { cpus: Default::default(), ..share.clone() })
             };
-            self.state.cluster.host_mut(index).add_lien(tenant);
+            self.state.cluster.edit_host(index, |host| host.add_lien(tenant));
         }
     }
 

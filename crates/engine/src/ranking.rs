@@ -83,7 +83,7 @@ impl Snapshot {
             let own = std::collections::BTreeSet::from_iter(self.cluster.members(&partition.name));
             let overlaps = |name: &&_| self.cluster.members(name).iter().any(|host| own.contains(host));
             let rivals = Vec::from_iter(self.config().partitions.iter().map(|it| &it.name).filter(overlaps));
-            self.queue.ahead_of(rank, NAMED_AHEAD, |demand| rivals.contains(&&demand.partition))
+            self.queue.ahead_of(rank, NAMED_AHEAD, |name| rivals.contains(&name))
         });
         Some(Box::new(Ranking { places: places.collect(), accrues_since, ahead: ahead.unwrap_or_default() }))
     }
@@ -139,6 +139,7 @@ impl Engine {
     /// Empties the queue, which then goes by the settings in force.
     pub(crate) fn empty_queue(&mut self) {
         self.state.queue = Queue::new(self.state.queue.priorities().clone());
+        self.agenda.start_afresh();
         self.ranking.is_stale = true;
         self.rerank();
     }

@@ -1,10 +1,11 @@
 //! The keys of requests that have taken effect, kept for as long as a client may send them again.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::limits::REMEMBERED_STEPS;
-use drover_model::{RequestKey, Step, StepNumber};
+use drover_model::{Job, JobId, RequestKey, Step, StepNumber, Timestamp};
 
 use crate::timers::Timer;
 use crate::{Engine, RESEND_WINDOW};
@@ -12,7 +13,42 @@ use crate::{Engine, RESEND_WINDOW};
 /// After a stall, the requests that waited in their sockets are read within this time.
 const CATCH_UP: Duration = Duration::from_secs(5);
 
+/// Keys of submissions are forgotten in batches, this often.
+const FORGETTING_INTERVAL: Duration = Duration::from_secs(1);
+
+/// There can be a million, so they have no timer each.
+#[derive(Default)]
+pub struct Submissions {
+    jobs: BTreeMap<RequestKey, JobId>,
+    /// With when each may be forgotten. One that is out of order is only kept for longer.
+    oldest_first: VecDeque<(Timestamp, RequestKey)>,
+}
+
+impl Submissions {
+    pub fn job_of(&self, key: RequestKey) -> Option<JobId> {
+        self.jobs.get(&key).copied()
+    }
+}
+
 impl Engine {
+    pub(crate) fn remember_submission(&mut self, job: &Job) {
+        if self.submissions.jobs.insert(job.key, job.family()).is_none() {
+            self.submissions.oldest_first.push_back((job.submitted + RESEND_WINDOW, job.key));
+            self.timers.hasten(Timer::Submissions, job.submitted + RESEND_WINDOW);
+        }
+    }
+
+    pub(crate) fn forget_submissions(&mut self) {
+        let Submissions { jobs, oldest_first } = &mut self.submissions;
+        let is_due = |(due, _): &mut (Timestamp, _)| *due <= self.now && self.now >= self.resumed + CATCH_UP;
+        while let Some((_, key)) = oldest_first.pop_front_if(is_due) {
+            jobs.remove(&key);
+        }
+        oldest_first.shrink_to(4 * oldest_first.len());
+        let next = oldest_first.front().map(|(due, _)| (*due).max(self.now + FORGETTING_INTERVAL));
+        self.timers.set(Timer::Submissions, next);
+    }
+
     pub(crate) fn remember_step(&mut self, step: &Arc<Step>) {
         let Some(launcher) = &step.launcher else { return };
         self.step_starts.insert(launcher.key, step.clone());
@@ -25,7 +61,6 @@ impl Engine {
         {
             self.timers.set(Timer::Key(key), Some(self.now + RESEND_WINDOW));
         } else {
-            self.submissions.remove(&key);
             self.step_starts.remove(&key);
             self.forget_receipt(key);
         }

@@ -1,30 +1,15 @@
-//! Keeps the scheduler's queue, runs the scheduler when something has changed, and acts on its plan.
+//! Keeps the scheduler's queue, and starts the jobs that the scheduler chooses.
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Exit, Job, Partition, Phase, Power, Run, Stage, TimeLimit};
-use drover_scheduler::{Demand, Grant, Pass, Rank, Start};
+use drover_scheduler::{Demand, Grant, Rank, Start};
 
 use crate::qos_choices::{take_qos, under_qos};
-use crate::throttle::Throttled;
 use crate::{Engine, Snapshot};
-
-/// What the next pass must look at.
-#[derive(Default)]
-pub struct Agenda {
-    everything: bool,
-    first_arrival: Option<Rank>,
-    pub throttled: Throttled,
-}
-
-impl Agenda {
-    /// Something was freed, or a job that others were waiting behind has gone.
-    pub fn reconsider_all(&mut self) {
-        self.everything = true;
-    }
-}
 
 impl Snapshot {
     /// The job's place in line in each of its partitions that exists, under each of its QOS.
@@ -44,14 +29,37 @@ impl Snapshot {
     }
 }
 
+fn is_ready(job: &Job) -> bool {
+    job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
+}
+
+/// Whether it is ready, and its place in the queue follows from no other record and not from the time.
+fn stands_alone(job: &Job) -> bool {
+    is_ready(job)
+        && (job.array.is_none() && job.component.is_none() && job.lien.is_none())
+        && job.request.qos_choices.is_empty()
+        && job.request.resources.nearness.is_none()
+}
+
+/// Equal for twins, and seldom for other jobs.
+fn likeness(job: &Job) -> u64 {
+    let Job { owner, estimate, .. } = job;
+    let facts = (owner.uid, estimate.nodes, estimate.tasks, estimate.cpus, estimate.gpus, estimate.memory);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((facts, estimate.time_limit, job.standing.association))
+}
+
+/// Whether a job has the demands and the claims of one that stands alone.
+fn are_twins(model: &Job, job: &Job) -> bool {
+    stands_alone(job)
+        && (&model.owner, &model.request.terms) == (&job.owner, &job.request.terms)
+        && (model.estimate, model.standing) == (job.estimate, job.standing)
+}
+
 impl Engine {
     /// The components of the job, leader first, if nothing but resources keeps any of them waiting.
     fn ready_group(&self, job: &Arc<Job>) -> Vec<Arc<Job>> {
         let group: Vec<Arc<Job>> = self.state.live_group(job).cloned().collect();
-        let is_ready = |job: &Arc<Job>| {
-            job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
-        };
-        if group.iter().all(is_ready) { group } else { Vec::new() }
+        if group.iter().all(|job| is_ready(job)) { group } else { Vec::new() }
     }
 
     /// What a ready group asks of each partition that would start it.
@@ -75,23 +83,42 @@ impl Engine {
 
     /// The leader stands in the queue for all its components, unless it has a lien.
     pub(crate) fn enqueue(&mut self, job: &Arc<Job>) {
+        if self.agenda.awaits_queue {
+            return;
+        }
         let group = self.ready_group(job);
         let Some(job) = group.first().filter(|job| job.lien.is_none()) else { return };
         if self.holds_back(job) {
             return;
         }
         for (rank, demand) in self.demands_of(&group) {
-            self.state.queue.insert(&under_qos(job, &demand.claimant.qos), rank, demand);
-            self.agenda.first_arrival = Some(self.agenda.first_arrival.map_or(rank, |first| first.min(rank)));
+            let (job, Snapshot { queue, cluster, .. }) = (under_qos(job, &demand.claimant.qos), &mut self.state);
+            queue.insert(&job, rank, demand, &cluster.config.settings);
+            self.agenda.note_arrival(rank);
         }
     }
 
     /// Builds the queue afresh, after a change in the rules that jobs enter it by.
     pub(crate) fn requeue_all(&mut self) {
         self.empty_queue();
-        self.agenda.throttled = Throttled::default();
-        self.agenda.reconsider_all();
-        self.state.jobs.clone().values().for_each(|job| self.enqueue(job));
+        self.agenda.awaits_queue = false;
+        // Like jobs are brought together, so that all but the first can just line up behind it.
+        let waiting = self.state.jobs.values().filter(|job| job.is_pending());
+        let mut jobs = Vec::from_iter(waiting.map(|job| (likeness(job), job.clone())));
+        jobs.sort_by_key(|(likeness, _)| *likeness);
+        let mut model: Option<Arc<Job>> = None;
+        for (_, job) in jobs {
+            let twin = model.as_ref().filter(|model| are_twins(model, &job)).map(|model| model.id);
+            let choices = 0..job.request.partitions.len();
+            match twin {
+                Some(twin) => choices.for_each(|choice| self.state.queue.insert_beside(&job, twin, choice)),
+                None => {
+                    self.enqueue(&job);
+                    model = Some(job).filter(|job| stands_alone(job));
+                }
+            }
+        }
+        self.agenda.forget_arrivals();
     }
 
     pub(crate) fn dequeue(&mut self, job: &Job) {
@@ -104,57 +131,9 @@ impl Engine {
             return;
         }
         self.agenda.throttled.remove(job);
-        for rank in self.state.ranks(job).map(|(rank, _)| rank).collect::<Vec<_>>() {
-            if self.state.queue.remove(rank) {
-                self.agenda.reconsider_all();
-            }
+        if self.state.queue.remove(job.id) {
+            self.agenda.reconsider_all();
         }
-    }
-
-    /// Runs a pass if one is due, and says whether one was.
-    pub(crate) fn schedule(&mut self) -> bool {
-        self.run_pass(true)
-    }
-
-    /// For a job that starts now or never, and so must preempt none.
-    pub(crate) fn schedule_at_once(&mut self) {
-        self.run_pass(false);
-        self.agenda.everything |= self.settings().preemption.by.is_some();
-    }
-
-    fn run_pass(&mut self, may_preempt: bool) -> bool {
-        self.follow_policy();
-        self.rerank();
-        self.lift_accrual_bars();
-        let (everything, first) =
-            (std::mem::take(&mut self.agenda.everything), self.agenda.first_arrival.take());
-        if self.state.winding_down || (!everything && first.is_none()) {
-            return false;
-        }
-        let first = first.filter(|_| !everything);
-        let has_preempted = may_preempt && self.preempt(first);
-        let mut pass = Pass::new(&self.state.cluster, self.now, first.filter(|_| !has_preempted));
-        let mut plan_is_stale = has_preempted;
-        while let Some(start) = pass.next(&self.state.cluster, &self.state.queue) {
-            let job = self.state.jobs[&start.job].clone();
-            // It was planned for its soft limit, and is now expected to run to its hard one.
-            plan_is_stale |= start.backfilled && self.settings().backfill_rules.soft_time_min;
-            // A job ahead that was promised a start may now be held by a limit.
-            plan_is_stale |= start.backfilled && self.settings().policy.enforces(drover_model::Rule::Limits);
-            self.start(job.clone(), start);
-            // Places in line that were ahead of this one may have gone with it.
-            plan_is_stale |= job.request.partitions.len() > 1
-                || !job.request.qos_choices.is_empty()
-                || !job.request.resources.licenses.is_empty()
-                || job.request.resources.ports.is_some()
-                || self.state.throttle_reached(&job).is_some();
-        }
-        self.activity.passed(pass.effort(&self.state.queue));
-        // The pass has seen the changes that it made itself.
-        (self.agenda.everything, self.agenda.first_arrival) = (plan_is_stale, None);
-        self.resume_victims();
-        self.retire_outgrown_nodes();
-        true
     }
 
     pub(crate) fn start(&mut self, job: Arc<Job>, start: Start) {

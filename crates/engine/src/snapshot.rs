@@ -1,6 +1,6 @@
 //! The part of the engine's state that readers see. A clone shares its structure, so it is cheap.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
@@ -32,6 +32,8 @@ pub struct Snapshot {
     pub(crate) unfinished: OrdSet<(Uid, JobId)>,
     /// Counts each task of an array.
     pub(crate) unfinished_tasks: u64,
+    /// The same, by state.
+    pub(crate) task_counts: BTreeMap<JobState, u64>,
     /// Each array's records, by array id and task index.
     pub(crate) array_records: OrdSet<(JobId, u32, JobId)>,
     pub(crate) arrays: OrdMap<JobId, ArrayProgress>,
@@ -89,6 +91,7 @@ impl Snapshot {
             jobs: OrdMap::new(),
             unfinished: OrdSet::new(),
             unfinished_tasks: 0,
+            task_counts: BTreeMap::new(),
             array_records: OrdSet::new(),
             arrays: OrdMap::new(),
             crontabs: OrdMap::new(),
@@ -196,12 +199,16 @@ impl Snapshot {
             use JobState::*;
             matches!(
                 state,
-                Pending | Configuring | Running | Suspended | Completing | SpecialExit | ReservationHold
+                Pending | Configuring | Running | Suspended | Stopped | Completing | SpecialExit | ReservationHold
             )
         };
         let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);
         if with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live)) {
             return self.jobs.values().filter(admitted).collect();
+        }
+        // Looking a job up costs as much as passing over several.
+        if filter.users.is_empty() && self.unfinished.len() > self.jobs.len() / 8 {
+            return self.jobs.values().filter(|job| !job.has_ended()).filter(admitted).collect();
         }
         let mut ids: Vec<JobId> = if filter.users.is_empty() {
             self.unfinished.iter().map(|(_, id)| *id).collect()

@@ -25,10 +25,6 @@ impl Caller {
 }
 
 impl Snapshot {
-    pub fn all_jobs(&self) -> impl Iterator<Item = &Arc<Job>> {
-        self.jobs.values()
-    }
-
     /// The names of the jobs that an action with this filter is about.
     pub fn addressees(&self, filter: &JobFilter) -> Vec<JobRef> {
         match filter.jobs.is_empty() {

@@ -39,6 +39,12 @@ pub enum Timer {
     Usage,
     /// A job that was spared may now be preempted.
     Preemption,
+    /// The scheduler goes on with its answer to some events.
+    Answer,
+    /// It takes its round a turn further.
+    Round,
+    /// The oldest keys of submissions are forgotten.
+    Submissions,
     Key(RequestKey),
     /// A call for instances is repeated.
     Batch(BatchId),

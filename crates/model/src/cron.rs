@@ -20,7 +20,7 @@ pub struct CronRules {
 }
 
 /// The minutes of the calendar that are chosen. Bit N of each field stands for the number N.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Schedule {
     pub minutes: u64,
     pub hours: u64,
@@ -61,7 +61,7 @@ impl Schedule {
 }
 
 /// What makes a job one entry of a table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Recurrence {
     pub schedule: Schedule,
     /// The schedule's five fields.

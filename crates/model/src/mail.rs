@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Exit;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mail {
     pub events: BTreeSet<MailEvent>,
@@ -14,7 +14,7 @@ pub struct Mail {
     pub address: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum MailEvent {
     /// Each task of an array is written about, in place of the array.
     EachTask,

@@ -142,6 +142,9 @@ pub struct QueueQuery {
     /// Say how the CPUs of each job's nodes are laid out.
     #[serde(skip_serializing_if = "crate::is_default")]
     pub with_topologies: bool,
+    /// Outlines will do. They lack some of a waiting job's texts.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub in_outline: bool,
 }
 
 #[skip_serializing_none]

@@ -105,7 +105,7 @@ impl From<Spread> for [u64; 5] {
 
 /// What a step leaves open is as its job says, and what a job does is as the site says.
 #[skip_serializing_none]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Oversight {
     /// The most seconds between samples of usage. Zero takes none.

@@ -1,6 +1,7 @@
 //! The scheduler's view of the nodes. Cloning it is cheap, so snapshots hold it too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use drover_model::accounting::Tree;
@@ -11,6 +12,8 @@ use drover_model::{
 
 use crate::licenses::Ledger;
 use crate::load::Load;
+use crate::racks::{Gauge, Racks};
+use crate::space::Space;
 
 /// A node's position in the cluster's order. It holds until the cluster is rebuilt.
 pub type HostIndex = usize;
@@ -175,7 +178,7 @@ pub struct Cluster {
     pub memberships: imbl::OrdMap<Uid, Arc<drover_model::Membership>>,
     pub counts: crate::Counts,
     pub calendar: crate::Calendar,
-    hosts: imbl::Vector<Arc<Host>>,
+    hosts: Racks,
     layout: Arc<Layout>,
     pub(crate) ledger: Ledger,
     pub(crate) occupants: crate::preemption::Occupants,
@@ -183,10 +186,12 @@ pub struct Cluster {
 }
 
 #[derive(Debug, Default)]
-struct Layout {
+pub(crate) struct Layout {
     by_name: BTreeMap<NodeName, HostIndex>,
     /// Lightest first, then in the cluster's order.
     members: BTreeMap<PartitionName, Vec<HostIndex>>,
+    /// The same, as runs of neighbours.
+    spans: BTreeMap<PartitionName, Vec<Range<HostIndex>>>,
     wiring: crate::topology::Wiring,
 }
 
@@ -203,9 +208,13 @@ impl Cluster {
             (partition.name.clone(), members)
         });
         let wiring = crate::topology::Wiring::new(&config.settings.fabric, &by_name);
-        let layout = Arc::new(Layout { members: members.collect(), by_name, wiring });
-        let hosts = hosts.into_iter().map(Arc::new).collect();
-        Self { config, hosts, layout, ..Self::default() }
+        let members: BTreeMap<_, _> = members.collect();
+        let spans = members.iter().map(|(name, members)| {
+            let runs = members.chunk_by(|one, next| one + 1 == *next);
+            (name.clone(), runs.map(|run| run[0]..run[0] + run.len()).collect())
+        });
+        let layout = Arc::new(Layout { spans: spans.collect(), members, by_name, wiring });
+        Self { config, hosts: Racks::new(hosts), layout, ..Self::default() }
     }
 
     /// With other nodes and no jobs. What no cluster file sets is kept.
@@ -235,15 +244,45 @@ impl Cluster {
     }
 
     pub fn host(&self, index: HostIndex) -> &Host {
-        &self.hosts[index]
+        self.hosts.host(index)
     }
 
-    pub fn host_mut(&mut self, index: HostIndex) -> &mut Host {
-        Arc::make_mut(&mut self.hosts[index])
+    pub fn edit_host<T>(&mut self, index: HostIndex, edit: impl FnOnce(&mut Host) -> T) -> T {
+        self.hosts.edit(index, edit)
     }
 
     pub fn hosts(&self) -> impl ExactSizeIterator<Item = &Host> {
-        self.hosts.iter().map(Arc::as_ref)
+        (0..self.hosts.len()).map(|index| self.host(index))
+    }
+
+    pub(crate) fn racks(&self) -> &Racks {
+        &self.hosts
+    }
+
+    pub(crate) fn layout(&self) -> &Arc<Layout> {
+        &self.layout
+    }
+
+    /// The members of a partition that pass a test, in order, and with `only`, no others. See `Racks::passing`.
+    pub(crate) fn search<'a>(
+        &'a self,
+        partition: &PartitionName,
+        only: Option<&'a BTreeSet<HostIndex>>,
+        test: impl Fn(&Gauge) -> bool + Copy + 'a,
+    ) -> impl Iterator<Item = HostIndex> + 'a {
+        let spans = self.layout.spans.get(partition).map_or(&[][..], Vec::as_slice).iter().cloned();
+        let named = only.map(|only| spans.clone().flat_map(|span| only.range(span).copied()));
+        let named = named.into_iter().flatten().filter(move |&index| test(self.hosts.gauge(index)));
+        let all = spans.take_while(move |_| only.is_none()).flat_map(move |span| self.hosts.passing(span, test));
+        named.chain(all)
+    }
+
+    /// The most of something that any machine of a partition has.
+    pub(crate) fn greatest(&self, partition: &PartitionName, amount: fn(Space) -> u32) -> u32 {
+        let most = std::cell::Cell::new(0);
+        let greater = self.search(partition, None, |gauge| amount(gauge.whole) > most.get());
+        greater.for_each(|index| most.set(amount(self.hosts.gauge(index).whole)));
+        most.get()
     }
 
     /// The site's limit on static nodes that are on, if switching these on too would pass it.

@@ -11,7 +11,7 @@ use drover_model::{
 
 use crate::fit::{Fit, Portion};
 use crate::load::Load;
-use crate::place::{Emptied, Ideal, Present, Restocked, eligible, place, required_count, seats};
+use crate::place::{Emptied, Ideal, Present, Restocked, eligible, fits, place, required_count, seats};
 use crate::zones::{Heed, Reach};
 use crate::{Cluster, Demand, Queue, Readiness, gres};
 
@@ -19,7 +19,7 @@ use crate::{Cluster, Demand, Queue, Readiness, gres};
 pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Option<Misfit> {
     let plain = demand.without_wishes();
     let demand = plain.as_ref().unwrap_or(demand);
-    if place(cluster, demand, &Ideal).is_some() {
+    if fits(cluster, demand, &Ideal) {
         return None;
     }
     let others = cluster.config.partitions.iter().filter(|partition| {
@@ -28,7 +28,7 @@ pub fn misfit(cluster: &Cluster, demand: &Demand, request: &JobRequest) -> Optio
         !partition.hidden
             && cluster.check_access(&demand.claimant, &partition.name).is_ok()
             && there.broken_limit(partition).is_none()
-            && place(cluster, &there, &Ideal).is_some()
+            && fits(cluster, &there, &Ideal)
     });
     Some(Misfit {
         partition: demand.partition.clone(),
@@ -58,7 +58,7 @@ fn offers<'a>(cluster: &'a Cluster, demand: &Demand) -> Vec<(&'a Hardware, Offer
 fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
     let resources = &demand.resources;
     if let Some(name) = demand.claim.as_ref().and_then(|claim| claim.names.first())
-        && place(cluster, &Demand { claim: None, ..demand.clone() }, &Ideal).is_some()
+        && fits(cluster, &Demand { claim: None, ..demand.clone() }, &Ideal)
     {
         return Shortfall::Reservation(name.clone());
     }
@@ -67,7 +67,7 @@ fn shortfall(cluster: &Cluster, demand: &Demand) -> Shortfall {
         demand,
         resources.constraint.as_deref(),
         &Ideal,
-        Reach { zone: None, launches: 1, heed: Heed::None, is_lavish: false },
+        Reach { zone: None, launches: 1, heed: Heed::None, is_lavish: false, is_hasty: false },
     );
     if seats.is_empty()
         && let Some(shortfall) = shortfall_of_one_node(cluster, demand)
@@ -150,19 +150,20 @@ pub fn estimate(
     let demand = Demand::new(cluster, cluster.config.partition(partition)?, request, claimant);
     let resources = &demand.resources;
     let members = cluster.members(partition).iter().map(|&index| cluster.host(index));
-    let mut machines = members.flat_map(|host| host.options(true)).map(|(hardware, _)| hardware).peekable();
-    let memory = machines.peek().map(|hardware| demand.memory_request(hardware)).or(resources.memory);
+    let first = members.flat_map(|host| host.options(true)).next();
+    let memory = first.map(|(hardware, _)| demand.memory_request(hardware)).or(resources.memory);
     let nodes = match resources.tasks {
         Some(tasks @ 2..) if resources.nodes.is_none() && !resources.overcommit => {
-            let widest = machines.map(Hardware::cpus).max().unwrap_or(1) / demand.cpus_per_task();
+            let widest = cluster.greatest(partition, |whole| whole.cpus) / demand.cpus_per_task();
             tasks.div_ceil(widest.max(1)).max(demand.min_nodes)
         }
         _ => demand.min_nodes,
     };
-    let widest_gpus =
-        cluster.members(partition).iter().filter(|_| demand.gpus > 1 && resources.nodes.is_none());
-    let widest_gpus =
-        widest_gpus.map(|&index| cluster.host(index).node.hardware.gpus()).max().filter(|&gpus| gpus > 0);
+    let widest_gpus = (demand.gpus > 1 && resources.nodes.is_none()).then(|| {
+        let with_gpus = cluster.search(partition, None, |gauge| gauge.whole.gpus > 0);
+        with_gpus.map(|index| cluster.host(index).node.hardware.gpus()).max().filter(|&gpus| gpus > 0)
+    });
+    let widest_gpus = widest_gpus.flatten();
     let nodes = nodes.max(
         widest_gpus.map_or(0, |gpus| u64::from(demand.gpus).div_ceil(gpus) as u32).min(demand.max_nodes),
     );
@@ -208,10 +209,10 @@ fn awaited_license<'a>(cluster: &Cluster, queue: &'a Queue, demand: &Arc<Demand>
 /// If the demand would fit but for them, the refusals of machines that would be of use to it.
 fn refusals_in_the_way(cluster: &Cluster, demand: &Demand, setbacks: &[&Setback]) -> Option<Vec<Setback>> {
     let now = || {
-        place(cluster, demand, &Present).is_none() && place(cluster, demand, &Restocked(Present)).is_some()
+        !fits(cluster, demand, &Present) && fits(cluster, demand, &Restocked(Present))
     };
     let ever = || {
-        place(cluster, demand, &Emptied).is_none() && place(cluster, demand, &Restocked(Emptied)).is_some()
+        !fits(cluster, demand, &Emptied) && fits(cluster, demand, &Restocked(Emptied))
     };
     if setbacks.is_empty() || cluster.lacking_license(demand).is_some() || !(now() || ever()) {
         return None;
@@ -286,7 +287,7 @@ impl<'a> Explainer<'a> {
             if let Some(setbacks) = refusals_in_the_way(cluster, demand, setbacks) {
                 return Some(Obstacle::Other(Wait::Launch(setbacks)));
             }
-            if place(cluster, demand, &Emptied).is_some() {
+            if fits(cluster, demand, &Emptied) {
                 let license =
                     cluster.lacking_license(demand).or_else(|| awaited_license(cluster, queue, demand))?;
                 return Some(Obstacle::Other(Wait::Licenses(license.name.clone())));
@@ -305,8 +306,7 @@ impl<'a> Explainer<'a> {
             return *first;
         }
         let cluster = self.cluster;
-        let mut heads =
-            self.queue.heads(Bound::Unbounded).filter(|(_, demand)| demand.partition == *partition);
+        let mut heads = self.queue.heads_of(partition);
         let first = heads
             .find(|(_, demand)| match self.obstacle(demand) {
                 Some(Obstacle::Other(Wait::Policy(barrier))) => cluster.stops_queue(barrier),

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use drover_model::{Effort, JobId, PartitionName, TimeLimit, Timestamp};
 
 use crate::grant::grants_in;
-use crate::place::{Seat, place};
+use crate::place::{Seat, fits, place};
 use crate::plan::Plan;
 use crate::replace::in_time;
 use crate::reservations::{Lasting, Vacant};
-use crate::{Cluster, Demand, Grant, Queue, Rank, Readiness};
+use crate::window::Promised;
+use crate::{Cluster, Demand, Grant, Queue, Rank};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Start {
@@ -45,44 +46,31 @@ impl Pass {
     }
 
     pub fn effort(&self, queue: &Queue) -> Effort {
-        Effort { tried: self.tried, planned: self.plan.promise_count() as u64, queued: queue.places() as u64 }
+        Effort { tried: self.tried, planned: self.plan.starts().count() as u64, queued: queue.places() as u64 }
     }
 
     /// The next job to start. Before asking again, the caller gives it its nodes, or at least
     /// takes it out of the queue.
     pub fn next(&mut self, cluster: &Cluster, queue: &Queue) -> Option<Start> {
-        for (&rank, demand) in queue.heads(self.cursor) {
-            if self.closed.len() == cluster.config.partitions.len() {
-                return None;
-            }
-            if self.closed.contains(&demand.partition)
-                || cluster.lacking_license(demand).is_some()
-                || cluster.lacks_ports(demand)
-            {
-                continue;
-            }
-            let Some(demand) = &self.permit(cluster, demand) else { continue };
-            let Some((seats, time_limit)) = self.find_room(cluster, queue, rank, demand) else { continue };
-            if cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_some() {
-                continue;
-            }
-            let grants = grants_in(cluster, demand, &seats, &Lasting(time_limit));
-            if cluster.weigh_grants(demand, &grants).is_some() {
-                continue;
-            }
-            self.cursor = Bound::Included(rank);
-            return Some(Start {
-                job: rank.job,
-                demand: demand.clone(),
-                grants,
-                time_limit,
-                backfilled: !self.plan.is_empty(),
+        let mut heads = queue.heads_in(self.cursor, |partition| !self.closed.contains(partition));
+        while let Some((&rank, head)) = heads.next() {
+            let start = self.permit(cluster, &head.demand).and_then(|demand| {
+                let (seats, time_limit) = self.find_room(cluster, queue, rank, &demand)?;
+                start_on(cluster, rank, demand, &seats, time_limit, !self.plan.is_empty())
             });
+            if start.is_some() {
+                self.cursor = Bound::Included(rank);
+                return start;
+            }
+            if self.closed.contains(&head.demand.partition) {
+                heads.close();
+            }
         }
         None
     }
 
     fn permit(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Arc<Demand>> {
+        has_extras(cluster, demand).then_some(())?;
         let verdict = cluster.permit(demand);
         if verdict.as_ref().is_err_and(|barrier| cluster.stops_queue(barrier)) {
             self.closed.insert(demand.partition.clone());
@@ -100,7 +88,7 @@ impl Pass {
         self.tried += 1;
         let backfill = cluster.config.settings.backfill;
         let Some(seats) = place(cluster, demand, &Lasting::LEAST) else {
-            let will_fit = || place(cluster, demand, &Vacant).is_some() || in_time(cluster, demand).is_some();
+            let will_fit = || fits(cluster, demand, &Vacant) || in_time(cluster, demand).is_some();
             if is_full(cluster, &demand.partition) || (!backfill && !demand.needs_reservation() && will_fit())
             {
                 self.closed.insert(demand.partition.clone());
@@ -113,22 +101,35 @@ impl Pass {
         if self.plan.is_empty() && (demand.time_min.is_none() || cluster.calendar.is_empty()) {
             return Some((seats, demand.time_limit));
         }
-        let planned = demand.planned_limit(&cluster.config.settings);
-        if planned < demand.time_limit {
-            return Some((self.plan.window(self.now, planned).place(cluster, demand)?, demand.time_limit));
-        }
-        let acceptable = |limit: &TimeLimit| {
-            *limit < demand.time_limit && demand.time_min.is_some_and(|least| *limit >= least)
-        };
-        let mut limits = std::iter::once(demand.time_limit).chain(self.plan.gaps(cluster).filter(acceptable));
-        limits.find_map(|limit| Some((self.plan.window(self.now, limit).place(cluster, demand)?, limit)))
+        Promised::by(&[&self.plan], self.now).room_for(cluster, demand)
     }
 }
 
 fn is_full(cluster: &Cluster, partition: &PartitionName) -> bool {
-    cluster.members(partition).iter().map(|&index| cluster.host(index)).all(|host| match host.readiness {
-        Readiness::Up | Readiness::Booting => host.load().cpus >= host.node.hardware.cpus(),
-        Readiness::Off => false,
-        Readiness::Returning | Readiness::Unavailable => true,
-    })
+    cluster.search(partition, None, |gauge| gauge.free.cpus > 0 || gauge.is_off).next().is_none()
+}
+
+/// Whether its licences and ports are free.
+fn has_extras(cluster: &Cluster, demand: &Demand) -> bool {
+    cluster.lacking_license(demand).is_none() && !cluster.lacks_ports(demand)
+}
+
+/// The demand as it may start now, if only nodes could stand in its way.
+pub(crate) fn cleared_to_start(cluster: &Cluster, demand: &Arc<Demand>) -> Option<Arc<Demand>> {
+    has_extras(cluster, demand).then(|| cluster.permit(demand).ok())?
+}
+
+/// `None` if these seats would break a limit.
+pub(crate) fn start_on(
+    cluster: &Cluster,
+    rank: Rank,
+    demand: Arc<Demand>,
+    seats: &[Seat],
+    time_limit: TimeLimit,
+    backfilled: bool,
+) -> Option<Start> {
+    cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_none().then_some(())?;
+    let grants = grants_in(cluster, &demand, seats, &Lasting(time_limit));
+    cluster.weigh_grants(&demand, &grants).is_none().then_some(())?;
+    Some(Start { job: rank.job, demand, grants, time_limit, backfilled })
 }

@@ -1,14 +1,16 @@
 //! Finds a job's nodes, and what it gets of each.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{Constraint, Distribution, Hardware, NodeMix};
 
-use crate::choose::{require, wants_most_nodes};
+use crate::choose::{Room, require, wants_most_nodes};
 use crate::fit::{Fit, Portion};
 use crate::load::Load;
+use crate::racks::Gauge;
 use crate::reservations::{Door, Fenced, When};
 use crate::topology::{choose_near, is_heeded, open_blocks};
 use crate::zones::{Heed, Reach, within_one_zone};
@@ -25,7 +27,24 @@ pub(crate) trait Outlook {
         When::Now(drover_model::TimeLimit::Unlimited)
     }
 
+    fn scope(&self) -> Scope<'_> {
+        Scope::default()
+    }
+
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load>;
+}
+
+/// The hosts that an outlook need not be asked about.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scope<'a> {
+    /// No host has more room than it has now.
+    pub is_present: bool,
+    /// No other host counts.
+    pub only: Option<&'a BTreeSet<HostIndex>>,
+}
+
+impl Scope<'_> {
+    pub const PRESENT: Self = Self { is_present: true, only: None };
 }
 
 /// The cluster as it is now.
@@ -45,12 +64,20 @@ impl<O: Outlook> Outlook for Restocked<O> {
         self.0.when()
     }
 
+    fn scope(&self) -> Scope<'_> {
+        self.0.scope()
+    }
+
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         self.0.load(index, host)
     }
 }
 
 impl Outlook for Present {
+    fn scope(&self) -> Scope<'_> {
+        Scope::PRESENT
+    }
+
     fn load<'a>(&self, _: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         if host.readiness == Readiness::Returning {
             Cow::Owned(Load::full())
@@ -96,6 +123,10 @@ impl<O: Outlook> Outlook for Beside<'_, O> {
 
     fn when(&self) -> When {
         if self.is_joint { self.outlook.when().in_full() } else { self.outlook.when() }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.outlook.scope()
     }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
@@ -145,6 +176,14 @@ impl Seat {
 /// The job's nodes, part by part and in the cluster's order, or `None` if it does not fit.
 pub(crate) fn place<O: Outlook>(cluster: &Cluster, demand: &Demand, outlook: &O) -> Option<Vec<Seat>> {
     within_one_zone(cluster, demand, O::HEED, |reach| place_parts(cluster, demand, outlook, reach))
+}
+
+/// Whether `place` would find any. It stops looking as soon as it knows.
+pub(crate) fn fits<O: Outlook>(cluster: &Cluster, demand: &Demand, outlook: &O) -> bool {
+    let hastily = |reach: Reach| place_parts(cluster, demand, outlook, Reach { is_hasty: true, ..reach });
+    let is_simple = demand.companions.is_empty() && demand.max_nodes > 1;
+    (is_simple && within_one_zone(cluster, demand, O::HEED, hastily).is_some())
+        || place(cluster, demand, outlook).is_some()
 }
 
 fn place_parts<O: Outlook>(
@@ -261,6 +300,14 @@ pub(crate) fn required_count(demand: &Demand) -> usize {
     if picks_from_list(demand) { 0 } else { demand.resources.required_nodes.len() }
 }
 
+/// Whether it is all the same to the job which nodes it gets, among those that it may use.
+pub(crate) fn any_nodes_will_do(cluster: &Cluster, demand: &Demand, constraint: Option<&Constraint>) -> bool {
+    required_count(demand) == 0
+        && !demand.resources.contiguous
+        && !is_heeded(cluster, demand)
+        && constraint.is_none_or(|constraint| constraint.mix.is_none())
+}
+
 /// The nodes with room. The search ends early once it has found all that the job could want.
 pub(crate) fn seats<O: Outlook>(
     cluster: &Cluster,
@@ -276,22 +323,23 @@ pub(crate) fn seats<O: Outlook>(
         gpus: demand.gpus.div_ceil(wanted),
     };
     let has_required = required_count(demand) > 0;
-    let any_will_do = !has_required
-        && !resources.contiguous
-        && !is_heeded(cluster, demand)
-        && constraint.is_none_or(|constraint| constraint.mix.is_none());
-    let (mut seats, mut ample, mut ample_off) = (Vec::new(), 0, 0);
-    let mut is_open = open_blocks(cluster, demand, outlook);
-    for &index in cluster.members(&demand.partition) {
+    let any_will_do = any_nodes_will_do(cluster, demand, constraint);
+    let (mut seats, mut room, mut ample, ample_off) = (Vec::new(), Room::default(), 0, Cell::new(0));
+    let (mut is_open, scope) = (open_blocks(cluster, demand, outlook), outlook.scope());
+    // Explanations count the nodes that could take a part of the job.
+    let need = if O::AT_BEST { demand.least_space(settings) } else { demand.useful_space(settings) };
+    let space = |gauge: &Gauge| if scope.is_present { gauge.free } else { gauge.whole };
+    let may_serve = |gauge: &Gauge| {
+        // With enough that are off, only nodes that have a machine can do better.
+        space(gauge).holds(need)
+            && !(gauge.is_off && any_will_do && ample_off.get() >= wanted)
+    };
+    for index in cluster.search(&demand.partition, scope.only, may_serve) {
         let host = cluster.host(index);
         if (!O::AT_BEST && host.readiness == Readiness::Unavailable)
             || !eligible(demand, constraint, host)
             || !is_open(index)
         {
-            continue;
-        }
-        // Only nodes that have a machine can now do better.
-        if host.readiness == Readiness::Off && ample_off >= wanted && any_will_do {
             continue;
         }
         let load = &outlook.load(index, host);
@@ -332,8 +380,10 @@ pub(crate) fn seats<O: Outlook>(
         });
         let is_ample = capacity.tasks >= even.tasks && capacity.gpus >= even.gpus;
         ample += u32::from(is_ample && readiness == Readiness::Up);
-        ample_off += u32::from(is_ample && readiness == Readiness::Off);
-        if ample == wanted && any_will_do {
+        ample_off.set(ample_off.get() + u32::from(is_ample && readiness == Readiness::Off));
+        room = room + Room::of(&seats[seats.len() - 1]);
+        let is_enough = seats.len() >= demand.min_nodes as usize && room.holds(Room::wanted(demand));
+        if any_will_do && (ample == wanted || reach.is_hasty && is_enough) {
             break;
         }
     }

@@ -4,7 +4,6 @@
 //! due to end by then have gone. So a promise that is late counts only on the jobs that it always did. If it counted
 //! on each that fell due since, what is free would be given away again and again.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -12,14 +11,16 @@ use std::time::Duration;
 
 use drover_model::{Cost, Forecast, JobId, PartitionName, TimeLimit, Timestamp};
 
-use crate::licenses::{self, Lease};
+use crate::licenses::Lease;
 use crate::load::Load;
-use crate::place::{Emptied, Outlook, Present, Seat, needs, place};
+use crate::place::{Emptied, Seat, fits, needs};
 use crate::promises::Quotas;
 use crate::replace::in_time;
-use crate::reservations::When;
+use crate::shortlist::{Shortlist, shortlist};
+use crate::walk::Allowance;
+use crate::window::Promised;
 use crate::zones::{Heed, Reach, common_zone};
-use crate::{Cluster, Demand, Holding, Host, HostIndex, Queue, Rank, Readiness, Tenant};
+use crate::{Cluster, Demand, Holding, HostIndex, Queue, Rank, Readiness};
 
 /// A job with no time limit is expected to end this far ahead, so that those behind it still get
 /// a place in the plan.
@@ -29,19 +30,35 @@ const HORIZON: Duration = Duration::from_secs(365 * 24 * 3600);
 const EXACT_TRIES: usize = 32;
 const MOMENT: Duration = Duration::from_millis(1);
 /// The plan's first moment, at which even the most overdue job is still there.
-const PRESENT: Timestamp = Timestamp(0);
+pub(crate) const PRESENT: Timestamp = Timestamp(0);
 
-struct Booking {
-    from: Timestamp,
-    until: Timestamp,
-    load: Load,
+pub(crate) struct Booking {
+    /// Of the job that it is for.
+    pub rank: Rank,
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub load: Load,
+}
+
+/// When a moment of a plan is expected to come.
+pub(crate) fn time_of(moment: Timestamp, now: Timestamp) -> Timestamp {
+    if moment == PRESENT { now } else { moment.max(now + MOMENT) }
+}
+
+/// The moment at which a job is expected to end. It is in the past if the job is overdue.
+pub(crate) fn end_at(expires: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    expires.unwrap_or(now + HORIZON).max(PRESENT + MOMENT)
 }
 
 /// Starts promised to waiting jobs, made in order of priority.
 pub(crate) struct Plan {
     now: Timestamp,
     bookings: BTreeMap<HostIndex, Vec<Booking>>,
-    leases: Vec<Lease>,
+    /// The hosts of each job's first booking.
+    hosts: BTreeMap<JobId, Vec<HostIndex>>,
+    leases: Vec<(Rank, Lease)>,
+    /// The first place in line that has a booking or a lease.
+    first: Option<Rank>,
     /// The last start promised to each demand, or `None` if no start can be.
     latest: BTreeMap<Arc<Demand>, Option<Timestamp>>,
     considered: Bound<Rank>,
@@ -60,74 +77,16 @@ pub(crate) struct Plan {
     pub overlooked: BTreeSet<drover_model::QosName>,
 }
 
-/// The nodes at their fullest between two moments.
-pub(crate) struct Window<'a> {
-    plan: &'a Plan,
-    from: Timestamp,
-    until: Timestamp,
-    limit: TimeLimit,
-}
-
-impl Outlook for Window<'_> {
-    fn when(&self) -> When {
-        When::From(self.plan.time_of(self.from), self.limit)
-    }
-
-    fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
-        let tenants_at = |moment| {
-            if moment == PRESENT {
-                return Present.load(index, host);
-            }
-            let staying = host.holders().filter(|tenant| self.plan.end_of(tenant) > moment);
-            Cow::Owned(Load::of(staying))
-        };
-        let Some(bookings) = self.plan.bookings.get(&index) else { return tenants_at(self.from) };
-        // Load rises only when a booking begins.
-        let rises =
-            bookings.iter().map(|booking| booking.from).filter(|&at| self.from < at && at < self.until);
-        let mut peak = Load::default();
-        for moment in rises.chain([self.from]) {
-            let mut load = tenants_at(moment);
-            let current = bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
-            current.for_each(|booking| load.to_mut().add(&booking.load));
-            peak.cover(&load);
-        }
-        Cow::Owned(peak)
-    }
-}
-
-impl Window<'_> {
-    /// The demand's nodes, if it can have them and its licences throughout.
-    pub fn place(&self, cluster: &Cluster, demand: &Demand) -> Option<Vec<Seat>> {
-        self.has_licenses(cluster, demand).then(|| place(cluster, demand, self))?
-    }
-
-    fn has_licenses(&self, cluster: &Cluster, demand: &Demand) -> bool {
-        let plan = self.plan;
-        let rises =
-            plan.leases.iter().map(|lease| lease.from).filter(|&at| self.from < at && at < self.until);
-        demand.licenses().next().is_none()
-            || rises.chain([self.from]).all(|moment| {
-                let taken = |name: &str| {
-                    let leases = cluster.leases().chain(&plan.leases);
-                    let current =
-                        leases.filter(|lease| lease.from <= moment && moment < plan.end_at(lease.until));
-                    let kept = cluster.licenses_kept_from(demand, name, self.when());
-                    licenses::count(current.flat_map(|lease| &lease.licenses), name).saturating_add(kept)
-                };
-                cluster.lacking_beside(demand, taken).is_none()
-            })
-    }
-}
-
 impl Plan {
     pub fn new(now: Timestamp) -> Self {
-        let (bookings, leases, latest, followers, promised, served) = Default::default();
+        let (bookings, hosts, leases, first, latest, followers, promised, served) = Default::default();
         let (starts, quotas, limit) = (Vec::new(), Quotas::default(), Timestamp::MAX);
         Self {
             now,
             bookings,
+            hosts,
             leases,
+            first,
             latest,
             considered: Bound::Unbounded,
             followers,
@@ -141,49 +100,67 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.bookings.is_empty() && self.leases.is_empty()
+        self.first.is_none()
     }
 
-    pub fn promise_count(&self) -> usize {
-        self.starts.len()
+    pub fn has_promise_ahead_of(&self, rank: Rank) -> bool {
+        self.first.is_some_and(|first| first < rank)
     }
 
-    pub fn window(&self, start: Timestamp, limit: TimeLimit) -> Window<'_> {
-        self.window_at(if start <= self.now { PRESENT } else { start }, limit)
+    pub fn starts(&self) -> impl Iterator<Item = Timestamp> {
+        self.starts.iter().copied()
     }
 
-    fn window_at(&self, from: Timestamp, limit: TimeLimit) -> Window<'_> {
-        let until = limit.duration().map_or(Timestamp::MAX, |limit| self.time_of(from) + limit);
-        Window { plan: self, from, limit, until }
+    pub fn bookings_on(&self, index: HostIndex) -> &[Booking] {
+        self.bookings.get(&index).map_or(&[], Vec::as_slice)
     }
 
-    /// When a moment of the plan is expected to come.
-    fn time_of(&self, moment: Timestamp) -> Timestamp {
-        if moment == PRESENT { self.now } else { moment.max(self.now + MOMENT) }
+    pub fn leases(&self) -> &[(Rank, Lease)] {
+        &self.leases
     }
 
-    /// Time limits that end a job just before some booking or reservation begins, longest first.
-    pub fn gaps(&self, cluster: &Cluster) -> impl Iterator<Item = TimeLimit> + use<> {
-        let starts = self.starts.iter().copied().chain(cluster.calendar.next_starts());
-        let starts = starts.map(|start| start.since(self.now).as_secs() / 60);
-        let minutes: BTreeSet<u32> = starts.filter_map(|minutes| minutes.try_into().ok()).collect();
-        minutes.into_iter().rev().filter(|&minutes| minutes > 0).map(TimeLimit::Minutes)
+    pub fn hosts_of(&self, job: JobId) -> impl Iterator<Item = HostIndex> {
+        self.hosts.get(&job).into_iter().flatten().copied()
+    }
+
+    /// Whether the partition's first job in line has been provided for.
+    pub fn serves(&self, partition: &PartitionName) -> bool {
+        self.served.contains(partition)
+    }
+
+    fn keep_within_window(&mut self, cluster: &Cluster) {
+        let window = cluster.config.settings.backfill_rules.window;
+        self.limit = window.map_or(Timestamp::MAX, |window| self.now + window);
     }
 
     /// Promises a start to each waiting job ahead of `rank`, as far as the site's depth allows, and
     /// beyond that to the first of each partition, which would otherwise starve.
     pub fn extend(&mut self, cluster: &Cluster, queue: &Queue, rank: Option<Rank>) {
+        self.extend_within(cluster, queue, rank, self.now, &mut { Allowance::ENDLESS });
+    }
+
+    /// The same, until the allowance is spent. Says whether it got to the end.
+    pub fn extend_within(
+        &mut self,
+        cluster: &Cluster,
+        queue: &Queue,
+        rank: Option<Rank>,
+        now: Timestamp,
+        allowance: &mut Allowance,
+    ) -> bool {
         let depth = cluster.config.settings.backfill_depth as usize;
-        let window = cluster.config.settings.backfill_rules.window;
-        self.limit = window.map_or(Timestamp::MAX, |window| self.now + window);
-        while self.starts.len() < depth || self.served.len() < cluster.config.partitions.len() {
-            let next =
-                queue.heads(self.considered).next().into_iter().chain(self.followers.first_key_value());
+        self.now = now;
+        self.keep_within_window(cluster);
+        while !allowance.is_spent() {
+            let is_open = |name: &PartitionName| self.starts.len() < depth || !self.served.contains(name);
+            let head = queue.heads_in(self.considered, is_open).next().map(|(rank, head)| (rank, &head.demand));
+            let next = head.into_iter().chain(self.followers.first_key_value());
             let next = next.min_by_key(|(ahead, _)| **ahead).map(|(ahead, demand)| (*ahead, demand.clone()));
             let Some((ahead, demand)) = next.filter(|(ahead, _)| rank.is_none_or(|rank| *ahead < rank))
             else {
-                return;
+                return true;
             };
+            allowance.spend(Allowance::POLICY);
             self.considered = Bound::Excluded(ahead);
             self.followers.remove(&ahead);
             if self.overlooked.contains(&demand.claimant.qos) {
@@ -199,11 +176,35 @@ impl Plan {
             // A job that waits in several partitions is promised the first.
             let is_placed = self.promised.contains_key(&ahead.job) || queue.demand(ahead).is_none();
             if !is_placed && rank.is_none_or(|rank| rank.job != ahead.job) {
-                let Some(promise) = self.promise(cluster, queue, ahead, &demand) else { continue };
+                let made = self.starts.len();
+                let room = depth.saturating_sub(made).max(1);
+                let promise = self.promise(cluster, queue, ahead, &demand, room, None);
+                allowance.spend(Allowance::POLICY + Allowance::PROMISE * (self.starts.len() - made));
+                let Some(promise) = promise else { continue };
                 self.served.extend((!is_reserved).then(|| demand.partition.clone()));
                 self.promised.insert(ahead.job, promise);
             }
             self.followers.extend(queue.first_of(&demand, self.considered).map(|next| (next, demand)));
+        }
+        false
+    }
+
+    /// Promises one start to a job that is first in line, on the `near` hosts if those will do.
+    pub fn promise_first(
+        &mut self,
+        cluster: &Cluster,
+        queue: &Queue,
+        rank: Rank,
+        demand: &Arc<Demand>,
+        near: Option<&BTreeSet<HostIndex>>,
+    ) {
+        self.keep_within_window(cluster);
+        if !self.hosts.contains_key(&rank.job)
+            && cluster.awaited_reservation(demand).is_none()
+            && self.promise(cluster, queue, rank, demand, 1, near).is_some()
+            && !demand.needs_reservation()
+        {
+            self.served.insert(demand.partition.clone());
         }
     }
 
@@ -214,15 +215,16 @@ impl Plan {
         queue: &Queue,
         rank: Rank,
         demand: &Arc<Demand>,
+        room: usize,
+        near: Option<&BTreeSet<HostIndex>>,
     ) -> Option<Forecast> {
         let settings = &cluster.config.settings;
         let job = queue.petition(rank).filter(|job| job.deserves_promise(cluster, rank, demand, self.now))?;
-        let room = (settings.backfill_depth as usize).saturating_sub(self.starts.len()).max(1);
         let tasks = if job.tasks > 1 { job.tasks.min(settings.backfill_rules.per_array) } else { 1 };
         let mut first = None;
         for _ in 0..room.min(tasks as usize) {
             let has_room = self.quotas.have_room(cluster, demand);
-            let Some(promise) = has_room.then(|| self.book(cluster, demand)).flatten() else { break };
+            let Some(promise) = has_room.then(|| self.book(cluster, rank, demand, near)).flatten() else { break };
             self.quotas.count(cluster, demand);
             self.starts.push(promise.start);
             first.get_or_insert(promise);
@@ -230,23 +232,27 @@ impl Plan {
         first
     }
 
+    fn add(&mut self, host: HostIndex, booking: Booking) {
+        self.first.get_or_insert(booking.rank);
+        self.bookings.entry(host).or_default().push(booking);
+    }
+
     /// Keeps whole nodes for a job that is first in line, until enough have been replaced or can be launched.
-    fn set_aside(&mut self, cluster: &Cluster, demand: &Demand) {
+    fn set_aside(&mut self, cluster: &Cluster, rank: Rank, demand: &Demand) {
         if self.served.contains(&demand.partition) {
             return;
         }
         for seat in in_time(cluster, demand).into_iter().flatten() {
-            let booking = Booking { from: PRESENT, until: Timestamp::MAX, load: Load::full() };
-            self.bookings.entry(seat.host).or_default().push(booking);
+            self.add(seat.host, Booking { rank, from: PRESENT, until: Timestamp::MAX, load: Load::full() });
             self.served.insert(demand.partition.clone());
         }
     }
 
     /// Keeps licences for a job that waits for them. It holds up no node meanwhile, and so is
     /// promised no start.
-    fn lease_ahead(&mut self, cluster: &Cluster, demand: &Demand) {
+    fn lease_ahead(&mut self, cluster: &Cluster, rank: Rank, demand: &Demand) {
         let depth = cluster.config.settings.backfill_depth as usize;
-        if self.leases.len() >= depth || place(cluster, demand, &Emptied).is_none() {
+        if self.leases.len() >= depth || !fits(cluster, demand, &Emptied) {
             return;
         }
         let mut ends = self.lease_ends(cluster);
@@ -254,43 +260,56 @@ impl Plan {
         ends.dedup();
         let tries = ends.iter().take(EXACT_TRIES).chain(ends.last());
         let length = demand.planned_limit(&cluster.config.settings);
-        let mut tries = tries.copied().filter(|&at| self.time_of(at) <= self.limit);
-        let start = tries.find(|&at| self.window_at(at, length).has_licenses(cluster, demand));
-        start.into_iter().for_each(|start| self.lease(demand, start, length));
+        let mut tries = tries.copied().filter(|&at| time_of(at, self.now) <= self.limit);
+        let plans = [&*self];
+        let window = |at| Promised::by(&plans, self.now).window_at(at, length);
+        if let Some(start) = tries.find(|&at| window(at).has_licenses(cluster, demand)) {
+            self.lease(rank, demand, start, window(start).until);
+        }
     }
 
-    fn lease(&mut self, demand: &Demand, from: Timestamp, length: TimeLimit) {
+    fn lease(&mut self, rank: Rank, demand: &Demand, from: Timestamp, until: Timestamp) {
         let licenses: Vec<_> = demand.licenses().cloned().collect();
-        let until = Some(self.window_at(from, length).until);
-        self.leases.extend((!licenses.is_empty()).then_some(Lease { from, until, licenses }));
+        if !licenses.is_empty() {
+            self.first.get_or_insert(rank);
+            self.leases.push((rank, Lease { from, until: Some(until), licenses }));
+        }
     }
 
     fn lease_ends(&self, cluster: &Cluster) -> Vec<Timestamp> {
-        let ends = cluster.leases().chain(&self.leases).map(|lease| self.end_at(lease.until));
-        ends.filter(|&end| end < Timestamp::MAX).collect()
+        let leases = cluster.leases().chain(self.leases.iter().map(|(_, lease)| lease));
+        leases.map(|lease| end_at(lease.until, self.now)).filter(|&end| end < Timestamp::MAX).collect()
     }
 
-    fn book(&mut self, cluster: &Cluster, demand: &Arc<Demand>) -> Option<Forecast> {
+    fn book(&mut self, cluster: &Cluster, rank: Rank, demand: &Arc<Demand>, near: Option<&BTreeSet<HostIndex>>) -> Option<Forecast> {
         let demand = &cluster.permit(demand).ok()?;
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
             None if cluster.lacks_ports(demand) => None,
             None if cluster.lacking_license(demand).is_some() => {
-                self.lease_ahead(cluster, demand);
+                self.lease_ahead(cluster, rank, demand);
                 None
             }
-            None if place(cluster, demand, &Emptied).is_some() => Some(PRESENT),
+            None if fits(cluster, demand, &Emptied) => Some(PRESENT),
             None => {
-                self.set_aside(cluster, demand);
+                self.set_aside(cluster, rank, demand);
                 None
             }
         };
-        let found = floor.and_then(|floor| self.earliest(cluster, demand, floor));
+        let found = floor.and_then(|floor| {
+            let booked_until = |index| self.bookings_on(index).iter().map(|booking| booking.until).max();
+            let among = |only| {
+                self.earliest(cluster, demand, floor, Some(&shortlist(cluster, demand, only, booked_until)?))
+            };
+            let likely = near.and_then(|near| among(Some(near))).or_else(|| among(None));
+            likely.or_else(|| self.earliest(cluster, demand, floor, None))
+        });
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
         let (from, seats) = found?;
-        let start = self.time_of(from);
+        let start = time_of(from, self.now);
         let length = demand.planned_limit(&cluster.config.settings);
-        let window = self.window_at(from, length);
+        let plans = [&*self];
+        let window = Promised::by(&plans, self.now).window_at(from, length);
         let (until, loads) = (window.until, needs(cluster, demand, &seats, &window));
         let cpus = loads.iter().map(|load| load.cpus).fold(0, u32::saturating_add);
         let price = hourly_price(cluster, demand, &seats, &loads);
@@ -304,9 +323,10 @@ impl Plan {
             });
         }
         for (seat, load) in seats.iter().zip(loads) {
-            self.bookings.entry(seat.host).or_default().push(Booking { from, until, load: load.unpinned() });
+            self.add(seat.host, Booking { rank, from, until, load: load.unpinned() });
         }
-        self.lease(demand, from, length);
+        self.hosts.entry(rank.job).or_insert_with(|| seats.iter().map(|seat| seat.host).collect());
+        self.lease(rank, demand, from, until);
         let nodes = seats.iter().map(|seat| cluster.host(seat.host).node.name.clone()).collect();
         Some(Forecast { start, partition: demand.partition.clone(), nodes, cpus, price })
     }
@@ -316,14 +336,17 @@ impl Plan {
         cluster: &Cluster,
         demand: &Demand,
         floor: Timestamp,
+        shortlist: Option<&Shortlist>,
     ) -> Option<(Timestamp, Vec<Seat>)> {
-        let mut moments = vec![floor];
-        for &index in demand.parts().flat_map(|part| cluster.members(&part.partition)) {
+        let soonest = shortlist.map(|it| it.not_before).filter(|&at| at != PRESENT);
+        let floor = floor.max(soonest.map_or(PRESENT, |at| end_at(Some(at), self.now).min(end_at(None, self.now))));
+        let (mut moments, only) = (vec![floor], shortlist.map(|it| &it.hosts));
+        for index in demand.parts().flat_map(|part| cluster.search(&part.partition, only, |_| true)) {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
-                moments.extend(host.holders().map(|tenant| self.end_of(tenant)));
-                moments.extend(self.bookings.get(&index).into_iter().flatten().map(|booking| booking.until));
+                moments.extend(host.holders().map(|tenant| end_at(tenant.expires, self.now)));
+                moments.extend(self.bookings_on(index).iter().map(|booking| booking.until));
             }
         }
         if demand.licenses().next().is_some() {
@@ -334,19 +357,21 @@ impl Plan {
         let length = demand.planned_limit(&cluster.config.settings);
         moments.sort_unstable();
         moments.dedup();
+        let (plans, exact_tries) = ([self], if shortlist.is_some() { 1 } else { EXACT_TRIES });
+        let promised = Promised { only, ..Promised::by(&plans, self.now) };
         let fits = |position: usize| {
-            let start = moments[position];
-            self.window_at(start, length).place(cluster, demand).map(|seats| (start, seats))
+            let start = *moments.get(position)?;
+            promised.window_at(start, length).place(cluster, demand).map(|seats| (start, seats))
         };
         let (mut failed, mut position, mut stride) = (0, 0, 1);
         let mut found = loop {
             if let Some(found) = fits(position) {
                 break found;
             }
-            if position + 1 == moments.len() {
+            if position + 1 >= moments.len() {
                 return None;
             }
-            stride = if position < EXACT_TRIES { 1 } else { stride * 2 };
+            stride = if position < exact_tries { 1 } else { stride * 2 };
             (failed, position) = (position, (position + stride).min(moments.len() - 1));
         };
         while position - failed > 1 {
@@ -358,15 +383,6 @@ impl Plan {
         }
         Some(found)
     }
-
-    fn end_of(&self, tenant: &Tenant) -> Timestamp {
-        self.end_at(tenant.expires)
-    }
-
-    /// In the past if the job is overdue.
-    fn end_at(&self, expires: Option<Timestamp>) -> Timestamp {
-        expires.unwrap_or(self.now + HORIZON).max(PRESENT + MOMENT)
-    }
 }
 
 /// `None` if no seat is on a cloud node.
@@ -376,6 +392,7 @@ fn hourly_price(cluster: &Cluster, demand: &Demand, seats: &[Seat], loads: &[Loa
         launches: 1,
         heed: Heed::All,
         is_lavish: false,
+        is_hasty: false,
     };
     let prices = seats.iter().zip(loads).filter_map(|(seat, load)| {
         let host = cluster.host(seat.host);
@@ -408,5 +425,5 @@ pub fn forecast_one(
     let mut plan = Plan::new(now);
     plan.extend(cluster, queue, Some(rank));
     plan.limit = Timestamp::MAX;
-    plan.book(cluster, &Arc::new(demand))
+    plan.book(cluster, rank, &Arc::new(demand), None)
 }

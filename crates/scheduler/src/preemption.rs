@@ -16,11 +16,12 @@ pub(crate) use self::occupants::Occupants;
 pub use self::occupants::{Occupant, Tenure};
 pub use self::victims::Victim;
 use self::victims::{Quarry, prey, without};
-use crate::grant::grants_in;
-use crate::place::{Present, Seat, place};
+use crate::pass::{cleared_to_start, start_on};
+use crate::place::{Present, Seat, fits, place};
 use crate::plan::Plan;
 use crate::policy::Confinement;
 use crate::reservations::{Lasting, Vacant};
+use crate::window::Promised;
 use crate::{Cluster, Demand, Queue, Rank, Start};
 
 /// A job that preempts gets all the time that it asks for, and must keep out of reservations for that long.
@@ -89,7 +90,7 @@ impl Raid {
                 self.plan.take_if(|_| !takeover.victims.is_empty());
                 return Some(takeover);
             }
-            if is_strict && !demand.needs_reservation() && place(cluster, demand, &Vacant).is_some() {
+            if is_strict && !demand.needs_reservation() && fits(cluster, demand, &Vacant) {
                 self.closed.insert(demand.partition.clone());
             }
         }
@@ -135,7 +136,7 @@ impl Raid {
         // By the time that the victims' grace is over, a reservation may be too near.
         if let Some(due) = takeover.due(now).filter(|&due| due > now && !cluster.calendar.is_empty()) {
             let cleared = without(cluster, &prey(cluster, demand, rank.priority()));
-            if Plan::new(now).window(due, demand.time_limit).place(&cleared, demand).is_none() {
+            if Promised::by(&[&Plan::new(now)], now).window(due, demand.time_limit).place(&cleared, demand).is_none() {
                 self.quarry = None;
                 return None;
             }
@@ -146,7 +147,7 @@ impl Raid {
 }
 
 fn within(plan: &Plan, cluster: &Cluster, demand: &Demand, now: Timestamp) -> Option<Vec<Seat>> {
-    plan.window(now, demand.planned_limit(&cluster.config.settings)).place(cluster, demand)
+    Promised::by(&[plan], now).window(now, demand.planned_limit(&cluster.config.settings)).place(cluster, demand)
 }
 
 /// The job's start on the seats that `find` gives it, if nothing else stands in its way.
@@ -156,13 +157,9 @@ fn start_in(
     demand: &Arc<Demand>,
     find: impl FnOnce(&Demand) -> Option<Vec<Seat>>,
 ) -> Option<Start> {
-    (cluster.lacking_license(demand).is_none() && !cluster.lacks_ports(demand)).then_some(())?;
-    let demand = cluster.permit(demand).ok()?;
-    let seats = find(&demand)?;
-    cluster.broken_power_cap(seats.iter().map(|seat| seat.host)).is_none().then_some(())?;
-    let grants = grants_in(cluster, &demand, &seats, &IN_FULL);
-    cluster.weigh_grants(&demand, &grants).is_none().then_some(())?;
-    Some(Start { job: rank.job, time_limit: demand.time_limit, demand, grants, backfilled: false })
+    let demand = cleared_to_start(cluster, demand)?;
+    let (seats, time_limit) = (find(&demand)?, demand.time_limit);
+    start_on(cluster, rank, demand, &seats, time_limit, false)
 }
 
 /// The start of a job that had this lien, which `cluster` no longer counts: on the lien's nodes, or on any
@@ -219,7 +216,7 @@ pub fn forecast_takeover(
 
 /// Whether there is room for the demand as things stand.
 pub fn has_room(cluster: &Cluster, demand: &Demand) -> bool {
-    place(cluster, demand, &Present).is_some()
+    fits(cluster, demand, &Present)
 }
 
 /// The job that is the last to come of age, among the first that would make room for the demand.

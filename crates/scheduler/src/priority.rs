@@ -1,6 +1,7 @@
 //! A job's priority, from what it asks for and from figures that are worked out afresh each period.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use drover_model::accounting::AssociationKey;
 use drover_model::{
@@ -22,7 +23,7 @@ pub(crate) struct Claim {
     /// The site's factor, less the nice value.
     offset: i64,
     /// `None` where nothing has a weight.
-    weighed: Option<Box<Weighed>>,
+    weighed: Option<Arc<Weighed>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,9 +31,16 @@ struct Weighed {
     /// With the partition, though the user's association may be for any.
     association: AssociationKey,
     qos: QosName,
-    tres: TresCounts,
+    /// A list, since there is one of these for each lane of the queue.
+    tres: Box<[(Tres, u64)]>,
     takes_all_memory: bool,
     time_limit: TimeLimit,
+}
+
+impl Weighed {
+    fn asks(&self, tres: &Tres) -> u64 {
+        self.tres.iter().find(|(it, _)| it == tres).map_or(0, |(_, count)| *count)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -136,7 +144,7 @@ impl Priorities {
             Weighed {
                 association: AssociationKey { account, user: Some(user), partition: Some(partition.clone()) },
                 qos,
-                tres: least_asked(job),
+                tres: least_asked(job).0.into_iter().collect(),
                 takes_all_memory: job.estimate.memory == MemoryRequest::PerNode(MiB::ZERO),
                 time_limit: job.estimate.time_limit,
             }
@@ -144,7 +152,7 @@ impl Priorities {
         Claim {
             fixed: request.priority,
             offset: i64::from(request.site_factor) - i64::from(request.nice),
-            weighed: self.settings.is_weighted().then(|| Box::new(weighed())),
+            weighed: self.settings.is_weighted().then(|| Arc::new(weighed())),
         }
     }
 
@@ -196,7 +204,7 @@ impl Priorities {
     }
 
     fn size(&self, job: &Weighed) -> f64 {
-        let part = |tres| job.tres.of(&tres) as f64 / self.whole.of(&tres).max(1) as f64;
+        let part = |tres| job.asks(&tres) as f64 / self.whole.of(&tres).max(1) as f64;
         let size = match job.time_limit {
             _ if !self.settings.has(PriorityFlag::SmallRelativeToTime) => {
                 part(Tres::Node).midpoint(part(Tres::Cpu))
@@ -212,9 +220,9 @@ impl Priorities {
             let (asked, total) = match tres {
                 Tres::Memory if job.takes_all_memory => {
                     let on_each = totals.of(tres) / totals.of(&Tres::Node).max(1);
-                    (on_each.saturating_mul(job.tres.of(&Tres::Node)), totals.of(tres))
+                    (on_each.saturating_mul(job.asks(&Tres::Node)), totals.of(tres))
                 }
-                _ => (job.tres.of(tres), totals.of(tres)),
+                _ => (job.asks(tres), totals.of(tres)),
             };
             let total = if self.settings.has(PriorityFlag::RawTres) { 1 } else { total };
             (asked > 0 && total > 0).then(|| (tres.clone(), (asked as f64 / total as f64).into()))

@@ -7,11 +7,13 @@ use std::cmp::Reverse;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use drover_model::{Job, JobId, Partition, Timestamp};
+use drover_model::{Job, JobId, Partition, PartitionName, Settings, Timestamp};
 use imbl::{OrdMap, OrdSet};
 
+use crate::heads::{Head, Heads, PartitionHeads};
 use crate::priority::Claim;
 use crate::promises::Petition;
+use crate::space::Footprint;
 use crate::{Demand, Priorities};
 
 /// A job's place in line in one partition: lower goes first. It holds until the queue is reranked.
@@ -63,7 +65,7 @@ struct LaneKey {
 struct Lane {
     id: LaneId,
     key: LaneKey,
-    demand: Arc<Demand>,
+    head: Head,
 }
 
 #[derive(Clone, Debug)]
@@ -84,7 +86,7 @@ pub struct Queue {
     /// The first of each lane. Here and in `tickets`, `None` is only a bound to search from.
     fronts: OrdMap<(GroupId, Option<Rank>), Arc<Lane>>,
     /// The first of each group.
-    heads: OrdMap<Rank, Arc<Demand>>,
+    heads: OrdMap<PartitionName, PartitionHeads>,
     last_id: u64,
 }
 
@@ -92,6 +94,11 @@ impl Queue {
     /// A job has one in each of its partitions.
     pub fn places(&self) -> usize {
         self.entries.len()
+    }
+
+    /// The number of different demands.
+    pub fn groups(&self) -> usize {
+        self.groups.len()
     }
 
     pub fn new(priorities: Arc<Priorities>) -> Self {
@@ -120,8 +127,10 @@ impl Queue {
         }
     }
 
-    pub fn insert(&mut self, job: &Job, rank: Rank, demand: Demand) {
-        self.remove(rank);
+    pub fn insert(&mut self, job: &Job, rank: Rank, demand: Demand, settings: &Settings) {
+        if self.demand(rank).is_some() {
+            self.leave((rank.job, rank.choice));
+        }
         self.last_id += 1;
         let claim = self.priorities.claim(job, &demand.partition);
         let (demand, group) = match self.groups.get_key_value(&demand) {
@@ -134,58 +143,94 @@ impl Queue {
         };
         let key = LaneKey { group, precedence: rank.precedence, nice: rank.nice, claim };
         let lane = self.lanes.get(&key).cloned().unwrap_or_else(|| {
-            let lane = Arc::new(Lane { id: self.last_id, key: key.clone(), demand });
+            let head = Head { footprint: Footprint::of(&demand, settings), demand };
+            let lane = Arc::new(Lane { id: self.last_id, key: key.clone(), head });
             self.lanes.insert(key, lane.clone());
             lane
         });
-        let (ticket, first) = (rank.ticket(), self.first_ticket(&lane));
+        self.join(lane, rank.ticket(), job);
+    }
+
+    /// Gives a job the place in one partition that another has, which asks for the same and has the same claim to
+    /// priority.
+    pub fn insert_beside(&mut self, job: &Job, other: JobId, choice: usize) {
+        let choice = choice as u32;
+        let Some(lane) = self.entries.get(&(other, choice)).map(|entry| entry.lane.clone()) else { return };
+        let task = job.array_index().unwrap_or(u32::MAX);
+        self.join(lane, (self.priorities.since(job), job.family(), task, job.id, choice), job);
+    }
+
+    fn join(&mut self, lane: Arc<Lane>, ticket: Ticket, job: &Job) {
+        let (first, (.., id, choice)) = (self.first_ticket(&lane), ticket);
         self.tickets.insert((lane.id, Some(ticket)));
         if first.is_none_or(|first| ticket < first) {
             self.move_front(&lane, first, Some(ticket));
         }
-        self.entries.insert((rank.job, rank.choice), Entry { lane, ticket, petition: Petition::of(job) });
+        self.entries.insert((id, choice), Entry { lane, ticket, petition: Petition::of(job) });
     }
 
-    /// Whether the job was in the queue for that partition.
-    pub fn remove(&mut self, rank: Rank) -> bool {
-        let Some(Entry { lane, ticket, .. }) = self.entries.remove(&(rank.job, rank.choice)) else {
-            return false;
-        };
+    /// Takes a job out of every line that it is in, and says whether it was in any.
+    pub fn remove(&mut self, job: JobId) -> bool {
+        let places = Vec::from_iter(self.entries.range((job, 0)..=(job, u32::MAX)).map(|(place, _)| *place));
+        places.iter().for_each(|place| self.leave(*place));
+        !places.is_empty()
+    }
+
+    fn leave(&mut self, place: (JobId, u32)) {
+        let Some(Entry { lane, ticket, .. }) = self.entries.remove(&place) else { return };
         self.tickets.remove(&(lane.id, Some(ticket)));
         let first = self.first_ticket(&lane);
         if first.is_none_or(|first| ticket < first) {
             self.move_front(&lane, Some(ticket), first);
         }
-        true
     }
 
     /// Puts new figures in force. Their settings must be the old ones, unless the queue is empty.
     pub fn rerank(&mut self, priorities: Arc<Priorities>) {
         self.priorities = priorities;
-        let (mut fronts, mut heads) = (OrdMap::new(), OrdMap::new());
-        for lane in self.lanes.values() {
-            let front = self.first_ticket(lane).map(|ticket| self.rank_in(lane, ticket));
-            fronts.insert((lane.key.group, front), lane.clone());
+        let front = |lane: &Arc<Lane>| self.first_ticket(lane).map(|ticket| self.rank_in(lane, ticket));
+        let mut fronts = Vec::from_iter(self.lanes.values().map(|it| ((it.key.group, front(it)), it.clone())));
+        // A map is built far sooner in order.
+        fronts.sort_unstable_by_key(|(place, _)| *place);
+        let firsts = fronts.chunk_by(|one, other| one.0.0 == other.0.0).map(|group| &group[0]);
+        let mut heads = Vec::from_iter(firsts.filter_map(|((_, front), lane)| Some(((*front)?, &lane.head))));
+        heads.sort_unstable_by_key(|(rank, _)| *rank);
+        for name in Vec::from_iter(self.heads.keys().cloned()) {
+            let own = heads.iter().filter(|(_, head)| head.demand.partition == name);
+            self.heads[&name].ranked = own.map(|(rank, head)| (*rank, Head::clone(head))).collect();
         }
-        let mut previous = None;
-        for ((group, front), lane) in &fronts {
-            if previous.replace(*group) != Some(*group) {
-                heads.extend(front.map(|front| (front, lane.demand.clone())));
-            }
-        }
-        (self.fronts, self.heads) = (fronts, heads);
+        self.fronts = fronts.into_iter().collect();
     }
 
     pub fn demand(&self, rank: Rank) -> Option<&Arc<Demand>> {
-        self.entries.get(&(rank.job, rank.choice)).map(|entry| &entry.lane.demand)
+        self.entries.get(&(rank.job, rank.choice)).map(|entry| &entry.lane.head.demand)
     }
 
     pub(crate) fn petition(&self, rank: Rank) -> Option<&Petition> {
         self.entries.get(&(rank.job, rank.choice)).map(|entry| &entry.petition)
     }
 
+    /// The first of each group, in order.
     pub(crate) fn heads(&self, from: Bound<Rank>) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> {
-        self.heads.range((from, Bound::Unbounded))
+        self.heads_in(from, |_| true).map(|(rank, head)| (rank, &head.demand))
+    }
+
+    pub(crate) fn heads_of(&self, name: &PartitionName) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> + use<'_> {
+        self.heads_in(Bound::Unbounded, |it| it == name).map(|(rank, head)| (rank, &head.demand))
+    }
+
+    pub(crate) fn heads_in(&self, from: Bound<Rank>, is_open: impl Fn(&PartitionName) -> bool) -> Heads<'_> {
+        Heads::new(self.heads.iter().filter(|(name, _)| is_open(name)), from)
+    }
+
+    /// `None` unless the job in this place is the first of its group.
+    pub(crate) fn head(&self, rank: Rank) -> Option<&Head> {
+        self.heads.get(&self.demand(rank)?.partition)?.ranked.get(&rank)
+    }
+
+    /// Each different one of a partition's jobs, in order.
+    pub(crate) fn footprints(&self, name: &PartitionName) -> impl Iterator<Item = &Footprint> + use<'_> {
+        self.heads.get(name).into_iter().flat_map(|heads| heads.footprints.keys())
     }
 
     /// The first of a group from some rank on. It costs a step for each job of the group before that.
@@ -210,10 +255,10 @@ impl Queue {
         best
     }
 
-    /// The first jobs that go before `rank`, among those whose demands are `relevant`.
-    pub fn ahead_of(&self, rank: Rank, most: usize, relevant: impl Fn(&Demand) -> bool) -> Vec<JobId> {
-        let heads = self.heads.range(..rank).filter(|(_, demand)| relevant(demand)).take(most);
-        let mut ranks = Vec::from_iter(heads.flat_map(|(head, demand)| {
+    /// The first jobs that go before `rank`, in the partitions that are `relevant`.
+    pub fn ahead_of(&self, rank: Rank, most: usize, relevant: impl Fn(&PartitionName) -> bool) -> Vec<JobId> {
+        let heads = self.heads_in(Bound::Unbounded, relevant).take_while(|(head, _)| **head < rank).take(most);
+        let mut ranks = Vec::from_iter(heads.flat_map(|(head, Head { demand, .. })| {
             std::iter::successors(Some(*head), |last| self.first_of(demand, Bound::Excluded(*last)))
                 .take(most)
         }));
@@ -260,10 +305,10 @@ impl Queue {
         }
         let after = head(self);
         if before != after {
-            before.and_then(|before| self.heads.remove(&before));
-            match after {
-                Some(after) => drop(self.heads.insert(after, lane.demand.clone())),
-                None => drop(self.groups.remove(&lane.demand)),
+            let Head { demand, .. } = &lane.head;
+            self.heads.entry(demand.partition.clone()).or_default().shift(&lane.head, before, after);
+            if after.is_none() {
+                self.groups.remove(demand);
             }
         }
     }

@@ -1,7 +1,6 @@
 //! Makes way for a job that needs other machines than its pool's nodes now are, or needs them in one zone.
 
 use std::borrow::Cow;
-use std::ops::Bound;
 
 use drover_model::Partition;
 
@@ -63,9 +62,8 @@ fn after_replacement(cluster: &Cluster, demand: &Demand) -> Option<Vec<Seat>> {
 /// have a machine must lose it, and those that are off must stay so.
 pub fn wanted_anew(cluster: &Cluster, queue: &Queue) -> Vec<HostIndex> {
     let first_in_line = |partition: &Partition| {
-        let heads = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
+        let heads = queue.heads_of(&partition.name).map(|(_, demand)| demand);
         heads
-            .filter(|demand| demand.partition == partition.name)
             .filter(|demand| cluster.lacking_license(demand).is_none() && cluster.permit(demand).is_ok())
             .find_map(|demand| place(cluster, demand, &Vacant).or_else(|| after_replacement(cluster, demand)))
     };

@@ -2,7 +2,7 @@
 
 use drover_model::Wait;
 
-use crate::place::{Ideal, Present, eligible, place};
+use crate::place::{Ideal, Present, eligible, fits, place};
 use crate::{Cluster, Demand};
 
 impl Demand {
@@ -19,7 +19,7 @@ impl Demand {
 pub(crate) fn unmet_wish(cluster: &Cluster, demand: &Demand) -> Option<Wait> {
     let plain = demand.without_wishes()?;
     let anywhere = Demand { most_switches: None, ..demand.clone() };
-    if place(cluster, &anywhere, &Ideal).is_none() {
+    if !fits(cluster, &anywhere, &Ideal) {
         place(cluster, &plain, &Ideal)?;
         let members = cluster.members(&demand.partition);
         let meets = |index: &&usize| eligible(demand, None, cluster.host(**index));
@@ -30,6 +30,6 @@ pub(crate) fn unmet_wish(cluster: &Cluster, demand: &Demand) -> Option<Wait> {
     }
     let most = demand.most_switches?;
     let is_too_spread =
-        || place(cluster, demand, &Present).is_none() && place(cluster, &anywhere, &Present).is_some();
-    (is_too_spread() || place(cluster, demand, &Ideal).is_none()).then_some(Wait::Switches(most))
+        || !fits(cluster, demand, &Present) && fits(cluster, &anywhere, &Present);
+    (is_too_spread() || !fits(cluster, demand, &Ideal)).then_some(Wait::Switches(most))
 }

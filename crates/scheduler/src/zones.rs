@@ -37,6 +37,8 @@ pub(crate) struct Reach<'a> {
     pub heed: Heed,
     /// A node that is off is as good as one that is up.
     pub is_lavish: bool,
+    /// Any nodes that are enough will do, not only the best.
+    pub is_hasty: bool,
 }
 
 impl Reach<'_> {
@@ -76,7 +78,7 @@ pub(crate) fn common_zone<'a>(cluster: &'a Cluster, seats: &[Seat], heed: Heed) 
     }
     let launches = launches(cluster, seats);
     let serves = |zone: &Option<&Zone>| {
-        let reach = |count| Reach { zone: *zone, launches: count, heed, is_lavish: false };
+        let reach = |count| Reach { zone: *zone, launches: count, heed, is_lavish: false, is_hasty: false };
         launches.iter().all(|(shape, count)| reach(*count).source(shape).is_some())
     };
     match launches.first().filter(|_| fixed.is_none()) {
@@ -92,7 +94,7 @@ pub(crate) fn within_one_zone(
     heed: Heed,
     attempt: impl Fn(Reach) -> Option<Vec<Seat>>,
 ) -> Option<Vec<Seat>> {
-    let anywhere = Reach { zone: None, launches: 1, heed, is_lavish: false };
+    let anywhere = Reach { zone: None, launches: 1, heed, is_lavish: false, is_hasty: false };
     let seats = attempt(anywhere)?;
     if common_zone(cluster, &seats, heed).is_some() {
         return Some(seats);

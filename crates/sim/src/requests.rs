@@ -77,9 +77,10 @@ impl World<'_> {
             request.resources.nodes = None;
             request.partitions.truncate(1);
             for _ in 0..self.dice.number(1..3) {
-                let resources =
+                let mut component = request.clone();
+                component.resources =
                     Resources { cpus_per_task: Some(self.dice.number(1..4)), ..Resources::default() };
-                components.push(JobRequest { resources, ..request.clone() });
+                components.push(component);
             }
         }
         if !is_batch && self.dice.percent(15) {
@@ -102,12 +103,9 @@ impl World<'_> {
     }
 
     fn draw_request(&mut self, partition: &str) -> JobRequest {
-        let mut request = JobRequest {
-            name: self.dice.pick(&["a", "b"]).into(),
-            partitions: vec![partition.into()],
-            resources: self.draw_resources(partition),
-            ..JobRequest::default()
-        };
+        let mut request = JobRequest { name: self.dice.pick(&["a", "b"]).into(), ..JobRequest::default() };
+        request.partitions = vec![partition.into()];
+        request.resources = self.draw_resources(partition);
         if self.wishes(Wish::TwoPartitions) {
             let others = self.site.partition_names().filter(|name| name.as_str() != partition);
             request.partitions.extend(self.dice.any(others).cloned());

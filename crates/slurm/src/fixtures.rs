@@ -34,12 +34,15 @@ pub fn pending(id: u32) -> Job {
         }),
         request: Arc::new(JobRequest {
             name: "work".into(),
-            partitions: vec!["batch".into()],
             command: Some("/home/alice/work.sh".into()),
             work_dir: "/home/alice".into(),
-            submit_host: "login".into(),
             submit_line: "sbatch work.sh".into(),
             submit_session: 4242,
+            terms: Arc::new(drover_model::JobTerms {
+                partitions: vec!["batch".into()],
+                submit_host: "login".into(),
+                ..Default::default()
+            }),
             ..JobRequest::default()
         }),
         estimate: Estimate {

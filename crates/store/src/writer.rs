@@ -1,11 +1,12 @@
 //! A connection that writes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::ops::ControlFlow;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use drover_model::limits::REMEMBERED_STEPS;
-use drover_model::{Changes, Digest, Job, Saved, Setup, Timestamp};
+use drover_model::{Changes, Commons, Digest, Job, Saved, Setup, Step, Timestamp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A write outlasts a server that is back within this time.
 const RETRY_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// Runs whose steps one query fetches.
+const RUNS_AT_ONCE: usize = 256;
 
 pub(crate) const PUT_META: &str =
     "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
@@ -71,24 +75,12 @@ impl Store {
     /// What a controller needs in memory, with the jobs that ended at `ended_since` or later.
     pub fn load(&self, ended_since: Timestamp) -> Result<Saved> {
         let database = &self.database;
-        let mut jobs: Vec<Arc<Job>> = database.records(
-            "SELECT record FROM jobs AS this WHERE (ended IS NULL OR ended >= ?1)
-             AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)",
-            &values![ended_since.0, LAST_ATTEMPT],
-        )?;
-        jobs.sort_by_key(|job| job.id);
+        let jobs = self.jobs(ended_since)?;
         let digest = |row: &[Value]| row[0].bytes()?.try_into().map(Digest).map_err(|_| StoreError::Column);
         let mut saved = Saved {
             setup: self.setup()?,
             fleet: self.meta("fleet")?.unwrap_or_default(),
-            steps: database.records(
-                "SELECT steps.record FROM jobs CROSS JOIN steps
-                 WHERE steps.run = jobs.run AND jobs.ended IS NULL AND (
-                     steps.ended IS NULL OR steps.ended >= ?1 OR steps.number >= 0
-                     AND steps.number + ?2 > (SELECT max(number) FROM steps AS later WHERE later.run = jobs.run)
-                 )",
-                &values![ended_since.0, REMEMBERED_STEPS],
-            )?,
+            steps: self.steps(&jobs, ended_since)?,
             nodes: database.records("SELECT record FROM nodes", &[])?,
             blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
             items: database.records("SELECT record FROM items", &[])?,
@@ -104,6 +96,57 @@ impl Store {
             saved.arrays.extend(results.map(|results| (id, results)));
         }
         Ok(Saved { jobs, ..saved })
+    }
+
+    /// Another thread decodes them while this one reads.
+    fn jobs(&self, ended_since: Timestamp) -> Result<Vec<Arc<Job>>> {
+        let (sender, batches) = mpsc::sync_channel::<Vec<Vec<u8>>>(4);
+        let decode = move || {
+            let (mut commons, mut jobs) = (Commons::default(), Vec::new());
+            for record in batches.into_iter().flatten() {
+                let mut job = Value::from(record).record()?;
+                commons.share(&mut job);
+                jobs.push(Arc::new(job));
+            }
+            jobs.sort_by_cached_key(|job| (job.id, std::cmp::Reverse(job.attempt)));
+            jobs.dedup_by_key(|job| job.id);
+            Ok(jobs)
+        };
+        std::thread::scope(|scope| {
+            let (decoder, mut batch) = (scope.spawn(decode), Vec::new());
+            // Only an attempt that has ended can have been followed by another.
+            let sql = "SELECT record FROM jobs WHERE ended IS NULL
+                UNION ALL SELECT record FROM jobs AS this WHERE ended >= ?1
+                AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)";
+            let read = self.database.visit(sql, &values![ended_since.0, LAST_ATTEMPT], |row| {
+                batch.push(row[0].bytes()?.to_vec());
+                let has_failed = batch.len() == 1024 && sender.send(std::mem::take(&mut batch)).is_err();
+                Ok(if has_failed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            });
+            // If the decoder has failed, it says why.
+            let _ = sender.send(batch);
+            drop(sender);
+            read.and(decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    }
+
+    /// See `Saved::steps`. A job that waits has none.
+    fn steps(&self, jobs: &[Arc<Job>], ended_since: Timestamp) -> Result<Vec<Arc<Step>>> {
+        let placed = jobs.iter().filter(|job| job.run().is_some() && !job.has_ended());
+        let (runs, mut steps) = (Vec::from_iter(placed.map(|job| run_key(job.run_id()))), Vec::new());
+        let sql = format!(
+            "SELECT record FROM steps WHERE run IN ({}) AND (
+                 ended IS NULL OR ended >= ?{} OR number >= 0
+                 AND number + {REMEMBERED_STEPS} > (SELECT max(number) FROM steps AS later WHERE later.run = steps.run)
+             )",
+            record::placeholders(RUNS_AT_ONCE),
+            RUNS_AT_ONCE + 1,
+        );
+        for runs in runs.chunks(RUNS_AT_ONCE) {
+            let params = runs.iter().cycle().take(RUNS_AT_ONCE).chain([&ended_since.0]).map(|&it| Value::from(it));
+            steps.extend(self.database.records(&sql, &Vec::from_iter(params))?);
+        }
+        Ok(steps)
     }
 
     /// Stores all of the changes or none.

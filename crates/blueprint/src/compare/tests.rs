@@ -103,7 +103,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
             group: "ada".into(),
             entry: None,
         }),
-        request: Arc::new(JobRequest { partitions, ..JobRequest::default() }),
+        request: Arc::new(JobRequest::from(drover_model::JobTerms { partitions, ..Default::default() })),
         estimate: Estimate {
             nodes: 1,
             tasks: 1,

@@ -130,7 +130,7 @@ impl Process {
     }
 
     async fn send_jobs(&mut self, snapshot: &Snapshot) -> Result<(), FrameError> {
-        for some in Vec::from_iter(snapshot.all_jobs()).chunks(JOBS_IN_A_MESSAGE) {
+        for some in Vec::from_iter(snapshot.jobs()).chunks(JOBS_IN_A_MESSAGE) {
             let records = ToWorker::Jobs(some.iter().map(|job| super::record(snapshot, job)).collect());
             frame::send(&mut self.writer, &records).await?;
             tokio::task::yield_now().await;

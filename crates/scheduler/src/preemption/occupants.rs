@@ -69,7 +69,7 @@ impl Cluster {
     /// Frees the room that was kept for a job.
     pub fn lift_lien(&mut self, job: JobId, lien: &drover_model::Lien) {
         for share in &lien.shares {
-            self.find(&share.node).into_iter().for_each(|index| self.host_mut(index).lift_liens(job));
+            self.find(&share.node).into_iter().for_each(|index| self.edit_host(index, |host| host.lift_liens(job)));
         }
     }
 
@@ -139,18 +139,18 @@ impl Cluster {
 
     /// Supposes that the job has ended.
     pub(super) fn remove_occupant(&mut self, job: JobId) {
-        self.hosts_of(job).into_iter().for_each(|index| _ = self.host_mut(index).release(job));
+        self.hosts_of(job).into_iter().for_each(|index| _ = self.edit_host(index, |host| host.release(job)));
         self.return_licenses(job);
     }
 
     /// Supposes that the job is suspended, and that its CPUs may be had.
     pub(super) fn waive_stake(&mut self, job: JobId) {
         for index in self.hosts_of(job) {
-            let host = self.host_mut(index);
+            let host = self.host(index);
             let Some(tenant) = host.tenants().iter().find(|tenant| tenant.job == job) else { continue };
             let mut tenant = Tenant { stake: Stake::Waived, exclusive: false, ..Tenant::clone(tenant) };
             tenant.share.cpus = Default::default();
-            host.admit(tenant);
+            self.edit_host(index, |host| host.admit(tenant));
         }
     }
 

@@ -8,7 +8,7 @@ use drover_model::{JobId, Reservation};
 
 use super::fence::overlaps;
 use crate::load::Load;
-use crate::place::{Outlook, Present, place};
+use crate::place::{Outlook, Present, fits, place};
 use crate::{Cluster, Host, HostIndex, Queue};
 
 /// The cluster as it is now, less these jobs.
@@ -44,7 +44,7 @@ pub fn borrowers_in_the_way(
     let waiting = demands.filter(|demand| demand.needs_reservation() && demand.claims(&reservation.name));
     let stuck = waiting
         .filter_map(|demand| cluster.permit(demand).ok())
-        .filter(|it| place(cluster, it, &Present).is_none());
+        .filter(|it| !fits(cluster, it, &Present));
     let seats = stuck.filter_map(|demand| place(cluster, &demand, &Without(&borrowers))).flatten();
     let tenants = seats.flat_map(|seat| cluster.host(seat.host).tenants());
     tenants.map(|tenant| tenant.job).filter(|job| borrowers.contains(job)).collect()

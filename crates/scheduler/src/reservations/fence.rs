@@ -12,7 +12,7 @@ use drover_model::{
 use super::Entry;
 use super::selection::usable_cores;
 use crate::load::{Load, join_grant, same_stock};
-use crate::place::{Outlook, Present};
+use crate::place::{Outlook, Present, Scope};
 use crate::zones::Heed;
 use crate::{Cluster, Demand, Host, HostIndex, gres};
 
@@ -38,6 +38,10 @@ impl Lasting {
 impl Outlook for Lasting {
     fn when(&self) -> When {
         When::Now(self.0)
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        Scope::PRESENT
     }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
@@ -202,6 +206,10 @@ impl<O: Outlook> Outlook for Fenced<'_, O> {
         self.outlook.when()
     }
 
+    fn scope(&self) -> Scope<'_> {
+        self.outlook.scope()
+    }
+
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
         let calendar = &self.cluster.calendar;
         if calendar.is_empty() {
@@ -257,6 +265,16 @@ pub(super) fn overlaps(share: &Share, reservation: &Reservation, held: &Reserved
 }
 
 impl Cluster {
+    /// A guess at the first moment from `from` on at which no reservation keeps the job off the whole of a node.
+    pub(crate) fn clear_of_reservations(&self, host: &Host, demand: &Demand, from: Timestamp) -> Timestamp {
+        let calendar = &self.calendar;
+        let whole = calendar.holdings(&host.node.name).filter(|(it, _)| !it.reservation.extent.is_partial());
+        whole.filter(|(entry, _)| bars(&entry.reservation, None, demand.notice())).fold(from, |from, (entry, _)| {
+            let period = lasting(from.max(calendar.now), demand.time_limit);
+            entry.during(period, calendar.now).map_or(from, |time| time.until)
+        })
+    }
+
     /// Whether a run that was placed some time ago, and begins only now, would run into a reservation.
     pub fn would_trespass(&self, run: &Run, notice: Option<u32>) -> bool {
         let (calendar, cutoff) = (&self.calendar, run.cutoff().unwrap_or(Timestamp::MAX));

@@ -7,7 +7,7 @@ use drover_model::{ReservationAhead, ReservationName, ReservationWait};
 
 use super::Vacant;
 use super::fence::bars;
-use crate::place::{Emptied, Ideal, Outlook, Seat, place};
+use crate::place::{Emptied, Ideal, Outlook, Seat, fits, place};
 use crate::{Cluster, Demand, Readiness};
 
 impl Cluster {
@@ -34,7 +34,7 @@ impl Cluster {
         }
         if self.calendar.is_empty()
             || self.lacking_license(demand).is_some()
-            || place(self, demand, &Vacant).is_some()
+            || fits(self, demand, &Vacant)
         {
             return None;
         }
