@@ -152,7 +152,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let step = fixtures::step(&job, StepNumber::Numbered(0));
     let bytes = || vec![1, 2, 3].into();
     let token = Token { controllers: vec!["head:6817".into()], authority: bytes(), secret: bytes() };
-    let standing = Standing { term: 1, is_sure: true, controllers: token.controllers.clone(), renew: false };
+    let standing =
+        Standing { term: 1, is_sure: true, controllers: token.controllers.clone(), ..Standing::default() };
     let ended = Arc::new(fixtures::ended(job.clone(), Outcome::Failed, Exit::Signal(9)));
     let mut framed = Vec::new();
     [Request::Ping, Request::Attach(JobId(1))]

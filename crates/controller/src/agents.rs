@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use drover_engine::Event;
-use drover_model::{ClusterConfig, Invocation, Job, NodeName, Purpose, Registration, SiteScripts, Step, Uid};
+use drover_model::{Invocation, Job, NodeName, Purpose, Registration, SiteScripts, Step, Uid};
 use drover_wire::frame::{self, FrameError};
 use drover_wire::{FromAgent, Launch, ToAgent};
 use tokio::io::AsyncWriteExt;
@@ -40,13 +40,14 @@ pub enum Outgoing {
 #[derive(Clone)]
 pub struct AgentLink {
     pub connection: u64,
-    outbox: mpsc::Sender<Outgoing>,
+    /// Boxed, since an idle channel keeps room for 32.
+    outbox: mpsc::Sender<Box<Outgoing>>,
     hang_up: Arc<Notify>,
 }
 
 impl AgentLink {
     pub fn send(&self, message: Outgoing) {
-        if self.outbox.try_send(message).is_err() {
+        if self.outbox.try_send(Box::new(message)).is_err() {
             self.hang_up();
         }
     }
@@ -119,7 +120,7 @@ impl Drop for Farewell<'_> {
     }
 }
 
-fn heartbeat(hub: &Hub) -> Duration {
+pub fn heartbeat(hub: &Hub) -> Duration {
     let timeout = hub.snapshots.borrow().config().settings.node_timeout;
     (timeout / HEARTBEATS_PER_TIMEOUT).clamp(Duration::from_millis(100), Duration::from_secs(10))
 }
@@ -164,25 +165,23 @@ async fn listen(
     }
 }
 
-/// The configuration whose scripts one connection has last been sent.
+/// The scripts that one connection has last been sent.
 #[derive(Default)]
-struct Briefing(Option<Arc<ClusterConfig>>);
+struct Briefing(Option<Box<SiteScripts>>);
 
 impl Briefing {
     /// The site's scripts, unless the agent has them.
     fn news(&mut self, hub: &Hub) -> Option<Box<SiteScripts>> {
         let config = hub.snapshots.borrow().config().clone();
-        let is_known = self.0.replace(config.clone()).is_some_and(|last| {
-            Arc::ptr_eq(&last, &config) || last.settings.scripts == config.settings.scripts
-        });
-        (!is_known).then(|| Box::new(config.settings.scripts.clone()))
+        let scripts = &config.settings.scripts;
+        (self.0.as_deref() != Some(scripts)).then(|| self.0.insert(Box::new(scripts.clone())).clone())
     }
 }
 
 async fn speak(
     hub: &Hub,
     node: &NodeName,
-    mut outgoing: mpsc::Receiver<Outgoing>,
+    mut outgoing: mpsc::Receiver<Box<Outgoing>>,
     mut writer: Writer,
 ) -> Result<(), FrameError> {
     let mut closing = hub.closing.subscribe();
@@ -190,7 +189,7 @@ async fn speak(
     loop {
         let first = tokio::select! {
             message = outgoing.recv() => match message {
-                Some(message) => message,
+                Some(message) => *message,
                 None => return Ok(()),
             },
             () = tokio::time::sleep(promised.unwrap_or_default()), if promised.is_some() => {
@@ -227,7 +226,7 @@ async fn speak(
             if let Some(check) = is_welcome.then(|| crate::health_checks::first(hub, node)).flatten() {
                 frame::encode(&mut bytes, &check)?;
             }
-            next = if bytes.len() < 1 << 16 { outgoing.try_recv().ok() } else { None };
+            next = if bytes.len() < 1 << 16 { outgoing.try_recv().ok().map(|it| *it) } else { None };
         }
         writer.write_all(&bytes).await?;
         writer.flush().await?;

@@ -13,12 +13,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::geteuid;
 use std::sync::Arc;
 use tokio::net::{UnixListener, UnixStream};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Mutex, mpsc::UnboundedReceiver};
 
 /// How long a controller that has just been killed may take to let go of its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// Well over the number that reads can hold.
+const MAX_BLOCKING_THREADS: usize = 160;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
@@ -61,7 +63,17 @@ pub struct Daemon {
 }
 
 pub fn runtime() -> std::io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().max_blocking_threads(64).build()
+    Builder::new_current_thread().enable_all().max_blocking_threads(MAX_BLOCKING_THREADS).build()
+}
+
+/// One on a thread of its own, which lasts as long as the process.
+pub fn side_runtime(name: &str) -> std::io::Result<Handle> {
+    let runtime = runtime()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
 }
 
 pub fn raise_file_limit() -> Result<()> {

@@ -1,8 +1,9 @@
 //! The hosts that have joined, and the tokens that let more join. Each change is durable before it counts.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_engine::Snapshot;
@@ -14,7 +15,7 @@ use drover_wire::{now, random_bytes};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sha2::{Digest as _, Sha256};
-use tokio::sync::watch;
+use tokio::sync::Semaphore;
 
 use crate::authority::Authority;
 use crate::hub::lock;
@@ -25,6 +26,8 @@ const TOKEN: &str = "token";
 /// Each controller's id, with its address.
 pub const CONTROLLER: &str = "controller";
 const MACHINE_LIFETIME: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+/// How often, at most, tokens that have expired are looked for.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,18 +69,25 @@ struct Offer {
 #[derive(Clone)]
 pub struct Member {
     pub name: NodeName,
-    pub host: Host,
+    pub host: Arc<Host>,
 }
 
 #[derive(Default)]
 pub struct Roll {
-    pub hosts: BTreeMap<NodeName, Host>,
+    pub hosts: BTreeMap<NodeName, Arc<Host>>,
+    /// Counts the changes.
+    pub edition: u64,
     by_certificate: HashMap<String, NodeName>,
+    /// None has a permit. Closing one wakes that host's connections, and no others.
+    trust: HashMap<NodeName, Arc<Semaphore>>,
 }
 
 pub struct Hosts {
     pub authority: Authority,
-    pub roll: watch::Sender<Roll>,
+    roll: RwLock<Roll>,
+    /// The edition of the roll that the cluster's nodes are known to follow.
+    pub followed_edition: AtomicU64,
+    swept: Mutex<Option<Instant>>,
     pub controllers: Mutex<Vec<String>>,
     own_id: String,
     /// Held through each change, which may block.
@@ -85,20 +95,31 @@ pub struct Hosts {
 }
 
 fn hash(bytes: &[u8]) -> String {
-    hex(&Sha256::digest(bytes))
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(Sha256::digest(bytes))
 }
 
 impl Roll {
-    fn put(&mut self, name: &NodeName, host: Option<Host>) {
+    fn put(&mut self, name: &NodeName, host: Option<Arc<Host>>) {
+        self.edition += 1;
         let old = self.hosts.remove(name);
         old.iter().flat_map(|old| &old.certificates).for_each(|hash| _ = self.by_certificate.remove(hash));
+        if old.as_ref().map(|it| &it.token) != host.as_ref().map(|it| &it.token) {
+            self.trust.remove(name).iter().for_each(|trust| trust.close());
+        }
         if let Some(host) = host {
             self.by_certificate.extend(host.certificates.iter().map(|hash| (hash.clone(), name.clone())));
+            self.trust.entry(name.clone()).or_insert_with(|| Arc::new(Semaphore::new(0)));
             self.hosts.insert(name.clone(), host);
+        }
+    }
+
+    /// Ends once the member has been revoked or replaced.
+    pub fn revocation(&self, member: &Member) -> impl Future<Output = ()> + use<> {
+        let trust = self.current(member).and(self.trust.get(&member.name)).cloned();
+        async move {
+            if let Some(trust) = trust {
+                let _ = trust.acquire().await;
+            }
         }
     }
 
@@ -108,7 +129,7 @@ impl Roll {
     }
 
     /// The member as it now is, unless it has been revoked or replaced.
-    pub fn current(&self, member: &Member) -> Option<&Host> {
+    pub fn current(&self, member: &Member) -> Option<&Arc<Host>> {
         self.hosts.get(&member.name).filter(|host| host.token == member.host.token)
     }
 }
@@ -132,10 +153,25 @@ impl Hosts {
         store.put_entry(CONTROLLER, own.0, Some(&own.1))?;
         let mut roll = Roll::default();
         store.entries(HOST)?.into_iter().for_each(|(name, host)| roll.put(&name.into(), Some(host)));
-        let (roll, store) = (watch::Sender::new(roll), Mutex::new(store));
-        let hosts = Self { authority, roll, controllers: Mutex::default(), own_id: own.0.into(), store };
+        let hosts = Self {
+            authority,
+            followed_edition: roll.edition.into(),
+            roll: RwLock::new(roll),
+            swept: Mutex::default(),
+            controllers: Mutex::default(),
+            own_id: own.0.into(),
+            store: Mutex::new(store),
+        };
         hosts.list_controllers()?;
         Ok(Arc::new(hosts))
+    }
+
+    pub fn roll(&self) -> RwLockReadGuard<'_, Roll> {
+        self.roll.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn enter(&self, name: &NodeName, host: Option<Arc<Host>>) {
+        self.roll.write().unwrap_or_else(PoisonError::into_inner).put(name, host);
     }
 
     /// Standbys add themselves to the store.
@@ -150,13 +186,13 @@ impl Hosts {
     }
 
     pub fn list(&self) -> Vec<HostView> {
-        let view = |(name, host): (&NodeName, &Host)| HostView {
+        let view = |(name, host): (&NodeName, &Arc<Host>)| HostView {
             name: name.clone(),
             role: host.role.clone(),
             expires: host.expires,
             instance: host.launch().map(|(_, id)| id.clone()),
         };
-        self.roll.borrow().hosts.iter().map(view).collect()
+        self.roll().hosts.iter().map(view).collect()
     }
 
     pub fn invite(&self, invitation: Invitation, valid_for: Duration, cluster: &Snapshot) -> Result<Token> {
@@ -171,15 +207,24 @@ impl Hosts {
         // A standby may have come since the last look.
         self.list_controllers()?;
         let (mut store, secret) = (lock(&self.store), random_bytes::<32>());
+        self.sweep_tokens(&mut store)?;
+        store.put_entry(TOKEN, &hash(&secret), Some(&Offer { invitation, expires: now() + valid_for }))?;
+        let (controllers, authority) =
+            (lock(&self.controllers).clone(), self.authority.root.certificate.clone());
+        Ok(Token { controllers, authority, secret: secret.to_vec().into() })
+    }
+
+    fn sweep_tokens(&self, store: &mut Store) -> Result<()> {
+        if lock(&self.swept).is_some_and(|swept| swept.elapsed() < SWEEP_INTERVAL) {
+            return Ok(());
+        }
         for (name, offer) in store.entries::<Offer>(TOKEN)? {
             if offer.expires < now() {
                 store.put_entry::<Offer>(TOKEN, &name, None)?;
             }
         }
-        store.put_entry(TOKEN, &hash(&secret), Some(&Offer { invitation, expires: now() + valid_for }))?;
-        let (controllers, authority) =
-            (lock(&self.controllers).clone(), self.authority.root.certificate.clone());
-        Ok(Token { controllers, authority, secret: secret.to_vec().into() })
+        *lock(&self.swept) = Some(Instant::now());
+        Ok(())
     }
 
     /// Spends a token. Returns the member and its certificate.
@@ -194,12 +239,12 @@ impl Hosts {
         let offer = store.entry::<Offer>(TOKEN, &token)?.filter(|offer| now() <= offer.expires);
         let Offer { invitation: Invitation { name, role, lifetime }, .. } =
             offer.context("the token has been used, has expired, or is not this cluster's; make another with `drover token`")?;
-        if name.is_none() && self.roll.borrow().hosts.contains_key(&own_name) {
+        if name.is_none() && self.roll().hosts.contains_key(&own_name) {
             bail!(
                 "a host named {own_name} has joined; use --name, or replace it with `drover token --name {own_name}`"
             );
         }
-        ensure!(self.roll.borrow().hosts.len() < MAX_HOSTS, "the cluster has its limit of {MAX_HOSTS} hosts");
+        ensure!(self.roll().hosts.len() < MAX_HOSTS, "the cluster has its limit of {MAX_HOSTS} hosts");
         let name = name.unwrap_or(own_name);
         check_name(&name, &role, cluster)?;
         // A crash between the two writes costs a token, and never lets one be used twice.
@@ -221,7 +266,7 @@ impl Hosts {
         has_joined: bool,
     ) -> Result<ByteBuf, Unenrolled> {
         let (mut store, name) = (lock(&self.store), launch.0.node.clone());
-        match self.roll.borrow().hosts.get(&name).map(|host| &host.enrolment) {
+        match self.roll().hosts.get(&name).map(|host| &host.enrolment) {
             Some(None) => return Err(Unenrolled::NameTaken),
             Some(Some(known)) if known.launch == launch && known.public_key == key => {
                 return Ok(known.certificate.clone());
@@ -247,16 +292,16 @@ impl Hosts {
         };
         revived(&mut store, |store| store.put_entry(HOST, name.as_str(), Some(&host)))
             .map_err(|error| Unenrolled::Failed(error.into()))?;
-        self.roll.send_modify(|roll| roll.put(&name, Some(host)));
+        self.enter(&name, Some(Arc::new(host)));
         Ok(certificate)
     }
 
     /// Removes a host's record, unless another host has taken its place.
     pub fn forget(&self, member: &Member) -> Result<()> {
         let mut store = lock(&self.store);
-        if self.roll.borrow().current(member).is_some() {
+        if self.roll().current(member).is_some() {
             revived(&mut store, |store| store.put_entry::<Host>(HOST, member.name.as_str(), None))?;
-            self.roll.send_modify(|roll| roll.put(&member.name, None));
+            self.enter(&member.name, None);
         }
         Ok(())
     }
@@ -272,8 +317,8 @@ impl Hosts {
     /// `shown` is the certificate that asks.
     pub fn renew(&self, shown: &[u8], key: &[u8]) -> Result<(Member, Vec<u8>)> {
         let mut store = lock(&self.store);
-        let Member { name, host } = self.roll.borrow().member(shown).context("this host has been revoked")?;
-        self.certify(&mut store, name, Host { certificates: vec![hash(shown)], ..host }, key)
+        let Member { name, host } = self.roll().member(shown).context("this host has been revoked")?;
+        self.certify(&mut store, name, Host { certificates: vec![hash(shown)], ..Host::clone(&host) }, key)
     }
 
     fn certify(
@@ -287,17 +332,18 @@ impl Hosts {
         let certificate = self.authority.certify(&name, key, host.expires)?;
         host.certificates.push(hash(&certificate));
         store.put_entry(HOST, name.as_str(), Some(&host))?;
-        self.roll.send_modify(|roll| roll.put(&name, Some(host.clone())));
+        let host = Arc::new(host);
+        self.enter(&name, Some(host.clone()));
         Ok((Member { name, host }, certificate))
     }
 
     pub fn revoke(&self, name: &NodeName) -> Result<()> {
         let mut store = lock(&self.store);
-        if !self.roll.borrow().hosts.contains_key(name) {
+        if !self.roll().hosts.contains_key(name) {
             return self.forget_controller(&mut store, name.as_str());
         }
         store.put_entry::<Host>(HOST, name.as_str(), None)?;
-        self.roll.send_modify(|roll| roll.put(name, None));
+        self.enter(name, None);
         Ok(())
     }
 
@@ -345,7 +391,42 @@ fn check_name(name: &NodeName, role: &Role, cluster: &Snapshot) -> Result<()> {
         !is_shaped || cluster.config().dynamic_nodes.contains(name),
         "the cluster file gives node {name} its partitions and features; use a token that has neither, or another name"
     );
-    let is_taken = node.pool.is_some() || local_nodes::list(cluster).iter().any(|(local, _)| local == name);
+    let is_taken = node.pool.is_some() || local_nodes::is_local(cluster, node);
     ensure!(!is_taken, "node {name} is run by the controller itself, so this host needs another name");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn enter(roll: &mut Roll, name: &str, token: &str) -> Member {
+        let host = Arc::new(Host {
+            role: Role::Login,
+            lifetime: Duration::ZERO,
+            expires: Timestamp(0),
+            certificates: Vec::new(),
+            token: token.into(),
+            enrolment: None,
+        });
+        roll.put(&name.into(), Some(host.clone()));
+        Member { name: name.into(), host }
+    }
+
+    #[test]
+    fn trust_outlasts_a_renewal_and_ends_with_a_replacement_or_a_revocation() {
+        let mut roll = Roll::default();
+        let members = ["renewed", "replaced", "revoked"].map(|name| enter(&mut roll, name, "first"));
+        let early = members.each_ref().map(|member| roll.revocation(member));
+        enter(&mut roll, "renewed", "first");
+        let successor = enter(&mut roll, "replaced", "second");
+        roll.put(&"revoked".into(), None);
+        let late = members.each_ref().map(|member| roll.revocation(member));
+        for revocations in [early, late] {
+            assert_eq!(revocations.map(|it| it.now_or_never().is_some()), [false, true, true]);
+        }
+        assert!(roll.revocation(&successor).now_or_never().is_none());
+    }
 }

@@ -171,7 +171,7 @@ impl Hub {
     /// Subscribe, then look at the snapshot, then wait: that way no change is missed.
     pub fn watch_job(&self, job: JobId) -> JobWatch<'_> {
         let changes = lock(&self.watched_jobs).entry(job).or_default().subscribe();
-        JobWatch { hub: self, job, changes }
+        JobWatch { hub: self, job, changes: Some(changes) }
     }
 
     pub fn announce(&self, jobs: impl Iterator<Item = JobId>) {
@@ -190,20 +190,25 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 pub struct JobWatch<'a> {
     hub: &'a Hub,
     job: JobId,
-    changes: watch::Receiver<()>,
+    /// Only `drop` takes it.
+    changes: Option<watch::Receiver<()>>,
 }
 
 impl JobWatch<'_> {
     pub async fn changed(&mut self) {
         // The sender stays while this receiver does.
-        let _ = self.changes.changed().await;
+        if let Some(changes) = &mut self.changes {
+            let _ = changes.changed().await;
+        }
     }
 }
 
 impl Drop for JobWatch<'_> {
     fn drop(&mut self) {
         let mut watched = lock(&self.hub.watched_jobs);
-        if watched.get(&self.job).is_some_and(|watchers| watchers.receiver_count() == 1) {
+        // Under the lock, or two threads could each leave the entry to the other.
+        self.changes = None;
+        if watched.get(&self.job).is_some_and(watch::Sender::is_closed) {
             watched.remove(&self.job);
         }
     }

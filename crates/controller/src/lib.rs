@@ -1,6 +1,6 @@
 //! The I/O shell round the engine. It holds no policy.
 //!
-//! Three threads carry the work: one serves every socket, one runs the engine, and one commits
+//! One thread serves this host's socket and one the other hosts. One runs the engine, and one commits
 //! and then releases the replies and effects that were waiting for that commit.
 
 mod addresses;
@@ -17,6 +17,7 @@ mod daemon;
 mod events;
 mod groups;
 mod health_checks;
+mod herald;
 mod hosts;
 mod hub;
 mod inspect;

@@ -9,21 +9,24 @@ use drover_engine::Caller;
 use drover_model::{NodeName, Refusal};
 use drover_wire::frame::{self, Receiver};
 use drover_wire::gateway::Gateway;
-use drover_wire::remote::{Greeting, Response, Role, STANDING_INTERVAL, Standing};
+use drover_wire::remote::{Greeting, Response, Role};
 use drover_wire::{HostOrder, Reply, now, tls};
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::authority::Authority;
 use crate::boot::{self, download};
+use crate::herald::Herald;
 use crate::hosts::{Hosts, Member};
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 use crate::origin::Origin;
 use crate::serve::{Channel, Session};
-use crate::setup;
+use crate::{daemon, setup};
 
 /// Connections that have yet to show who they are. More wait in the kernel's queue.
 const MAX_STRANGERS: usize = 4096;
@@ -35,18 +38,26 @@ const MAX_MEMBER_GREETING_BYTES: usize = 1 << 20;
 const PEEK_BYTES: usize = 256;
 const CONTROLLER_LIST_INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn serve(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> Result<()> {
+/// Hosts have a thread of their own and handshakes another. So when they all dial at once, they stand
+/// before neither this host's commands nor the hosts that are connected.
+pub fn start(hub: Arc<Hub>, hosts: Arc<Hosts>, listener: TcpListener) -> Result<()> {
+    let (runtime, greeter) = (daemon::side_runtime("hosts")?, daemon::side_runtime("handshakes")?);
+    let listener = listener.into_std()?;
+    let _within = runtime.enter();
+    let listener = TcpListener::from_std(listener)?;
     if hub.database.is_shared() {
         tokio::spawn(keep_listing_controllers(hosts.clone()));
     }
     tokio::spawn(boot::keep_tidy(hub.clone(), hosts.clone()));
-    let known = hosts.clone();
-    receive(&known.authority, listener, move |visit| visit.serve(hub.clone(), hosts.clone())).await
+    let (herald, authority) = (Herald::start(hub.clone(), hosts.clone()), hosts.authority.clone());
+    let serve = move |visit: Box<Visit>| visit.serve(hub.clone(), hosts.clone(), herald.clone());
+    tokio::spawn(receive(authority, listener, greeter, serve));
+    Ok(())
 }
 
 /// A standby's listener. A host may know no other controller, if it was away when the leader was added.
 pub async fn refer(authority: Authority, gateway: Arc<Gateway>, listener: TcpListener) -> Result<()> {
-    receive(&authority, listener, move |mut visit: Visit| {
+    receive(authority, listener, Handle::current(), move |mut visit: Box<Visit>| {
         let response = match (&visit.greeting, &visit.certificate) {
             (Ok(Greeting::Watch), Some(_)) => {
                 Response::Elsewhere(gateway.standing.borrow().controllers.clone())
@@ -64,9 +75,10 @@ pub async fn refer(authority: Authority, gateway: Arc<Gateway>, listener: TcpLis
 }
 
 async fn receive<Serving: Future<Output = Result<()>> + Send>(
-    authority: &Authority,
+    authority: Authority,
     listener: TcpListener,
-    serve: impl Fn(Visit) -> Serving + Clone + Send + 'static,
+    greeter: Handle,
+    serve: impl Fn(Box<Visit>) -> Serving + Clone + Send + 'static,
 ) -> Result<()> {
     let acceptor = tls::acceptor(&authority.root.certificate, &authority.controller)?;
     let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
@@ -77,10 +89,10 @@ async fn receive<Serving: Future<Output = Result<()>> + Send>(
             continue;
         };
         let (serve, acceptor) = (serve.clone(), acceptor.clone());
+        let greeted =
+            greeter.spawn(async move { timeout(GREETING_TIMEOUT, Visit::begin(&acceptor, stream)).await });
         tokio::spawn(async move {
-            let Ok(Ok(visit)) = timeout(GREETING_TIMEOUT, Visit::begin(&acceptor, stream)).await else {
-                return;
-            };
+            let Ok(Ok(Ok(visit))) = greeted.await else { return };
             // One with no certificate stays a stranger while its token is looked up.
             let _place = visit.certificate.is_none().then_some(place);
             if let Err(reason) = serve(visit).await {
@@ -109,7 +121,7 @@ struct Visit {
 }
 
 impl Visit {
-    async fn begin(acceptor: &TlsAcceptor, stream: TcpStream) -> Result<Self> {
+    async fn begin(acceptor: &TlsAcceptor, stream: TcpStream) -> Result<Box<Self>> {
         stream.set_nodelay(true)?;
         let from = stream.peer_addr()?.ip();
         let stream = acceptor.accept(stream).await?;
@@ -120,9 +132,10 @@ impl Visit {
             true => Some(download::Request::read(&mut reader).await?),
             false => None,
         };
-        let mut channel = Channel { reader: Receiver::new(Box::new(reader)), writer: Box::new(writer) };
+        let mut channel = Channel { reader: Receiver::lean(Box::new(reader)), writer: Box::new(writer) };
         if download.is_some() {
-            return Ok(Self { channel, certificate, greeting: Err("it speaks HTTP".into()), download, from });
+            let greeting = Err("it speaks HTTP".into());
+            return Ok(Box::new(Self { channel, certificate, greeting, download, from }));
         }
         let longest = if certificate.is_some() { MAX_MEMBER_GREETING_BYTES } else { MAX_GREETING_BYTES };
         let greeting = match channel.reader.next_length().await {
@@ -132,105 +145,89 @@ impl Visit {
         let greeting = greeting.map_err(|error| error.to_string());
         let greeting =
             greeting.and_then(|greeting| greeting.ok_or_else(|| "the greeting is malformed".into()));
-        Ok(Self { channel, certificate, greeting, download, from })
+        Ok(Box::new(Self { channel, certificate, greeting, download, from }))
     }
 
-    async fn serve(self, hub: Arc<Hub>, hosts: Arc<Hosts>) -> Result<()> {
+    /// A connection may last for months, so it keeps only what its own kind needs.
+    fn serve(self, hub: Arc<Hub>, hosts: Arc<Hosts>, herald: Arc<Herald>) -> BoxFuture<'static, Result<()>> {
         let Self { mut channel, certificate, greeting, download, from } = self;
         if let Some(request) = download {
-            return Ok(download::serve(hub, &hosts, request, channel.writer).await?);
+            return Box::pin(async move { Ok(download::serve(hub, &hosts, request, channel.writer).await?) });
         }
         let is_controller = certificate.as_deref() == Some(&hosts.authority.controller.certificate[..]);
-        let member = certificate.as_ref().and_then(|shown| hosts.roll.borrow().member(shown));
+        let member = certificate.as_ref().and_then(|shown| hosts.roll().member(shown));
         let member = member.filter(|member| boot::is_current(&member.host, &hub.snapshot()));
-        let issued = match (greeting, certificate) {
-            (Err(reason), _) => Err(anyhow!(reason)),
-            (Ok(Greeting::Join { secret, name, public_key }), _) => {
-                let (hosts, cluster) = (hosts.clone(), hub.snapshot());
-                let admitted = blocking(move || hosts.admit(&secret, name, &public_key, &cluster)).await;
-                if let Ok((member, _)) = &admitted {
-                    tracing::info!(host = member.name.as_str(), "host joined");
-                    setup::refresh_joined(&hub).await;
-                }
-                admitted
+        let is_trusted = is_controller || member.is_some();
+        match greeting {
+            Ok(Greeting::Watch) if is_trusted => {
+                while_trusted(&hosts, member.clone(), Box::pin(herald.tell(member, channel)))
             }
-            (Ok(Greeting::Machine(message)), _) => {
-                let response = boot::answer(&hub, &hosts, member, from, message).await;
-                return Ok(frame::send(&mut channel.writer, &response).await?);
-            }
-            (Ok(Greeting::Renew { public_key }), Some(shown)) => {
-                blocking(move || hosts.renew(&shown, &public_key)).await
-            }
-            (Ok(Greeting::Watch), _) if is_controller || member.is_some() => {
-                return while_trusted(&hosts, &member, tell_standing(&hub, &hosts, &member, channel)).await;
-            }
-            (Ok(Greeting::Relay { uid, gid, clock, user_entry }), _) if is_controller || member.is_some() => {
-                let origin = match member.clone() {
+            Ok(Greeting::Relay { uid, gid, clock, user_entry }) if is_trusted => {
+                let origin = match &member {
                     None => Origin::Standby,
                     Some(Member { host, .. }) if host.role == Role::Login => Origin::Login,
-                    Some(Member { name, .. }) => Origin::Node(name),
+                    Some(Member { name, .. }) => Origin::Node(name.clone()),
                 };
-                frame::send(&mut channel.writer, &Response::Ready).await?;
-                let session = async {
-                    Session::serve(
-                        hub,
-                        origin,
-                        member.as_ref().and_then(|member| member.host.launch().cloned()),
-                        (uid, gid),
-                        user_entry,
-                        now().0.saturating_sub(clock.0),
-                        channel,
-                    )
-                    .await;
+                let launch = member.as_ref().and_then(|member| member.host.launch().cloned());
+                let lag = now().0.saturating_sub(clock.0);
+                let session = async move {
+                    frame::send(&mut channel.writer, &Response::Ready).await?;
+                    Session::serve(hub, origin, launch, (uid, gid), user_entry, lag, channel).await;
                     Ok(())
                 };
-                return while_trusted(&hosts, &member, session).await;
+                while_trusted(&hosts, member, Box::pin(session))
             }
-            _ => Err(anyhow!("this host has not joined, or has been revoked; join with a new token")),
-        };
-        let response = match issued {
-            Ok((Member { name, host }, certificate)) => Response::Certificate {
-                certificate: certificate.into(),
-                name,
-                is_node: host.role != Role::Login,
-            },
-            Err(reason) => Response::Refused(format!("{reason:#}")),
-        };
-        Ok(frame::send(&mut channel.writer, &response).await?)
+            greeting => Box::pin(async move {
+                let response = match greeting {
+                    Ok(Greeting::Machine(message)) => boot::answer(&hub, &hosts, member, from, message).await,
+                    Ok(greeting) => certify(&hub, &hosts, greeting, certificate).await,
+                    Err(reason) => Response::Refused(reason),
+                };
+                Ok(frame::send(&mut channel.writer, &response).await?)
+            }),
+        }
+    }
+}
+
+async fn certify(hub: &Hub, hosts: &Arc<Hosts>, greeting: Greeting, shown: Option<Vec<u8>>) -> Response {
+    let issuer = hosts.clone();
+    let issued = match (greeting, shown) {
+        (Greeting::Join { secret, name, public_key }, _) => {
+            let cluster = hub.snapshot();
+            let admitted = blocking(move || issuer.admit(&secret, name, &public_key, &cluster)).await;
+            if let Ok((member, _)) = &admitted {
+                tracing::info!(host = member.name.as_str(), "host joined");
+                setup::refresh_joined(hub, hosts, &member.name).await;
+            }
+            admitted
+        }
+        (Greeting::Renew { public_key }, Some(shown)) => {
+            blocking(move || issuer.renew(&shown, &public_key)).await
+        }
+        _ => Err(anyhow!("this host has not joined, or has been revoked; join with a new token")),
+    };
+    match issued {
+        Ok((Member { name, host }, certificate)) => {
+            Response::Certificate { certificate: certificate.into(), name, is_node: host.role != Role::Login }
+        }
+        Err(reason) => Response::Refused(format!("{reason:#}")),
     }
 }
 
 /// Revoking a host also ends the connections that it has.
-async fn while_trusted(
+fn while_trusted(
     hosts: &Hosts,
-    member: &Option<Member>,
-    work: impl Future<Output = Result<()>>,
-) -> Result<()> {
-    let mut roll = hosts.roll.subscribe();
-    tokio::select! {
-        result = work => result,
-        _ = roll.wait_for(|roll| member.as_ref().is_some_and(|member| roll.current(member).is_none())) => Ok(()),
-    }
-}
-
-async fn tell_standing(
-    hub: &Hub,
-    hosts: &Hosts,
-    member: &Option<Member>,
-    mut channel: Channel,
-) -> Result<()> {
-    loop {
-        let is_due =
-            |member| hosts.roll.borrow().current(member).is_some_and(|host| host.is_due_for_renewal());
-        let standing = Standing {
-            term: hub.lead.term(),
-            is_sure: hub.lead.is_sure(),
-            controllers: lock(&hosts.controllers).clone(),
-            renew: member.as_ref().is_some_and(is_due),
-        };
-        frame::send(&mut channel.writer, &Response::Standing(standing)).await?;
-        sleep(STANDING_INTERVAL).await;
-    }
+    member: Option<Member>,
+    work: BoxFuture<'static, Result<()>>,
+) -> BoxFuture<'static, Result<()>> {
+    let Some(member) = member else { return work };
+    let revocation = hosts.roll().revocation(&member);
+    Box::pin(async move {
+        tokio::select! {
+            result = work => result,
+            () = revocation => Ok(()),
+        }
+    })
 }
 
 pub async fn obey(hub: &Hub, caller: Caller, order: HostOrder) -> Result<Reply, Refusal> {
@@ -254,10 +251,10 @@ pub async fn obey(hub: &Hub, caller: Caller, order: HostOrder) -> Result<Reply, 
                 .map_err(refuse)
         }
         HostOrder::Revoke(name) => {
-            let revoked = NodeName::clone(&name);
-            blocking(move || hosts.revoke(&revoked)).await.map_err(refuse)?;
+            let (revoker, revoked) = (hosts.clone(), NodeName::clone(&name));
+            blocking(move || revoker.revoke(&revoked)).await.map_err(refuse)?;
             tracing::info!(host = name.as_str(), uid = caller.uid.0, "host revoked");
-            setup::refresh_joined(hub).await;
+            setup::refresh_joined(hub, &hosts, &name).await;
             Ok(Reply::Done)
         }
     }

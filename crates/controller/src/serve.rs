@@ -133,13 +133,14 @@ impl Session {
                 Ok(request) if request.is_open_ended() => {
                     let holds_allocation = !session.attached.is_empty();
                     tokio::select! {
-                        outcome = session.answer(request, &mut writer) => outcome,
+                        outcome = Box::pin(session.answer(request, &mut writer)) => outcome,
                         // A client says nothing while it waits, so this is its hanging up.
                         _ = reader.next_length() => return,
                         _ = faults.changed(), if holds_allocation => return,
                     }
                 }
-                Ok(request) => session.answer(request, &mut writer).await,
+                // Boxed, so that an agent's connection does not keep room for it.
+                Ok(request) => Box::pin(session.answer(request, &mut writer)).await,
             };
             drop(stopwatch);
             let remarks = std::mem::take(&mut *lock(&session.remarks));

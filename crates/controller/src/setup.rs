@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use drover_blueprint::{Loaded, Variables};
 use drover_engine::{Caller, Command};
@@ -12,6 +13,7 @@ use drover_model::{
 use drover_wire::HostOrder;
 use drover_wire::remote::Role;
 
+use crate::hosts::Hosts;
 use crate::hub::{Hub, blocking};
 
 /// A cluster file that has been read and checked.
@@ -79,7 +81,7 @@ pub fn with_joined(hub: &Hub, setup: Setup) -> Setup {
     let Some(hosts) = &hub.hosts else { return setup };
     let mut config = ClusterConfig::clone(&setup.config);
     let created = BTreeSet::from_iter(setup.live.created_nodes.iter().map(|node| &node.name));
-    let roll = hosts.roll.borrow();
+    let roll = hosts.roll();
     // One that `scontrol` may have moved stays where it is.
     let is_placed = |name| setup.live.has_edited_partitions && roll.hosts.contains_key(name);
     let joined =
@@ -101,12 +103,23 @@ pub fn with_joined(hub: &Hub, setup: Setup) -> Setup {
     Setup { config: Arc::new(config), ..setup }
 }
 
-/// After a host has joined or been revoked. If this fails, the next start or change makes up for it.
-pub async fn refresh_joined(hub: &Hub) {
+/// After this host has joined or been revoked. Hosts that come together share one change. If it fails, the
+/// next start or change makes up for it.
+pub async fn refresh_joined(hub: &Hub, hosts: &Hosts, name: &NodeName) {
+    let needed = hosts.roll().edition;
     let _turn = hub.changing_setup.lock().await;
-    let setup = with_joined(hub, hub.snapshot().setup().clone());
-    if let Err(refusal) = hub.command(hub.caller(hub.user), Command::Configure(setup)).await {
-        tracing::error!(error = ?refusal, "cannot change the cluster's nodes");
+    let cluster = hub.snapshot();
+    let is_node = hosts.roll().hosts.get(name).is_some_and(|host| host.role != Role::Login);
+    let is_in_place = cluster.node(name).is_some_and(|node| !node.retiring);
+    let changes_nodes = cluster.config().dynamic_nodes.contains(name) || (is_node && !is_in_place);
+    if !changes_nodes || hosts.followed_edition.load(Ordering::Relaxed) >= needed {
+        return;
+    }
+    let edition = hosts.roll().edition;
+    let setup = with_joined(hub, cluster.setup().clone());
+    match hub.command(hub.caller(hub.user), Command::Configure(setup)).await {
+        Ok(_) => hosts.followed_edition.store(edition, Ordering::Relaxed),
+        Err(refusal) => tracing::error!(error = ?refusal, "cannot change the cluster's nodes"),
     }
 }
 
@@ -118,7 +131,7 @@ pub async fn change(hub: &Hub, caller: Caller, change: SiteChange) -> Result<(),
     hub.command(caller, Command::ChangeSite(change)).await?;
     drop(turn);
     for name in deleted {
-        if hub.hosts.as_ref().is_some_and(|hosts| hosts.roll.borrow().hosts.contains_key(&name)) {
+        if hub.hosts.as_ref().is_some_and(|hosts| hosts.roll().hosts.contains_key(&name)) {
             crate::network::obey(hub, caller, HostOrder::Revoke(name)).await?;
         }
     }

@@ -12,7 +12,10 @@ use drover_store::Location;
 use drover_wire::{ClusterDir, frame, random_bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
+
+/// Every host dials after a restart, and one that finds this queue full loses a second or more.
+const BACKLOG: u32 = 4096;
 
 /// What `drover up` was told. Whatever is `None` stays as it was.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -96,9 +99,15 @@ impl Site {
         Self::load(dir, SiteOptions { listen: Some(listen), ..self.remembered.options })
     }
 
-    pub async fn bind(&self) -> Result<Option<TcpListener>> {
+    pub fn bind(&self) -> Result<Option<TcpListener>> {
         let Some(address) = self.network.as_ref().map(|network| network.listen) else { return Ok(None) };
-        TcpListener::bind(address).await.map(Some).with_context(|| format!("cannot listen on {address}"))
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        listen().map(Some).with_context(|| format!("cannot listen on {address}"))
     }
 
     /// The same, with the state somewhere else. `None` is the file in the cluster's folder.

@@ -61,7 +61,7 @@ pub async fn await_lease(daemon: &mut Daemon, site: &Site) -> Result<Option<Fenc
                     let gateway = gateway.insert(Gateway::new(daemon.dir.clone(), dialler, controllers));
                     fs::write(daemon.dir.standby_file(), "")?;
                     tasks.spawn(crate::joined::relay_all(gateway.clone(), daemon.listen()?, true));
-                    match site.bind().await {
+                    match site.bind() {
                         Ok(listener) => listener.into_iter().for_each(|listener| {
                             let referrals = crate::network::refer(authority.clone(), gateway.clone(), listener);
                             tasks.spawn(async { _ = referrals.await });

@@ -94,7 +94,7 @@ async fn control(daemon: &mut Daemon, site: Site, mut start: Start) -> Result<En
     );
     // A standby should not find out at a takeover that its port is taken.
     if !daemon.was_deposed {
-        site.bind().await?;
+        site.bind()?;
     }
     let Some(fence) = standby::await_lease(daemon, &site).await? else {
         // Commands wait out a restart for as long as the socket is there.
@@ -192,7 +192,7 @@ pub fn explain(refusal: Refusal) -> anyhow::Error {
 }
 
 async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) -> Result<Ending> {
-    let listener = site.bind().await?;
+    let listener = site.bind()?;
     let (dir, binary, hub_lead) = (daemon.dir.clone(), daemon.binary.clone(), lead.clone());
     let serve = async {
         let (hub, orders) = blocking(move || start_threads(dir, binary, site, hub_lead, start)).await?;
@@ -201,7 +201,7 @@ async fn lead(daemon: &mut Daemon, site: Site, lead: Arc<Lead>, start: Start) ->
         hub.clouds.runtime.spawn(cloud::execute(hub.clone(), orders));
         hub.clouds.runtime.spawn(cloud::catalogue::keep_fresh(hub.clone()));
         if let (Some(hosts), Some(listener)) = (&hub.hosts, listener) {
-            tokio::spawn(network::serve(hub.clone(), hosts.clone(), listener));
+            network::start(hub.clone(), hosts.clone(), listener)?;
             tokio::spawn(lead::watch_for_successor(hub.clone(), hosts.clone()));
         }
         serve_until_stopped(daemon, hub).await

@@ -50,7 +50,7 @@ struct Invitation {
 
 impl Tokens {
     pub fn invite(&self, (uid, gid): (Uid, Gid), lifespan: Duration) -> String {
-        let (code, mut all) = (crate::hosts::hex(&random_bytes::<16>()), lock(&self.invitations));
+        let (code, mut all) = (hex::encode(random_bytes::<16>()), lock(&self.invitations));
         all.retain(|_, own| own.back().is_some_and(|last| last.made.elapsed() < CODE_LIFE));
         let own = all.entry(uid).or_default();
         own.push_back(Invitation { hash: Sha256::digest(&code).into(), gid, lifespan, made: Instant::now() });

@@ -182,9 +182,14 @@ impl Store {
     /// Records that the controller keeps beside the engine's state, such as the hosts that it trusts.
     pub fn entries<T: DeserializeOwned>(&self, kind: &str) -> Result<BTreeMap<String, T>> {
         let prefix = format!("{kind}/");
-        let sql = "SELECT name, record FROM meta WHERE substr(name, 1, length(?1)) = ?1";
+        // `0` is the character after `/`.
+        let sql = "SELECT name, record FROM meta WHERE name >= ?1 AND name < ?2";
         let entry = |row: &[Value]| Ok((row[0].text()?[prefix.len()..].to_owned(), row[1].record()?));
-        Ok(self.database.rows(sql, &values![prefix.as_str()], entry)?.into_iter().collect())
+        Ok(self
+            .database
+            .rows(sql, &values![prefix.as_str(), format!("{kind}0")], entry)?
+            .into_iter()
+            .collect())
     }
 
     pub fn entry<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<Option<T>> {

@@ -118,18 +118,25 @@ pub async fn send<T: Serialize>(
 pub struct Receiver<R> {
     stream: R,
     buffer: Vec<u8>,
+    /// The room that is kept between frames.
+    spare: usize,
 }
 
 impl<R: AsyncRead + Unpin> Receiver<R> {
     pub fn new(stream: R) -> Self {
-        Self { stream, buffer: Vec::new() }
+        Self { stream, buffer: Vec::new(), spare: EAGER_BYTES }
+    }
+
+    /// For one of thousands of streams that say little.
+    pub fn lean(stream: R) -> Self {
+        Self { spare: 512, ..Self::new(stream) }
     }
 
     /// The next message, or `None` if the stream ended between frames. Safe to cancel.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, FrameError> {
         loop {
             if let Some(message) = take(&mut self.buffer)? {
-                self.buffer.shrink_to(EAGER_BYTES);
+                self.buffer.shrink_to(self.spare);
                 return Ok(Some(message));
             }
             if !self.fill().await? {
@@ -157,7 +164,7 @@ impl<R: AsyncRead + Unpin> Receiver<R> {
 
     /// False if the stream ended between frames.
     async fn fill(&mut self) -> io::Result<bool> {
-        self.buffer.reserve(8 << 10);
+        self.buffer.reserve(if self.buffer.is_empty() { self.spare.min(8 << 10) } else { 8 << 10 });
         match self.stream.read_buf(&mut self.buffer).await? {
             0 if !self.buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
             count => Ok(count > 0),

@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::frame::{self, Receiver};
-use crate::remote::{Greeting, Response, STANDING_INTERVAL, Standing};
+use crate::remote::{Consent, Greeting, Response, STANDING_INTERVAL, Standing};
 use crate::tls::{Connection, Dialler};
-use crate::{ClusterDir, Reply, Request, now};
+use crate::{ClusterDir, Reply, Request, now, random_bytes};
 
 /// How long a controller may take to answer a greeting.
 pub const GREETING_PATIENCE: Duration = Duration::from_secs(5);
@@ -27,8 +27,10 @@ pub const GREETING_PATIENCE: Duration = Duration::from_secs(5);
 const SEARCH_PATIENCE: Duration = Duration::from_secs(1);
 /// A leader that is silent for this long loses its connections, even if no other has taken over.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// Whatever a controller offers.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
+/// The time that a refusal gets to arrive, once its request can no longer be sent.
+const REFUSAL_PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, PartialEq)]
 struct Route {
@@ -95,7 +97,7 @@ impl Gateway {
             dir,
             dialler: Mutex::new(dialler),
             route: watch::Sender::new(Err("no controller has answered yet".into())),
-            standing: watch::Sender::new(Standing { term: 0, is_sure: false, controllers, renew: false }),
+            standing: watch::Sender::new(Standing { controllers, ..Standing::default() }),
         })
     }
 
@@ -110,38 +112,45 @@ impl Gateway {
 
     /// Keeps track of the leader, for ever.
     pub async fn follow(&self) {
-        let (mut heard, mut pause, mut patience) = (None, SHORTEST_PAUSE, SEARCH_PATIENCE);
+        let (mut heard, mut failures, mut is_slow) = (None, 0u32, false);
         loop {
             let (dialler, last) = (self.dialler().clone(), self.standing.borrow().clone());
+            // A crowd that gave up early would leave the controller only handshakes that nobody waits for.
+            let patience =
+                if is_slow || last.interval.is_some() { GREETING_PATIENCE } else { SEARCH_PATIENCE };
             let found = find_leader(&dialler, &last.controllers, patience).await.and_then(|found| {
                 let is_stale = !found.standing.is_sure && found.standing.term < last.term;
                 if is_stale { Err(format!("{}: it no longer leads", found.controller)) } else { Ok(found) }
             });
             match found {
                 Ok(found) => {
-                    pause = if found.standing.is_sure { SHORTEST_PAUSE } else { LONGEST_PAUSE };
-                    patience = SEARCH_PATIENCE;
+                    (failures, is_slow) = (if found.standing.is_sure { 0 } else { u32::MAX }, false);
                     self.watch(found).await;
                     heard = Some(Instant::now());
                 }
                 Err(fault) if heard.is_none_or(|heard: Instant| heard.elapsed() > LONGEST_SILENCE) => {
                     // It may be that the controllers are only slow, or far away.
-                    patience = GREETING_PATIENCE;
+                    is_slow = true;
                     self.set_route(Err(fault));
                 }
                 Err(_) => {}
             }
+            let pause = pause(interval(&self.standing.borrow()), failures, random_bytes::<1>()[0]);
             sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            failures = failures.saturating_add(1);
         }
     }
 
     /// Returns once the controller is unsure or silent.
     async fn watch(&self, Found { controller, mut standing, mut connection }: Found) {
         self.set_route(Ok(Route { controller, term: standing.term, own_address: connection.own_address }));
+        let mut has_consented = false;
         loop {
             self.standing.send_replace(standing.clone());
-            match timeout(3 * STANDING_INTERVAL, connection.reader.next()).await {
+            if standing.interval.is_some() && !has_consented {
+                has_consented = frame::send(&mut connection.writer, &Consent {}).await.is_ok();
+            }
+            match timeout(3 * interval(&standing), connection.reader.next()).await {
                 Ok(Ok(Some(Response::Standing(next)))) if next.is_sure => standing = next,
                 _ => return,
             }
@@ -201,7 +210,7 @@ impl Gateway {
             {
                 sleep(GREETING_PATIENCE).await;
             } else {
-                sleep(SHORTEST_PAUSE).await;
+                sleep(REFUSAL_PATIENCE).await;
             }
         };
         tokio::select! {
@@ -212,11 +221,55 @@ impl Gateway {
     }
 }
 
+fn interval(standing: &Standing) -> Duration {
+    standing.interval.unwrap_or_default().clamp(STANDING_INTERVAL, LONGEST_INTERVAL)
+}
+
+/// Before the next search. It doubles from a tenth of the interval up to all of it, and `luck` takes up to
+/// half off, so that hosts which lost their leader together do not dial together.
+fn pause(interval: Duration, failures: u32, luck: u8) -> Duration {
+    let longest = (interval / 10).saturating_mul(2u32.saturating_pow(failures)).min(interval);
+    longest - longest * u32::from(luck) / 512
+}
+
 /// Tells a command that its request went nowhere, so that it may safely be sent again.
 async fn refuse(client: UnixStream, cause: &str) -> io::Result<()> {
     let (reader, mut writer) = client.into_split();
     match timeout(GREETING_PATIENCE, Receiver::new(reader).next()).await?? {
         None | Some(Request::Register(_)) => Ok(()),
         Some(_) => Ok(frame::send(&mut writer, &Reply::Refused(Refusal::NoLeader(cause.to_owned()))).await?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn searches_are_spaced_by_the_interval_that_the_leader_last_offered() {
+        let pauses = |offer, luck| {
+            let interval = interval(&Standing { interval: offer, ..Standing::default() });
+            [0, 1, 4, u32::MAX].map(|failures| pause(interval, failures, luck).as_millis())
+        };
+        assert_eq!(pauses(None, 0), [50, 100, 500, 500]);
+        assert_eq!(pauses(Some(Duration::from_secs(10)), 128), [750, 1500, 7500, 7500]);
+        assert_eq!(pauses(Some(Duration::MAX), 0), [6000, 12_000, 60_000, 60_000]);
+    }
+
+    #[test]
+    fn a_standing_is_understood_with_or_without_an_interval() {
+        #[derive(Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        struct Released {
+            term: i64,
+            is_sure: bool,
+            controllers: Vec<String>,
+            renew: bool,
+        }
+        let new = Standing { interval: Some(LONGEST_INTERVAL), ..Standing::default() };
+        assert_eq!(frame::from_bytes::<Released>(&frame::to_bytes(&new)).unwrap(), Released::default());
+        assert_eq!(
+            frame::from_bytes::<Standing>(&frame::to_bytes(&Released::default())).unwrap().interval,
+            None
+        );
     }
 }

@@ -13,7 +13,7 @@ use serde_bytes::ByteBuf;
 use crate::boot::{FromMachine, Preparation};
 use crate::frame;
 
-/// How often a controller tells each host its `Standing`.
+/// How often a controller tells each host its `Standing`, unless they agree on a longer interval.
 pub const STANDING_INTERVAL: Duration = Duration::from_millis(500);
 const TOKEN_PREFIX: &str = "drover1.";
 
@@ -58,7 +58,7 @@ pub enum Response {
     Dismissed(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
     /// Higher for each later leader.
     pub term: i64,
@@ -68,6 +68,18 @@ pub struct Standing {
     pub controllers: Vec<String>,
     /// The host should ask for a new certificate.
     pub renew: bool,
+    /// What a large cluster offers a compute node in place of `STANDING_INTERVAL`. It holds from the node's
+    /// `Consent`, and also spaces the node's searches for a leader.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Duration>,
+}
+
+/// All that a host says after `Watch`, once: it heeds each `Standing`'s interval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Consent {}
+
+impl Consent {
+    pub const MAX_BYTES: usize = 256;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

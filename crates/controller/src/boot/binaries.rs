@@ -11,7 +11,6 @@ use anyhow::{Context, Result, bail, ensure};
 use drover_model::{Account, Architecture, Catalogue, Listing};
 use ring::digest;
 
-use crate::hosts::hex;
 use crate::hub::lock;
 
 /// It stays the running program when an upgrade has replaced the file.
@@ -85,7 +84,7 @@ fn open(path: &Path) -> Result<Arc<Binary>> {
     while let read @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..read]);
     }
-    let sha256 = hex(hash.finish().as_ref());
+    let sha256 = hex::encode(hash.finish());
     let binary =
         Arc::new(Binary { file, size: found.size(), sha256, architecture, version: version(&found) });
     open.insert(path.to_owned(), binary.clone());

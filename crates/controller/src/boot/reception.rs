@@ -94,17 +94,20 @@ fn prepare(cluster: &Snapshot, pool: Option<&PoolName>, instance: &Instance) -> 
     })
 }
 
+fn gone(hub: &Hub, hosts: &Hosts) -> Vec<Member> {
+    // In this order, so that the snapshot is no older than any record.
+    let (roll, cluster) = (hosts.roll(), hub.snapshot());
+    let gone = roll.hosts.iter().filter(|(_, host)| !is_current(host, &cluster));
+    gone.map(|(name, host)| Member { name: name.clone(), host: host.clone() }).collect()
+}
+
 /// Removes the records of machines that are gone, which also ends their connections.
 pub async fn keep_tidy(hub: Arc<Hub>, hosts: Arc<Hosts>) {
     let mut scripts_due = Instant::now();
     loop {
         sleep(TIDY_INTERVAL).await;
-        let gone: Vec<_> = {
-            // In this order, so that the snapshot is no older than any record.
-            let (roll, cluster) = (hosts.roll.borrow(), hub.snapshot());
-            let gone = roll.hosts.iter().filter(|(_, host)| !is_current(host, &cluster));
-            gone.map(|(name, host)| Member { name: name.clone(), host: host.clone() }).collect()
-        };
+        let shared = (hub.clone(), hosts.clone());
+        let gone = blocking(move || gone(&shared.0, &shared.1)).await;
         let (hosts, cluster) = (hosts.clone(), hub.snapshot());
         // What a failing store leaves is found again.
         if !gone.is_empty() {

@@ -16,7 +16,7 @@ use drover_wire::tls::CONTROLLER_NAME;
 use serde::{Deserialize, Serialize};
 
 use super::{admission, binaries};
-use crate::hosts::{Hosts, hex};
+use crate::hosts::Hosts;
 use crate::hub::{Hub, lock};
 
 const TEMPLATE: &str = include_str!("user_data.sh");
@@ -86,7 +86,7 @@ fn write(ticket: &Ticket, architecture: Architecture, sha256: &str) -> String {
         ("name", CONTROLLER_NAME.to_owned()),
         ("architecture", architecture.as_str().to_owned()),
         ("sha256", sha256.to_owned()),
-        ("pass", format!("{}.{}", ticket.batch, hex(&ticket.secret))),
+        ("pass", format!("{}.{}", ticket.batch, hex::encode(&ticket.secret))),
         ("patience", ticket.orphan_timeout.as_secs().min(u32::MAX.into()).to_string()),
         ("ticket", ticket.to_string()),
         ("authority", format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----")),
