@@ -15,7 +15,7 @@ use drover_store::{Archivist, Pulse, Shelf, StoreError};
 use drover_wire::{Reply, now};
 
 use crate::hub::{Hub, blocking};
-use crate::queries::{Lister, stream};
+use crate::reads::{Lister, stream};
 use crate::serve::Writer;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
@@ -64,14 +64,13 @@ pub async fn obey(
     let busy =
         |_| Refusal::Archive("the history is being purged or loaded; try again once that is done".into());
     let _turn = tokio::time::timeout(TURN_PATIENCE, hub.archiving.lock()).await.map_err(busy)?;
-    let (hub, (mut lister, frames)) = (hub.clone(), Lister::new(Reply::Purged));
+    let (hub, (mut lister, frames)) = (hub.clone(), Lister::new());
     let produce = blocking(move || {
         let purged = carry_out(&hub, order, &mut || lister.pulse()).map_err(|error| match error {
             StoreError::Archive(cause) => Refusal::Archive(cause),
             other => Refusal::Archive(format!("cannot change {}: {other}", hub.database)),
         })?;
-        lister.push_all(purged);
-        Ok(())
+        Ok(lister.push_all(purged))
     });
     stream(produce, frames, writer).await
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 
 use drover_engine::{Answer, Caller, Command, Snapshot};
 use drover_model::{JobId, NodeLoad, NodeName, Refusal, Timestamp, Uid};
-use drover_store::{Location, Reader};
+use drover_store::Location;
 use drover_wire::ClusterDir;
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
@@ -20,7 +20,6 @@ use crate::users::Users;
 
 /// Commands that may be waiting for the engine or for their commit.
 const MAX_COMMANDS: usize = 1024;
-const MAX_IDLE_READERS: usize = 4;
 
 pub struct Hub {
     pub dir: ClusterDir,
@@ -42,6 +41,7 @@ pub struct Hub {
     pub user: Uid,
     pub started: Timestamp,
     pub users: Users,
+    pub reads: crate::reads::Reads,
     pub questions: Questions,
     pub programs: Programs,
     pub meter: crate::statistics::Meter,
@@ -61,7 +61,6 @@ pub struct Hub {
     pub shutdown: Notify,
     inputs: mpsc::Sender<Input>,
     commands: Semaphore,
-    readers: Mutex<Vec<Reader>>,
     watched_jobs: Mutex<HashMap<JobId, watch::Sender<()>>>,
 }
 
@@ -107,7 +106,7 @@ impl Hub {
             shutdown: Notify::new(),
             inputs,
             commands: Semaphore::new(MAX_COMMANDS),
-            readers: Mutex::default(),
+            reads: Default::default(),
             loads: Mutex::default(),
             buckets: Mutex::default(),
             watched_jobs: Mutex::default(),
@@ -141,26 +140,6 @@ impl Hub {
     /// Those that wait for the engine or for their commit.
     pub fn commands_in_hand(&self) -> u64 {
         (MAX_COMMANDS - self.commands.available_permits()) as u64
-    }
-
-    /// Runs a blocking read of the store off the socket thread.
-    pub async fn read<T: Send + 'static>(
-        self: &Arc<Self>,
-        read: impl FnOnce(&Reader) -> drover_store::Result<T> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let hub = self.clone();
-        let result = blocking(move || {
-            let idle = lock(&hub.readers).pop();
-            let reader =
-                idle.filter(Reader::is_connected).map_or_else(|| Reader::open(hub.database.clone()), Ok)?;
-            let value = read(&reader);
-            let mut readers = lock(&hub.readers);
-            if readers.len() < MAX_IDLE_READERS {
-                readers.push(reader);
-            }
-            value
-        });
-        result.await.map_err(|error| Refusal::StoreFailed(format!("cannot read {}: {error}", self.database)))
     }
 
     /// A further connection that writes, for what is kept beside the engine's state. It blocks.

@@ -35,6 +35,7 @@ mod programs;
 mod queries;
 mod questions;
 mod quota;
+mod reads;
 mod reports;
 mod runner;
 mod search;

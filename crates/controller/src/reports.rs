@@ -16,7 +16,7 @@ use drover_wire::{MAX_COST_LINES, MAX_STRAYS, Reply, now};
 
 use crate::hub::{Hub, blocking};
 use crate::privacy;
-use crate::queries::{Lister, stream};
+use crate::reads::Length;
 use crate::serve::Writer;
 
 pub async fn fleet(hub: &Hub, sight: &Sight) -> Reply {
@@ -51,11 +51,11 @@ fn visit_instances(
 
 pub async fn instances(hub: &Arc<Hub>, query: InstanceQuery, writer: &mut Writer) -> Result<Reply, Refusal> {
     check_size("list in a filter", query.nodes.len().max(query.ids.len()), MAX_FILTER_ITEMS)?;
-    let (snapshot, (mut lister, frames)) = (hub.snapshot(), Lister::new(Reply::Instances));
-    let produce = hub.read(move |reader| {
-        visit_instances(&snapshot, reader, &query, |record| lister.push(record)).map(|()| _ = lister.flush())
-    });
-    stream(produce, frames, writer).await
+    hub.list_stored(Length::Medium, writer, move |snapshot, reader, mut lister| {
+        visit_instances(&snapshot, reader, &query, |record| lister.push(record))?;
+        Ok(lister.finish())
+    })
+    .await
 }
 
 /// A start-up script may print secrets, so a console is for administrators alone.
@@ -95,7 +95,7 @@ pub async fn console(hub: &Arc<Hub>, caller: Caller, name: String) -> Result<Rep
 pub async fn cost(hub: &Arc<Hub>, sight: Sight, period: Period) -> Result<Reply, Refusal> {
     let (period, snapshot) = (Period { until: period.until.min(now()), ..period }, hub.snapshot());
     let (since, until) = (Some(period.since), Some(period.until));
-    hub.read(move |reader| {
+    hub.scan(move |reader| {
         let mut tally = Tally::new(period);
         visit_instances(
             &snapshot,

@@ -1,7 +1,6 @@
 //! One page of the jobs that match a search. Memory follows the page's depth, not the number of jobs.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use drover_engine::{Caller, Snapshot};
@@ -12,10 +11,13 @@ use drover_model::{
 };
 use drover_wire::{Reply, now};
 
-use crate::hub::{Hub, blocking};
+use crate::hub::Hub;
 use crate::privacy;
-use crate::queries::{Lister, stream};
+use crate::reads::{Length, Lister};
 use crate::serve::{Writer, check_filter};
+
+/// Weighing a job costs less than reading the clock.
+const JOBS_PER_PULSE: usize = 1024;
 
 pub async fn find(
     hub: &Arc<Hub>,
@@ -31,39 +33,32 @@ pub async fn find(
         search.offset as usize + search.limit as usize,
         MAX_SEARCH_DEPTH as usize,
     )?;
-    let (snapshot, since) = (hub.snapshot(), search.since);
+    let (since, filter) =
+        (search.since, JobFilter { users: search.filter.users.clone(), ..JobFilter::default() });
     let mut page =
         Page { search, sight, now: now(), best: Vec::new(), last: None, records: 0, tasks: BTreeMap::new() };
-    let (lister, frames) = Lister::new(Reply::Jobs);
-    let mut findings = Findings::default();
-    let produce = async {
-        findings = match since {
-            None => {
-                blocking(move || {
-                    let is_shown =
-                        |job: &&Arc<Job>| caller.may_touch(job) || !snapshot.is_tucked_away(job, &barred);
-                    snapshot.jobs().filter(is_shown).for_each(|job| page.weigh(job));
-                    page.finish(&snapshot, lister)
-                })
-                .await
+    if since.is_some() {
+        let read = hub.list_stored(Length::of(&filter), writer, move |snapshot, reader, mut lister| {
+            reader.history(&HistoryQuery { filter, since, ..HistoryQuery::default() }, |record| {
+                page.weigh(&record.job);
+                lister.pulse()
+            })?;
+            Ok(page.finish(&snapshot, lister))
+        });
+        return read.await;
+    }
+    hub.list(Length::Medium, writer, move |snapshot, mut lister| {
+        for (index, job) in snapshot.jobs().enumerate() {
+            if index % JOBS_PER_PULSE == 0 && lister.pulse().is_break() {
+                break;
             }
-            Some(_) => {
-                hub.read(move |reader| {
-                    let filter =
-                        JobFilter { users: page.search.filter.users.clone(), ..JobFilter::default() };
-                    reader.history(&HistoryQuery { filter, since, ..HistoryQuery::default() }, |record| {
-                        page.weigh(&record.job);
-                        ControlFlow::Continue(())
-                    })?;
-                    Ok(page.finish(&snapshot, lister))
-                })
-                .await?
+            if caller.may_touch(job) || !snapshot.is_tucked_away(job, &barred) {
+                page.weigh(job);
             }
-        };
-        Ok(())
-    };
-    stream(produce, frames, writer).await?;
-    Ok(Reply::Found(findings))
+        }
+        Ok(page.finish(snapshot, lister))
+    })
+    .await
 }
 
 struct Page {
@@ -98,11 +93,11 @@ impl Page {
         }
     }
 
-    fn finish(mut self, snapshot: &Snapshot, lister: Lister<drover_model::JobView>) -> Findings {
+    fn finish(mut self, snapshot: &Snapshot, lister: Lister<drover_model::JobView>) -> Reply {
         self.best.sort_unstable_by(|one, other| self.search.compare(one, other, self.now));
         let jobs = self.best.into_iter().skip(self.search.offset as usize).take(self.search.limit as usize);
         let views = snapshot.views(jobs.collect(), &QueueQuery::default(), self.now);
         lister.push_all(privacy::jobs(snapshot, &self.sight, views));
-        Findings { records: self.records, tasks: self.tasks.into_iter().collect() }
+        Reply::Found(Findings { records: self.records, tasks: self.tasks.into_iter().collect() })
     }
 }

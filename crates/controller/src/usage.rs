@@ -1,7 +1,6 @@
 //! Answers `sreport`, and the questions about the history of nodes and accounts.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use drover_model::accounting::{AssociationKey, Tree};
@@ -14,7 +13,7 @@ use drover_store::{Pulse, Reader};
 use drover_wire::{Reply, now};
 
 use crate::hub::Hub;
-use crate::queries::{Lister, stream};
+use crate::reads::Length;
 use crate::serve::{Writer, check_filter};
 
 pub async fn annals(
@@ -23,17 +22,15 @@ pub async fn annals(
     query: AnnalQuery,
     writer: &mut Writer,
 ) -> Result<Reply, Refusal> {
-    let (mut lister, frames) = Lister::new(Reply::Annals);
-    let produce = hub.read(move |reader| {
-        let list = |annal| match &annal {
-            Annal::Transaction(transaction) if !sight.sees_edit(&transaction.edit) => {
-                ControlFlow::Continue(())
-            }
+    hub.list_stored(Length::Medium, writer, move |snapshot, reader, mut lister| {
+        drop(snapshot);
+        reader.annals(query, |annal| match &annal {
+            Annal::Transaction(transaction) if !sight.sees_edit(&transaction.edit) => lister.pulse(),
             _ => lister.push(annal),
-        };
-        reader.annals(query, list).map(|()| _ = lister.flush())
-    });
-    stream(produce, frames, writer).await
+        })?;
+        Ok(lister.finish())
+    })
+    .await
 }
 
 pub async fn report(
@@ -46,14 +43,14 @@ pub async fn report(
         check_filter(&sizes.filter)?;
         check_size("list in a filter", sizes.groups.len(), MAX_FILTER_ITEMS)?;
     }
-    let (tree, (mut lister, frames)) = (hub.snapshot().accounts().clone(), Lister::new(Reply::Usage));
-    let produce = hub.read(move |reader| {
+    hub.list_stored(Length::Long, writer, move |snapshot, reader, mut lister| {
+        let tree = snapshot.accounts().clone();
+        drop(snapshot);
         let mut lines = lines(reader, &sight, &query, &mut || lister.pulse())?;
         lines.extend(accounts_above(&lines, &tree, &sight));
-        lister.push_all(lines);
-        Ok(())
-    });
-    stream(produce, frames, writer).await
+        Ok(lister.push_all(lines))
+    })
+    .await
 }
 
 fn lines(

@@ -2,12 +2,11 @@
 //! thread, and the last answer stands when a new one is late.
 
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use drover_model::{Gid, Owner, Uid, UserEntry};
-use nix::unistd::{User, getgrouplist};
+use drover_wire::users;
 use tokio::sync::watch;
 
 use crate::hub::lock;
@@ -82,29 +81,10 @@ impl Users {
     }
 
     pub async fn entry(&self, uid: Uid, gid: Gid) -> Option<UserEntry> {
-        self.entries.recall((uid, gid), ENTRY_FRESH_FOR, true, look_up_entry).await?
+        self.entries.recall((uid, gid), ENTRY_FRESH_FOR, true, users::entry).await?
     }
 }
 
 fn look_up_owner(uid: Uid, gid: Gid) -> Owner {
-    let user = User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name);
-    Owner { uid, gid, user, group: group_name(gid), entry: None }
-}
-
-fn group_name(gid: Gid) -> String {
-    // `nix` gives up on a group file that has a line of over a mebibyte.
-    uzers::get_group_by_gid(gid.0)
-        .map_or_else(|| gid.to_string(), |it| it.name().to_string_lossy().into_owned())
-}
-
-fn look_up_entry(uid: Uid, gid: Gid) -> Option<UserEntry> {
-    let user = User::from_uid(uid.0.into()).ok()??;
-    let groups = getgrouplist(&CString::new(user.name.as_str()).ok()?, gid.0.into()).ok()?;
-    Some(UserEntry {
-        full_name: user.gecos.to_string_lossy().into_owned(),
-        home: user.dir.to_string_lossy().into_owned(),
-        shell: user.shell.to_string_lossy().into_owned(),
-        groups: groups.into_iter().map(|it| Gid(it.as_raw())).map(|gid| (gid, group_name(gid))).collect(),
-        name: user.name,
-    })
+    Owner { uid, gid, user: users::user_name(uid), group: users::group_name(gid), entry: None }
 }

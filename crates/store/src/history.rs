@@ -16,11 +16,11 @@ use crate::{Location, Result};
 
 /// Less than a client waits, so that it hears why.
 const PATIENCE: Duration = Duration::from_secs(45);
-/// Runs that one query fetches.
-const RUNS_AT_ONCE: usize = 64;
+/// Runs or ids that one query fetches.
+const KEYS_AT_ONCE: usize = 64;
 
 /// A row's family, task and run, which is the order of the history.
-type Position = (i64, Option<i64>, i64);
+type Position = (u32, Option<u32>, i64);
 
 pub struct Reader {
     pub(crate) database: Box<dyn Database>,
@@ -43,6 +43,15 @@ impl Reader {
         query: &HistoryQuery,
         mut visit: impl FnMut(HistoryRecord) -> ControlFlow<()>,
     ) -> Result<()> {
+        self.sift_history(query, |record| record.map_or(ControlFlow::Continue(()), &mut visit))
+    }
+
+    /// The same, with `None` for each attempt that was read and does not match.
+    pub fn sift_history(
+        &self,
+        query: &HistoryQuery,
+        mut visit: impl FnMut(Option<HistoryRecord>) -> ControlFlow<()>,
+    ) -> Result<()> {
         self.database.transaction(Access::Read, || {
             let named = Named::new(&query.filter.jobs);
             let mut runs = Vec::from_iter(self.positions(query, &named)?.into_iter().map(|(_, _, run)| run));
@@ -50,7 +59,7 @@ impl Reader {
                 runs =
                     runs.chunk_by(|a, b| job_of(*a) == job_of(*b)).flat_map(<[_]>::last).copied().collect();
             }
-            for runs in runs.chunks(RUNS_AT_ONCE) {
+            for runs in runs.chunks(KEYS_AT_ONCE) {
                 let mut jobs = self.records_of::<Arc<Job>>("jobs", runs, "")?;
                 let mut steps = match query.with_steps {
                     true => self.records_of("steps", runs, "AND number >= -1 ORDER BY run, number")?,
@@ -58,8 +67,9 @@ impl Reader {
                 };
                 for run in runs {
                     let job = jobs.get_mut(run).and_then(Vec::pop).filter(|job| query.filter.admits(job));
-                    let Some(job) = job.and_then(|job| named.select(job)) else { continue };
-                    if visit(HistoryRecord { job, steps: steps.remove(run).unwrap_or_default() }).is_break() {
+                    let job = job.and_then(|job| named.select(job));
+                    let steps = steps.remove(run).unwrap_or_default();
+                    if visit(job.map(|job| HistoryRecord { job, steps })).is_break() {
                         return Ok(());
                     }
                 }
@@ -74,9 +84,8 @@ impl Reader {
         runs: &[i64],
         rest: &str,
     ) -> Result<BTreeMap<i64, Vec<T>>> {
-        let list = record::placeholders(RUNS_AT_ONCE);
-        // Repeats fill a short list, so that one prepared statement serves every length.
-        let params = Vec::from_iter(runs.iter().cycle().take(RUNS_AT_ONCE).map(|&run| Value::from(run)));
+        let params = padded(runs);
+        let list = record::placeholders(params.len());
         let mut found = BTreeMap::<i64, Vec<T>>::new();
         let sql = format!("SELECT run, record FROM {table} WHERE run IN ({list}) {rest}");
         self.database.query(&sql, &params, &mut |row| {
@@ -86,29 +95,38 @@ impl Reader {
         Ok(found)
     }
 
-    fn positions(&self, query: &HistoryQuery, named: &Named) -> Result<BTreeSet<Position>> {
+    /// In order.
+    fn positions(&self, query: &HistoryQuery, named: &Named) -> Result<Vec<Position>> {
+        const COLUMNS: &str = "family, task, run, submitted, ended";
         let since = query.since.map_or(i64::MIN, |since| since.0);
         let until = query.until.map_or(i64::MAX, |until| until.0);
-        let mut found = BTreeSet::new();
-        let mut search = |condition: &str, params: &[Value]| {
-            let sql = format!(
-                "SELECT family, task, run FROM jobs
-                 WHERE (ended IS NULL OR ended >= ?1) AND submitted <= ?2 AND {condition}"
-            );
-            self.database.query(&sql, &[&values![since, until], params].concat(), &mut |row| {
-                found.insert((row[0].int()?, row[1].int().ok(), row[2].int()?));
+        let mut found = Vec::new();
+        // The window is applied here, so that a search by id offers the database no other index.
+        let mut search = |sql: &str, params: &[Value]| {
+            self.database.query(sql, params, &mut |row| {
+                if row[3].int()? <= until && row[4].int().ok().is_none_or(|ended| ended >= since) {
+                    found.push((row[0].int()? as u32, row[1].int().ok().map(|it| it as u32), row[2].int()?));
+                }
                 Ok(())
             })
         };
-        for id in &named.whole {
-            search("run BETWEEN ?3 AND ?3 | ?4", &values![first_run_key(*id), LAST_ATTEMPT])?;
-            search("family = ?3 AND task IS NOT NULL", &values![id.0])?;
+        let select = |condition: &str| format!("SELECT {COLUMNS} FROM jobs WHERE {condition}");
+        for ids in Vec::from_iter(named.whole.iter().map(|id| i64::from(id.0))).chunks(KEYS_AT_ONCE) {
+            let ids = padded(ids);
+            let (list, first) = (record::placeholders(ids.len()), first_run_key(JobId(1)));
+            let sql = format!(
+                "WITH named (id) AS (VALUES ({})) SELECT {COLUMNS} FROM named CROSS JOIN jobs
+                 WHERE run BETWEEN id * {first} AND id * {first} + {LAST_ATTEMPT} UNION ALL {}",
+                list.replace(", ", "), ("),
+                select(&format!("family IN ({list}) AND task IS NOT NULL")),
+            );
+            search(&sql, &ids)?;
         }
         for job in &query.filter.jobs {
             if let JobRef::Component(leader, offset) = job {
                 let id = JobId(leader.0.saturating_add(*offset));
                 search(
-                    "run BETWEEN ?3 AND ?3 | ?4 AND family = ?5 AND task = ?6",
+                    &select("run BETWEEN ?1 AND ?1 | ?2 AND family = ?3 AND task = ?4"),
                     &values![first_run_key(id), LAST_ATTEMPT, leader.0, *offset],
                 )?;
             }
@@ -116,16 +134,21 @@ impl Reader {
         for (id, indexes) in &named.tasks {
             for range in indexes.ranges().chain([MANY_TASKS..=MANY_TASKS]) {
                 search(
-                    "family = ?3 AND task BETWEEN ?4 AND ?5",
+                    &select("family = ?1 AND task BETWEEN ?2 AND ?3"),
                     &values![id.0, *range.start(), *range.end()],
                 )?;
             }
         }
         match query.filter.users.as_slice() {
             _ if !query.filter.jobs.is_empty() => {}
-            [user] => search("uid = ?3", &values![user.0])?,
-            _ => search("TRUE", &[])?,
+            users if (1..=KEYS_AT_ONCE).contains(&users.len()) => {
+                let sql = during(COLUMNS, "AND uid = ?3");
+                users.iter().try_for_each(|user| search(&sql, &values![since, until, user.0]))?;
+            }
+            _ => search(&during(COLUMNS, ""), &values![since, until])?,
         }
+        found.sort_unstable();
+        found.dedup();
         Ok(found)
     }
 
@@ -155,6 +178,19 @@ impl Reader {
     pub fn blob(&self, digest: Digest) -> Result<Option<Vec<u8>>> {
         record::blob(&*self.database, digest)
     }
+}
+
+/// Selects the attempts that ended at `?1` or later, or have not, and were submitted by `?2`. Each half is
+/// one range of an index, which an `OR` would leave to the planner.
+pub(crate) fn during(columns: &str, rest: &str) -> String {
+    let half = |end| format!("SELECT {columns} FROM jobs WHERE ended {end} AND submitted <= ?2 {rest}");
+    format!("{} UNION ALL {}", half("IS NULL"), half(">= ?1"))
+}
+
+/// Nulls fill a short list, so that two prepared statements serve every length.
+fn padded(keys: &[i64]) -> Vec<Value<'static>> {
+    let length = if keys.len() == 1 { 1 } else { KEYS_AT_ONCE };
+    (0..length).map(|index| keys.get(index).copied().into()).collect()
 }
 
 /// The ids in a filter, merged so that each record is weighed once however many there are.

@@ -76,7 +76,7 @@ impl Location {
     pub(crate) fn connect(&self, may_write: bool, patience: Duration) -> Result<Box<dyn Database>> {
         Ok(match &self.0 {
             Place::File(path) => Box::new(Sqlite::open(path, may_write)?),
-            Place::Server(server) => Box::new(Postgres::connect(server, patience)?),
+            Place::Server(server) => Box::new(Postgres::connect(server, may_write, patience)?),
         })
     }
 }

@@ -6,9 +6,11 @@ use std::error::Error as _;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use futures_util::future::{OptionFuture, join};
 use futures_util::stream::FuturesOrdered;
+use futures_util::{FutureExt, TryStreamExt};
 use tokio::runtime::{Builder, Runtime};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
 
@@ -21,8 +23,17 @@ use crate::{Fence, Result, StoreError};
 const PIPELINE_DEPTH: usize = 256;
 /// The server ends a leader's transaction that stalls for this long, since it holds up a takeover.
 const STALL_LIMIT: &str = "SET LOCAL idle_in_transaction_session_timeout = '2s'";
+/// A prepared statement's plan may date from when the history was short, or guess that a window holds a third
+/// of it. A scan that cannot be avoided then looks costly enough to compile, which it is not.
+const PREFER_INDEXES: &str = "SET enable_seqscan = off; SET jit = off";
+/// Rows are taken from the connection until they come to this.
+const BYTES_AT_ONCE: usize = 256 << 10;
+/// A migration may index the whole history.
+const MIGRATION_PATIENCE: Duration = Duration::from_secs(3600);
 /// Keeps controllers that start together from both making the tables.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(1685223026)";
+
+type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
 
 pub(crate) struct Postgres {
     client: Client,
@@ -45,7 +56,7 @@ fn silence(patience: Duration) -> StoreError {
 }
 
 impl Postgres {
-    pub fn connect(server: &Server, patience: Duration) -> Result<Self> {
+    pub fn connect(server: &Server, may_write: bool, patience: Duration) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| StoreError::Server(error.to_string()))?;
         let connecting = server.config.connect(server.tls()?);
@@ -63,18 +74,45 @@ impl Postgres {
             "SELECT set_config('synchronous_commit', 'on', false)
              WHERE current_setting('synchronous_commit') = 'off'",
         )?;
+        if !may_write {
+            this.script(PREFER_INDEXES)?;
+        }
         Ok(this)
     }
 
-    fn wait<T>(
-        &self,
-        call: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
-    ) -> Result<T> {
+    fn wait<T>(&self, call: impl Future<Output = Answer<T>>) -> Result<T> {
+        self.wait_for(self.patience, call)
+    }
+
+    fn wait_for<T>(&self, patience: Duration, call: impl Future<Output = Answer<T>>) -> Result<T> {
         let runtime = self.runtime.as_ref().filter(|_| !self.timed_out.get());
-        let answer = runtime
-            .and_then(|it| it.block_on(async { tokio::time::timeout(self.patience, call).await.ok() }));
+        let answer =
+            runtime.and_then(|it| it.block_on(async { tokio::time::timeout(patience, call).await.ok() }));
         self.timed_out.set(answer.is_none());
-        Ok(answer.ok_or_else(|| silence(self.patience))??)
+        Ok(answer.ok_or_else(|| silence(patience))??)
+    }
+
+    /// Sends `opening` and as many statements as a pipeline holds, and then waits. Returns whether more may
+    /// be left.
+    fn pipeline(
+        &self,
+        opening: Option<&str>,
+        statements: &mut dyn Iterator<Item = Statement>,
+    ) -> Result<bool> {
+        let prepare = |(sql, params): (&str, Vec<_>)| Ok((self.prepare(sql, &params)?, params));
+        let batch = statements.take(PIPELINE_DEPTH).map(prepare).collect::<Result<Vec<_>>>()?;
+        let calls =
+            batch.iter().map(|(statement, params)| self.client.execute_raw(statement, parameters(params)));
+        let opened = OptionFuture::from(opening.map(|sql| self.client.batch_execute(sql)));
+        // Each is sent when it is first polled, and `join` polls in order.
+        let both = join(opened, FuturesOrdered::from_iter(calls).try_collect::<Vec<_>>());
+        match self.wait(both.map(Ok))? {
+            (Some(Err(error)), _) if error.code() == Some(&SqlState::DIVISION_BY_ZERO) => {
+                Err(StoreError::Deposed)
+            }
+            (Some(Err(error)), _) | (_, Err(error)) => Err(error.into()),
+            _ => Ok(batch.len() == PIPELINE_DEPTH),
+        }
     }
 
     fn prepare(&self, sql: &str, params: &[Value]) -> Result<tokio_postgres::Statement> {
@@ -94,12 +132,6 @@ impl Postgres {
 
     fn as_database(&self) -> &(dyn Database + 'static) {
         self
-    }
-
-    /// `lock` is how strongly the lease's row is held until the transaction ends.
-    fn check_fence(&self, fence: Fence, lock: &str) -> Result<()> {
-        let sql = format!("SELECT fence FROM lease WHERE fence = ?1 FOR {lock}");
-        self.as_database().number(&sql, &values![fence.0])?.map(drop).ok_or(StoreError::Deposed)
     }
 }
 
@@ -134,24 +166,42 @@ impl Database for Postgres {
     ) -> Result<()> {
         let statement = self.prepare(sql, params)?;
         let mut rows = pin!(self.wait(self.client.query_raw(&statement, parameters(params)))?);
-        while let Some(row) = self.wait(rows.try_next())? {
-            visit(&(0..row.len()).map(|index| value(&row, index)).collect::<Result<Vec<_>>>()?)?;
+        let mut has_ended = false;
+        while !has_ended {
+            let some = self.wait(async {
+                let (mut some, mut bytes) = (Vec::new(), 0);
+                while bytes < BYTES_AT_ONCE && !has_ended {
+                    let row = rows.try_next().await?;
+                    (has_ended, bytes) = (row.is_none(), bytes + row.as_ref().map_or(0, Row::raw_size_bytes));
+                    some.extend(row);
+                }
+                Ok(some)
+            })?;
+            for row in some {
+                visit(&(0..row.len()).map(|index| value(&row, index)).collect::<Result<Vec<_>>>()?)?;
+            }
         }
         Ok(())
     }
 
     fn execute(&self, statements: &mut dyn Iterator<Item = Statement>) -> Result<()> {
-        loop {
-            let prepare = |(sql, params): (&str, Vec<_>)| Ok((self.prepare(sql, &params)?, params));
-            let batch = statements.take(PIPELINE_DEPTH).map(prepare).collect::<Result<Vec<_>>>()?;
-            if batch.is_empty() {
-                return Ok(());
-            }
-            let calls = batch
-                .iter()
-                .map(|(statement, params)| self.client.execute_raw(statement, parameters(params)));
-            self.wait(FuturesOrdered::from_iter(calls).try_collect::<Vec<_>>())?;
-        }
+        while self.pipeline(None, statements)? {}
+        Ok(())
+    }
+
+    /// `COMMIT` is sent only once these have succeeded, so that no earlier failure leaves a doubt.
+    fn begin_with(
+        &self,
+        fence: Option<Fence>,
+        statements: &mut dyn Iterator<Item = Statement>,
+    ) -> Result<()> {
+        // With the wrong fence it divides by zero, so the server refuses the statements that are on their way.
+        // The lock holds up a change of the fence, and not a renewal of the lease.
+        let check = fence.map(|Fence(fence)| {
+            format!("{STALL_LIMIT}; SELECT 1 / count(*) FROM (SELECT FROM lease WHERE fence = {fence} FOR KEY SHARE) AS held")
+        });
+        let opening = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", check.unwrap_or_default());
+        if self.pipeline(Some(&opening), statements)? { self.execute(statements) } else { Ok(()) }
     }
 
     fn script(&self, sql: &str) -> Result<()> {
@@ -161,12 +211,7 @@ impl Database for Postgres {
     fn begin(&self, access: Access) -> Result<()> {
         match access {
             Access::Read => self.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
-            Access::Write(None) => self.script("BEGIN ISOLATION LEVEL READ COMMITTED"),
-            Access::Write(Some(fence)) => {
-                self.script(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {STALL_LIMIT}"))?;
-                // This lock holds up a change of the fence, and not a renewal of the lease.
-                self.check_fence(fence, "KEY SHARE")
-            }
+            Access::Write(fence) => self.begin_with(fence, &mut std::iter::empty()),
         }
     }
 
@@ -188,7 +233,7 @@ impl Database for Postgres {
         self.as_database().transaction(Access::Write(None), || {
             self.script(MIGRATION_LOCK)?;
             for migration in schema::migrations_from(self.format_version()?)? {
-                self.script(migration.postgres)?;
+                self.wait_for(MIGRATION_PATIENCE, self.client.batch_execute(migration.postgres))?;
             }
             self.script(&format!("UPDATE drover_format SET version = {FORMAT_VERSION}"))
         })
@@ -198,7 +243,10 @@ impl Database for Postgres {
     fn probe(&self, fence: Option<Fence>) -> Result<()> {
         self.as_database().transaction(Access::Write(None), || {
             self.script(STALL_LIMIT)?;
-            fence.iter().try_for_each(|&fence| self.check_fence(fence, "UPDATE"))?;
+            if let Some(Fence(fence)) = fence {
+                let sql = "SELECT fence FROM lease WHERE fence = ?1 FOR UPDATE";
+                self.as_database().number(sql, &values![fence])?.ok_or(StoreError::Deposed)?;
+            }
             self.script("UPDATE drover_format SET version = version")
         })
     }

@@ -35,7 +35,7 @@ pub struct Shelf {
 
 pub struct Archivist<'a> {
     store: Store,
-    reader: Reader,
+    pub(crate) reader: Reader,
     pulse: Pulse<'a>,
 }
 

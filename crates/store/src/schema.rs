@@ -8,7 +8,7 @@ pub(crate) struct Migration {
 }
 
 /// Entry N takes a database from format version N to N + 1. A released entry never changes.
-const MIGRATIONS: &[Migration] = &[JOBS_AND_NODES, INSTANCES, POLICY];
+const MIGRATIONS: &[Migration] = &[JOBS_AND_NODES, INSTANCES, POLICY, LONG_HISTORY];
 
 const JOBS_AND_NODES: Migration = Migration {
     sqlite: "
@@ -133,6 +133,14 @@ const POLICY: Migration = Migration {
         );
         CREATE INDEX annals_by_end ON annals (kind, ended);
     ",
+};
+
+const LONG_HISTORY: Migration = {
+    let indexes = "
+        CREATE INDEX jobs_by_user ON jobs (uid, ended);
+        CREATE INDEX steps_by_end ON steps (ended) WHERE ended IS NOT NULL;
+    ";
+    Migration { sqlite: indexes, postgres: indexes }
 };
 
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;

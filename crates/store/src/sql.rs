@@ -86,6 +86,14 @@ pub(crate) trait Database: Send {
     /// Statements without parameters, in the database's own dialect.
     fn script(&self, sql: &str) -> Result<()>;
     fn begin(&self, access: Access) -> Result<()>;
+    /// `begin` for writing and then `execute`, in one round trip where it can.
+    fn begin_with(
+        &self,
+        fence: Option<Fence>,
+        statements: &mut dyn Iterator<Item = Statement>,
+    ) -> Result<()> {
+        self.begin(Access::Write(fence)).and_then(|()| self.execute(statements))
+    }
     fn commit(&self) -> Result<()>;
     /// Zero if the database is empty.
     fn format_version(&self) -> Result<u32>;
@@ -97,7 +105,16 @@ pub(crate) trait Database: Send {
 
 impl dyn Database {
     pub fn transaction<T>(&self, access: Access, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let result = self.begin(access).and_then(|()| work()).and_then(|value| self.commit().map(|()| value));
+        self.conclude(self.begin(access).and_then(|()| work()))
+    }
+
+    /// A transaction of these statements alone.
+    pub fn write(&self, fence: Option<Fence>, statements: &mut dyn Iterator<Item = Statement>) -> Result<()> {
+        self.conclude(self.begin_with(fence, statements))
+    }
+
+    fn conclude<T>(&self, outcome: Result<T>) -> Result<T> {
+        let result = outcome.and_then(|value| self.commit().map(|()| value));
         if result.is_err() {
             // It fails only if the transaction is over already.
             let _ = self.script("ROLLBACK");

@@ -1,4 +1,5 @@
 mod instances;
+mod plans;
 mod purge;
 mod usage;
 

@@ -8,6 +8,7 @@ use drover_model::{
     Tres, TresCounts, UsageSums,
 };
 
+use crate::history::during;
 use crate::ledger::{self, Ledger, common};
 use crate::sql::{Access, values};
 use crate::{Pulse, Reader, Result, beat};
@@ -132,8 +133,7 @@ impl Reader {
         if period.since >= period.until {
             return Ok(());
         }
-        let sql = "SELECT record FROM jobs WHERE (ended IS NULL OR ended >= ?1) AND submitted < ?2";
-        self.database.query(sql, &values![period.since.0, period.until.0], &mut |row| {
+        self.database.query(&during("record", ""), &values![period.since.0, period.until.0 - 1], &mut |row| {
             let job: Job = row[0].record()?;
             if !job.standing.is_unlisted {
                 visit(&job);

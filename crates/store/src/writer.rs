@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, step_key, task_key};
-use crate::sql::{Access, Database, Statement, Value, values};
+use crate::sql::{Database, Statement, Value, values};
 use crate::{Fence, Location, Result, StoreError, annals, instances, schema};
 
 /// How long a write may hang before it is refused.
@@ -154,11 +154,7 @@ impl Store {
         &mut self,
         statements: impl Fn() -> I,
     ) -> Result<()> {
-        let attempt = |store: &Self| {
-            store
-                .database
-                .transaction(Access::Write(store.fence), || store.database.execute(&mut statements()))
-        };
+        let attempt = |store: &Self| store.database.write(store.fence, &mut statements());
         let give_up = Instant::now() + RETRY_PATIENCE;
         let mut result = attempt(self);
         while matches!(result, Err(StoreError::Server(_) | StoreError::InDoubt(_)))

@@ -1,16 +1,14 @@
 //! A blocking client of the controller. Commands are short-lived, so it starts no runtime.
 
+mod calls;
+
 use std::io::{self, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use drover_model::{
-    ClusterView, FleetView, Gid, HistoryQuery, HistoryRecord, InstanceQuery, InstanceRecord, JobId, JobView,
-    NodeView, QueueQuery, Refusal, RequestKey, Uid,
-};
+use drover_model::{Gid, JobId, Refusal, RequestKey, Uid};
 
 use crate::door::Door;
-
 use crate::frame::{self, FrameError};
 use crate::{ClusterDir, Reply, Request};
 
@@ -85,189 +83,6 @@ impl Client {
     /// What the site's `job_submit.lua` said of the last request, whether or not that was refused.
     pub fn remarks(&self) -> impl Iterator<Item = &str> {
         self.remarks.lines()
-    }
-
-    pub fn queue(&mut self, query: QueueQuery) -> Result<Vec<JobView>, ClientError> {
-        self.list(&Request::Queue(query), |reply| if let Reply::Jobs(jobs) = reply { jobs } else { vec![] })
-    }
-
-    pub fn history(&mut self, query: HistoryQuery) -> Result<Vec<HistoryRecord>, ClientError> {
-        let records = |reply| if let Reply::History(records) = reply { records } else { vec![] };
-        self.list(&Request::History(query), records)
-    }
-
-    /// The records that `is_wanted` picks, or `None` as soon as they come to more than `most_bytes`, encoded.
-    pub fn history_within(
-        &mut self,
-        query: HistoryQuery,
-        most_bytes: usize,
-        is_wanted: &dyn Fn(&HistoryRecord) -> bool,
-    ) -> Result<Option<Vec<HistoryRecord>>, ClientError> {
-        let replies = self.call_by(&Request::History(query), &|connection, request| {
-            let mut bytes = 0;
-            exchange_while(connection, request, &mut |reply| {
-                if let Reply::History(records) = reply {
-                    records.retain(is_wanted);
-                    records.shrink_to_fit();
-                    bytes += frame::to_bytes(records).len();
-                }
-                bytes <= most_bytes
-            })
-        })?;
-        if replies.last().is_some_and(Reply::is_partial) {
-            // The rest is still on its way, and hanging up stops the reading of it.
-            self.connection = None;
-            return Ok(None);
-        }
-        let records = |reply| if let Reply::History(records) = reply { records } else { vec![] };
-        Ok(Some(replies.into_iter().flat_map(records).collect()))
-    }
-
-    pub fn gauges(
-        &mut self,
-        query: drover_model::GaugeQuery,
-    ) -> Result<Vec<drover_model::Gauge>, ClientError> {
-        self.list(&Request::Gauges(query), |reply| if let Reply::Gauges(all) = reply { all } else { vec![] })
-    }
-
-    /// The accounting records, with those of these users only if any is named.
-    pub fn accounts(
-        &mut self,
-        users: std::collections::BTreeSet<drover_model::UserName>,
-    ) -> Result<Vec<drover_model::Item>, ClientError> {
-        self.list(
-            &Request::Accounts(users),
-            |reply| if let Reply::Accounts(items) = reply { items } else { vec![] },
-        )
-    }
-
-    /// The answer to `Request::PlanAccounts`.
-    pub fn plan_accounts(
-        &mut self,
-        config: &drover_model::ClusterConfig,
-    ) -> Result<Vec<drover_model::Item>, ClientError> {
-        let request = Request::PlanAccounts(config.accounting.clone(), config.settings.policy.tracked_tres());
-        self.list(&request, |reply| if let Reply::Accounts(items) = reply { items } else { vec![] })
-    }
-
-    pub fn nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
-        self.list(&Request::Nodes, |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] })
-    }
-
-    pub fn annals(
-        &mut self,
-        query: drover_model::AnnalQuery,
-    ) -> Result<Vec<drover_model::Annal>, ClientError> {
-        self.list(
-            &Request::Annals(query),
-            |reply| if let Reply::Annals(found) = reply { found } else { vec![] },
-        )
-    }
-
-    pub fn usage(
-        &mut self,
-        query: drover_model::UsageQuery,
-    ) -> Result<Vec<drover_model::UsageLine>, ClientError> {
-        self.list(
-            &Request::Usage(query),
-            |reply| if let Reply::Usage(lines) = reply { lines } else { vec![] },
-        )
-    }
-
-    pub fn archive(
-        &mut self,
-        order: drover_model::ArchiveOrder,
-    ) -> Result<Vec<drover_model::Purged>, ClientError> {
-        self.list(
-            &Request::Archive(order),
-            |reply| if let Reply::Purged(gone) = reply { gone } else { vec![] },
-        )
-    }
-
-    /// For a command that needs only their names, hardware and partitions.
-    pub fn node_outlines(&mut self) -> Result<Vec<NodeView>, ClientError> {
-        let nodes = |reply| if let Reply::Nodes(nodes) = reply { nodes } else { vec![] };
-        match self.nodes() {
-            Err(ClientError::Refused(Refusal::Private(_))) => self.list(&Request::NodeOutlines, nodes),
-            answer => answer,
-        }
-    }
-
-    /// None, if their states are private.
-    pub fn visible_nodes(&mut self) -> Result<Vec<NodeView>, ClientError> {
-        match self.nodes() {
-            Err(ClientError::Refused(Refusal::Private(_))) => Ok(Vec::new()),
-            answer => answer,
-        }
-    }
-
-    /// For a command that is about the partitions.
-    pub fn cluster_with_partitions(&mut self) -> Result<ClusterView, ClientError> {
-        let (view, kind) = (self.cluster()?, drover_model::Private::Partitions);
-        view.sight.require(kind).map(|()| view).map_err(ClientError::Refused)
-    }
-
-    pub fn shares(&mut self) -> Result<Vec<drover_model::ShareView>, ClientError> {
-        self.list(&Request::Shares, |reply| if let Reply::Shares(shares) = reply { shares } else { vec![] })
-    }
-
-    pub fn reservations(&mut self) -> Result<Vec<drover_model::Reservation>, ClientError> {
-        self.list(
-            &Request::Reservations,
-            |reply| if let Reply::Reservations(all) = reply { all } else { vec![] },
-        )
-    }
-
-    pub fn cluster(&mut self) -> Result<ClusterView, ClientError> {
-        match self.call(&Request::Cluster)? {
-            Reply::Cluster(view) => Ok(*view),
-            _ => Err(ClientError::unexpected()),
-        }
-    }
-
-    pub fn fleet(&mut self) -> Result<FleetView, ClientError> {
-        match self.call(&Request::Fleet)? {
-            Reply::Fleet(view) => Ok(*view),
-            _ => Err(ClientError::unexpected()),
-        }
-    }
-
-    pub fn instances(&mut self, query: InstanceQuery) -> Result<Vec<InstanceRecord>, ClientError> {
-        let records = |reply| if let Reply::Instances(records) = reply { records } else { vec![] };
-        self.list(&Request::Instances(query), records)
-    }
-
-    pub fn triggers(
-        &mut self,
-        filter: drover_model::TriggerFilter,
-    ) -> Result<Vec<std::sync::Arc<drover_model::Trigger>>, ClientError> {
-        self.list(
-            &Request::Triggers(filter),
-            |reply| if let Reply::Triggers(all) = reply { all } else { vec![] },
-        )
-    }
-
-    pub fn search(
-        &mut self,
-        search: drover_model::JobSearch,
-    ) -> Result<(Vec<JobView>, drover_model::Findings), ClientError> {
-        let mut replies = self.call_for_lists(&Request::Search(Box::new(search)))?;
-        let Some(Reply::Found(findings)) = replies.pop() else { return Err(ClientError::unexpected()) };
-        let jobs =
-            replies.into_iter().flat_map(|reply| if let Reply::Jobs(jobs) = reply { jobs } else { vec![] });
-        Ok((jobs.collect(), findings))
-    }
-
-    /// A token, or a code for one.
-    pub fn secret(&mut self, order: drover_model::TokenOrder) -> Result<String, ClientError> {
-        match self.call(&Request::Tokens(order))? {
-            Reply::Secret(secret) => Ok(secret),
-            _ => Err(ClientError::unexpected()),
-        }
-    }
-
-    fn list<T>(&mut self, request: &Request, items: fn(Reply) -> Vec<T>) -> Result<Vec<T>, ClientError> {
-        Ok(self.call_for_lists(request)?.into_iter().flat_map(items).collect())
     }
 
     fn call_for_lists(&mut self, request: &Request) -> Result<Vec<Reply>, ClientError> {

@@ -1,7 +1,9 @@
 //! Users and groups by name and by number, from the system's database.
 
-use drover_model::{Gid, Uid};
-use nix::unistd::{Group, User};
+use std::ffi::CString;
+
+use drover_model::{Gid, Uid, UserEntry};
+use nix::unistd::{Group, User, getgrouplist};
 
 pub fn current_uid() -> Uid {
     Uid(nix::unistd::getuid().as_raw())
@@ -39,7 +41,22 @@ pub fn user_name(uid: Uid) -> String {
 
 /// The group's name, or the number if this host knows none.
 pub fn group_name(gid: Gid) -> String {
-    Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
+    // `nix` gives up on a group file that has a line of over a mebibyte.
+    uzers::get_group_by_gid(gid.0)
+        .map_or_else(|| gid.to_string(), |it| it.name().to_string_lossy().into_owned())
+}
+
+/// With every group of the user, and `gid` among them.
+pub fn entry(uid: Uid, gid: Gid) -> Option<UserEntry> {
+    let user = User::from_uid(uid.0.into()).ok()??;
+    let groups = getgrouplist(&CString::new(user.name.as_str()).ok()?, gid.0.into()).ok()?;
+    Some(UserEntry {
+        full_name: user.gecos.to_string_lossy().into_owned(),
+        home: user.dir.to_string_lossy().into_owned(),
+        shell: user.shell.to_string_lossy().into_owned(),
+        groups: groups.into_iter().map(|it| Gid(it.as_raw())).map(|gid| (gid, group_name(gid))).collect(),
+        name: user.name,
+    })
 }
 
 /// What the user database has as the full name of the user of that name.

@@ -16,7 +16,7 @@ use drover_wire::{Reply, Request};
 use super::{Session, Writer};
 use crate::hub::blocking;
 use crate::origin::Origin;
-use crate::queries::{Lister, stream};
+use crate::reads::Length;
 
 /// The level at which a user is taken for an administrator in this request. What could run a program or
 /// open a file as another user, or let a host join, has none: it is for root alone.
@@ -103,12 +103,11 @@ impl Session {
         writer: &mut Writer,
     ) -> Result<Reply, Refusal> {
         check_size("list in a filter", users.len(), MAX_FILTER_ITEMS)?;
-        let (snapshot, (lister, frames)) = (self.hub.snapshot(), Lister::new(Reply::Accounts));
-        let produce = blocking(move || {
-            lister.push_all(crate::privacy::accounts(&sight, snapshot.account_records(&users)));
-            Ok(())
-        });
-        stream(produce, frames, writer).await
+        self.hub
+            .list(Length::Medium, writer, move |snapshot, lister| {
+                Ok(lister.push_all(crate::privacy::accounts(&sight, snapshot.account_records(&users))))
+            })
+            .await
     }
 
     pub(super) async fn plan_accounts(
@@ -117,20 +116,19 @@ impl Session {
         tracked: Vec<Tres>,
         writer: &mut Writer,
     ) -> Result<Reply, Refusal> {
-        let (snapshot, (lister, frames)) = (self.hub.snapshot(), Lister::new(Reply::Accounts));
-        if declaration.entries.is_empty() && snapshot.config().accounting.entries.is_empty() {
+        if declaration.entries.is_empty() && self.hub.snapshot().config().accounting.entries.is_empty() {
             return Ok(Reply::Done);
         }
         // The answer would show records that `PrivateData` may hide.
         self.caller.require_admin()?;
-        let produce = blocking(move || {
-            let draft = snapshot.draft_declared(&declaration, tracked)?;
-            let before = draft.touched.iter().filter_map(|key| snapshot.accounts().item(key));
-            let after = draft.touched.iter().filter_map(|key| draft.tree.item(key));
-            lister.push_all(before.map(|item| Item::Deleted(Box::new(item))).chain(after).collect());
-            Ok(())
-        });
-        stream(produce, frames, writer).await
+        self.hub
+            .list(Length::Medium, writer, move |snapshot, lister| {
+                let draft = snapshot.draft_declared(&declaration, tracked)?;
+                let before = draft.touched.iter().filter_map(|key| snapshot.accounts().item(key));
+                let after = draft.touched.iter().filter_map(|key| draft.tree.item(key));
+                Ok(lister.push_all(before.map(|item| Item::Deleted(Box::new(item))).chain(after)))
+            })
+            .await
     }
 
     pub(super) async fn amend(&self, ids: Vec<JobId>, amendments: Vec<Amendment>) -> Result<Reply, Refusal> {
@@ -141,7 +139,7 @@ impl Session {
         if ids.is_empty() {
             return Err(Refusal::UnknownJob);
         }
-        let read = self.hub.read(move |reader| {
+        let read = self.hub.scan(move |reader| {
             let mut jobs = Vec::new();
             // An array's id finds all its tasks.
             let keep = |record: HistoryRecord| {

@@ -4,7 +4,8 @@ use drover_engine::{Answer, Command};
 use drover_model::{JobAction, JobChange, JobFailure, JobFilter, Owner, Refusal, Submission};
 use drover_wire::{Batch, Reply, now};
 
-use super::{Session, recollect};
+use super::Session;
+use super::submissions::recollect;
 use crate::hub::blocking;
 use crate::job_submit::{self, Order, Screening};
 
