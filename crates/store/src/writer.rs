@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, step_key, task_key};
-use crate::sql::{Access, Database, Statement, Value, values};
+use crate::sql::{Database, Statement, Value, values};
 use crate::{Fence, Location, Result, StoreError, annals, instances, schema};
 
 /// How long a write may hang before it is refused.
@@ -197,11 +197,7 @@ impl Store {
         &mut self,
         statements: impl Fn() -> I,
     ) -> Result<()> {
-        let attempt = |store: &Self| {
-            store
-                .database
-                .transaction(Access::Write(store.fence), || store.database.execute(&mut statements()))
-        };
+        let attempt = |store: &Self| store.database.write(store.fence, &mut statements());
         let give_up = Instant::now() + RETRY_PATIENCE;
         let mut result = attempt(self);
         while matches!(result, Err(StoreError::Server(_) | StoreError::InDoubt(_)))
@@ -225,9 +221,14 @@ impl Store {
     /// Records that the controller keeps beside the engine's state, such as the hosts that it trusts.
     pub fn entries<T: DeserializeOwned>(&self, kind: &str) -> Result<BTreeMap<String, T>> {
         let prefix = format!("{kind}/");
-        let sql = "SELECT name, record FROM meta WHERE substr(name, 1, length(?1)) = ?1";
+        // `0` is the character after `/`.
+        let sql = "SELECT name, record FROM meta WHERE name >= ?1 AND name < ?2";
         let entry = |row: &[Value]| Ok((row[0].text()?[prefix.len()..].to_owned(), row[1].record()?));
-        Ok(self.database.rows(sql, &values![prefix.as_str()], entry)?.into_iter().collect())
+        Ok(self
+            .database
+            .rows(sql, &values![prefix.as_str(), format!("{kind}0")], entry)?
+            .into_iter()
+            .collect())
     }
 
     pub fn entry<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<Option<T>> {
