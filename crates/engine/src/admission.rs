@@ -194,7 +194,7 @@ impl Snapshot {
         }
         request.lost_reservation = None;
         if request.partitions.is_empty() {
-            request.partitions.extend(self.reserved_partition(&request));
+            request.partitions = self.reserved_partition(&request).into_iter().collect();
         }
         if request.partitions.is_empty() {
             let default = self.config().partitions.iter().find(|partition| partition.is_default);

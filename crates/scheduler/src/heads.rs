@@ -80,7 +80,7 @@ impl<'a> Heads<'a> {
 
     /// Leaves out the rest of the partition that was last read.
     pub fn close(&mut self) {
-        self.lines.swap_remove(self.current);
+        drop(self.lines.swap_remove(self.current));
     }
 }
 

@@ -9,7 +9,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Cost, Forecast, JobId, PartitionName, TimeLimit, Timestamp};
+use drover_model::{Cost, Forecast, JobId, PartitionName, Timestamp};
 
 use crate::licenses::Lease;
 use crate::load::Load;

@@ -28,7 +28,7 @@ const MAX_ARRIVALS: usize = 1024;
 
 enum Round {
     Planning(Box<Plan>),
-    Trying(Walk),
+    Trying(Box<Walk>),
 }
 
 pub struct Rounds {
@@ -61,7 +61,7 @@ impl Rounds {
             front: Plan::new(now),
             answer: None,
             arrivals: BTreeSet::new(),
-            round: Some(Round::Trying(Walk::over_all())),
+            round: Some(Round::Trying(Box::new(Walk::over_all()))),
             is_behind: false,
             began: now,
             rests_until: now,
@@ -139,7 +139,7 @@ impl Rounds {
             Round::Planning(draft) => {
                 if draft.extend_within(cluster, queue, None, now, &mut self.allowance) {
                     self.plan = std::mem::replace(draft, Plan::new(now));
-                    self.round = Some(Round::Trying(Walk::over_all()));
+                    self.round = Some(Round::Trying(Box::new(Walk::over_all())));
                 }
             }
             Round::Trying(walk) => {
