@@ -4,14 +4,14 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use drover_engine::{BatchBlobs, Blob, Caller, Command, Engine, StepOrder};
+use drover_fixtures::{self as fixtures, NOW};
 use drover_model::{
     Boot, Digest, JobId, QueueQuery, Registration, RequestKey, Saved, Setup, StepRequest, Submission, Uid,
 };
 use drover_slurm::conf::{self, Source};
+use drover_slurm::display::Clock;
 use drover_slurm::scontrol::{Style, show};
 use drover_slurm::submit::{self, Line};
-
-use crate::fixtures::{self, NOW};
 
 const USER: Caller = Caller { uid: Uid(1000), is_admin: false };
 pub const ADMIN: Caller = Caller { uid: Uid::ROOT, is_admin: true };
@@ -103,7 +103,7 @@ impl Cluster {
     pub fn queue(&self, query: &QueueQuery) {
         let (snapshot, style) = (self.0.snapshot(), Style { details: true, ..Style::default() });
         for view in snapshot.queue(ADMIN, query, NOW).unwrap_or_default() {
-            show::job(&view, &snapshot.config().settings, style, &fixtures::clock(), 64);
+            show::job(&view, &snapshot.config().settings, style, &Clock::utc(NOW), 64);
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use drover_engine::Command as Order;
+use drover_fixtures as fixtures;
 use drover_model::accounting::{Actor, AdminLevel, Tree};
 use drover_model::{Exit, Gid, HistoryRecord, JobFilter, JobId, JobRef, JobView, Outcome, StepNumber, Uid};
 use drover_slurm::display::Clock;
@@ -18,7 +19,6 @@ use drover_model::{SizeClass, UsageLine};
 use drover_slurm::sreport;
 
 use crate::cluster::{ADMIN, Cluster};
-use crate::fixtures;
 use crate::input::{self, Input, each_option, user};
 
 fn jobs() -> Vec<JobView> {

@@ -3,11 +3,13 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use drover_fixtures as fixtures;
 use drover_model::{ClusterConfig, ClusterView};
 use drover_slurm::conf::{self, Source};
+use drover_slurm::display::Clock;
 
 use crate::input::split;
-use crate::{fixtures, messages};
+use crate::messages;
 
 /// NULs divide the input into the file, its `gres.conf`, and whatever it includes or its `topology.conf`.
 pub fn conf(bytes: &[u8]) {
@@ -34,7 +36,7 @@ fn check(name: &str, text: &[u8], read: conf::ReadFile) {
             drover_blueprint::compare(&ClusterConfig::default(), &config, &[], &[]).to_string();
             conf::show(
                 &ClusterView { config: config.into(), ..fixtures::cluster() },
-                &fixtures::clock(),
+                &Clock::utc(fixtures::NOW),
                 "root",
             );
         }

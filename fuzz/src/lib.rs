@@ -3,9 +3,6 @@
 mod cluster;
 mod commands;
 mod files;
-#[path = "../../crates/slurm/src/fixtures.rs"]
-#[allow(dead_code, reason = "they are shared with that crate's tests")]
-mod fixtures;
 mod import;
 mod input;
 mod messages;
@@ -13,8 +10,6 @@ mod pmi;
 mod submit;
 mod values;
 mod workload;
-
-use drover_slurm::display;
 
 pub struct Target {
     pub name: &'static str,

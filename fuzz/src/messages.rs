@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_engine::Command;
+use drover_fixtures as fixtures;
 use drover_model::accounting::{Actor, AdminLevel, Change, Order};
 use drover_model::{
     BatchId, BootPhase, Exit, HistoryRecord, JobAction, JobFilter, JobId, JobRef, Market, Mount, MountSource,
@@ -20,7 +21,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::cluster::{self, ADMIN, Cluster};
-use crate::fixtures;
 
 /// An input's first byte chooses one.
 const KINDS: &[fn(&[u8])] = &[

@@ -2,13 +2,14 @@
 
 use std::ffi::OsString;
 
+use drover_fixtures as fixtures;
 use drover_model::{JobId, RequestKey};
 use drover_slurm::Failure;
 use drover_slurm::submit::{self, Caller, Command, Line, Script};
 
 use crate::cluster::Cluster;
 use crate::input::{self, Input};
-use crate::{fixtures, messages};
+use crate::messages;
 
 const COMMANDS: [Command; 3] = [Command::Sbatch, Command::Srun, Command::Salloc];
 

@@ -1,13 +1,13 @@
 //! Every parser of a single value, on the same text. Those with a printer must read back what it prints.
 
+use drover_fixtures as fixtures;
 use drover_model::hostlist;
-use drover_slurm::display;
+use drover_slurm::display::{self, Clock};
 use drover_slurm::job_env::{self, Place, Symbols};
 use drover_slurm::multi_prog::Programs;
 use drover_slurm::values::{self, Tense};
 use jiff::tz::TimeZone;
 
-use crate::fixtures;
 use crate::messages::survives_the_wire;
 
 pub fn run(bytes: &[u8]) {
@@ -35,7 +35,7 @@ pub fn run(bytes: &[u8]) {
     for tense in [Tense::Future, Tense::Past] {
         values::date(text, fixtures::NOW, &zone, tense)
             .iter()
-            .for_each(|&at| _ = fixtures::clock().timestamp(at));
+            .for_each(|&at| _ = Clock::utc(fixtures::NOW).timestamp(at));
     }
     let place = Place { step: drover_model::StepNumber::Numbered(0), host: "n1", node_index: 0, rank: 3 };
     job_env::expand(text, &Symbols::of(&fixtures::pending(1), Some(place)));

@@ -1,18 +1,11 @@
 //! One binary for every command, chosen by the name it is called under or by its first argument.
 
 mod cluster;
-#[cfg(test)]
-#[path = "../../slurm/src/fixtures.rs"]
-#[allow(dead_code, reason = "they are shared with that crate's tests")]
-mod fixtures;
 mod slurm;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
-
-#[cfg(test)]
-use drover_slurm::display;
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();

@@ -5,10 +5,6 @@
 mod call;
 mod draft;
 mod fields;
-#[cfg(test)]
-#[path = "../../slurm/src/fixtures.rs"]
-#[allow(dead_code, reason = "they are shared with that crate's tests")]
-mod fixtures;
 mod interpreter;
 mod library;
 mod records;
@@ -17,6 +13,4 @@ mod tests;
 mod value;
 
 pub use call::*;
-#[cfg(test)]
-use drover_slurm::display;
 pub use interpreter::{Interpreter, check_syntax};

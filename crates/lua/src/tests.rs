@@ -3,11 +3,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use drover_fixtures::{gpus, pending, running};
 use drover_model::limits::{MAX_LUA_LOG_LINES, MAX_LUA_REMARK_BYTES};
 use drover_model::*;
 use drover_slurm::messages::words;
 
-use crate::fixtures::{gpus, pending, running};
 use crate::*;
 
 #[derive(Clone, Default)]

@@ -5,8 +5,6 @@ pub mod completion;
 pub mod conf;
 pub mod display;
 mod failure;
-#[cfg(test)]
-pub mod fixtures;
 pub mod getopt;
 pub mod job_env;
 pub mod listing;
@@ -38,3 +36,12 @@ pub use failure::Failure;
 
 /// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
 pub const VERSION: &str = "24.11.0";
+
+#[cfg(test)]
+mod fixtures {
+    pub use drover_fixtures::*;
+
+    pub fn clock() -> crate::display::Clock {
+        crate::display::Clock::utc(NOW)
+    }
+}

@@ -12,13 +12,6 @@ mod reservation;
 mod tests;
 pub mod words;
 
-#[cfg(test)]
-#[path = "../../slurm/src/fixtures.rs"]
-#[allow(dead_code, reason = "they are shared with that crate's tests")]
-mod fixtures;
-#[cfg(test)]
-use drover_slurm::display;
-
 use drover_model::{HistoryQuery, InstanceQuery, JobFilter, JobRef, JobView, QueueQuery, Refusal, Wait};
 use drover_slurm::display::{Clock, plain_lines};
 use drover_wire::{Client, ClientError};

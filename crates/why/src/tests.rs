@@ -1,9 +1,10 @@
 //! What is said of waits for the cloud.
 
+use drover_fixtures::{self as fixtures, NOW, ago, busy, cloud_node, fleet, pending, setback, view, waiting};
 use drover_model::*;
+use drover_slurm::display::Clock;
 
 use super::{job, node};
-use crate::fixtures::{self, ago, busy, clock, cloud_node, fleet, pending, setback, view, waiting};
 
 fn spot(node: &str) -> Instance {
     Instance {
@@ -32,7 +33,7 @@ fn a_refused_job_has_what_was_tried_and_the_next_try() {
     fleet.pools[0].setbacks = tried.clone();
     let nodes = [cloud_node("c-1", Power::Off)];
     assert_eq!(
-        job::explain(&waiting(pending(7), Wait::Launch(tried)), &nodes, Some(&fleet), &clock()),
+        job::explain(&waiting(pending(7), Wait::Launch(tried)), &nodes, Some(&fleet), &Clock::utc(NOW)),
         "\
 Job 7 is waiting: the cloud has refused the machines that it needs.
   Pool c: the cloud had no capacity for 2 on-demand small in a at 2025-06-11T11:59:50.
@@ -51,7 +52,7 @@ Job 7 is waiting: the cloud has refused the machines that it needs.
 fn a_paused_pool_is_named_to_the_jobs_that_wait_for_it() {
     let (mut fleet, nodes) = (fleet(), [cloud_node("c-1", Power::Off)]);
     fleet.pools[0].boot_failure = Some(fixtures::boot_failure());
-    let text = |wait| job::explain(&waiting(pending(7), wait), &nodes, Some(&fleet), &clock());
+    let text = |wait| job::explain(&waiting(pending(7), wait), &nodes, Some(&fleet), &Clock::utc(NOW));
     let paused = text(Wait::NodesUnavailable(vec!["c-1".into()]));
     assert!(
         paused.contains("Pool c is paused") && paused.contains("next try is at 2025-06-11T12:02:00"),
@@ -65,7 +66,7 @@ fn a_paused_pool_is_named_to_the_jobs_that_wait_for_it() {
 fn a_spent_budget_says_when_it_renews() {
     let wait = Wait::Budget(fixtures::budget(Payer::Account("lab".into()), 10, 11));
     assert_eq!(
-        job::explain(&waiting(pending(7), wait), &[], None, &clock()),
+        job::explain(&waiting(pending(7), wait), &[], None, &Clock::utc(NOW)),
         "\
 Job 7 is waiting: the budget of account lab is spent ($11.00 of $10.00 this month), so it may have no cloud node.
   The budget renews at 2025-07-01T00:00:00. An administrator can raise it with `drover apply`.
@@ -84,7 +85,7 @@ fn a_configuring_job_has_each_phase_and_a_throttled_launch() {
     let booting = vec![(BootPhase::Launching, vec!["c-2".into()]), (BootPhase::Storage, vec!["c-1".into()])];
     let fleet = troubled(CloudCall::Launch, ErrorKind::Throttled);
     assert_eq!(
-        job::explain(&JobView { booting, ..view(job) }, &nodes, Some(&fleet), &clock()),
+        job::explain(&JobView { booting, ..view(job) }, &nodes, Some(&fleet), &Clock::utc(NOW)),
         "\
 Job 1 has its nodes, and starts when they have booted.
   Node c-1 has been booting as machine type small since 2025-06-11T11:59:00, and mounting storage for 20 s.
@@ -105,7 +106,7 @@ fn a_node_has_its_instance_and_the_one_before() {
     let (stopping, fleet) =
         (cloud_node("c-1", Power::Stopping(ready)), troubled(CloudCall::Terminate, ErrorKind::Rejected));
     assert_eq!(
-        node::explain(&stopping, &fixtures::cluster(), Some(&fleet), Some(&last), &clock()),
+        node::explain(&stopping, &fixtures::cluster(), Some(&fleet), Some(&last), &Clock::utc(NOW)),
         "\
 Node c-1 is powering down, and the cloud has yet to confirm that its instance has ended.
   It has instance local-4242 (spot small in a), at $3.60 an hour: $0.0580 so far.

@@ -61,6 +61,11 @@ impl Clock {
         Self { now, zone: zone.into(), format: time_format.unwrap_or_default().into() }
     }
 
+    /// With the standard format.
+    pub fn utc(now: Timestamp) -> Self {
+        Self::new(now, TimeZone::UTC, None)
+    }
+
     /// With this process's time zone and `SLURM_TIME_FORMAT`.
     pub fn from_environment(now: Timestamp) -> Self {
         Self { now, zone: OnceLock::new(), format: std::env::var("SLURM_TIME_FORMAT").unwrap_or_default() }

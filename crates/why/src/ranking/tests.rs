@@ -1,7 +1,8 @@
+use drover_fixtures::{self as fixtures, pending, ranked, with_request};
+
 use std::sync::Arc;
 
 use super::*;
-use crate::fixtures::{self, pending, ranked, with_request};
 
 #[test]
 fn each_job_ahead_is_named_with_what_puts_it_there() {

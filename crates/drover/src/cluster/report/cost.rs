@@ -155,8 +155,9 @@ fn render(report: &CostReport, clock: &Clock) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover_fixtures::NOW;
+
     use super::*;
-    use crate::fixtures::{NOW, clock};
 
     fn line(name: &str, known: u64, is_partial: bool) -> CostLine {
         CostLine { name: Some(name.into()), runs: 1, cost: Cost { known: Money(known), is_partial } }
@@ -186,7 +187,7 @@ mod tests {
     #[test]
     fn each_column_adds_up_as_it_is_printed() {
         assert_eq!(
-            render(&report(), &clock()),
+            render(&report(), &Clock::utc(NOW)),
             "\
 From 2025-06-01T00:00:00 to 2025-06-11T12:00:00: 2 instances, for 1 h 30 min in all
 
@@ -217,7 +218,7 @@ a/b         1  $7.01    70%
             parsable(&report),
             "jobs|||0.000030+\nboot|||unknown\nidle|||-0.000010\ntotal|||0.000020+\nuser|al|1|0.000030\nuser|bo|1|unknown\n"
         );
-        let text = render(&report, &clock());
+        let text = render(&report, &Clock::utc(NOW));
         assert!(text.contains("bo       1  unknown\n") && text.contains("1 instance had no price"), "{text}");
     }
 
@@ -226,7 +227,9 @@ a/b         1  $7.01    70%
         let period = |since: Option<&str>, until: Option<&str>| {
             let arguments =
                 Arguments { since: since.map(Into::into), until: until.map(Into::into), parsable: false };
-            arguments.period(&clock()).map(|it| [it.since, it.until].map(|at| clock().standard(at)).join(" "))
+            arguments
+                .period(&Clock::utc(NOW))
+                .map(|it| [it.since, it.until].map(|at| Clock::utc(NOW).standard(at)).join(" "))
         };
         assert_eq!(period(None, None).unwrap(), "2025-06-01T00:00:00 2025-06-11T12:00:00");
         assert_eq!(period(None, Some("2025-05-01")).unwrap(), "2025-04-01T00:00:00 2025-05-01T00:00:00");

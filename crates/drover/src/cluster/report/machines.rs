@@ -60,10 +60,10 @@ fn prices(pool: &PoolView, machine: &MachineView, market: Market) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover_fixtures as fixtures;
     use drover_model::{Architecture, Listing, Money, Supply, ZoneListing};
 
     use super::*;
-    use crate::fixtures;
 
     #[test]
     fn each_type_has_its_shape_and_its_prices() {

@@ -80,18 +80,24 @@ fn budgets(budgets: &[BudgetView], clock: &Clock) -> String {
 
 #[cfg(test)]
 mod tests {
+    use drover_fixtures::{self as fixtures, ago, busy, cloud_node};
     use drover_model::{
         CloudCall, CloudError, ErrorKind, Instance, InstanceState, Money, Payer, Power, Sighting, Trouble,
     };
 
     use super::*;
-    use crate::fixtures::{self, ago, busy, cloud_node};
 
     #[test]
     fn a_quiet_static_cluster_takes_few_lines() {
         let fleet = FleetView { pools: Vec::new(), ..fixtures::fleet() };
         assert_eq!(
-            render(&fixtures::cluster().config, &[fixtures::node("n1")], &[], &fleet, &fixtures::clock()),
+            render(
+                &fixtures::cluster().config,
+                &[fixtures::node("n1")],
+                &[],
+                &fleet,
+                &Clock::utc(fixtures::NOW)
+            ),
             "\
 Cluster test
 
@@ -128,7 +134,7 @@ Jobs:  none
             vec![Sighting { id: "i-9".into(), batch: None, key: None, zone: None, addresses, state }];
         let jobs = [(JobState::Pending, 7), (JobState::Running, 1)];
         assert_eq!(
-            render(&config, &nodes, &jobs, &fleet, &fixtures::clock()),
+            render(&config, &nodes, &jobs, &fleet, &Clock::utc(fixtures::NOW)),
             "\
 Cluster test
 
