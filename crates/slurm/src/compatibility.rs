@@ -12,14 +12,12 @@ use crate::getopt::Takes;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Works,
-    Planned,
     NoEffect,
     Refused,
 }
 
-const STATUSES: [(Status, &str, &str); 4] = [
+const STATUSES: [(Status, &str, &str); 3] = [
     (Status::Works, "Works", "What it does"),
-    (Status::Planned, "Planned", "Until then"),
     (Status::NoEffect, "No effect", "Why that is harmless"),
     (Status::Refused, "Refused", "Why, or what to use"),
 ];
@@ -55,11 +53,9 @@ pub fn page() -> String {
     let mut page = format!(
         "# Compatibility with Slurm
 
-Drover follows Slurm {VERSION}. Each option and setting below is in one of four states:
+Drover follows Slurm {VERSION}. Each option and setting below is in one of three states:
 
 - **Works**, as far as its description says.
-- **Planned**: it needs a feature that is not built yet. Until
-  then it is refused, unless its row says that it is accepted.
 - **No effect**: it is accepted, and ignoring it is harmless.
 - **Refused**: it stops the command with an error that names it. A refused `slurm.conf` key is accepted while it
   has its default value or is turned off.
@@ -75,7 +71,7 @@ These are the options in Slurm's manual pages:
     );
     manual::write(&tables, &mut page);
     page += "\nThe tables below also hold spellings that the manual leaves out.\n\n\
-        | Table | Works | Planned | No effect | Refused |\n|---|--:|--:|--:|--:|\n";
+        | Table | Works | No effect | Refused |\n|---|--:|--:|--:|\n";
     for table in &tables {
         let counts = STATUSES.map(|(status, ..)| table.with(status).count().to_string());
         let _ = writeln!(page, "| [{}](#{}) | {} |", table.title, anchor(&table.title), counts.join(" | "));

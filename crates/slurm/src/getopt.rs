@@ -14,8 +14,6 @@ pub struct Flag<A> {
     pub short: Option<char>,
     pub takes: Takes,
     pub support: Support<A>,
-    /// It does not work yet, and is meant to.
-    pub planned: bool,
 }
 
 /// Whether an option has a value, and that value's name in the help.
@@ -39,12 +37,7 @@ pub enum Support<A> {
 
 impl<A> Flag<A> {
     pub const fn new(long: &'static str, short: Option<char>, takes: Takes, support: Support<A>) -> Self {
-        Self { long, short, takes, support, planned: false }
-    }
-
-    pub const fn planned(mut self) -> Self {
-        self.planned = true;
-        self
+        Self { long, short, takes, support }
     }
 
     /// Such as `-t, --time=TIME`.

@@ -59,9 +59,9 @@ const OPTIONS: [(&str, &str); 7] = [
         truncate uid units usage use-local-uid verbose version wckeys whole-hetjob yaml"),
 ];
 
-/// Options that work, are planned, have no effect and are refused.
+/// Options that work, have no effect and are refused.
 #[derive(Clone, Copy, Debug, Default)]
-struct Counts([usize; 4]);
+struct Counts([usize; 3]);
 
 impl Counts {
     fn total(self) -> usize {
@@ -70,7 +70,7 @@ impl Counts {
 
     /// Rounded down.
     fn percent_covered(self) -> usize {
-        (self.0[0] + self.0[1]) * 100 / self.total().max(1)
+        self.0[0] * 100 / self.total().max(1)
     }
 }
 
@@ -96,8 +96,8 @@ fn status(tables: &[Table], command: &str, option: &str) -> Option<Status> {
 }
 
 pub fn write(tables: &[Table], page: &mut String) {
-    *page += "| Command | In the manual | Work | Planned | No effect | Refused | Work or planned |\n\
-        |---|--:|--:|--:|--:|--:|--:|\n";
+    *page += "| Command | In the manual | Work | No effect | Refused | Share that work |\n\
+        |---|--:|--:|--:|--:|--:|\n";
     for (command, counts) in counts(tables) {
         let cells = counts.0.map(|count| count.to_string()).join(" | ");
         let _ =
@@ -121,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn nine_in_ten_of_the_manuals_options_work_or_are_planned() {
+    fn nine_in_ten_of_the_manuals_options_work() {
         let (_, all) = counts(&tables::all()).pop().unwrap();
         assert!(all.percent_covered() >= 90, "{all:?}");
     }

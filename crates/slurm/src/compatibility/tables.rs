@@ -105,16 +105,7 @@ fn entry<'a, A>(
 
 fn option<'a, A>(flag: &Flag<A>, variables: impl Iterator<Item = &'a str>) -> Entry {
     let entry = entry(flag.long, &flag.usage(), variables, &flag.support);
-    let entry = Entry { flag: Some((flag.short, flag.takes)), ..entry };
-    match entry.status {
-        Status::Refused if flag.planned => Entry { status: Status::Planned, ..entry },
-        Status::NoEffect if flag.planned => Entry {
-            status: Status::Planned,
-            text: format!("accepted, with no effect: {}", entry.text),
-            ..entry
-        },
-        _ => entry,
-    }
+    Entry { flag: Some((flag.short, flag.takes)), ..entry }
 }
 
 fn submission_options(command: Command) -> Table {

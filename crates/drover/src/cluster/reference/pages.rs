@@ -16,11 +16,8 @@ const MANUAL: &str = "Drover Manual";
 const SETTINGS: &str = "drover-slurm.conf";
 
 /// What does not work comes after what does, under these headings.
-const GAPS: [(Status, &str); 3] = [
-    (Status::NoEffect, "Accepted, with no effect"),
-    (Status::Planned, "Planned, and refused unless stated"),
-    (Status::Refused, "Refused"),
-];
+const GAPS: [(Status, &str); 2] =
+    [(Status::NoEffect, "Accepted, with no effect"), (Status::Refused, "Refused")];
 
 /// A page for `drover`, and one for each of its commands.
 pub fn of_drover(command: clap::Command) -> io::Result<Vec<File>> {
