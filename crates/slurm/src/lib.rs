@@ -30,12 +30,18 @@ pub mod sstat;
 pub mod strigger;
 pub mod structured;
 pub mod submit;
+mod table;
 pub mod values;
 
 pub use failure::Failure;
 
 /// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
 pub const VERSION: &str = "24.11.0";
+
+/// What `--version` prints.
+pub fn version() -> String {
+    format!("slurm {VERSION}\n")
+}
 
 #[cfg(test)]
 mod fixtures {

@@ -7,7 +7,6 @@ pub mod record;
 mod resizes;
 mod row;
 mod selection;
-pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -25,12 +24,12 @@ use self::options::Presentation;
 pub use self::options::{job_entry, parse};
 use self::row::Row;
 pub use self::selection::{Criteria, Part, Selected};
-use self::table::Column;
 pub use self::times::Times;
 pub use self::window::Window;
 use crate::Failure;
 use crate::display::{self, Clock};
 use crate::structured::Structured;
+use crate::table::Column;
 
 /// Output is handed on in pieces of about this many bytes, as an expanded array can be huge.
 const PIECE_BYTES: usize = 64 << 10;

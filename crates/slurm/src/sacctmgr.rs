@@ -37,9 +37,9 @@ pub use self::words::{IsLogin, user_name};
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue};
 use crate::getopt::{self, Flag, Operands, Support};
-use crate::sacct::table::{Layout, Style, abbreviates};
 use crate::structured::{Structured, Syntax};
-use crate::{Failure, VERSION};
+use crate::table::{Layout, Style, stands_for};
+use crate::{Failure, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -369,7 +369,7 @@ pub fn plan(words: &[String], mode: &Mode, is_login: IsLogin) -> Result<Plan, Fa
         Command::Quiet => Ok(Plan::BeQuiet(true)),
         Command::Quit => Ok(Plan::Quit),
         Command::Verbose => Ok(Plan::BeQuiet(false)),
-        Command::Version => Ok(Plan::Print(format!("slurm {VERSION}\n"))),
+        Command::Version => Ok(Plan::Print(version())),
     }
 }
 
@@ -414,11 +414,6 @@ fn no_entity(command: &str) -> Failure {
 /// What `ping` prints once the controller on `host` has answered.
 pub fn pong(host: &str) -> String {
     format!("slurmdbd(primary) at {host} is UP\n")
-}
-
-/// Whether `given` is at least the `shortest` first letters of `name`.
-fn stands_for(given: &str, name: &str, shortest: usize) -> bool {
-    given.len() >= shortest && abbreviates(given, name)
 }
 
 /// The last word of `table` that `given` stands for.

@@ -8,7 +8,7 @@ use drover_model::{JobRef, Step, StepNumber, hostlist};
 use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::{Failure, VERSION, values};
+use crate::{Failure, values, version};
 
 const USAGE: &str = "Usage: sattach [options] <jobid.stepid>\n";
 
@@ -46,7 +46,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("quiet", Some('Q'), Nothing, Works(|o, _| set(&mut o.quiet, true), "print no message but errors")),
     Flag::new("usage", Some('u'), Nothing, Works(|o, _| set(&mut o.answer, Some(USAGE.into())), "print a one-line summary")),
     Flag::new("verbose", Some('v'), Nothing, Works(|o, _| set(&mut o.verbose, true), "say when tasks finish")),
-    Flag::new("version", Some('V'), Nothing, Works(|o, _| set(&mut o.answer, Some(format!("slurm {VERSION}\n"))), "print the version of Slurm that Drover follows")),
+    Flag::new("version", Some('V'), Nothing, Works(|o, _| set(&mut o.answer, Some(version())), "print the version of Slurm that Drover follows")),
 ];
 
 fn set<T>(place: &mut T, value: T) -> Option<()> {

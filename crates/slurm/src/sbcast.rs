@@ -9,7 +9,7 @@ use drover_model::{JobRef, NodeName, StepId, StepNumber, hostlist};
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::{Failure, VERSION, display, values};
+use crate::{Failure, display, values, version};
 
 const SYSTEM_LIBRARIES: [&str; 4] = ["/lib", "/usr/lib", "/lib64", "/usr/lib64"];
 const USAGE: &str = "Usage: sbcast [OPTION...] SOURCE DEST\n";
@@ -74,7 +74,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("treewidth", Some('F'), Value("N"), NoEffect("the file goes straight to each node")),
     Flag::new("usage", None, Nothing, Works(|o, _| set(&mut o.answer, Some(USAGE.into())), "print a one-line summary")),
     Flag::new("verbose", Some('v'), Nothing, Works(|o, _| set(&mut o.verbose, true), "say what is copied, and where")),
-    Flag::new("version", Some('V'), Nothing, Works(|o, _| set(&mut o.answer, Some(format!("slurm {VERSION}\n"))), "print the version of Slurm that Drover follows")),
+    Flag::new("version", Some('V'), Nothing, Works(|o, _| set(&mut o.answer, Some(version())), "print the version of Slurm that Drover follows")),
 ];
 
 /// Each input variable, and the option that it stands for.

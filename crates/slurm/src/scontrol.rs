@@ -21,7 +21,7 @@ pub use command::{COMMANDS, Command, ENTITIES, Entity, JobList, Subject, Verb, W
 pub use failures::{JobVerb, job_failures, refused};
 pub use inquiry::{Inquiry, Process, Resident};
 pub use keyword::Keyword;
-pub use options::{Mode, OPTIONS, Parsed, Setting, Style, VARIABLES, Verbosity, help, parse, version};
+pub use options::{Mode, OPTIONS, Parsed, Setting, Style, VARIABLES, Verbosity, help, parse};
 pub use reservation::{RESERVATION_FLAGS, RESERVATION_KEYS, ReservationKey, reservation_flag};
 pub use resize::{Resize, resize};
 pub use site::{SITE_ENTITIES, SiteCommand, SiteEntity};

@@ -14,7 +14,7 @@ pub use self::table::{Entry, Table, read};
 use crate::getopt::Support::{NoEffect, Works};
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::{Failure, VERSION, messages};
+use crate::{Failure, messages, version};
 
 const USAGE: &str = "Usage: scrontab [-u USER] [FILE | -e | -l | -r]\n";
 
@@ -59,7 +59,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("remove", Some('r'), Nothing, Works(|_| task(Task::Remove), "remove the table, and cancel its waiting jobs")),
     Flag::new("user", Some('u'), Value("USER"), Works(|user| Scrontab { user: Some(user), task: None }, "another user's table; for administrators")),
     Flag::new("verbose", Some('v'), Nothing, NoEffect("there is nothing more to say")),
-    Flag::new("version", Some('V'), Nothing, Works(|_| task(Task::Print(format!("slurm {VERSION}\n"))), "print the version of Slurm that Drover follows")),
+    Flag::new("version", Some('V'), Nothing, Works(|_| task(Task::Print(version())), "print the version of Slurm that Drover follows")),
 ];
 
 fn task(task: Task) -> Scrontab {

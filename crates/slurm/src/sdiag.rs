@@ -10,7 +10,7 @@ use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
 use crate::structured::{Structured, Syntax};
-use crate::{Failure, VERSION};
+use crate::{Failure, version};
 
 const USAGE: &str = "Usage: sdiag [OPTION...]\n";
 
@@ -47,7 +47,7 @@ pub static OPTIONS: &[Flag<Action>] = &[
     Flag::new("sort-by-time", Some('t'), Nothing, Works(|o, _| o.order = Order::TotalTime, "list requests by their total time")),
     Flag::new("sort-by-time2", Some('T'), Nothing, Works(|o, _| o.order = Order::MeanTime, "list requests by their mean time")),
     Flag::new("usage", None, Nothing, Works(|o, _| o.answer = Some(USAGE.into()), "print a one-line summary")),
-    Flag::new("version", Some('V'), Nothing, Works(|o, _| o.answer = Some(format!("slurm {VERSION}\n")), "print the version of Slurm that Drover follows")),
+    Flag::new("version", Some('V'), Nothing, Works(|o, _| o.answer = Some(version()), "print the version of Slurm that Drover follows")),
     Flag::new("yaml", None, OptionalValue("PARSER"), Works(|o, v| o.structured = Some(Structured::new(Syntax::Yaml, Some(&v))), "the same in YAML")),
 ];
 

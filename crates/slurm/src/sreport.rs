@@ -20,6 +20,7 @@ pub use self::report::Report;
 pub use self::session::{Action, OPTIONS, Plan, Session, VARIABLES};
 use crate::Failure;
 use crate::display::Clock;
+use crate::table::stands_for;
 
 /// What `sreport` needs to know of the process that it runs in.
 pub struct Surroundings<'a> {
@@ -39,9 +40,4 @@ fn error(message: impl Display) -> Failure {
 
 fn fatal(message: impl Display) -> Failure {
     Failure::new(1, format_args!("sreport: fatal: {message}"))
-}
-
-/// Whether `given` is at least the `shortest` first letters of `name`.
-fn stands_for(given: &str, name: &str, shortest: usize) -> bool {
-    given.len() >= shortest && crate::sacct::table::abbreviates(given, name)
 }

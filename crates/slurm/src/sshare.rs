@@ -14,7 +14,7 @@ pub use options::{Action, Caller, OPTIONS};
 
 use crate::Failure;
 use crate::listing::{Frame, Sink};
-use crate::sacct::table::{Column, Style};
+use crate::table::{Column, Style};
 
 const COMMAND: &str = "sshare";
 

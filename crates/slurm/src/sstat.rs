@@ -14,9 +14,9 @@ use self::fields::{Field, Line};
 use crate::getopt::Support::{NoEffect, Works};
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::sacct::table::{Column, Layout, Style};
 use crate::sacct::units::Units;
-use crate::{Failure, VERSION, display, values};
+use crate::table::{Column, Layout, Style};
+use crate::{Failure, display, values, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -112,7 +112,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Plan, Failure> {
                 formats.push(fields::PID_FORMAT);
             }
             Action::Usage => return Ok(Plan::Print(USAGE.into())),
-            Action::Version => return Ok(Plan::Print(format!("slurm {VERSION}\n"))),
+            Action::Version => return Ok(Plan::Print(version())),
         }
     }
     lists.extend(line.operands.iter().map(|operand| operand.to_string_lossy()));

@@ -10,7 +10,7 @@ use drover_model::{Firing, NodeName, Trigger, TriggerFilter, TriggerRequest, Tri
 use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::{Failure, VERSION, display, values};
+use crate::{Failure, display, values, version};
 
 const USAGE: &str = "Usage: strigger --set | --get | --clear [OPTION...]\n";
 const MAX_OFFSET: u16 = 32_000;
@@ -162,7 +162,7 @@ pub fn parse(arguments: &[OsString], uid: &dyn Fn(&str) -> Option<Uid>) -> Resul
                 return Ok(Parsed::Print(format!("{USAGE}{purpose}\n\n{}", getopt::help(OPTIONS))));
             }
             Setting::Usage => return Ok(Parsed::Print(USAGE.into())),
-            Setting::Version => return Ok(Parsed::Print(format!("slurm {VERSION}\n"))),
+            Setting::Version => return Ok(Parsed::Print(version())),
         }
     }
     // Slurm passes over it, and then watches every node where one was meant.

@@ -66,10 +66,10 @@ pub fn problems(nodes: &[NodeView], fleet: &FleetView, clock: &Clock) -> Vec<Str
     problems.extend(fleet.troubles.iter().map(|trouble| words::trouble(trouble, clock)));
     if !fleet.strays.is_empty() {
         let ids = Vec::from_iter(fleet.strays.iter().map(|stray| display::plain(&stray.id)));
-        let (least, count) = (if ids.len() < MAX_STRAYS { "" } else { "at least " }, ids.len() as u64);
+        let (least, count) = (if ids.len() < MAX_STRAYS { "" } else { "at least " }, ids.len());
         problems.push(format!(
             "Ending {least}{} with the cluster's tag and no node: {}.",
-            words::counted(count, "stray instance"),
+            display::counted(count, "stray instance"),
             some_of(&ids)
         ));
     }

@@ -42,7 +42,7 @@ fn latest(mut lines: Vec<String>) -> Vec<String> {
     if let Some(earlier @ 1..) = lines.len().checked_sub(MAX_SETBACKS) {
         lines.splice(
             ..earlier,
-            [format!("`drover status` lists {}.", words::counted(earlier as u64, "earlier refusal"))],
+            [format!("`drover status` lists {}.", display::counted(earlier, "earlier refusal"))],
         );
     }
     lines

@@ -7,10 +7,6 @@ use drover_model::{
 };
 use drover_slurm::display::{self, Clock, plain};
 
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// To two or three figures: `0.4 s`, `45 s`, `3 min 20 s`, `2 h 5 min`.
 pub fn span(span: Duration) -> String {
     let (large, small) = match span.as_secs() {

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use drover_slurm::display::counted;
 use drover_wire::ClusterDir;
 use nix::unistd::{Uid, geteuid};
 
@@ -90,7 +91,6 @@ pub fn run(dir: &ClusterDir) -> Result<ExitCode> {
     }
 
     let Report { warnings, faults } = report;
-    let counted = super::file::counted;
     super::print(format!("{}, {}.\n", counted(faults, "fault"), counted(warnings, "warning")))?;
     Ok(if faults == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use drover_blueprint::{Loaded, Plan, Variables, compare};
 use drover_model::{ClusterConfig, ClusterView, JobFilter, JobState, QueueQuery};
 use drover_slurm::conf::MAX_PROBLEMS;
+use drover_slurm::display::counted;
 use drover_slurm::sacctmgr::Records;
 use drover_wire::{Client, ClusterDir, Request};
 
@@ -119,8 +120,4 @@ pub fn confirm(verb: &str) -> anyhow::Result<()> {
         "y" | "yes" => Ok(()),
         _ => bail!("nothing was changed"),
     }
-}
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -12,11 +12,10 @@ use anyhow::{Context, Result, anyhow};
 use drover_blueprint::Variables;
 use drover_model::ClusterConfig;
 use drover_replay::{Site, Workload};
-use drover_slurm::display::Clock;
+use drover_slurm::display::{Clock, counted};
 
 use self::assumptions::{Machines, Route};
 use super::{note, print, variables};
-use drover_why::words::counted;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -90,7 +89,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn load(file: &Path, variables: &Variables) -> Result<ClusterConfig> {
     let loaded = drover_blueprint::load_with(file, variables)?;
     if !loaded.placeholders.is_empty() {
-        let blanks = counted(loaded.placeholders.len() as u64, "placeholder");
+        let blanks = counted(loaded.placeholders.len(), "placeholder");
         note(&format!("{}: it has {blanks}, which `drover check` lists", file.display()));
     }
     Ok(loaded.config)

@@ -114,7 +114,7 @@ impl Session {
                 print(format!("SLURM_JWT={token}\n"))
             }
             Command::Ping => show::ping(),
-            Command::Version => print(scontrol::version()),
+            Command::Version => print(drover_slurm::version()),
             Command::Help => print(scontrol::help()),
             Command::Cluster(name) => self.check_cluster(name),
             Command::Mode(mode) => {

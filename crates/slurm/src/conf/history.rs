@@ -5,7 +5,7 @@ use drover_model::{Age, Private, Records, Settings};
 use super::settings::Draft;
 use super::value;
 use crate::display;
-use crate::sacct::table::abbreviates;
+use crate::table::abbreviates;
 
 pub const PRIVATE: &[(&str, Private)] = &[
     ("accounts", Private::Accounts),

@@ -51,6 +51,15 @@ pub fn or_null(text: &str) -> &str {
     if text.is_empty() { "(null)" } else { text }
 }
 
+pub fn or_blank(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// `1 node`, `2 nodes`.
+pub fn counted<N: fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
+}
+
 /// `n[1-3],g1`, in the order given.
 pub fn node_list<'a>(names: impl IntoIterator<Item = &'a NodeName>) -> String {
     hostlist::compress(&names.into_iter().collect::<Vec<_>>())

@@ -4,6 +4,8 @@ use drover_model::{
     MemoryRequest, MiB, Misfit, Offer, PartitionLimit, Refusal, Shortfall, StepExcess, TimeLimit,
 };
 
+use crate::display::counted;
+
 /// Advice for `drover: hint:` lines, one for each of its own lines.
 pub fn advice(refusal: &Refusal) -> Option<String> {
     Some(match refusal {
@@ -195,10 +197,6 @@ fn whereabouts(offer: &Offer) -> String {
             format!("on machine type {name} (planned from the catalogue, less a margin, until one boots)")
         }
     }
-}
-
-fn counted(count: u32, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

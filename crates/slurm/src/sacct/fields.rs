@@ -7,10 +7,10 @@ use drover_model::{DEFAULT_QOS, Exit, Job, TimeLimit};
 
 use super::record::{self, qos};
 use super::row::{Row, total_cpu};
-use super::table::{self, Cell, Column};
 use super::usage::Figure::{Cpu, Memory, Pages, Read, VirtualMemory, Written};
 use super::usage::Statistic::{Ave, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
 use crate::job_env::Stream;
+use crate::table::{self, Cell, Column};
 use crate::{Failure, display};
 
 #[derive(Debug)]

@@ -8,13 +8,13 @@ use drover_model::{JobRef, JobState, StepNumber, TimeLimit, Timestamp, Uid, host
 use super::fields::{self, BRIEF_FORMAT, DEFAULT_FORMAT, LONG_FORMAT};
 use super::flags::{Action, OPTIONS};
 use super::selection::{Criteria, Part};
-use super::table::{Layout, Style, entries};
 use super::units::Units;
 use super::window::{self, Window};
 use super::{Plan, Report, Stored, Surroundings, error, fatal, record};
 use crate::getopt::{self, Operands};
 use crate::structured::{Structured, Syntax};
-use crate::{Failure, VERSION, display, values};
+use crate::table::{Layout, Style, entries};
+use crate::{Failure, display, values, version};
 
 const USAGE: &str = "Usage: sacct [options]\n\tUse --help for help\n";
 const ABOUT: &str = "Usage: sacct [OPTION]...
@@ -63,14 +63,14 @@ pub fn parse(arguments: &[OsString], surroundings: &Surroundings) -> Result<Plan
             Action::Help => return Ok(Plan::Print(format!("{ABOUT}{}", getopt::help(OPTIONS)))),
             Action::HelpFormat => return Ok(Plan::Print(fields::listing())),
             Action::HelpReasons => {
-                return Ok(Plan::Print(super::table::name_listing(record::REASONS.into_iter())));
+                return Ok(Plan::Print(crate::table::name_listing(record::REASONS.into_iter())));
             }
             Action::HelpStates => {
                 let states = crate::display::JOB_STATES.iter().map(|(name, ..)| *name);
-                return Ok(Plan::Print(super::table::name_listing(states)));
+                return Ok(Plan::Print(crate::table::name_listing(states)));
             }
             Action::Usage => return Ok(Plan::Print(USAGE.into())),
-            Action::Version => return Ok(Plan::Print(format!("slurm {VERSION}\n"))),
+            Action::Version => return Ok(Plan::Print(version())),
             _ => given.apply(*action, value.as_deref().unwrap_or_default(), surroundings)?,
         }
         actions.push(*action);

@@ -6,13 +6,13 @@ use drover_model::{Exit, Job, Outcome, Period, Step, StepNumber, Timestamp, Usag
 
 use super::options::Presentation;
 use super::record;
-use super::table::Cell;
 use super::times::Times;
 use super::usage::Consumption;
 use super::window::Window;
 use super::{Surroundings, units};
 use crate::display::{self, TrackedTres, Tres};
 use crate::job_env::Stream;
+use crate::table::Cell;
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {

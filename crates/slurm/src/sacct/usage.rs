@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use drover_model::{Spread, Step, TaskUsage};
 
-use super::table::Cell;
 use super::units::Units;
 use crate::display;
+use crate::table::Cell;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Figure {

@@ -10,7 +10,7 @@ use super::settings::{PARENT_SHARES, unknown_option};
 use super::words::Assignment;
 use super::{fields, spelling};
 use crate::Failure;
-use crate::display::comma_list;
+use crate::display::{comma_list, or_blank};
 
 pub const PREFACE: &str = "\
 # The accounts and users of one cluster, for `sacctmgr load`. Each line is
@@ -100,20 +100,16 @@ fn quoted(text: &str) -> String {
     }
 }
 
-fn or_empty(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
-
 /// The accounts that name each user as a coordinator.
 type Coordinated<'a> = BTreeMap<&'a UserName, Vec<&'a AccountName>>;
 
 fn user_line(tree: &Tree, coordinated: &Coordinated, association: &Association) -> Option<String> {
     let user = tree.users.get(association.key.user.as_ref()?)?;
     let texts = vec![
-        ("Partition", or_empty(association.key.partition.as_ref())),
-        ("DefaultAccount", or_empty(user.default_account.as_ref())),
-        ("DefaultWCKey", or_empty(user.default_wckey.as_ref())),
-        ("AdminLevel", or_empty((user.level != AdminLevel::None).then(|| spelling::admin_level(user.level)))),
+        ("Partition", or_blank(association.key.partition.as_ref())),
+        ("DefaultAccount", or_blank(user.default_account.as_ref())),
+        ("DefaultWCKey", or_blank(user.default_wckey.as_ref())),
+        ("AdminLevel", or_blank((user.level != AdminLevel::None).then(|| spelling::admin_level(user.level)))),
         ("Coordinator", comma_list(coordinated.get(&user.name).into_iter().flatten())),
         ("WCKeys", comma_list(user.wckeys.keys())),
     ];
@@ -122,14 +118,14 @@ fn user_line(tree: &Tree, coordinated: &Coordinated, association: &Association) 
 
 /// A value that is empty is left out.
 fn line(title: &str, name: &str, mut texts: Vec<(&str, String)>, association: &Association) -> String {
-    texts.push(("Comment", or_empty(association.comment.as_ref())));
-    texts.push(("DefaultQOS", or_empty(association.default_qos.as_ref())));
+    texts.push(("Comment", or_blank(association.comment.as_ref())));
+    texts.push(("DefaultQOS", or_blank(association.default_qos.as_ref())));
     let shares = match association.shares {
         Shares::Count(count) => count,
         Shares::Parent => PARENT_SHARES,
     };
     let limit = |key: &'static str| match limits::slot(fields::column(key)?.header)? {
-        &Slot::Count(kind) => Some((key, or_empty(association.count_limit(kind)))),
+        &Slot::Count(kind) => Some((key, or_blank(association.count_limit(kind)))),
         Slot::Tres(kind) | Slot::One(kind, _) => {
             let counts = association.tres_limit(*kind)?.0.iter().map(|(tres, count)| (tres, Some(*count)));
             Some((key, limits::tres_text(counts)))
@@ -145,7 +141,7 @@ fn line(title: &str, name: &str, mut texts: Vec<(&str, String)>, association: &A
         .map(quote)
         .chain([("Fairshare", shares.to_string())])
         .chain(LIMITS.into_iter().filter_map(limit))
-        .chain([("Priority", or_empty(association.priority)), quote(("QOS", qos))]);
+        .chain([("Priority", or_blank(association.priority)), quote(("QOS", qos))]);
     let values = values.filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!(":{key}={value}"));
     format!("{title} - {}{}", quoted(name), String::from_iter(values))
 }

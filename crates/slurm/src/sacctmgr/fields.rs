@@ -1,7 +1,7 @@
 //! The columns that `format=` can name, and each entity's own.
 
 use super::{Entity, stands_for};
-use crate::sacct::table::Column;
+use crate::table::Column;
 
 /// A header, a width (negative if justified to the left), and the names that choose the column, each
 /// with the fewest letters that stand for it. The first row with a matching name holds.

@@ -17,7 +17,7 @@ use drover_model::{
 use super::{error, fields, stands_for};
 use crate::Failure;
 use crate::display::{self, Clock};
-use crate::sacct::table::{self, Cell, Column, Style};
+use crate::table::{self, Cell, Column, Style};
 use crate::values::{self, Tense};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

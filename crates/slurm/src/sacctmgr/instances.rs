@@ -7,7 +7,7 @@ use drover_model::{InstanceQuery, InstanceRecord, NodeName, NodeView, Period, Ti
 use super::{error, fields, stands_for};
 use crate::Failure;
 use crate::display::{self, Clock};
-use crate::sacct::table::{self, Cell, Column, Style};
+use crate::table::{self, Cell, Column, Style};
 use crate::values::{self, Tense};
 
 const DEFAULT_FORMAT: &str = "Cluster,NodeName,Start,End,InstanceId,InstanceType,Extra";

@@ -14,7 +14,7 @@ use super::conditions::Conditions;
 use super::words::{Assignment, IsLogin};
 use super::{Entity, Mode, error, fields, stands_for};
 use crate::Failure;
-use crate::sacct::table::{self, Column, Style};
+use crate::table::{self, Column, Style};
 
 /// The accounting records, as the controller lists them.
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use super::{Scancel, Target};
 use crate::getopt::Support::{NoEffect, Refused, Works};
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::{Failure, VERSION, display, values};
+use crate::{Failure, display, values, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
@@ -118,7 +118,7 @@ pub fn parse(arguments: &[OsString], surroundings: &Surroundings) -> Result<Pars
                 return Ok(Parsed::Print(format!("{USAGE}{purpose}\n\n{}", getopt::help(OPTIONS))));
             }
             Works(Setting::Usage, _) => return Ok(Parsed::Print(USAGE.into())),
-            Works(Setting::Version, _) => return Ok(Parsed::Print(format!("slurm {VERSION}\n"))),
+            Works(Setting::Version, _) => return Ok(Parsed::Print(version())),
             Works(setting, _) => scancel.set(setting, value.unwrap_or_default(), surroundings)?,
             NoEffect(_) | Refused(_) => {}
         }

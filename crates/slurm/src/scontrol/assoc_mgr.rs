@@ -8,7 +8,7 @@ use drover_model::{
 
 use super::{Style, failure};
 use crate::Failure;
-use crate::display::comma_list;
+use crate::display::{comma_list, or_blank};
 
 /// The raw shares of an association that stands as its parent does.
 const PARENT_SHARES: u32 = i32::MAX as u32;
@@ -91,10 +91,6 @@ struct Page<'a> {
     tracked: Vec<Tres>,
     style: Style,
     uid: &'a dyn Fn(&str) -> Option<Uid>,
-}
-
-fn or_blank(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// `N` stands for no limit.

@@ -7,7 +7,7 @@ use crate::getopt::Support::{Refused, Works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::getopt::{self, Flag, Operands};
 use crate::structured::{Structured, Syntax};
-use crate::{Failure, VERSION};
+use crate::{Failure, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
@@ -135,10 +135,6 @@ pub fn parse(arguments: &[OsString], variable: &dyn Fn(&str) -> Option<String>) 
     let words = line.operands.into_iter().map(OsString::into_string).collect::<Result<_, _>>();
     let words = words.map_err(|word| error(format_args!("{} is not valid UTF-8", word.display())))?;
     Ok(Parsed::Run { style, cluster, structured, words })
-}
-
-pub fn version() -> String {
-    format!("slurm {VERSION}\n")
 }
 
 pub fn help() -> String {

@@ -7,7 +7,7 @@ use drover_model::{AccountName, Gid, JobRef, NodeName, Period, Timestamp, hostli
 use super::{Surroundings, error, stands_for};
 use crate::Failure;
 use crate::display::Clock;
-use crate::sacct::table::entries;
+use crate::table::entries;
 use crate::values::{self, Tense};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use super::amounts::Unit;
 use super::catalogue::Kind;
 use super::{error, stands_for};
 use crate::Failure;
-use crate::sacct::table::split_width;
+use crate::table::split_width;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {

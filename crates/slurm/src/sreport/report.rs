@@ -14,7 +14,7 @@ use super::session::{Resources, Session};
 use super::{Surroundings, charges, error, fatal, sizes};
 use crate::Failure;
 use crate::display::{self, Clock};
-use crate::sacct::table::{Cell, Column, Layout, entries};
+use crate::table::{Cell, Column, Layout, entries};
 
 const TOP_COUNT: u32 = 10;
 

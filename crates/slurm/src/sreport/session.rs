@@ -11,8 +11,8 @@ use super::{Report, Surroundings, conditions, fatal, fields, stands_for};
 use crate::getopt::Support::{NoEffect, Works};
 use crate::getopt::Takes::{Nothing, Value};
 use crate::getopt::{self, Flag, Operands};
-use crate::sacct::table::{Layout, Style, entries};
-use crate::{Failure, VERSION, display};
+use crate::table::{Layout, Style, entries};
+use crate::{Failure, display, version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -137,7 +137,7 @@ impl Session {
                 after.sorts_by_name = sorts_by_name(rest.next().ok_or_else(|| count("few"))?)?
             }
             _ if is("time", 1) => after.unit = Unit::parse(rest.next().ok_or_else(|| count("few"))?)?,
-            _ if is("version", 4) => plan = Plan::Print(format!("slurm {VERSION}\n")),
+            _ if is("version", 4) => plan = Plan::Print(version()),
             _ => return Err(Failure::new(1, format_args!("invalid keyword: {command}"))),
         }
         if rest.next().is_some() {

@@ -11,7 +11,7 @@ use super::charges::Accounts;
 use super::conditions::{Grouping, Key, admits};
 use super::fields::{Field, Heading};
 use super::report::{Sheet, Value};
-use crate::sacct::table::Cell;
+use crate::table::Cell;
 
 const DEFAULT_BOUNDS: [u32; 4] = [50, 250, 500, 1000];
 

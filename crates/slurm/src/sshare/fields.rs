@@ -5,8 +5,8 @@ use drover_model::{Real, ShareView, Tres};
 
 use super::COMMAND;
 use crate::Failure;
-use crate::display::comma_list;
-use crate::sacct::table::{self, Cell, Column, Layout, Style};
+use crate::display::{comma_list, or_blank};
+use crate::table::{self, Cell, Column, Layout, Style};
 
 pub(super) struct Row<'a> {
     pub share: &'a ShareView,
@@ -77,10 +77,6 @@ const fn field(name: &'static str, width: i32, value: Value) -> Field {
     Field { name, width, value }
 }
 
-fn or_blank(name: &Option<impl ToString>) -> String {
-    name.as_ref().map(ToString::to_string).unwrap_or_default()
-}
-
 fn raw_shares(row: &Row) -> String {
     match row.share.association.shares {
         _ if row.is_root() => String::new(),
@@ -120,11 +116,11 @@ pub static FIELDS: &[Field] = {
         field("LevelFS", 10, Figure(level)),
         field("NormShares", 11, Figure(|row| Some(row.share.normal_shares))),
         field("NormUsage", 11, Figure(|row| (!row.is_root()).then_some(row.share.normal_usage))),
-        field("Partition", 12, Text(|row| or_blank(&row.share.association.key.partition))),
+        field("Partition", 12, Text(|row| or_blank(row.share.association.key.partition.as_ref()))),
         field("RawShares", 10, Whole(raw_shares)),
         field("RawUsage", 11, Whole(|row| (row.share.used.raw.0 as u64).to_string())),
         field("TRESRunMins", 30, Text(|row| row.amounts(row.share.run_minutes.0.clone().into_iter()))),
-        field("User", 10, Text(|row| or_blank(&row.share.association.key.user))),
+        field("User", 10, Text(|row| or_blank(row.share.association.key.user.as_ref()))),
     ]
 };
 

@@ -10,7 +10,7 @@ use crate::getopt::Flag;
 use crate::getopt::Support::Works;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::listing::{Asked, Frame, read_options};
-use crate::sacct::table::{self, Layout, Style};
+use crate::table::{self, Layout, Style};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {

@@ -2,11 +2,11 @@
 
 use drover_model::{Step, StepNumber};
 
-use crate::sacct::table::{self, Cell, Column};
 use crate::sacct::units::Units;
 use crate::sacct::usage::Consumption;
 use crate::sacct::usage::Figure::{Cpu, Memory, Pages, Read, VirtualMemory, Written};
 use crate::sacct::usage::Statistic::{Ave, Max, MaxNode, MaxTask, Min, MinNode, MinTask, Total};
+use crate::table::{self, Cell, Column};
 use crate::{Failure, display};
 
 #[derive(Debug)]

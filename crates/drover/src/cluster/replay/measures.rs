@@ -5,7 +5,6 @@ use std::time::Duration;
 use drover_model::Cost;
 use drover_replay::{Figures, Replay, Waits};
 use drover_slurm::display;
-
 use drover_why::words;
 
 #[derive(Clone, Copy)]

@@ -5,11 +5,10 @@ use std::path::Path;
 
 use drover_model::Timestamp;
 use drover_replay::{Cause, Fate, Grouping, Replay, Workload};
-use drover_slurm::display::{self, Clock, plain, plain_field};
+use drover_slurm::display::{self, Clock, counted, plain, plain_field};
 
 use super::measures::{self, Measure, Value};
 use crate::cluster::report::{header, table};
-use drover_why::words::counted;
 
 const GROUPINGS: [(Grouping, &str); 3] =
     [(Grouping::Partition, "partition"), (Grouping::Account, "account"), (Grouping::User, "user")];
@@ -43,7 +42,7 @@ fn cell(measures: &[Measure], key: &str) -> String {
 
 pub fn report(workload: &Workload, trials: &[Trial], top: usize, clock: &Clock) -> String {
     let last = workload.entries.last().map_or(workload.start(), |entry| entry.submitted);
-    let (count, since) = (counted(workload.entries.len() as u64, "job"), clock.standard(workload.start()));
+    let (count, since) = (counted(workload.entries.len(), "job"), clock.standard(workload.start()));
     let mut opening = format!("{count}, submitted from {since} to {}\n", clock.standard(last));
     opening.extend(super::omissions(workload).map(|line| line + "\n"));
     let mut parts = vec![opening, summary(workload, trials)];

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use drover_model::{Cost, CostLine, CostReport, Money, Period};
 use drover_slurm::display::{self, Clock};
 use drover_slurm::values::{self, Tense};
+use drover_why::words;
 use drover_wire::{Client, ClientError, ClusterDir, Reply, Request};
 
 use super::{call_error, header, print, table};
-use drover_why::words;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -133,7 +133,7 @@ fn render(report: &CostReport, clock: &Clock) -> String {
         rows.push(vec![label.into(), cost, share(amount)]);
     }
     rows.push([vec!["total".into()], column([total], digits)].concat());
-    let (instances, time) = (words::counted(report.instances, "instance"), words::span(report.time));
+    let (instances, time) = (display::counted(report.instances, "instance"), words::span(report.time));
     let mut parts =
         vec![format!("From {since} to {until}: {instances}, for {time} in all\n"), table("<>>", &rows)];
     for (kind, lines) in groups(report).into_iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -147,7 +147,7 @@ fn render(report: &CostReport, clock: &Clock) -> String {
     if report.unpriced > 0 {
         parts.push(format!(
             "{} had no price, so the amounts marked + are too low. `drover machines` lists the prices.\n",
-            words::counted(report.unpriced, "instance")
+            display::counted(report.unpriced, "instance")
         ));
     }
     parts.join("\n")

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use drover_model::{BudgetView, Cloud, ClusterConfig, Cost, FleetView, JobState, NodeView, Pool};
 use drover_slurm::display::{self, Clock};
+use drover_why::attention::{Standing, problems};
+use drover_why::words;
 use drover_wire::{Client, ClientError, ClusterDir, Reply, Request};
 
 use super::{call_error, header, print, table};
-use drover_why::attention::{Standing, problems};
-use drover_why::words;
 
 pub fn run(dir: ClusterDir) -> Result<()> {
     let mut client = Client::new(dir);

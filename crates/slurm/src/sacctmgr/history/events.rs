@@ -4,7 +4,7 @@ use drover_model::{Annal, AnnalKind, NodeName, Outage, OutageState, Timestamp, T
 
 use super::{Field, Surroundings, allows, error, nodes, numbers, resources, stands_for, uids};
 use crate::Failure;
-use crate::sacct::table::{Cell, entries};
+use crate::table::{Cell, entries};
 
 pub const FIELDS: &[Field] = &[
     ("Cluster Nodes", 20, &[("ClusterNodes", 8)]),

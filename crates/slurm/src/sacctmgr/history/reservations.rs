@@ -5,7 +5,7 @@ use drover_model::{NodeName, ReservationRecord, Tres, TresCounts};
 use super::{Field, allows, nodes, numbers, resources, stands_for};
 use crate::Failure;
 use crate::display::{self, Clock};
-use crate::sacct::table::{Cell, Column, Layout, Style, entries};
+use crate::table::{Cell, Column, Layout, Style, entries};
 
 pub const FORMAT: &str = "Cluster,Name%15,TRES%30,Start,End,UnusedWall";
 pub const FIELDS: &[Field] =

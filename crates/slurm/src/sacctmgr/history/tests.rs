@@ -5,7 +5,7 @@ use drover_model::*;
 
 use super::*;
 use crate::fixtures::{self, NOW};
-use crate::sacct::table::Layout;
+use crate::table::Layout;
 
 fn ago(hours: u64) -> Timestamp {
     NOW - Duration::from_secs(hours * 3600)

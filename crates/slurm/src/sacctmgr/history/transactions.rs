@@ -4,7 +4,7 @@ use drover_model::{Transaction, Uid};
 
 use super::{Field, Surroundings, allows, edits, error, numbers, stands_for, uids};
 use crate::Failure;
-use crate::sacct::table::{Cell, entries};
+use crate::table::{Cell, entries};
 
 pub const FIELDS: &[Field] = &[
     ("Action", 20, &[("Action", 4)]),

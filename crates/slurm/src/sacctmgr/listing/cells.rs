@@ -9,9 +9,9 @@ use drover_model::{Real, Tres, TresCounts, UserName};
 use super::rows::Row;
 use super::{Sheet, Switch};
 use crate::display::{self, comma_list};
-use crate::sacct::table::Cell;
 use crate::sacctmgr::limits::{self, Slot};
 use crate::sacctmgr::spelling;
+use crate::table::Cell;
 
 fn or_blank(value: Option<impl ToString>) -> Cell {
     value.map_or(Cell::BLANK, Cell::text)

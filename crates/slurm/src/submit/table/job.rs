@@ -3,7 +3,7 @@
 use super::{Given, Options, Row, read_later, rows, set, works};
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 use crate::submit::Command;
-use crate::{Failure, VERSION, getopt};
+use crate::{Failure, getopt, version};
 
 /// It is read ahead of the other variables, since it decides which directives count.
 pub const IGNORE_PBS_VARIABLE: &str = "SBATCH_IGNORE_PBS";
@@ -137,7 +137,7 @@ pub const ROWS: &[Row] = &[
         |o, _| set(&mut o.verbose, true))
         .short('v').sbatch(&["SBATCH_DEBUG"]).srun(&["SLURM_DEBUG"]).salloc(&["SALLOC_DEBUG"]),
     works("version", Nothing, "Print the Slurm release that Drover follows",
-        |o, _| set(&mut o.answer, Some(format!("slurm {VERSION}\n"))))
+        |o, _| set(&mut o.answer, Some(version())))
         .short('V').all(),
     works("wait", Nothing, "Wait for the job to end, and take its exit code",
         |o, _| set(&mut o.wait, true))

@@ -1,4 +1,4 @@
-//! The columns that `sacct` and `sacctmgr` print: fixed in width, or set apart by a delimiter.
+//! The columns that the commands of accounting print: fixed in width, or set apart by a delimiter.
 
 use std::iter::repeat_n;
 
@@ -124,6 +124,11 @@ pub fn split_width(entry: &str) -> Result<(&str, Option<i32>), WidthError> {
 /// Whether `given` is the start of `word`, in any case.
 pub fn abbreviates(given: &str, word: &str) -> bool {
     !given.is_empty() && word.get(..given.len()).is_some_and(|start| start.eq_ignore_ascii_case(given))
+}
+
+/// Whether `given` is at least the `shortest` first letters of `name`.
+pub fn stands_for(given: &str, name: &str, shortest: usize) -> bool {
+    given.len() >= shortest && abbreviates(given, name)
 }
 
 /// The entries of a list with commas, less any quotes round them.
