@@ -27,4 +27,4 @@ pub use hardware::HostCpus;
 pub use options::*;
 pub use pmi::Server as PmiServer;
 pub use pmix::{check_pmix, serve_pmix};
-pub use supervisor::{create_output, describe, find_program, supervise};
+pub use supervisor::{create_output, describe, find_program, kernel_name, supervise};

@@ -38,7 +38,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 pub use self::files::create_output;
 use self::membership::Memberships;
 use self::peer::Peer;
-pub use self::program::find as find_program;
+pub use self::program::{find as find_program, kernel_name};
 use self::step::RunningStep;
 use self::view::{Additions, Views};
 pub use self::warden::Ledger;

@@ -1,5 +1,6 @@
 //! Slurm's commands. Each is a thin module: `drover_slurm` reads and writes the text.
 
+mod prompt;
 mod sacct;
 mod sacctmgr;
 mod salloc;
@@ -25,8 +26,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use drover_model::Refusal;
-use drover_slurm::Failure;
+use drover_slurm::{Failure, messages};
 use drover_wire::ClientError;
 pub use drover_wire::users;
 
@@ -94,7 +94,7 @@ pub fn warn(lines: &str) {
 /// to tell an outage from a job that is gone.
 pub fn call_failure(prefix: &str, error: &ClientError) -> Failure {
     let (message, advice) = match error {
-        ClientError::Refused(refusal) => return refusal_failure(prefix, refusal),
+        ClientError::Refused(refusal) => return messages::failure(prefix, refusal),
         ClientError::Unreachable { .. } => (
             "Unable to contact slurm controller (connect failure)",
             format!("{error}; start it with `drover up`, or set DROVER_DIR"),
@@ -103,8 +103,4 @@ pub fn call_failure(prefix: &str, error: &ClientError) -> Failure {
         ClientError::Protocol(_) => ("Unexpected message received", error.to_string()),
     };
     Failure::new(1, format_args!("{prefix}{message}")).hint(advice)
-}
-
-fn refusal_failure(prefix: &str, refusal: &Refusal) -> Failure {
-    drover_slurm::messages::failure(prefix, refusal)
 }

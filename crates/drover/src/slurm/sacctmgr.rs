@@ -7,19 +7,19 @@ mod structured;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::IsTerminal;
 
 use drover_api::slurmdb::history::{health, instances};
 use drover_model::accounting::AdminLevel;
 use drover_model::{ClusterView, Uid, UserName};
+use drover_slurm::Failure;
 use drover_slurm::display::Clock;
 use drover_slurm::sacctmgr::{self, Entity, Mode, Plan, Records};
-use drover_slurm::{Failure, scontrol};
 use drover_wire::users::is_login;
 use drover_wire::{Client, ClientError, Reply, Request};
 
 use self::input::Input;
-use super::{call_failure, print, users, warn};
+use super::prompt::Prompt;
+use super::{call_failure, print, users};
 
 /// What lasts from one command to the next.
 struct Session {
@@ -112,31 +112,14 @@ impl Session {
 
     /// Runs the commands on standard input, and fails at the end if any did.
     fn converse(&mut self) -> Result<(), Failure> {
-        // Slurm's line editor echoes what it reads, even from a pipe.
-        let echo = !std::io::stdin().is_terminal();
-        let (mut words, mut code) = (Vec::new(), 0);
-        loop {
-            print("sacctmgr: ")?;
-            let Some(line) = self.input.line()? else {
-                print("\n")?;
-                break;
-            };
-            if echo {
-                print(format!("{line}\n"))?;
-            }
-            if line.trim() != "!!" {
-                words = scontrol::words(&line);
-            }
-            let result = match sacctmgr::plan(&words, &self.mode, &is_login) {
+        let mut prompt = Prompt::new("sacctmgr");
+        while let Some(words) = prompt.ask(|| self.input.line())? {
+            match sacctmgr::plan(&words, &self.mode, &is_login) {
                 Ok(Plan::Quit) => break,
-                plan => plan.and_then(|plan| self.run(plan, &words)),
-            };
-            if let Err(failure) = result {
-                warn(&failure.stderr);
-                code = code.max(failure.code);
+                plan => prompt.report(plan.and_then(|plan| self.run(plan, &words))),
             }
         }
-        if code == 0 { Ok(()) } else { Err(Failure::silent(code)) }
+        prompt.finish()
     }
 
     fn cluster(&mut self) -> Result<ClusterView, Failure> {

@@ -23,10 +23,7 @@ use super::{call_failure, print, submission, warn};
 const PREFIX: &str = "sattach: error: Could not get job step info: ";
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
-    match run(arguments).map_err(submission::with_chosen_exit_code)? {
-        Exit::SUCCESS => Ok(()),
-        exit => Err(Failure::silent(exit.shell_code())),
-    }
+    submission::pass_on(run(arguments))
 }
 
 fn run(arguments: &[OsString]) -> Result<Exit, Failure> {

@@ -7,15 +7,14 @@ mod site;
 mod structured;
 
 use std::ffi::OsString;
-use std::io::{BufRead, IsTerminal, Read};
 
-use drover_model::limits::MAX_SUBMIT_LINE_BYTES;
 use drover_model::{JobFilter, JobRef, JobView, QueueQuery, Refusal};
 use drover_slurm::display::Clock;
 use drover_slurm::scontrol::{self, Command, Parsed, Style, Surroundings, Verbosity};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, now};
 
+use super::prompt::{Prompt, read_line};
 use super::structured::Printer;
 use super::{call_failure, print, users, warn};
 
@@ -54,22 +53,6 @@ fn only(job: &JobRef) -> QueueQuery {
     QueueQuery {
         filter: JobFilter { jobs: vec![job.clone()], ..JobFilter::default() },
         ..QueueQuery::default()
-    }
-}
-
-/// The next line of standard input, if there is one.
-pub(super) fn read_line(command: &str) -> Result<Option<String>, Failure> {
-    let error = |cause: &dyn std::fmt::Display| {
-        Failure::error(1, command, format_args!("cannot read a command: {cause}"))
-    };
-    let mut line = String::new();
-    match std::io::stdin().lock().take(MAX_SUBMIT_LINE_BYTES as u64).read_line(&mut line) {
-        Ok(0) => Ok(None),
-        Ok(MAX_SUBMIT_LINE_BYTES) => {
-            Err(error(&format_args!("it is longer than {MAX_SUBMIT_LINE_BYTES} bytes")))
-        }
-        Ok(_) => Ok(Some(line.trim_end_matches('\n').into())),
-        Err(cause) => Err(error(&cause)),
     }
 }
 
@@ -127,32 +110,16 @@ impl Session {
 
     /// Runs the commands on standard input, and fails at the end if any did.
     fn converse(&mut self) -> Result<(), Failure> {
-        // Slurm's line editor echoes what it reads, even from a pipe.
-        let echo = !std::io::stdin().is_terminal();
-        let (mut words, mut code) = (Vec::new(), 0);
-        loop {
-            print("scontrol: ")?;
-            let Some(line) = read_line("scontrol")? else {
-                print("\n")?;
-                break;
-            };
-            if echo {
-                print(format!("{line}\n"))?;
-            }
-            if line.trim() != "!!" {
-                words = scontrol::words(&line);
-            }
+        let mut prompt = Prompt::new("scontrol");
+        while let Some(words) = prompt.ask(|| read_line("scontrol"))? {
             self.clock.now = now();
-            let result = match self.parse(&words) {
+            match self.parse(&words) {
                 Ok(Some(Command::Quit)) => break,
-                parsed => parsed.and_then(|command| command.map_or(Ok(()), |command| self.run(command))),
-            };
-            if let Err(failure) = result {
-                warn(&failure.stderr);
-                code = code.max(failure.code);
+                parsed => prompt
+                    .report(parsed.and_then(|command| command.map_or(Ok(()), |command| self.run(command)))),
             }
         }
-        if code == 0 { Ok(()) } else { Err(Failure::silent(code)) }
+        prompt.finish()
     }
 
     fn check_cluster(&mut self, wanted: Option<String>) -> Result<(), Failure> {

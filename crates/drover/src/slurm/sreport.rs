@@ -1,14 +1,14 @@
 //! `sreport`: asks the controller how the cluster's time was spent, and prints it.
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 
 use drover_slurm::display::Clock;
 use drover_slurm::sreport::{Plan, Report, Session, Surroundings};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Client, ClientError, now};
 
-use super::{call_failure, print, scontrol, users, warn};
+use super::prompt::{Prompt, read_line};
+use super::{call_failure, print, users};
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let mut surroundings = Surroundings {
@@ -18,36 +18,20 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         gid: &users::gid,
         proper_name: &users::proper_name,
     };
-    let (mut session, mut words) = Session::parse(arguments, &surroundings)?;
+    let (mut session, words) = Session::parse(arguments, &surroundings)?;
     let mut client = Client::from_environment();
     if !words.is_empty() {
         return run(session.command(&words, &surroundings)?, &mut client, &surroundings);
     }
-    // Slurm's line editor echoes what it reads, even from a pipe.
-    let (echo, mut code) = (!std::io::stdin().is_terminal(), 0);
-    loop {
-        print("sreport: ")?;
-        let Some(line) = scontrol::read_line("sreport")? else {
-            print("\n")?;
-            break;
-        };
-        if echo {
-            print(format!("{line}\n"))?;
-        }
-        if line.trim() != "!!" {
-            words = drover_slurm::scontrol::words(&line);
-        }
+    let mut prompt = Prompt::new("sreport");
+    while let Some(words) = prompt.ask(|| read_line("sreport"))? {
         surroundings.clock.now = now();
-        let result = match session.command(&words, &surroundings) {
+        match session.command(&words, &surroundings) {
             Ok(Plan::Quit) => break,
-            plan => plan.and_then(|plan| run(plan, &mut client, &surroundings)),
-        };
-        if let Err(failure) = result {
-            warn(&failure.stderr);
-            code = code.max(failure.code);
+            plan => prompt.report(plan.and_then(|plan| run(plan, &mut client, &surroundings))),
         }
     }
-    if code == 0 { Ok(()) } else { Err(Failure::silent(code)) }
+    prompt.finish()
 }
 
 fn run(plan: Plan, client: &mut Client, surroundings: &Surroundings) -> Result<(), Failure> {

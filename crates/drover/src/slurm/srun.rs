@@ -31,10 +31,7 @@ use self::terminal::Terminal;
 use super::{print, submission, warn};
 
 pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
-    match run(arguments).map_err(submission::with_chosen_exit_code)? {
-        Exit::SUCCESS => Ok(()),
-        exit => Err(Failure::silent(exit.shell_code())),
-    }
+    submission::pass_on(run(arguments))
 }
 
 fn run(arguments: &[OsString]) -> Result<Exit, Failure> {

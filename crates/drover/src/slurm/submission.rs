@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use drover_model::{Accepted, LimitedResource, Refusal, SetAside, SoftLimit, Submission};
+use drover_agent::kernel_name;
+use drover_model::{Accepted, Exit, LimitedResource, Refusal, SetAside, SoftLimit, Submission};
 use drover_slurm::display::Clock;
 use drover_slurm::submit::{Caller, Command, Options};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Batch, Client, ClientError, Reply, Request};
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::resource::{RLIM_INFINITY, getrlimit};
 use nix::sys::stat::{Mode, umask};
 
 use super::{call_failure, warn};
@@ -37,19 +38,7 @@ pub fn caller(command: Command) -> Result<Caller, Failure> {
 }
 
 fn soft_limit(resource: LimitedResource) -> Option<SoftLimit> {
-    let (soft, _) = getrlimit(match resource {
-        LimitedResource::AddressSpace => Resource::RLIMIT_AS,
-        LimitedResource::Core => Resource::RLIMIT_CORE,
-        LimitedResource::Cpu => Resource::RLIMIT_CPU,
-        LimitedResource::Data => Resource::RLIMIT_DATA,
-        LimitedResource::FileSize => Resource::RLIMIT_FSIZE,
-        LimitedResource::LockedMemory => Resource::RLIMIT_MEMLOCK,
-        LimitedResource::OpenFiles => Resource::RLIMIT_NOFILE,
-        LimitedResource::Processes => Resource::RLIMIT_NPROC,
-        LimitedResource::ResidentSet => Resource::RLIMIT_RSS,
-        LimitedResource::Stack => Resource::RLIMIT_STACK,
-    })
-    .ok()?;
+    let (soft, _) = getrlimit(kernel_name(resource)).ok()?;
     Some(SoftLimit { resource, value: (soft != RLIM_INFINITY).then_some(soft) })
 }
 
@@ -166,4 +155,12 @@ pub fn with_chosen_exit_code(failure: Failure) -> Failure {
     let chosen = std::env::var("SLURM_EXIT_ERROR").ok().and_then(|code| code.parse().ok());
     let is_own_error = failure.code == 1 && !failure.stderr.is_empty();
     Failure { code: chosen.filter(|code| *code > 0 && is_own_error).unwrap_or(failure.code), ..failure }
+}
+
+/// Ends the command as its tasks did.
+pub fn pass_on(result: Result<Exit, Failure>) -> Result<(), Failure> {
+    match result.map_err(with_chosen_exit_code)? {
+        Exit::SUCCESS => Ok(()),
+        exit => Err(Failure::silent(exit.shell_code())),
+    }
 }

@@ -50,6 +50,11 @@ fn host_list(source: Option<String>, sorted: bool) -> Result<(), Failure> {
     )
 }
 
+pub(super) fn node_names(list: &str) -> Result<Vec<String>, Failure> {
+    hostlist::expand(list)
+        .map_err(|cause| Failure::new(1, format_args!("unable to parse node list {list}")).hint(cause))
+}
+
 impl Session {
     pub(super) fn show(&mut self, entity: Entity, id: Option<String>) -> Result<(), Failure> {
         let subject = match entity {
@@ -174,11 +179,7 @@ impl Session {
     }
 
     fn show_nodes(&mut self, list: Option<&str>) -> Result<(), Failure> {
-        let invalid = |cause| {
-            Failure::new(1, format_args!("unable to parse node list {}", list.unwrap_or_default()))
-                .hint(cause)
-        };
-        let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
+        let names = list.map(node_names).transpose()?;
         let ClusterView { controller_user, config, .. } = self.cluster("slurm_load_node error: ")?;
         let mut nodes = self.nodes()?;
         nodes.retain(|view| self.style.future || !view.node.marks.is_future);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use drover_api::slurm::views::{jobs, licenses, nodes, partitions, ping, reservations, residents, steps};
-use drover_model::{QueueQuery, Refusal, hostlist};
+use drover_model::{QueueQuery, Refusal};
 use drover_slurm::scontrol::{self, Command, Entity, Inquiry, Resident, Subject};
 use drover_slurm::{Failure, values};
 use drover_wire::Client;
@@ -68,11 +68,7 @@ impl Session {
     }
 
     fn print_nodes(&mut self, printer: &Printer, list: Option<&str>) -> Result<(), Failure> {
-        let invalid = |cause| {
-            Failure::new(1, format_args!("unable to parse node list {}", list.unwrap_or_default()))
-                .hint(cause)
-        };
-        let names = list.map(hostlist::expand).transpose().map_err(invalid)?.map(HashSet::<_>::from_iter);
+        let names = list.map(super::show::node_names).transpose()?.map(HashSet::<_>::from_iter);
         let mut views = self.nodes()?;
         views.retain(|view| {
             (self.style.future || !view.node.marks.is_future)

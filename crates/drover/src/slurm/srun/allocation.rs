@@ -54,8 +54,7 @@ pub fn components(client: &mut Client, id: JobId) -> Result<Vec<Arc<Job>>, Clien
 }
 
 pub fn look_up(client: &mut Client, id: JobId) -> Result<Arc<Job>, ClientError> {
-    let jobs = client.queue(QueueQuery { filter: only(id), ..QueueQuery::default() })?;
-    let job = jobs.into_iter().map(|view| view.job).find(|job| job.id == id);
+    let job = components(client, id)?.into_iter().find(|job| job.id == id);
     job.ok_or(ClientError::Refused(Refusal::UnknownJob))
 }
 
