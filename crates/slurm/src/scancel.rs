@@ -125,8 +125,12 @@ impl Order {
 
     /// The jobs named that are unknown or over.
     pub fn missing(&self, candidates: &[JobView]) -> Vec<JobFailure> {
-        let is_live = |job: &JobRef| {
-            candidates.iter().any(|view| !view.job.has_ended() && job.select(&view.job).is_some())
+        let mut live = BTreeMap::<_, Vec<_>>::new();
+        for job in candidates.iter().map(|view| &view.job).filter(|job| !job.has_ended()) {
+            [job.id, job.family()].into_iter().for_each(|id| live.entry(id).or_default().push(job));
+        }
+        let is_live = |named: &JobRef| {
+            live.get(&named.id()).into_iter().flatten().any(|job| named.select(job).is_some())
         };
         let missing = self.filter.jobs.iter().filter(|job| !is_live(job));
         missing.map(|job| JobFailure { job: job.clone(), refusal: Refusal::UnknownJob }).collect()

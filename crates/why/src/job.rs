@@ -1,5 +1,7 @@
 //! What a job is doing, and why.
 
+use std::collections::BTreeSet;
+
 use drover_model::{
     Canceller, Ending, Exit, FleetView, Hold, Job, JobView, NodeName, NodeView, Outcome, Period, Phase, Wait,
 };
@@ -45,13 +47,14 @@ pub fn explain(view: &JobView, nodes: &[NodeView], fleet: Option<&FleetView>, cl
             clock.timestamp(run.started)
         )],
         (Phase::Configuring(run), _) => {
-            let is_late = |name: &&NodeName| {
-                nodes.iter().any(|view| {
-                    view.node.name == **name && (!view.responding || view.node.cycle.reboot.is_some())
-                })
-            };
+            let late = nodes.iter().filter(|view| !view.responding || view.node.cycle.reboot.is_some());
+            let late = BTreeSet::from_iter(late.map(|view| &view.node.name));
             let mut lines = vec![format!("Job {id} has its nodes, and starts when they have booted.")];
-            lines.extend(node_states(run.node_names().into_iter().filter(is_late), nodes, clock));
+            lines.extend(node_states(
+                run.node_names().into_iter().filter(|name| late.contains(name)),
+                nodes,
+                clock,
+            ));
             if view.booting.iter().map(|(_, names)| names.len()).sum::<usize>() > MAX_NODES {
                 let phase = |(phase, names): &(_, Vec<_>)| format!("{} {phase}", display::node_list(names));
                 lines.push(format!("In all: {}.", Vec::from_iter(view.booting.iter().map(phase)).join("; ")));

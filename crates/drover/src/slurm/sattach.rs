@@ -1,5 +1,6 @@
 //! `sattach`: it has a running step's nodes dial it as they dial `srun`, and shares the streams.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -80,9 +81,9 @@ fn follow(events: &Events, step: &Step, options: &Sattach, mut input: Input) -> 
             Some(Event::ReaderLeft) => return Ok(Exit::Signal(nix::libc::SIGPIPE as u8)),
             Some(Event::StreamFailed(reason)) => return Err(error(reason)),
             Some(Event::Answer(Ok(Reply::Answers(answers)))) => {
-                let mut exit = Exit::SUCCESS;
+                let (answers, mut exit) = (BTreeMap::from_iter(answers), Exit::SUCCESS);
                 for (index, share) in step.shares.iter().enumerate() {
-                    match answers.iter().find(|(node, _)| *node == share.node).map(|(_, answer)| answer) {
+                    match answers.get(&share.node) {
                         Some(Answer::Attached) => continue,
                         Some(Answer::Failed(why)) => {
                             exit = complain(format!("Attach failed on node {}: {why}", share.node))

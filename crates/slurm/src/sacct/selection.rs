@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_model::{
-    Gid, HistoryQuery, HistoryRecord, Job, JobFilter, JobId, JobRef, Step, StepNumber, TimeLimit, Timestamp,
+    Gid, HistoryQuery, HistoryRecord, Job, JobFilter, JobId, JobRef, NodeName, Step, StepNumber, TimeLimit,
+    Timestamp,
 };
 
 use super::window::Window;
@@ -55,7 +56,14 @@ pub struct Selected {
 impl Criteria {
     pub fn name_job(&mut self, job: JobRef, part: Part) {
         self.filter.jobs.push(job.clone());
-        self.named.entry(job.id()).or_default().push((job, part));
+        let entries = self.named.entry(job.id()).or_default();
+        match (entries.last_mut(), &job) {
+            // Tools name each task of an array by itself.
+            (Some((JobRef::Tasks(_, known), last)), JobRef::Tasks(_, more)) if *last == part => {
+                known.insert_all(more)
+            }
+            _ => entries.push((job, part)),
+        }
     }
 
     /// Under `--whole-hetjob`, names the leader of each component found. True if that adds any.
@@ -117,7 +125,8 @@ impl Criteria {
         records.sort_by_key(|HistoryRecord { job, .. }| {
             (job.submitted.seconds(), job.family(), job.array_index().unwrap_or(u32::MAX), job.attempt)
         });
-        records.into_iter().map(|record| self.with_wanted_steps(record, window)).collect()
+        let nodes = BTreeSet::from_iter(&self.filter.nodes);
+        records.into_iter().map(|record| self.with_wanted_steps(record, window, &nodes)).collect()
     }
 
     fn in_window(&self, job: &Job, window: Window) -> bool {
@@ -149,13 +158,16 @@ impl Criteria {
             && self.time_limits.as_ref().is_none_or(|range| range.contains(&job.time_limit()))
     }
 
-    fn with_wanted_steps(&self, mut record: HistoryRecord, window: Window) -> Selected {
+    fn with_wanted_steps(
+        &self,
+        mut record: HistoryRecord,
+        window: Window,
+        nodes: &BTreeSet<&NodeName>,
+    ) -> Selected {
         let parts = self.parts(&record.job);
         let everything = self.named.is_empty() || parts.contains(&Part::Everything);
-        let on_wanted_node = |step: &Step| {
-            self.filter.nodes.is_empty()
-                || step.shares.iter().any(|share| self.filter.nodes.contains(&share.node))
-        };
+        let on_wanted_node =
+            |step: &Step| nodes.is_empty() || step.shares.iter().any(|share| nodes.contains(&share.node));
         record.steps.retain(|step| {
             self.with_steps
                 && (everything || parts.contains(&Part::Step(step.id.number)))

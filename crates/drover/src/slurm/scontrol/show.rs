@@ -1,5 +1,6 @@
 //! `scontrol show` and `ping`.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Read;
 
@@ -184,7 +185,12 @@ impl Session {
         let mut nodes = self.nodes()?;
         nodes.retain(|view| self.style.future || !view.node.marks.is_future);
         self.count_records(nodes.len())?;
-        let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
+        // Looking a user up may ask a server, so it is done once for each.
+        let authors = RefCell::new(HashMap::new());
+        let author = |uid: Option<Uid>| {
+            let uid = uid.unwrap_or(controller_user);
+            authors.borrow_mut().entry(uid).or_insert_with(|| users::user_name(uid)).clone()
+        };
         let record = |view| show::node(view, &config, self.style, &self.clock, &author);
         let Some(names) = names else {
             return self.print_found(nodes.iter().map(record).collect(), "Node", None, "nodes");
