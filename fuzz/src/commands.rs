@@ -207,7 +207,7 @@ fn carry_out(command: Command) {
         Command::Act(_, action) => action,
         Command::UpdateJobs(update) => drover_model::JobAction::Update(update.changes),
         Command::Reserve(order, _) => {
-            return change(|_| Some(Order::Reserve((*crate::fixtures::pending(1).owner).clone(), order)));
+            return change(|_| Some(Order::Reserve((*fixtures::pending(1).owner).clone(), order)));
         }
         Command::Site(site) => {
             return change(|config| Some(Order::ChangeSite(site.change(config).ok()?.value)));

@@ -1,6 +1,6 @@
-use drover_fixtures::{self as fixtures, pending, ranked, with_request};
-
 use std::sync::Arc;
+
+use drover_fixtures::{self as fixtures, pending, ranked, with_request};
 
 use super::*;
 
