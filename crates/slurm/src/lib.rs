@@ -5,8 +5,6 @@ pub mod completion;
 pub mod conf;
 pub mod display;
 mod failure;
-#[cfg(test)]
-pub mod fixtures;
 pub mod getopt;
 pub mod job_env;
 pub mod listing;
@@ -32,9 +30,24 @@ pub mod sstat;
 pub mod strigger;
 pub mod structured;
 pub mod submit;
+mod table;
 pub mod values;
 
 pub use failure::Failure;
 
 /// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
 pub const VERSION: &str = "24.11.0";
+
+/// What `--version` prints.
+pub fn version() -> String {
+    format!("slurm {VERSION}\n")
+}
+
+#[cfg(test)]
+mod fixtures {
+    pub use drover_fixtures::*;
+
+    pub fn clock() -> crate::display::Clock {
+        crate::display::Clock::utc(NOW)
+    }
+}

@@ -1,5 +1,6 @@
 //! `scontrol show` and `ping`.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Read;
 
@@ -48,6 +49,11 @@ fn host_list(source: Option<String>, sorted: bool) -> Result<(), Failure> {
         show::host_list(&list, sorted)
             .map_err(|cause| Failure::new(1, format_args!("Invalid hostlist: {source}")).hint(cause))?,
     )
+}
+
+pub(super) fn node_names(list: &str) -> Result<Vec<String>, Failure> {
+    hostlist::expand(list)
+        .map_err(|cause| Failure::new(1, format_args!("unable to parse node list {list}")).hint(cause))
 }
 
 impl Session {
@@ -174,16 +180,17 @@ impl Session {
     }
 
     fn show_nodes(&mut self, list: Option<&str>) -> Result<(), Failure> {
-        let invalid = |cause| {
-            Failure::new(1, format_args!("unable to parse node list {}", list.unwrap_or_default()))
-                .hint(cause)
-        };
-        let names = list.map(hostlist::expand).transpose().map_err(invalid)?;
+        let names = list.map(node_names).transpose()?;
         let ClusterView { controller_user, config, .. } = self.cluster("slurm_load_node error: ")?;
         let mut nodes = self.nodes()?;
         nodes.retain(|view| self.style.future || !view.node.marks.is_future);
         self.count_records(nodes.len())?;
-        let author = |uid: Option<Uid>| users::user_name(uid.unwrap_or(controller_user));
+        // Looking a user up may ask a server, so it is done once for each.
+        let authors = RefCell::new(HashMap::new());
+        let author = |uid: Option<Uid>| {
+            let uid = uid.unwrap_or(controller_user);
+            authors.borrow_mut().entry(uid).or_insert_with(|| users::user_name(uid)).clone()
+        };
         let record = |view| show::node(view, &config, self.style, &self.clock, &author);
         let Some(names) = names else {
             return self.print_found(nodes.iter().map(record).collect(), "Node", None, "nodes");
