@@ -77,8 +77,7 @@ impl Binary {
         };
         let fits = bytes.starts_with(b"\x7fELF") && bytes.get(18..20) == Some(&machine);
         ensure!(fits, "{} is not a Linux program for {}", path.display(), architecture.as_str());
-        let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
-        let sha256 = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
         Ok(Self { sha256, origin: Origin::File(path.to_owned()) })
     }
 

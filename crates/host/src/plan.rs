@@ -48,7 +48,7 @@ fn subjects(document: &Document) -> BTreeMap<String, Values> {
 
 /// Enough to tell two texts apart.
 pub(crate) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(text)[..4])
 }
 
 fn changes(old: Option<&Document>, new: &Document) -> Vec<Change> {

@@ -2,9 +2,9 @@
 //! nothing that changes with it.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use drover_model::Architecture;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::layout::{ADMIN, BINARIES, BOOT_SCRIPT, GUARD_SCRIPT};
 use crate::scripts::{PACKAGES, compact, quote};
@@ -30,11 +30,8 @@ impl Download {
     /// A line of shell that calls `fetch` of `binaries.sh`.
     pub(crate) fn fetch(&self, architecture: Architecture) -> String {
         // What would end a line of the script, or a string of curl's, is in no true URL.
-        let url = self.url.bytes().fold(String::new(), |mut url, byte| {
-            let is_plain = byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
-            let _ = if is_plain { write!(url, "{}", byte as char) } else { write!(url, "%{byte:02X}") };
-            url
-        });
+        const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'\\');
+        let url = utf8_percent_encode(&self.url, UNSAFE).to_string();
         let sum = self.sha256.as_deref().unwrap_or_default().to_ascii_lowercase();
         let sum = sum.replace(|letter: char| !letter.is_ascii_hexdigit(), "x");
         format!("fetch {} {} {}", architecture.as_str(), quote(&url), quote(&sum))

@@ -34,8 +34,7 @@ pub fn install(scripts: &SiteScripts, folder: &Path, tidy: bool) -> io::Result<I
 
 /// The copy keeps the file's name, by which a script may tell what it is run as.
 fn copy(script: &Script, folder: &Path, mode: u32) -> io::Result<PathBuf> {
-    let digest: String = script.digest.0[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-    let own = folder.join(format!("{digest}-{mode:o}"));
+    let own = folder.join(format!("{}-{mode:o}", hex::encode(&script.digest.0[..16])));
     let path = own.join(Path::new(&script.path).file_name().unwrap_or("script".as_ref()));
     if fs::read(&path).is_ok_and(|text| text == **script.text) {
         return Ok(path);

@@ -106,7 +106,7 @@ fn table(head: &Head) -> String {
     }
     let line = |path: &String| {
         // An id that comes from the path keeps nodes' mounts good when the head is replaced.
-        let id = String::from_iter(Sha256::digest(path)[..16].iter().map(|byte| format!("{byte:02x}")));
+        let id = hex::encode(&Sha256::digest(path)[..16]);
         format!(
             "\"{path}\" -rw,sync,no_root_squash,no_subtree_check,mountpoint,fsid={id} {}\n",
             ranges.join(" ")
