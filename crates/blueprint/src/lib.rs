@@ -9,6 +9,7 @@ mod schema;
 mod secrets;
 mod site_scripts;
 mod starter;
+pub mod syntax;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -27,9 +28,10 @@ pub use problems::{Placeholder, Problems};
 pub use schema::schema;
 pub use starter::Starter;
 use yaml::Extras;
-pub use yaml::architecture;
-pub use yaml::scalar::{duration, size};
+pub use yaml::reservations::KEPT;
+pub use yaml::scalar::{duration, show_duration, size};
 pub use yaml::users::{ssh_key, user_name};
+pub use yaml::{PREEMPT_BY, UNITS, architecture};
 
 /// Files that Slurm would read from the folder of its `slurm.conf`.
 const UNREAD_COMPANIONS: [&str; 3] = ["cgroup.conf", "oci.conf", "plugstack.conf"];
@@ -99,11 +101,7 @@ pub fn parse(source: &Arc<Source>, read: conf::ReadFile) -> Result<Loaded, Probl
     parse_with(source, read, &Variables::new())
 }
 
-pub fn parse_with(
-    source: &Arc<Source>,
-    read: conf::ReadFile,
-    variables: &Variables,
-) -> Result<Loaded, Problems> {
+fn parse_with(source: &Arc<Source>, read: conf::ReadFile, variables: &Variables) -> Result<Loaded, Problems> {
     judge(either(source, read, variables))
 }
 

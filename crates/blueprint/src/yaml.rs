@@ -46,8 +46,9 @@ use drover_model::{Cloud, ClusterConfig, MountSource, Pool};
 use drover_slurm::conf::value::name;
 use drover_slurm::conf::{Findings, Parsed, Source, did_you_mean};
 pub use machines::architecture;
-pub(crate) use preemption::PREEMPT_BY;
-pub(crate) use settings::{ENFORCEMENT, UNITS};
+pub use preemption::PREEMPT_BY;
+pub(crate) use settings::ENFORCEMENT;
+pub use settings::UNITS;
 use tree::{Field, Record};
 
 use crate::{Foundation, Placeholder, Variables};

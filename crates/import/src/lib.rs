@@ -4,26 +4,28 @@
 //! reported as dropped. `settle` then holds the draft to the rules of `drover check`, so no importer repeats them.
 
 mod citc;
-pub mod draft;
+mod draft;
 mod emit;
-pub mod names;
+mod names;
 mod pcluster;
 mod report;
 mod settle;
 mod slurm;
-pub mod slurm_keys;
+mod slurm_keys;
 #[cfg(test)]
 mod tests;
 mod toolkit;
-pub mod tree;
-pub mod value;
+mod tree;
+mod value;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use draft::Draft;
-pub use drover_slurm::conf::{Place, ReadFile, Source};
-pub use report::{Entry, Kind, Report};
+use drover_slurm::conf::Place;
+pub use drover_slurm::conf::{ReadFile, Source};
+use report::Report;
+pub use report::{Entry, Kind};
 
 /// The most that one file may hold.
 pub const MAX_FILE_BYTES: usize = 2 << 20;
@@ -40,19 +42,19 @@ pub struct Imported {
 }
 
 /// A file that was named, parsed as YAML if it is that.
-pub struct File {
+struct File {
     pub source: Arc<Source>,
     pub yaml: Result<tree::Node, String>,
 }
 
-pub struct Input<'a> {
+struct Input<'a> {
     /// At least one, and all of this format.
     pub files: &'a [File],
     /// Gives a file that one of those leads to.
     pub read: ReadFile<'a>,
 }
 
-pub struct Format {
+struct Format {
     pub name: &'static str,
     /// Whether this is one of the tool's files, a companion included.
     pub recognises: fn(&File) -> bool,

@@ -4,11 +4,9 @@
 //! `report_unread` lists the rest.
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, Location, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use drover_blueprint::syntax::{self, Value};
 
 use crate::value::is_blank;
 use crate::{Place, Report, Source};
@@ -140,23 +138,20 @@ impl Node {
         }
     }
 
-    fn from_raw(raw: Spanned<Raw>, source: &Arc<Source>) -> Self {
-        let place = place(source, raw.defined);
-        let node = |raw| Self::from_raw(raw, source);
+    fn from_yaml(syntax::Node { place, value }: syntax::Node) -> Self {
         let entry = |(key, value)| {
-            let key = node(key);
-            Self::new(key.peek().unwrap_or_default(), key.place.clone(), node(value).shape)
+            let key = Self::from_yaml(key);
+            Self::new(key.peek().unwrap_or_default(), key.place.clone(), Self::from_yaml(value).shape)
         };
-        let shape = match raw.value {
-            Raw::Null => Shape::Null,
-            Raw::Text(text) => Shape::Scalar(text),
-            Raw::Literal => Shape::Scalar(source.text[place.span.clone()].to_owned()),
-            Raw::List(items) => Shape::List(items.into_iter().map(node).collect()),
+        let shape = match value {
+            Value::Null | Value::Blank => Shape::Null,
+            Value::Scalar(text) => Shape::Scalar(text),
+            Value::List(items) => Shape::List(items.into_iter().map(Self::from_yaml).collect()),
             // To YAML, a template's `{{ name }}` is a mapping whose key is a mapping.
-            Raw::Map(entries) if entries.len() == 1 && matches!(entries[0].0.value, Raw::Map(_)) => {
+            Value::Map(entries) if entries.len() == 1 && matches!(entries[0].0.value, Value::Map(_)) => {
                 Shape::Scalar("{{ … }}".into())
             }
-            Raw::Map(entries) => Shape::Map(entries.into_iter().map(entry).collect()),
+            Value::Map(entries) => Shape::Map(entries.into_iter().map(entry).collect()),
         };
         Self::new("", place, shape)
     }
@@ -164,81 +159,5 @@ impl Node {
 
 /// YAML, and so JSON.
 pub fn parse(source: &Arc<Source>) -> Result<Node, String> {
-    let options = serde_saphyr::options! {
-        duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
-    };
-    serde_saphyr::from_str_with_options(&source.text, options)
-        .map(|raw| Node::from_raw(raw, source))
-        .map_err(|error| error.render_with_formatter(&UserMessageFormatter))
-}
-
-fn place(source: &Arc<Source>, location: Location) -> Place {
-    let span = location.span();
-    let start = span.byte_offset().unwrap_or(span.offset() as _) as usize;
-    source.place(start..start + span.byte_len().unwrap_or(0) as usize)
-}
-
-enum Raw {
-    Null,
-    Text(String),
-    /// What YAML takes for a number or a truth value. It is read again from the source, so that
-    /// a feature named `1.10` or a partition named `no` keeps its spelling.
-    Literal,
-    List(Vec<Spanned<Raw>>),
-    Map(Vec<(Spanned<Raw>, Spanned<Raw>)>),
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(RawVisitor)
-    }
-}
-
-struct RawVisitor;
-
-impl<'de> Visitor<'de> for RawVisitor {
-    type Value = Raw;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value, a list or a mapping")
-    }
-
-    fn visit_unit<E>(self) -> Result<Raw, E> {
-        Ok(Raw::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Raw, E> {
-        Ok(Raw::Null)
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Raw, E> {
-        Ok(Raw::Literal)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Raw, E> {
-        Ok(Raw::Literal)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Raw, E> {
-        Ok(Raw::Literal)
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<Raw, E> {
-        Ok(Raw::Literal)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Raw, E> {
-        Ok(Raw::Text(text.to_owned()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
-    }
+    syntax::parse(source, MAX_DEPTH).map(Node::from_yaml).map_err(|(_, cause)| cause)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drover_blueprint::PLACEHOLDER;
+use drover_blueprint::{PLACEHOLDER, show_duration};
 use drover_model::{MiB, TimeLimit};
 use drover_slurm::conf::NEVER;
 
@@ -121,16 +121,7 @@ fn size(MiB(count): MiB) -> String {
     }
 }
 
+/// In whole seconds.
 fn duration(span: Duration) -> String {
-    if span >= NEVER {
-        return "never".into();
-    }
-    let (mut left, mut text) = (span.as_secs(), String::new());
-    for (unit, seconds) in [("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)] {
-        if left >= seconds {
-            text += &format!("{}{unit}", left / seconds);
-            left %= seconds;
-        }
-    }
-    if text.is_empty() { "0s".into() } else { text }
+    show_duration(Duration::from_secs(span.as_secs()).min(NEVER))
 }

@@ -4,8 +4,9 @@ use drover_slurm::conf::Findings;
 use serde_json::{Map, Value as Json};
 
 use super::ids::is_word;
-use super::tree::{Field, Value};
+use super::tree::Field;
 use crate::Backend;
+use crate::syntax::Value;
 
 /// Each with the settings that it cannot take from the environment. Only Terraform has `oci`.
 pub const KINDS: &[(&str, &[&str])] = &[

@@ -66,6 +66,25 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         })
 }
 
+/// As a blueprint would have it: `1h30m`.
+pub fn show_duration(span: Duration) -> String {
+    const UNITS: [(&str, u128); 5] =
+        [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+    let mut left = span.as_millis();
+    match span {
+        NEVER => "never".into(),
+        _ if left == 0 => "0s".into(),
+        _ => UNITS
+            .into_iter()
+            .filter_map(|(unit, millis)| {
+                let count = left / millis;
+                left %= millis;
+                (count > 0).then(|| format!("{count}{unit}"))
+            })
+            .collect(),
+    }
+}
+
 pub fn duration_or_never(text: &str) -> Result<Duration, String> {
     if text.eq_ignore_ascii_case("never") { Ok(NEVER) } else { duration(text) }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use drover_model::limits::MAX_CLUSTER_FILE_BYTES;
 use drover_slurm::conf::{Findings, did_you_mean};
 
-use super::tree::{Field, Node, Value};
+use super::tree::Field;
+use crate::syntax::{Node, Value};
 use crate::{PLACEHOLDER, Placeholder, Variables};
 
 /// `None` is a variable that is blank or has a problem. That is reported once, where it is declared.

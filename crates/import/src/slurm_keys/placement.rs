@@ -1,6 +1,7 @@
 //! The cluster's keys for preemption, topology and `--extra`.
 
-use drover_model::{PreemptBy, Settings};
+use drover_blueprint::PREEMPT_BY;
+use drover_model::Settings;
 use drover_slurm::conf::Pair;
 use drover_slurm::conf::preemption::MODES;
 
@@ -27,9 +28,9 @@ pub fn report_lone_mode(kept: &[Pair], settings: &Settings, report: &mut crate::
 #[rustfmt::skip]
 pub fn rows(settings: &Settings) -> Vec<Mapping> {
     let (it, fabric) = (&settings.preemption, &settings.fabric);
-    let by = it.by.map(|by| if by == PreemptBy::Qos { "qos" } else { "partition" });
+    let by = it.by.and_then(|by| word(PREEMPT_BY, &by));
     vec![
-        ("preempt_by", "PreemptType", by.map(Value::from)),
+        ("preempt_by", "PreemptType", by.clone().map(Value::from)),
         ("preempt_mode", "PreemptMode PreemptType", by.and(word(MODES, &it.mode)).map(Value::from)),
         ("preempt_within_qos", "PreemptMode", some(it.within)),
         ("preempt_needs_priority", "PreemptMode", some(it.needs_priority)),
