@@ -1,5 +1,6 @@
 //! The agent: it keeps a connection to the controller, and passes its orders to supervisors.
 
+mod contact;
 mod link;
 mod machine;
 mod pool;
@@ -13,8 +14,8 @@ mod suspects;
 use std::io;
 use std::time::Duration;
 
-use drover_model::{Boot, InstanceId, LaunchKey, Registration, StepResult, Timestamp};
-use drover_wire::{Answer, FromAgent, Request, ToAgent};
+use drover_model::{Boot, InstanceId, LaunchKey, Registration, StepId, StepResult, Timestamp};
+use drover_wire::{Answer, FromAgent, ToAgent};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -22,7 +23,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{info, warn};
 
-use self::link::Link;
+use self::contact::Contact;
 use self::machine::{Checking, Checkup, Machine};
 use self::steps::Steps;
 use self::suspects::Suspects;
@@ -33,8 +34,6 @@ use crate::{AgentOptions, Ending};
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a supervisor that does not answer may delay registration, or the agent's exit.
 const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(5);
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// From a local instance's reclaim notice to its end.
 const RECLAIM_NOTICE: Duration = Duration::from_secs(5);
 /// Enough for the supervisors of the largest node, and for the pipes of their tasks.
@@ -47,7 +46,7 @@ enum Event {
     Controller(Option<ToAgent>),
     Supervisor(pool::Id, Option<FromSupervisor>),
     /// The last process of a step that lost its supervisor has been killed.
-    Swept(drover_model::StepId),
+    Swept(StepId),
     Checked(Checkup),
 }
 
@@ -81,7 +80,7 @@ pub fn run(options: AgentOptions) -> io::Result<Ending> {
         let (events, inbox) = mpsc::channel(EVENT_BACKLOG);
         let steps = Steps::recover(site, events.clone())?;
         let boot_time = options.instance.as_ref().map_or(Duration::ZERO, |instance| instance.boot_time);
-        let contact = Contact::Absent { dial_at: after(boot_time) };
+        let contact = Contact::new(after(boot_time));
         let agent = Agent {
             options,
             machine,
@@ -90,13 +89,11 @@ pub fn run(options: AgentOptions) -> io::Result<Ending> {
             spool,
             suspects: Suspects::default(),
             health_checks: Default::default(),
-            is_hanging_up: false,
             obeyed_reboot: None,
             steps,
             events,
             inbox,
             contact,
-            pause: FIRST_PAUSE,
             ends_at: None,
             has_notice: false,
             orphaned_at: None,
@@ -128,6 +125,16 @@ fn describe_boot(options: &AgentOptions, machine: &Machine, id: String) -> io::R
     })
 }
 
+fn registration(options: &AgentOptions, boot: &Boot, steps: Vec<StepId>) -> Registration {
+    let node = options.node.clone();
+    let instance = options.instance.as_ref().map(|instance| {
+        let key = LaunchKey { node: node.clone(), serial: instance.launch_serial };
+        (key, InstanceId::from(format!("local-{}", std::process::id())))
+    });
+    let boot = Boot { address: options.dir.address().to_string(), ..boot.clone() };
+    Registration { node, instance, boot, steps }
+}
+
 struct Agent {
     options: AgentOptions,
     machine: Machine,
@@ -140,23 +147,13 @@ struct Agent {
     events: mpsc::Sender<Event>,
     inbox: mpsc::Receiver<Event>,
     contact: Contact,
-    /// The controller has to hear of a change in the machine before it hears anything more.
-    is_hanging_up: bool,
     /// The spool has it too, unless that is what the reboot is to put right.
     obeyed_reboot: Option<Timestamp>,
-    /// How long to wait after the next failure to connect.
-    pause: Duration,
     /// Set by the local cloud's reclaim notice.
     ends_at: Option<Instant>,
     has_notice: bool,
     /// Set while a real cloud's machine has neither a controller nor a running step.
     orphaned_at: Option<Instant>,
-}
-
-enum Contact {
-    Absent { dial_at: Instant },
-    Registering(Link),
-    Welcomed { link: Link, interval: Duration, beat_at: Instant },
 }
 
 impl Agent {
@@ -169,7 +166,7 @@ impl Agent {
         loop {
             self.watch_for_orphanhood();
             let next = [
-                self.contact_due(),
+                self.contact.due(),
                 self.steps.next_retirement(),
                 self.ends_at,
                 self.orphaned_at,
@@ -208,7 +205,7 @@ impl Agent {
                     }
                     self.steps.retire_idle(now);
                     self.tend_machine();
-                    if self.contact_due().is_some_and(|due| due <= now) {
+                    if self.contact.due().is_some_and(|due| due <= now) {
                         self.keep_contact();
                     }
                 }
@@ -220,14 +217,13 @@ impl Agent {
         match event {
             Event::Controller(Some(order)) => self.obey(order),
             Event::Controller(None) => {
-                if matches!(self.contact, Contact::Welcomed { .. }) {
+                if self.contact.is_welcomed() {
                     warn!(node = self.options.node.as_str(), "lost the controller");
                 }
-                self.is_hanging_up = false;
-                self.back_off();
+                self.contact.lose();
             }
             Event::Supervisor(_, Some(FromSupervisor::Answer { ticket, answer })) => {
-                self.tell(&FromAgent::Answer { ticket, answer })
+                self.contact.tell(&FromAgent::Answer { ticket, answer })
             }
             Event::Supervisor(id, message) => self.steps.hear(id, message),
             Event::Swept(step) => self.steps.report(step, StepResult::Lost("its supervisor died".into())),
@@ -239,7 +235,7 @@ impl Agent {
         let can_check = self.machine.due().is_some();
         for report in self.steps.take_news() {
             if !(can_check && self.suspects.detain(&report)) {
-                self.tell(&FromAgent::Report(report));
+                self.contact.tell(&FromAgent::Report(report));
             }
         }
         self.tend_machine();
@@ -270,14 +266,11 @@ impl Agent {
         if has_changed {
             (self.boot.measured, self.boot.faults) = (self.machine.hardware(), self.machine.faults());
             self.steps.set_devices(self.machine.cpus.clone(), self.machine.gpus().clone());
-            if let Contact::Registering(link) | Contact::Welcomed { link, .. } = &self.contact {
-                link.hang_up();
-                self.is_hanging_up = true;
-            }
+            self.contact.hang_up();
         }
         let checked = self.suspects.end_check();
         for report in self.steps.reports().filter(|report| checked.contains(&report.step)) {
-            self.tell(&FromAgent::Report(report.clone()));
+            self.contact.tell(&FromAgent::Report(report.clone()));
         }
     }
 
@@ -295,7 +288,7 @@ impl Agent {
             }
             ToAgent::Ask { ticket, step, question } => {
                 if !self.steps.ask(ticket, step, question) {
-                    self.tell(&FromAgent::Answer { ticket, answer: Answer::NotHere });
+                    self.contact.tell(&FromAgent::Answer { ticket, answer: Answer::NotHere });
                 }
             }
             ToAgent::Acknowledge(step) => {
@@ -316,29 +309,21 @@ impl Agent {
     }
 
     fn welcome(&mut self, interval: Duration) {
-        if matches!(self.contact, Contact::Registering(_)) {
+        if self.contact.welcome(interval) {
             info!(node = self.options.node.as_str(), version = self.boot.agent_version, "registered");
         }
-        let absent = Contact::Absent { dial_at: Instant::now() };
-        if let Contact::Registering(link) | Contact::Welcomed { link, .. } =
-            std::mem::replace(&mut self.contact, absent)
-        {
-            self.contact = Contact::Welcomed { link, interval, beat_at: after(interval) };
-        }
-        self.pause = FIRST_PAUSE;
-        self.tell(&FromAgent::Heartbeat(crate::hardware::load()));
+        self.contact.tell(&FromAgent::Heartbeat(crate::hardware::load()));
         if self.has_notice {
-            self.tell(&FromAgent::Reclaim);
+            self.contact.tell(&FromAgent::Reclaim);
         }
         for report in self.steps.reports().filter(|report| !self.suspects.holds(report.step)) {
-            self.tell(&FromAgent::Report(report.clone()));
+            self.contact.tell(&FromAgent::Report(report.clone()));
         }
     }
 
     fn watch_for_orphanhood(&mut self) {
         let is_alone = |_: &Duration| {
-            !matches!(self.contact, Contact::Welcomed { .. })
-                && self.steps.known().len() <= self.steps.reports().count()
+            !self.contact.is_welcomed() && self.steps.known().len() <= self.steps.reports().count()
         };
         let timeout = self.options.orphan_timeout.filter(is_alone);
         self.orphaned_at = timeout.map(|timeout| self.orphaned_at.unwrap_or_else(|| after(timeout)));
@@ -352,60 +337,12 @@ impl Agent {
 
     fn give_notice(&mut self) {
         self.has_notice = true;
-        self.tell(&FromAgent::Reclaim);
-    }
-
-    /// What cannot be sent now is sent after the next welcome.
-    fn tell(&self, message: &FromAgent) {
-        if let (Contact::Welcomed { link, .. }, false) = (&self.contact, self.is_hanging_up) {
-            link.send(message);
-        }
-    }
-
-    fn contact_due(&self) -> Option<Instant> {
-        match self.contact {
-            Contact::Absent { dial_at: due } | Contact::Welcomed { beat_at: due, .. } => Some(due),
-            Contact::Registering(_) => None,
-        }
+        self.contact.tell(&FromAgent::Reclaim);
     }
 
     fn keep_contact(&mut self) {
-        match &mut self.contact {
-            Contact::Welcomed { link, interval, beat_at } => {
-                *beat_at = after(*interval);
-                if link.is_flushed() {
-                    link.send(&FromAgent::Heartbeat(crate::hardware::load()));
-                }
-            }
-            Contact::Absent { .. } => match self.dial() {
-                Ok(link) => self.contact = Contact::Registering(link),
-                Err(_) => self.back_off(),
-            },
-            Contact::Registering(_) => {}
-        }
-    }
-
-    fn dial(&self) -> io::Result<Link> {
-        let stream = drover_wire::connect(&self.options.dir.socket())?;
-        let link = Link::open(stream, self.events.clone(), Event::Controller)?;
-        let node = self.options.node.clone();
-        let instance = self.options.instance.as_ref().map(|instance| {
-            let key = LaunchKey { node: node.clone(), serial: instance.launch_serial };
-            (key, InstanceId::from(format!("local-{}", std::process::id())))
-        });
-        let registration = Registration {
-            node,
-            instance,
-            boot: Boot { address: self.options.dir.address().to_string(), ..self.boot.clone() },
-            steps: self.steps.known(),
-        };
-        link.send(&Request::Register(Box::new(registration)));
-        Ok(link)
-    }
-
-    fn back_off(&mut self) {
-        self.contact = Contact::Absent { dial_at: after(self.pause) };
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        let registration = || registration(&self.options, &self.boot, self.steps.known());
+        self.contact.keep(&self.options.dir.socket(), &self.events, registration);
     }
 
     /// Kills every step. Their deaths are the node's, so none is reported as an exit.

@@ -22,9 +22,8 @@ mod supervisor;
 
 pub use agent::run;
 pub use confine::Confinement;
-pub use gpu::{DeviceAccess, DeviceNode, HostGpus, Survey, granted};
-pub use hardware::HostCpus;
+pub use gpu::Survey;
 pub use options::*;
 pub use pmi::Server as PmiServer;
 pub use pmix::{check_pmix, serve_pmix};
-pub use supervisor::{create_output, describe, find_program, supervise};
+pub use supervisor::{create_output, describe, find_program, kernel_resource, supervise};

@@ -11,6 +11,9 @@ use crate::confine::Cgroups;
 use crate::gpu::HostGpus;
 use crate::hardware::HostCpus;
 
+/// Where the programs that a site runs on a node look for others.
+pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 /// A supervisor that has neither a step nor an agent exits, so an agent retires one by hanging up.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ToSupervisor {

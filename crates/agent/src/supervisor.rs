@@ -6,6 +6,7 @@ mod account;
 mod child;
 mod duty;
 mod files;
+mod forking;
 mod hooks;
 mod membership;
 mod mpi;
@@ -19,18 +20,18 @@ mod step;
 mod task;
 mod view;
 mod warden;
+mod watch;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use drover_model::{StepId, StepResult, Usage};
 use drover_wire::{Answer, Launch};
-use nix::errno::Errno;
 use nix::libc;
-use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::poll::PollFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -38,10 +39,11 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 pub use self::files::create_output;
 use self::membership::Memberships;
 use self::peer::Peer;
-pub use self::program::find as find_program;
+pub use self::program::{find as find_program, kernel_resource};
 use self::step::RunningStep;
 use self::view::{Additions, Views};
 pub use self::warden::Ledger;
+use self::watch::{Ready, Watch};
 use crate::confine::Lease;
 use crate::protocol::{FromSupervisor, Site, ToSupervisor};
 use crate::record::{self, Record};
@@ -52,7 +54,9 @@ const ORPHAN_CHECK: Duration = Duration::from_secs(5);
 
 /// Serves the agent that started this process, and its successors, until there is nothing to do.
 pub fn supervise() -> io::Result<()> {
-    close_inherited_descriptors()?;
+    // Whatever started the agent may have leaked descriptors, which must not reach a job.
+    // SAFETY: nothing in this process owns a descriptor yet.
+    unsafe { forking::close_all_but_streams() }?;
     let listener = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (first, _) = listener.accept().map_err(|error| {
         io::Error::new(error.kind(), format!("only an agent can start a supervisor: {error}"))
@@ -78,17 +82,6 @@ pub fn supervise() -> io::Result<()> {
         lease: None,
     }
     .serve()
-}
-
-/// Whatever started the agent may have leaked descriptors, which must not reach a job.
-fn close_inherited_descriptors() -> io::Result<()> {
-    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
-        // SAFETY: nothing in this process owns a descriptor yet.
-        unsafe { libc::close(descriptor) };
-    }
-    Ok(())
 }
 
 /// `nohup drover up &` leaves signals ignored, and tasks would inherit that. With SIGCHLD ignored, exit
@@ -119,34 +112,6 @@ struct Supervisor {
     step: Option<RunningStep>,
     /// Keeps the node's cgroup while there is no agent to.
     lease: Option<Lease>,
-}
-
-/// The descriptors to wait on, and then those that are ready.
-#[derive(Default)]
-struct Watch<'a>(Vec<PollFd<'a>>);
-
-struct Ready(Vec<RawFd>);
-
-impl<'a> Watch<'a> {
-    fn add(&mut self, descriptor: BorrowedFd<'a>, events: PollFlags) {
-        self.0.push(PollFd::new(descriptor, events));
-    }
-
-    fn wait(mut self, deadline: Option<Instant>) -> io::Result<Ready> {
-        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()).into());
-        match ppoll(&mut self.0, timeout, None) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let ready = self.0.iter().filter(|entry| entry.any().unwrap_or(true));
-        Ok(Ready(ready.map(|entry| entry.as_fd().as_raw_fd()).collect()))
-    }
-}
-
-impl Ready {
-    fn has(&self, descriptor: &impl AsFd) -> bool {
-        self.0.contains(&descriptor.as_fd().as_raw_fd())
-    }
 }
 
 impl Supervisor {

@@ -12,9 +12,8 @@ use tokio::process::Command;
 use tokio::task::JoinHandle;
 use tracing::warn;
 
-use crate::protocol::Site;
+use crate::protocol::{SYSTEM_PATH, Site};
 
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const HEALTH_CHECK_LIMIT: Duration = Duration::from_secs(60);
 const UNKILLABLE_PROGRAM_LIMIT: Duration = Duration::from_secs(300);
 
@@ -47,7 +46,7 @@ pub fn report_unkillable(site: &Site, program: &str, step: StepId) {
 fn command(site: &Site, program: &str) -> Command {
     let (mut command, dir) = (Command::new(program), ClusterDir::new(&site.cluster_dir));
     let mut search_path = dir.bin().into_os_string();
-    search_path.push(format!(":{PATH}"));
+    search_path.push(format!(":{SYSTEM_PATH}"));
     command.env_clear().env("PATH", search_path).env(DIR_VARIABLE, dir.path());
     command.env("SLURMD_NODENAME", site.node.as_str()).current_dir("/").process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -1,6 +1,7 @@
-//! Asks a child what might hang, or load a module that starts threads.
+//! Leaves to a child what might hang, or load a module that starts threads.
 
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -11,9 +12,11 @@ use nix::sys::wait::waitpid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Watch, task};
+use super::{Watch, forking};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a file that hangs may delay the signals that follow a notice.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// `source` is who gives the answer, for an error.
 pub fn ask<T: Serialize + DeserializeOwned>(
@@ -22,7 +25,7 @@ pub fn ask<T: Serialize + DeserializeOwned>(
     look_up: impl FnOnce() -> T,
 ) -> io::Result<T> {
     let (mut answer, mut writer) = io::pipe()?;
-    let child = task::fork(private, || {}, || i32::from(frame::write(&mut writer, &look_up()).is_err()))?;
+    let child = forking::fork(private, || {}, || i32::from(frame::write(&mut writer, &look_up()).is_err()))?;
     drop(writer);
     let (deadline, mut bytes, mut chunk) = (Instant::now() + PATIENCE, Vec::new(), [0; 4096]);
     let found = loop {
@@ -45,4 +48,14 @@ pub fn ask<T: Serialize + DeserializeOwned>(
     };
     let _ = waitpid(child, None);
     found
+}
+
+/// Adds a notice to a user's file. A child that hangs there is killed with the step.
+pub fn write(mut file: &File, line: &str) -> io::Result<()> {
+    let (finished, held) = io::pipe()?;
+    forking::fork(&[], || {}, || i32::from(file.write_all(line.as_bytes()).is_err()))?;
+    drop(held);
+    let mut watch = Watch::default();
+    watch.add(finished.as_fd(), PollFlags::POLLIN);
+    watch.wait(Some(Instant::now() + NOTICE_PATIENCE)).map(drop)
 }

@@ -19,14 +19,12 @@ use nix::unistd::Pid;
 use tracing::warn;
 
 use super::notes::{Note, Notes};
-use super::{describe, hooks, task};
+use super::{describe, forking, hooks};
 use crate::gpu::granted;
 use crate::processes::{self, Leader};
-use crate::protocol::{InstalledScript, Site};
+use crate::protocol::{InstalledScript, SYSTEM_PATH, Site};
 use crate::record::Record;
 use crate::spool::Spool;
-
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Runner<'a> {
     pub duty: Duty,
@@ -38,7 +36,7 @@ impl Runner<'_> {
     /// The process exits with 0 if every script did. Otherwise it has sent a note.
     pub fn start(&self, record: &Record, notes: &Notes, null: &File, private: &[RawFd]) -> io::Result<Pid> {
         let note_start = || _ = Leader::this_process().and_then(|leader| record.note_start(leader));
-        task::fork(private, note_start, || {
+        forking::fork(private, note_start, || {
             let Err(reason) = self.run_all(null) else { return 0 };
             let (spool, StepId { run, .. }) = (Spool::new(&self.site.spool), self.launch.step.id);
             let kept = spool.failed_script_output();
@@ -58,7 +56,7 @@ impl Runner<'_> {
         let (scripts, spool) = (&self.site.scripts, Spool::new(&self.site.spool));
         let open = |path| File::options().append(true).create(true).mode(0o600).open(path);
         let prepare = || -> io::Result<_> {
-            task::detach([null.as_fd(), null.as_fd(), io::stderr().as_fd()])?;
+            forking::detach([null.as_fd(), null.as_fd(), io::stderr().as_fd()])?;
             umask(Mode::from_bits_truncate(0o022));
             let turn = scripts.serial.then(|| open(spool.script_turn())).transpose()?;
             turn.iter().try_for_each(File::lock)?;
@@ -112,7 +110,7 @@ impl Runner<'_> {
     fn environment(&self) -> Environment {
         let (Self { duty, launch, site }, mut environment) = (self, Environment::default());
         let dir = ClusterDir::new(&site.cluster_dir);
-        environment.set("PATH", PATH);
+        environment.set("PATH", SYSTEM_PATH);
         environment.add_to_path(dir.bin().as_os_str().as_bytes());
         environment.set_bytes(DIR_VARIABLE, dir.path().as_os_str().as_bytes());
         environment.set(processes::MARK_VARIABLE, processes::mark(&site.boot_id, launch.step.id));

@@ -23,7 +23,7 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::task::complain;
-use super::{describe, program};
+use super::{describe, forking, program};
 use crate::protocol::{InstalledScript, Site};
 
 const USER_EPILOG_PATIENCE: Duration = Duration::from_secs(5);
@@ -215,9 +215,7 @@ fn follow(task: Pid, run_epilogs: impl FnOnce()) -> ! {
     // SAFETY: nothing that owns one of these descriptors is used or dropped again, and `status` is live.
     unsafe {
         // Among them are the ends of pipes that other tasks wait to see closed.
-        let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-        let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        open.into_iter().filter(|&open| open > libc::STDERR_FILENO).for_each(|open| _ = libc::close(open));
+        let _ = forking::close_all_but_streams();
         libc::waitpid(task.as_raw(), &mut status, 0);
     }
     run_epilogs();

@@ -8,7 +8,7 @@ use nix::sys::resource::{getrlimit, setrlimit};
 use nix::unistd::Uid;
 
 use super::child;
-use super::program::kernel_name;
+use super::program::kernel_resource;
 
 const FILE: &str = "libpam.so.0";
 /// Sites have a file of this name already.
@@ -37,7 +37,7 @@ pub fn adopt_limits(user: &str) -> Result<(), String> {
     let adopt = || -> Result<(), Box<dyn std::error::Error>> {
         let limits = child::ask("PAM", &[], || limits_in_session(user).map_err(|error| error.to_string()))??;
         for (resource, (soft, hard)) in LimitedResource::ALL.into_iter().zip(limits) {
-            setrlimit(kernel_name(resource), soft, hard)?;
+            setrlimit(kernel_resource(resource), soft, hard)?;
         }
         Ok(())
     };
@@ -64,7 +64,7 @@ fn limits_in_session(user: &str) -> Result<Vec<(u64, u64)>, Box<dyn std::error::
         let mut handle = std::ptr::null_mut();
         check(start(SERVICE.as_ptr(), user.as_ptr(), &conversation, &mut handle))?;
         check(open(handle, SILENT))?;
-        let limits = LimitedResource::ALL.into_iter().map(|resource| getrlimit(kernel_name(resource)));
+        let limits = LimitedResource::ALL.into_iter().map(|resource| getrlimit(kernel_resource(resource)));
         let limits: Result<_, _> = limits.collect();
         end(handle, close(handle, SILENT));
         Ok(limits?)

@@ -86,14 +86,14 @@ pub fn execute(
     let variables = environment.entries().map(CString::new).collect::<Result<Vec<_>, _>>()?;
     let program = arguments.first().ok_or(nix::Error::ENOENT)?;
     for limit in limits {
-        let resource = kernel_name(limit.resource);
+        let resource = kernel_resource(limit.resource);
         let (_, hard) = getrlimit(resource)?;
         setrlimit(resource, limit.value.unwrap_or(RLIM_INFINITY).min(hard), hard)?;
     }
     Ok(execve(program, &arguments, &variables)?)
 }
 
-pub fn kernel_name(resource: LimitedResource) -> Resource {
+pub fn kernel_resource(resource: LimitedResource) -> Resource {
     match resource {
         LimitedResource::AddressSpace => Resource::RLIMIT_AS,
         LimitedResource::Core => Resource::RLIMIT_CORE,

@@ -13,10 +13,10 @@ use drover_slurm::job_env::{self, Environment, Place, Stream};
 use drover_wire::task_io::{Channel, SUPERVISOR_VARIABLE};
 use drover_wire::{ClusterDir, DIR_VARIABLE, Launch};
 use nix::libc;
-use nix::sys::signal::SigSet;
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{self, AccessFlags, ForkResult, Pid};
+use nix::unistd::{self, AccessFlags, Pid};
 
+use super::forking::{close, detach, part};
 use super::hooks::Hooks;
 use super::mpi::Lifeline;
 use super::notes::{Note, Notes};
@@ -58,35 +58,6 @@ pub struct Task<'a> {
     pub index: usize,
     pub rank: u32,
     pub mpi: Option<Lifeline>,
-}
-
-/// Runs `body` in a new process that holds none of `private`, and exits with its result.
-pub fn fork(private: &[RawFd], first: impl FnOnce(), body: impl FnOnce() -> i32) -> io::Result<Pid> {
-    // SAFETY: a supervisor has one thread, so its child may do all that it could.
-    Ok(part(unsafe { unistd::fork() }?, private, first, body))
-}
-
-/// Only the parent returns.
-fn part(side: ForkResult, private: &[RawFd], first: impl FnOnce(), body: impl FnOnce() -> i32) -> Pid {
-    match side {
-        ForkResult::Parent { child } => child,
-        ForkResult::Child => {
-            // A panic must not unwind into the parent's loop.
-            let code = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-                first();
-                private.iter().copied().for_each(close);
-                body()
-            }));
-            // SAFETY: it skips destructors, which belong to the parent.
-            unsafe { libc::_exit(code.unwrap_or(1)) }
-        }
-    }
-}
-
-/// For a child's copy of a descriptor that the parent's values own.
-pub fn close(descriptor: RawFd) {
-    // SAFETY: the child neither uses nor drops the owner afterwards.
-    unsafe { libc::close(descriptor) };
 }
 
 impl Task<'_> {
@@ -272,21 +243,6 @@ impl Task<'_> {
         complain(format_args!("couldn't chdir to `{wanted}': {cause}: going to {FALLBACK_FOLDER} instead"));
         Path::new(if std::env::set_current_dir(FALLBACK_FOLDER).is_ok() { FALLBACK_FOLDER } else { "/" })
     }
-}
-
-/// Leaves the supervisor's session, streams and signal settings behind.
-pub fn detach([input, output, error]: [BorrowedFd; 3]) -> io::Result<()> {
-    unistd::dup2_stdin(input)?;
-    unistd::dup2_stdout(output)?;
-    unistd::dup2_stderr(error)?;
-    unistd::setsid()?;
-    // The C library would refuse the two signals that it keeps for threads, which may be ignored too.
-    let (default_action, set_bytes) = ([0_usize; 8], libc::SIGRTMAX() as usize / 8);
-    for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: all zeros is the default action, and the array is larger than the kernel's structure.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default_action.as_ptr(), 0_usize, set_bytes) };
-    }
-    Ok(SigSet::empty().thread_set_mask()?)
 }
 
 /// The submitter's `TMPDIR` may not exist on this node.

@@ -9,7 +9,7 @@ use drover_slurm::display::Clock;
 use drover_slurm::submit::{Caller, Command, Options};
 use drover_slurm::{Failure, messages};
 use drover_wire::{Batch, Client, ClientError, Reply, Request};
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::resource::{RLIM_INFINITY, getrlimit};
 use nix::sys::stat::{Mode, umask};
 
 use super::{call_failure, warn};
@@ -37,19 +37,7 @@ pub fn caller(command: Command) -> Result<Caller, Failure> {
 }
 
 fn soft_limit(resource: LimitedResource) -> Option<SoftLimit> {
-    let (soft, _) = getrlimit(match resource {
-        LimitedResource::AddressSpace => Resource::RLIMIT_AS,
-        LimitedResource::Core => Resource::RLIMIT_CORE,
-        LimitedResource::Cpu => Resource::RLIMIT_CPU,
-        LimitedResource::Data => Resource::RLIMIT_DATA,
-        LimitedResource::FileSize => Resource::RLIMIT_FSIZE,
-        LimitedResource::LockedMemory => Resource::RLIMIT_MEMLOCK,
-        LimitedResource::OpenFiles => Resource::RLIMIT_NOFILE,
-        LimitedResource::Processes => Resource::RLIMIT_NPROC,
-        LimitedResource::ResidentSet => Resource::RLIMIT_RSS,
-        LimitedResource::Stack => Resource::RLIMIT_STACK,
-    })
-    .ok()?;
+    let (soft, _) = getrlimit(drover_agent::kernel_resource(resource)).ok()?;
     Some(SoftLimit { resource, value: (soft != RLIM_INFINITY).then_some(soft) })
 }
 

@@ -58,7 +58,7 @@ impl Lifeline {
             start_server(socket, folder, environment)
                 .map_err(|error| format!("cannot start the PMIx server: {}", describe(&error)))?;
             // Or the supervisor would miss the death of a server that this task is waiting for.
-            crate::supervisor::task::close(socket.as_raw_fd());
+            crate::supervisor::forking::close(socket.as_raw_fd());
         }
         let greeting: Greeting = frame::read(&mut &self.socket).map_err(|_| "the MPI service has gone")?;
         environment.extend(greeting?.iter().map(|entry| entry.as_slice()));
