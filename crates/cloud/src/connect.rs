@@ -11,9 +11,7 @@ use crate::tags::Tags;
 pub fn connect(account: &Account, tags: Tags, environment: Environment) -> Result<Arc<dyn Provider>> {
     match &account.vendor {
         Vendor::Aws => Ok(Arc::new(crate::aws::Aws::new(account, tags, environment)?)),
-
         Vendor::Gcp { project } => Ok(Arc::new(crate::gcp::Gcp::new(account, project, tags, environment)?)),
-
         Vendor::Oci { compartment } => {
             Ok(Arc::new(crate::oci::Oci::new(account, compartment, tags, environment)?))
         }

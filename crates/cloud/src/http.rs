@@ -8,6 +8,7 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 
 use crate::provider::Result;
+use crate::wording::excerpt;
 
 /// A request may set a longer one of its own.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -15,8 +16,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Off a cloud, nothing answers at a metadata address.
 const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REPLY_BYTES: usize = 64 << 20;
-/// Of a reply that is shown to users.
-const MAX_QUOTED_CHARS: usize = 500;
 
 fn build(builder: ClientBuilder, roots: rustls::RootCertStore) -> Result<Client> {
     let builder =
@@ -93,11 +92,10 @@ impl Reply {
 
     /// For a failure whose body is not in the cloud's form.
     pub fn bare_error(&self) -> CloudError {
-        let quoted: String = self.text().trim().chars().take(MAX_QUOTED_CHARS).collect();
         CloudError {
             kind: self.kind_by_status(),
             code: format!("HTTP {}", self.status.as_u16()),
-            message: quoted,
+            message: excerpt(&self.body),
         }
     }
 }

@@ -7,11 +7,13 @@ pub mod http;
 mod local;
 pub mod metadata;
 mod oci;
-pub mod pace;
+mod pace;
 pub mod preflight;
 mod process;
 pub mod provider;
+mod signing;
 pub mod tags;
+mod wording;
 
 pub use crate::connect::{connect, is_on_loopback};
 pub use crate::local::LocalCloud;

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::profile;
 use crate::http::{self, rejected};
 use crate::provider::{Environment, Result};
+use crate::wording::excerpt;
 
 /// An instance's role has its next keys five minutes before the last expire.
 const RENEW_AHEAD: SignedDuration = SignedDuration::from_mins(4);
@@ -22,7 +23,6 @@ const REREAD_AFTER: Duration = Duration::from_secs(300);
 const SEARCH_PAUSE: Duration = Duration::from_secs(5);
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(60);
 const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_QUOTED_CHARS: usize = 500;
 /// Settings and variables that take a login or a call to STS, which are left to the AWS CLI.
 const CLI_SETTINGS: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 const CLI_VARIABLES: [&str; 3] = [
@@ -203,9 +203,7 @@ impl Chain {
             .map_err(|_| format!("{source} took more than {} s", PROGRAM_TIMEOUT.as_secs()))?
             .map_err(|error| format!("cannot run `{program}` ({source}): {error}"))?;
         if !output.status.success() {
-            let said: String =
-                String::from_utf8_lossy(&output.stderr).trim().chars().take(MAX_QUOTED_CHARS).collect();
-            return Err(format!("{source} failed ({}): {said}", output.status));
+            return Err(format!("{source} failed ({}): {}", output.status, excerpt(&output.stderr)));
         }
         Keys::from_json(&output.stdout, source)
     }

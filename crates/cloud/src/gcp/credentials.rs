@@ -8,16 +8,14 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use drover_model::{Account, CloudError, ErrorKind, Service};
 use reqwest::{Client, RequestBuilder};
-use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::http::{self, Reply, rejected, unknown};
 use crate::provider::{Environment, Result};
+use crate::signing;
+use crate::wording::excerpt;
 
 pub const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_SERVER: &str = "https://oauth2.googleapis.com/token";
@@ -206,8 +204,7 @@ impl Credentials {
             .map_err(|error| rejected(failed(&format!("cannot be run: {error}"))))?;
         let secret = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         if !output.status.success() || secret.is_empty() {
-            let said: String = String::from_utf8_lossy(&output.stderr).trim().chars().take(500).collect();
-            return Err(rejected(failed(&format!("failed: {said}"))));
+            return Err(rejected(failed(&format!("failed: {}", excerpt(&output.stderr)))));
         }
         Ok(Token::new(secret, GCLOUD_LIFE))
     }
@@ -233,20 +230,15 @@ impl Credentials {
 
 /// A JSON web token.
 fn sign(pem: &str, key_id: Option<&str>, claims: &Value) -> Result<String> {
-    let key = match PrivateKeyDer::from_pem_slice(pem.as_bytes()) {
-        Ok(PrivateKeyDer::Pkcs8(key)) => RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).ok(),
-        Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),
-        _ => None,
-    };
+    let key = signing::key_from_pem(pem).and_then(|key| key.ok());
     let key = key.ok_or_else(|| rejected("`private_key` is not an RSA key of 2,048 to 4,096 bits in PEM"))?;
     let mut header = json!({"alg": "RS256", "typ": "JWT"});
     if let Some(id) = key_id {
         header["kid"] = id.into();
     }
     let signed = [&header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let mut signature = vec![0; key.public().modulus_len()];
-    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
-        .map_err(|_| rejected("cannot sign with `private_key`"))?;
+    let signature =
+        signing::signature(&key, &signed).ok_or_else(|| rejected("cannot sign with `private_key`"))?;
     Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
 }
 

@@ -18,6 +18,7 @@ use super::series::{LOCAL_SSD_GIB, Series, gpu_kind};
 use super::{Gcp, names};
 use crate::http::rejected;
 use crate::provider::Result;
+use crate::wording::listed;
 
 const DEFAULT_BOOT_DISK_GIB: u64 = 50;
 const SMALLEST_BOOT_DISK_GIB: u64 = 10;
@@ -96,7 +97,7 @@ async fn zones(gcp: &Gcp, pool: &Pool) -> Result<Vec<Zone>> {
         let region = &gcp.account.region;
         return Err(rejected(format!(
             "{region} has no zone {zone}; in `zones` name some of {}",
-            join(&all, ", ")
+            listed(&all)
         )));
     }
     let mut zones = if pool.search.zones.is_empty() { all } else { pool.search.zones.clone() };
@@ -117,10 +118,6 @@ async fn zones(gcp: &Gcp, pool: &Pool) -> Result<Vec<Zone>> {
     Ok(zones)
 }
 
-fn join(zones: &[Zone], mark: &str) -> String {
-    Vec::from_iter(zones.iter().map(Zone::as_str)).join(mark)
-}
-
 async fn in_zones<T: DeserializeOwned>(gcp: &Gcp, zones: &[Zone], resource: &str) -> Result<Vec<(Zone, T)>> {
     let paths = Vec::from_iter(zones.iter().map(|zone| format!("{}/{resource}", gcp.zone_path(zone))));
     let replies = try_join_all(paths.iter().map(|path| gcp.api.find(path))).await?;
@@ -139,7 +136,7 @@ async fn offered<T: DeserializeOwned>(
     if offers.is_empty() {
         return Err(rejected(format!(
             "there is no {what} type {name} in {}; `gcloud compute {what}-types list` shows what each zone has",
-            join(zones, ", ")
+            listed(zones)
         )));
     }
     Ok(offers)
@@ -183,7 +180,7 @@ async fn listing(
     let threads_per_core = if has_threads && !build.one_thread_per_core { 2 } else { 1 };
 
     if let Some(reserved) = reserved_zones(gcp, build, machine, &zones).await? {
-        details.insert(RESERVED_ZONES.into(), join(&reserved, " "));
+        details.insert(RESERVED_ZONES.into(), Vec::from_iter(reserved.iter().map(Zone::as_str)).join(" "));
         if !pool.search.markets.contains(&Market::Spot) {
             zones = reserved;
         }
@@ -278,7 +275,7 @@ async fn reserved_zones(
     found
         .retain(|(_, it)| it["specificReservation"]["instanceProperties"]["machineType"] == machine.as_str());
     if found.is_empty() {
-        let zones = join(zones, ", ");
+        let zones = listed(zones);
         return Err(rejected(format!(
             "no `reservation` {name} holds {machine} in {zones}; correct or remove it"
         )));

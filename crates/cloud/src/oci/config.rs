@@ -11,6 +11,7 @@ use super::credentials::{Identity, expiry_of};
 use super::signer::{Signer, read_key};
 use crate::http::rejected;
 use crate::provider::{Environment, Result};
+use crate::wording::listed;
 
 const DEFAULT_PROFILE: &str = "DEFAULT";
 const DEFAULT_FILE: &str = "~/.oci/config";
@@ -71,7 +72,7 @@ pub fn look_up(profile: Option<&str>, environment: &Environment) -> Result<Looku
         .map_err(|line| rejected(format!("{file}:{line}: expected `[PROFILE]`, or `KEY=VALUE` after one")))?;
     let name = named_profile.unwrap_or(DEFAULT_PROFILE);
     let Some(own) = profiles.get(name) else {
-        let names = Vec::from_iter(profiles.keys().map(String::as_str)).join(", ");
+        let names = listed(profiles.keys());
         let absence = format!("{file} has no profile {name} (it has: {names})");
         return if named_profile.is_some() { Err(rejected(absence)) } else { Ok(Lookup::Absent(absence)) };
     };

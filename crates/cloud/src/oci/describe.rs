@@ -13,6 +13,7 @@ use super::launch::Recipe;
 use super::shapes::Shape;
 use crate::http::rejected;
 use crate::provider::Result;
+use crate::wording::listed;
 
 /// An instance takes ten free-form tags, and five are Drover's.
 const MAX_LABELS: usize = 5;
@@ -61,10 +62,6 @@ struct Site {
     zone: Zone,
     subnet: String,
     shapes: Vec<Shape>,
-}
-
-fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
-    Vec::from_iter(names.into_iter().map(|name| name.to_string())).join(", ")
 }
 
 /// `Uocm:PHX-AD-1` may be written whole, or as `AD-1`.

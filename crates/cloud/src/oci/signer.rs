@@ -7,14 +7,12 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimePrinter;
 use reqwest::{Client, Method, RequestBuilder, Url};
-use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
+use ring::signature::RsaKeyPair;
 use sha2::{Digest, Sha256};
 
 use crate::http::rejected;
 use crate::provider::Result;
+use crate::signing;
 
 const TARGET: &str = "(request-target)";
 
@@ -34,11 +32,7 @@ pub fn read_key(pem: &str) -> std::result::Result<Arc<RsaKeyPair>, String> {
                 .into(),
         );
     }
-    let key = match PrivateKeyDer::from_pem_slice(pem.as_bytes()) {
-        Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()),
-        Ok(PrivateKeyDer::Pkcs8(der)) => RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()),
-        _ => return Err("holds no RSA private key in PEM form".into()),
-    };
+    let key = signing::key_from_pem(pem).ok_or("holds no RSA private key in PEM form")?;
     key.map(Arc::new).map_err(|error| format!("is not an RSA key of 2,048 to 4,096 bits ({error})"))
 }
 
@@ -64,10 +58,8 @@ impl Signer {
             headers.push(("x-content-sha256", STANDARD.encode(Sha256::digest(body))));
         }
         let text = Vec::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}"))).join("\n");
-        let mut signature = vec![0; self.key.public().modulus_len()];
-        self.key
-            .sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text.as_bytes(), &mut signature)
-            .map_err(|_| rejected("cannot sign the request"))?;
+        let signature =
+            signing::signature(&self.key, &text).ok_or_else(|| rejected("cannot sign the request"))?;
         let authorization = format!(
             r#"Signature algorithm="rsa-sha256",headers="{}",keyId="{}",signature="{}",version="1""#,
             Vec::from_iter(headers.iter().map(|(name, _)| *name)).join(" "),

@@ -10,6 +10,7 @@ use super::quota::{self, Allowance, Need, Quota};
 use super::{Finding, Host, Proposal, Severity};
 use crate::http::unknown;
 use crate::provider::Result;
+use crate::wording::listed;
 
 /// What one cloud answers. An error of the kind `Rejected` with no code is a fault that Drover itself found.
 #[async_trait]
@@ -88,10 +89,6 @@ impl Finding {
             _ => Self::unchecked(subject, what, error),
         }
     }
-}
-
-fn listed<'a>(zones: impl IntoIterator<Item = &'a Zone>) -> String {
-    Vec::from_iter(zones.into_iter().map(Zone::as_str)).join(", ")
 }
 
 fn as_pool(host: &Host) -> Pool {
