@@ -226,7 +226,7 @@ fn welcome(deployment: &Deployment, target: &Target) -> String {
         format!("\nApplied. Cluster {name} is up, and answers `sinfo`. To log in:\n  drover ssh {name}\n");
     let user = target.foundation.users.iter().find(|user| !user.ssh_keys.is_empty());
     if let Some((user, machine)) = user.zip(machines.logins.first().or(machines.heads.first())) {
-        text += &format!("  ssh {}@{}\n", user.name, machine.public_ip.unwrap_or(machine.private_ip));
+        text += &format!("  ssh {}@{}\n", user.name, machine.address());
     }
     text
 }

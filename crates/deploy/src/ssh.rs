@@ -108,9 +108,8 @@ impl Ssh<'_> {
             let line = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
             options.push(format!("ProxyCommand={}", line.replace('%', "%%")));
         }
-        let address = machine.public_ip.unwrap_or(machine.private_ip);
         let options = options.into_iter().flat_map(|option| ["-o".into(), option]);
-        options.chain(["-l".into(), user.into(), address.to_string()]).collect()
+        options.chain(["-l".into(), user.into(), machine.address().to_string()]).collect()
     }
 
     fn command(&self, arguments: Vec<String>) -> Result<Command> {
@@ -191,7 +190,7 @@ impl Ssh<'_> {
                 } else {
                     last
                 };
-                let address = machine.public_ip.unwrap_or(machine.private_ip);
+                let address = machine.address();
                 Err(Unreachable { machine: format!("{} at {address}", machine.name), cause }.into())
             }
             _ => Err(anyhow!("on {}: {last}", machine.name)),

@@ -60,6 +60,13 @@ pub struct Machine {
     pub disk: Option<String>,
 }
 
+impl Machine {
+    /// Where a person or `ssh` reaches it.
+    pub fn address(&self) -> IpAddr {
+        self.public_ip.unwrap_or(self.private_ip)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Machines {
     pub heads: Vec<Machine>,

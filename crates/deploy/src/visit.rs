@@ -9,6 +9,7 @@ use drover_model::Timestamp;
 
 use crate::Workstation;
 use crate::deployment::{Deployment, Stage};
+use crate::state::Machine;
 
 #[derive(Default)]
 pub struct Visit {
@@ -69,8 +70,6 @@ pub fn ssh(station: &Workstation, visit: &Visit) -> Result<Command> {
 }
 
 pub fn list(station: &Workstation) -> Result<Vec<Summary>> {
-    let address =
-        |machines: &[crate::state::Machine]| machines.first().map(|it| it.public_ip.unwrap_or(it.private_ip));
     let summary = |Deployment { name, record, .. }| Summary {
         name,
         place: record.identity.map(|identity| identity.place()).unwrap_or_default(),
@@ -80,8 +79,8 @@ pub fn list(station: &Workstation) -> Result<Vec<Summary>> {
             _ => "applied",
         },
         since: record.since,
-        head: address(&record.machines.heads),
-        login: address(&record.machines.logins),
+        head: record.machines.heads.first().map(Machine::address),
+        login: record.machines.logins.first().map(Machine::address),
     };
     Ok(deployed(station)?.into_iter().map(summary).collect())
 }

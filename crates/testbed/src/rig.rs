@@ -51,7 +51,7 @@ pub struct Description {
     pub compact_pool: Value,
 }
 
-/// The truth about an instance, whatever listings say. Times are seconds since the epoch.
+/// The truth about an instance, whatever listings say.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Instance {
     pub id: String,
@@ -62,7 +62,6 @@ pub struct Instance {
     pub user_data: String,
     pub group: Option<String>,
     pub address: IpAddr,
-    pub launched_at: f64,
     /// `pending`, `running`, `stopped`, `ending` or `ended`.
     pub state: String,
     pub cause: Option<String>,
@@ -71,6 +70,7 @@ pub struct Instance {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Call {
+    /// Seconds since the epoch.
     pub at: f64,
     pub kind: String,
     pub action: String,
