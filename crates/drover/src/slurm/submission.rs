@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use drover_agent::kernel_name;
 use drover_model::{Accepted, Exit, LimitedResource, Refusal, SetAside, SoftLimit, Submission};
 use drover_slurm::display::Clock;
 use drover_slurm::submit::{Caller, Command, Options};
@@ -38,7 +37,7 @@ pub fn caller(command: Command) -> Result<Caller, Failure> {
 }
 
 fn soft_limit(resource: LimitedResource) -> Option<SoftLimit> {
-    let (soft, _) = getrlimit(kernel_name(resource)).ok()?;
+    let (soft, _) = getrlimit(drover_agent::kernel_resource(resource)).ok()?;
     Some(SoftLimit { resource, value: (soft != RLIM_INFINITY).then_some(soft) })
 }
 
