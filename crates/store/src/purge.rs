@@ -142,9 +142,11 @@ impl<'a> Archivist<'a> {
             Records::Transactions => annals([AnnalKind::Transaction; 2], just_before),
             // An hour's end is the first instant of the next.
             Records::Usage => annals([AnnalKind::Usage; 2], cutoff.0),
+            // With `NOT EXISTS`, PostgreSQL would merge the two tables whole.
             Records::Steps => database.rows(
                 "SELECT run, number, ended FROM steps WHERE ended < ?1
-                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.run = steps.run AND jobs.ended IS NULL) LIMIT ?2",
+                 AND (SELECT count(*) FROM jobs WHERE jobs.run = steps.run AND jobs.ended IS NULL) = 0
+                 ORDER BY ended LIMIT ?2",
                 &bounds,
                 |row| Ok((Row::Step { run: row[0].int()?, number: row[1].int()? }, row[2].int()?)),
             ),
