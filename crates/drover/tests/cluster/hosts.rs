@@ -2,7 +2,11 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
+use drover_wire::remote::{Consent, Greeting, Invitation, Response, Role};
+use drover_wire::tls::{self, Dialler, Identity};
+use drover_wire::{Client, ClusterDir, HostOrder, Reply, Request, frame};
 use nix::sys::signal::Signal;
 
 use crate::harness::{
@@ -230,6 +234,50 @@ fn a_host_that_joins_under_another_name_ends_its_old_nodes_jobs() {
     head.until("kill -0 $(cat pid) || echo gone", "gone");
     head.until("sinfo -hN -n n2 -o %t", "idle");
     head.ok("scontrol update NodeName=n1 State=DOWN Reason=renamed");
+}
+
+/// Joins with no daemon, and returns what dials as that host.
+async fn join_bare(head: &Cluster, name: String, role: Role) -> Dialler {
+    let day = Duration::from_secs(86_400);
+    let order =
+        HostOrder::Invite { invitation: Invitation { name: None, role, lifetime: day }, valid_for: day };
+    let reply = Client::new(ClusterDir::new(&head.dir)).call(&Request::Hosts(order));
+    let Ok(Reply::Token(token)) = reply else { panic!("{reply:?}") };
+    let ((key, public_key), stranger) =
+        (tls::new_key().unwrap(), Dialler::new(&token.authority, None).unwrap());
+    let greeting = Greeting::Join { secret: token.secret, name: name.into(), public_key };
+    let (_, response) = stranger.greet(&token.controllers[0], &greeting).await.unwrap();
+    let Response::Certificate { certificate, .. } = response else { panic!("{response:?}") };
+    Dialler::new(&token.authority, Some(&Identity { certificate, key })).unwrap()
+}
+
+#[tokio::test]
+async fn hundreds_of_hosts_join_together_and_only_nodes_are_offered_a_longer_interval() {
+    let (head, address) = controller();
+    let (mut nodes, role) = (Vec::new(), Role::Node { partitions: Vec::new(), features: Vec::new() });
+    for batch in 0..26 {
+        let joins = (0..20).map(|number| join_bare(&head, format!("d{batch}-{number}"), role.clone()));
+        nodes.extend(futures_util::future::join_all(joins).await);
+    }
+    assert_eq!(head.ok("sinfo -hN -p main -o %N | grep -c ^d"), "520");
+    let (login, address) = (join_bare(&head, "door".into(), Role::Login).await, address.to_string());
+    let offer =
+        |response| if let Response::Standing(standing) = response { standing.interval } else { panic!() };
+    assert_eq!(offer(login.greet(&address, &Greeting::Watch).await.unwrap().1), None);
+    let (mut watch, first) = nodes[0].greet(&address, &Greeting::Watch).await.unwrap();
+    assert_eq!(offer(first), Some(Duration::from_millis(521)));
+    frame::send(&mut watch.writer, &Consent {}).await.unwrap();
+    for _ in 0..3 {
+        assert!(offer(watch.reader.next().await.unwrap().unwrap()).is_some());
+    }
+    head.ok("drover revoke d0-0");
+    while let Ok(Some(Response::Standing(_))) = watch.reader.next().await {}
+
+    let node = head.joined("--name n1");
+    node.until("sinfo -hN -n n1 -o %t", "idle");
+    head.crash();
+    head.resume();
+    assert_eq!(head.ok("srun -w n1 printenv SLURMD_NODENAME"), "n1");
 }
 
 #[test]
