@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use drover_engine::{Caller, Snapshot};
 use drover_model::{
-    AnnalKind, ClusterConfig, FleetView, Gid, JobFilter, JobId, JobRef, JobView, Node, NodeView, Payer,
-    Power, Private, QueueQuery, Refusal, ReservationWait, Sight, Timestamp, UsageQuery, UsageSubject,
-    UserEntry, Wait,
+    AnnalKind, ClusterConfig, FleetView, Gid, Job, JobFilter, JobId, JobRef, JobView, Node, NodeView, Payer,
+    Power, Private, QueueQuery, Refusal, ReservationWait, Sight, UsageQuery, UsageSubject, UserEntry, Wait,
 };
 use drover_wire::Request;
 
@@ -142,31 +141,29 @@ pub fn queue(
     snapshot: &Snapshot,
     (caller, sight): (Caller, &Sight),
     query: &QueueQuery,
-    now: Timestamp,
-) -> Result<Vec<JobView>, Refusal> {
+) -> Result<Vec<Arc<Job>>, Refusal> {
     if let [only] = &query.filter.jobs[..]
         && sight.hides(Private::Jobs)
         && !snapshot.records(&JobRef::Id(only.id())).iter().any(|job| sight.sees_job(job))
     {
         return Err(Refusal::UnknownJob);
     }
-    Ok(jobs(snapshot, sight, snapshot.queue(caller, query, now)?))
+    let mut jobs = snapshot.queued(caller, query)?;
+    jobs.retain(|job| sight.sees_job(job));
+    Ok(jobs)
 }
 
-pub fn jobs(snapshot: &Snapshot, sight: &Sight, mut views: Vec<JobView>) -> Vec<JobView> {
+/// The view of a job that the caller may see, less what it tells of things that they may not.
+pub fn job(snapshot: &Snapshot, sight: &Sight, mut view: JobView) -> JobView {
     if sight.hides(Private::Reservations) {
-        views.iter_mut().filter_map(|view| view.wait.as_mut()).for_each(hide_reservations);
+        view.wait.iter_mut().for_each(hide_reservations);
     }
-    if !sight.hides(Private::Jobs) {
-        return views;
-    }
-    views.retain(|view| sight.sees_job(&view.job));
-    let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
-    for view in &mut views {
+    if sight.hides(Private::Jobs) {
+        let is_hidden = |id: JobId| snapshot.job(id).is_none_or(|job| !sight.sees_job(job));
         view.ranking.iter_mut().for_each(|ranking| ranking.ahead.retain(|id| !is_hidden(*id)));
         view.wait.iter_mut().for_each(|wait| hide_jobs(wait, is_hidden));
     }
-    views
+    view
 }
 
 fn hide_jobs(wait: &mut Wait, is_hidden: impl Fn(JobId) -> bool) {

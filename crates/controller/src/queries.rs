@@ -7,7 +7,8 @@ use drover_model::{
     BatchPayload, ClusterView, Digest, GaugeQuery, HistoryQuery, Invocation, JobRef, Owner, PartitionName,
     Private, QueueQuery, Refusal, Sight, TriggerFilter,
 };
-use drover_wire::{Reply, frame, now};
+use drover_model::{JobView, Outliner};
+use drover_wire::{Listed, Reply, frame, now};
 
 use crate::hub::{Hub, lock};
 use crate::privacy;
@@ -20,8 +21,27 @@ pub async fn queue(
     query: QueueQuery,
     writer: &mut Writer,
 ) -> Result<Reply, Refusal> {
+    if query.in_outline {
+        let outliner = Outliner::default();
+        list_jobs(hub, (caller, sight), query, writer, outliner, Outliner::outline).await
+    } else {
+        list_jobs(hub, (caller, sight), query, writer, (), |(), view| view).await
+    }
+}
+
+async fn list_jobs<S: Send + 'static, T: Listed + Send + 'static>(
+    hub: &Arc<Hub>,
+    (caller, sight): (Caller, Sight),
+    query: QueueQuery,
+    writer: &mut Writer,
+    mut state: S,
+    tell: fn(&mut S, JobView) -> T,
+) -> Result<Reply, Refusal> {
     hub.list(Length::of(&query.filter), writer, move |snapshot, lister| {
-        Ok(lister.push_all(privacy::queue(snapshot, (caller, &sight), &query, now())?))
+        let jobs = privacy::queue(snapshot, (caller, &sight), &query)?;
+        Ok(snapshot.with_views(jobs, &query, now(), |views| {
+            lister.push_all(views.map(|view| tell(&mut state, privacy::job(snapshot, &sight, view))))
+        }))
     })
     .await
 }

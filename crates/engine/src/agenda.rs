@@ -86,7 +86,8 @@ impl Engine {
         }
         let first = self.agenda.arrivals.first().copied().filter(|_| !everything);
         let has_preempted = may_wait && self.preempt(first);
-        let (arrivals, freed) = (std::mem::take(&mut self.agenda.arrivals), std::mem::take(&mut self.agenda.freed));
+        let (arrivals, freed) =
+            (std::mem::take(&mut self.agenda.arrivals), std::mem::take(&mut self.agenda.freed));
         let is_stale = if self.needs_rounds() {
             let (cluster, queue) = (&self.state.cluster, &self.state.queue);
             let known = self.agenda.rounds.take().filter(|rounds| rounds.holds_for(cluster, queue));
@@ -112,7 +113,8 @@ impl Engine {
 
     /// Without backfill, a pass ends at the first job that must wait.
     fn needs_rounds(&self) -> bool {
-        let (settings, size) = (self.settings(), self.state.cluster.hosts().len() * self.state.queue.groups());
+        let (settings, size) =
+            (self.settings(), self.state.cluster.hosts().len() * self.state.queue.groups());
         settings.backfill && !settings.policy.limits_stop_queue && size > self.agenda.largest_pass
     }
 

@@ -14,6 +14,11 @@ use crate::{Caller, Snapshot};
 
 impl Snapshot {
     pub fn queue(&self, caller: Caller, query: &QueueQuery, now: Timestamp) -> Result<Vec<JobView>, Refusal> {
+        Ok(self.views(self.queued(caller, query)?, query, now))
+    }
+
+    /// The jobs that `queue` tells of.
+    pub fn queued(&self, caller: Caller, query: &QueueQuery) -> Result<Vec<Arc<Job>>, Refusal> {
         let filter = &query.filter;
         let mut jobs = match filter.jobs.as_slice() {
             [] => self.matching(filter, true).into_iter().cloned().collect(),
@@ -26,7 +31,7 @@ impl Snapshot {
         if query.hide_hidden && !caller.is_admin {
             jobs.retain(|job| !self.is_tucked_away(job, &query.also_hidden));
         }
-        Ok(self.views(jobs, query, now))
+        Ok(jobs)
     }
 
     /// Whether each of its partitions is hidden, or is among `also_hidden`.
@@ -38,9 +43,27 @@ impl Snapshot {
 
     /// These jobs, with as much as `query` asks about each.
     pub fn views(&self, jobs: Vec<Arc<Job>>, query: &QueueQuery, now: Timestamp) -> Vec<JobView> {
-        if let Some(later) = self.moved_on(now) {
-            return later.views(jobs, query, now);
-        }
+        self.with_views(jobs, query, now, |views| views.collect())
+    }
+
+    /// The same, each worked out only when `take` asks for it.
+    pub fn with_views<T>(
+        &self,
+        jobs: Vec<Arc<Job>>,
+        query: &QueueQuery,
+        now: Timestamp,
+        take: impl FnOnce(&mut dyn Iterator<Item = JobView>) -> T,
+    ) -> T {
+        let later = self.moved_on(now);
+        take(&mut later.as_ref().unwrap_or(self).each_view(jobs, query, now))
+    }
+
+    fn each_view(
+        &self,
+        jobs: Vec<Arc<Job>>,
+        query: &QueueQuery,
+        now: Timestamp,
+    ) -> impl Iterator<Item = JobView> {
         // A forecast plans the front of the queue, which is too much for each poll of a job that is not in it.
         let may_be_in_line =
             |job: &Arc<Job>| job.is_pending() && job.hold.is_none() && job.dependencies.is_empty();
@@ -49,7 +72,7 @@ impl Snapshot {
             false => BTreeMap::new(),
         };
         let mut explainer = Explainer::new(&self.cluster, &self.queue, self.setbacks_in_force());
-        let view = |job: Arc<Job>| JobView {
+        let view = move |job: Arc<Job>| JobView {
             // A record that was cut down to some of its tasks waits as the whole does.
             wait: self
                 .jobs
@@ -75,7 +98,7 @@ impl Snapshot {
                 .collect(),
             job,
         };
-        jobs.into_iter().map(view).collect()
+        jobs.into_iter().map(view)
     }
 
     /// Each record that any of `named` picks out, once, cut down to the tasks that are named.

@@ -45,7 +45,11 @@ fn stands_alone(job: &Job) -> bool {
 fn likeness(job: &Job) -> u64 {
     let Job { owner, estimate, .. } = job;
     let facts = (owner.uid, estimate.nodes, estimate.tasks, estimate.cpus, estimate.gpus, estimate.memory);
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((facts, estimate.time_limit, job.standing.association))
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((
+        facts,
+        estimate.time_limit,
+        job.standing.association,
+    ))
 }
 
 /// Whether a job has the demands and the claims of one that stands alone.
@@ -92,7 +96,8 @@ impl Engine {
             return;
         }
         for (rank, demand) in self.demands_of(&group) {
-            let (job, Snapshot { queue, cluster, .. }) = (under_qos(job, &demand.claimant.qos), &mut self.state);
+            let (job, Snapshot { queue, cluster, .. }) =
+                (under_qos(job, &demand.claimant.qos), &mut self.state);
             queue.insert(&job, rank, demand, &cluster.config.settings);
             self.agenda.note_arrival(rank);
         }

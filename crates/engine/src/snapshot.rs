@@ -199,7 +199,14 @@ impl Snapshot {
             use JobState::*;
             matches!(
                 state,
-                Pending | Configuring | Running | Suspended | Stopped | Completing | SpecialExit | ReservationHold
+                Pending
+                    | Configuring
+                    | Running
+                    | Suspended
+                    | Stopped
+                    | Completing
+                    | SpecialExit
+                    | ReservationHold
             )
         };
         let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);

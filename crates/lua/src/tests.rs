@@ -158,7 +158,10 @@ fn values_are_coerced_and_counts_made_to_agree() {
     let body = "d.time_limit = '7' d.comment = 5 d.num_tasks = 2.7 d.min_nodes = 2 d.min_cpus = 6 \
         d.gres = 'gres:gpu:2' d.pn_min_memory = slurm.MEM_PER_CPU + 2048 d.min_mem_per_node = slurm.NO_VAL64";
     let request = amended(body, batch()).request;
-    assert_eq!((request.time_limit, request.comment), (Some(TimeLimit::Minutes(7)), Some("5".into())));
+    assert_eq!(
+        (request.time_limit, request.comment.clone()),
+        (Some(TimeLimit::Minutes(7)), Some("5".into()))
+    );
     let expected = Resources {
         tasks: Some(2),
         nodes: Some(NodeCount::exactly(2)),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::{Job, Owner, JobTerms};
+use crate::{Job, JobTerms, Owner};
 
 #[derive(Default)]
 pub struct Commons {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Job, JobId, JobView, Owner, Ranking, Seniority, JobTerms, Timestamp};
+use crate::{Job, JobId, JobView, Ranking, Seniority, Timestamp};
 
 /// One job of a list. The names are short since there is one for each job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Likeness(
 pub struct Outliner {
     count: u32,
     /// By the addresses of their owners and terms, which they keep alive.
-    models: HashMap<(*const Owner, *const JobTerms), (u32, JobView)>,
+    models: HashMap<(usize, usize), (u32, JobView)>,
 }
 
 fn is_plain(JobView { job, forecast, .. }: &JobView) -> bool {
@@ -57,7 +57,7 @@ impl Outliner {
         if !is_plain(&view) {
             return Outline::Whole(Box::new(view));
         }
-        let key = (Arc::as_ptr(&job.owner), Arc::as_ptr(&job.request.terms));
+        let key = (Arc::as_ptr(&job.owner).addr(), Arc::as_ptr(&job.request.terms).addr());
         let Some((model, earlier)) = self.models.get(&key).filter(|(_, earlier)| are_alike(earlier, &view))
         else {
             self.models.insert(key, (position, view.clone()));

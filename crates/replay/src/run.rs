@@ -102,16 +102,18 @@ impl<'a> Simulation<'a> {
     fn submit(&mut self, entry: &'a Entry) {
         let (user, next_uid) = (entry.ask.user.as_str(), Uid(FIRST_UID + self.uids.len() as u32));
         let uid = *self.uids.entry(user).or_insert(if user == "root" { Uid::ROOT } else { next_uid });
-        let request = |ask: &Arc<Ask>| JobRequest::from(drover_model::JobTerms {
-            partitions: self.site.route(&ask.partitions, self.workload.has_numbered_partitions),
-            resources: ask.resources.clone(),
-            time_limit: ask.time_limit,
-            begin: Some(entry.eligible).filter(|at| *at > entry.submitted),
-            account: ask.account.clone(),
-            qos: ask.qos.clone(),
-            wckey: ask.wckey.clone(),
-            ..Default::default()
-        });
+        let request = |ask: &Arc<Ask>| {
+            JobRequest::from(drover_model::JobTerms {
+                partitions: self.site.route(&ask.partitions, self.workload.has_numbered_partitions),
+                resources: ask.resources.clone(),
+                time_limit: ask.time_limit,
+                begin: Some(entry.eligible).filter(|at| *at > entry.submitted),
+                account: ask.account.clone(),
+                qos: ask.qos.clone(),
+                wckey: ask.wckey.clone(),
+                ..Default::default()
+            })
+        };
         let submission = Box::new(Submission {
             key: RequestKey((self.ledger.records.len() as u128).to_le_bytes()),
             request: request(&entry.ask),

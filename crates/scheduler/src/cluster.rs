@@ -273,7 +273,8 @@ impl Cluster {
         let spans = self.layout.spans.get(partition).map_or(&[][..], Vec::as_slice).iter().cloned();
         let named = only.map(|only| spans.clone().flat_map(|span| only.range(span).copied()));
         let named = named.into_iter().flatten().filter(move |&index| test(self.hosts.gauge(index)));
-        let all = spans.take_while(move |_| only.is_none()).flat_map(move |span| self.hosts.passing(span, test));
+        let all =
+            spans.take_while(move |_| only.is_none()).flat_map(move |span| self.hosts.passing(span, test));
         named.chain(all)
     }
 

@@ -208,12 +208,8 @@ fn awaited_license<'a>(cluster: &Cluster, queue: &'a Queue, demand: &Arc<Demand>
 
 /// If the demand would fit but for them, the refusals of machines that would be of use to it.
 fn refusals_in_the_way(cluster: &Cluster, demand: &Demand, setbacks: &[&Setback]) -> Option<Vec<Setback>> {
-    let now = || {
-        !fits(cluster, demand, &Present) && fits(cluster, demand, &Restocked(Present))
-    };
-    let ever = || {
-        !fits(cluster, demand, &Emptied) && fits(cluster, demand, &Restocked(Emptied))
-    };
+    let now = || !fits(cluster, demand, &Present) && fits(cluster, demand, &Restocked(Present));
+    let ever = || !fits(cluster, demand, &Emptied) && fits(cluster, demand, &Restocked(Emptied));
     if setbacks.is_empty() || cluster.lacking_license(demand).is_some() || !(now() || ever()) {
         return None;
     }

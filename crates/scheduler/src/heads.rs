@@ -51,8 +51,12 @@ pub(crate) struct Heads<'a> {
 }
 
 impl<'a> Heads<'a> {
-    pub fn new(lines: impl Iterator<Item = (&'a PartitionName, &'a PartitionHeads)>, from: Bound<Rank>) -> Self {
-        let lines = lines.map(|(name, heads)| (name, heads.ranked.range((from, Bound::Unbounded)).peekable()));
+    pub fn new(
+        lines: impl Iterator<Item = (&'a PartitionName, &'a PartitionHeads)>,
+        from: Bound<Rank>,
+    ) -> Self {
+        let lines =
+            lines.map(|(name, heads)| (name, heads.ranked.range((from, Bound::Unbounded)).peekable()));
         Self { lines: lines.collect(), current: 0, rival: None }
     }
 

@@ -46,7 +46,11 @@ impl Pass {
     }
 
     pub fn effort(&self, queue: &Queue) -> Effort {
-        Effort { tried: self.tried, planned: self.plan.starts().count() as u64, queued: queue.places() as u64 }
+        Effort {
+            tried: self.tried,
+            planned: self.plan.starts().count() as u64,
+            queued: queue.places() as u64,
+        }
     }
 
     /// The next job to start. Before asking again, the caller gives it its nodes, or at least

@@ -331,8 +331,7 @@ pub(crate) fn seats<O: Outlook>(
     let space = |gauge: &Gauge| if scope.is_present { gauge.free } else { gauge.whole };
     let may_serve = |gauge: &Gauge| {
         // With enough that are off, only nodes that have a machine can do better.
-        space(gauge).holds(need)
-            && !(gauge.is_off && any_will_do && ample_off.get() >= wanted)
+        space(gauge).holds(need) && !(gauge.is_off && any_will_do && ample_off.get() >= wanted)
     };
     for index in cluster.search(&demand.partition, scope.only, may_serve) {
         let host = cluster.host(index);

@@ -153,7 +153,8 @@ impl Plan {
         self.keep_within_window(cluster);
         while !allowance.is_spent() {
             let is_open = |name: &PartitionName| self.starts.len() < depth || !self.served.contains(name);
-            let head = queue.heads_in(self.considered, is_open).next().map(|(rank, head)| (rank, &head.demand));
+            let head =
+                queue.heads_in(self.considered, is_open).next().map(|(rank, head)| (rank, &head.demand));
             let next = head.into_iter().chain(self.followers.first_key_value());
             let next = next.min_by_key(|(ahead, _)| **ahead).map(|(ahead, demand)| (*ahead, demand.clone()));
             let Some((ahead, demand)) = next.filter(|(ahead, _)| rank.is_none_or(|rank| *ahead < rank))
@@ -224,7 +225,9 @@ impl Plan {
         let mut first = None;
         for _ in 0..room.min(tasks as usize) {
             let has_room = self.quotas.have_room(cluster, demand);
-            let Some(promise) = has_room.then(|| self.book(cluster, rank, demand, near)).flatten() else { break };
+            let Some(promise) = has_room.then(|| self.book(cluster, rank, demand, near)).flatten() else {
+                break;
+            };
             self.quotas.count(cluster, demand);
             self.starts.push(promise.start);
             first.get_or_insert(promise);
@@ -281,7 +284,13 @@ impl Plan {
         leases.map(|lease| end_at(lease.until, self.now)).filter(|&end| end < Timestamp::MAX).collect()
     }
 
-    fn book(&mut self, cluster: &Cluster, rank: Rank, demand: &Arc<Demand>, near: Option<&BTreeSet<HostIndex>>) -> Option<Forecast> {
+    fn book(
+        &mut self,
+        cluster: &Cluster,
+        rank: Rank,
+        demand: &Arc<Demand>,
+        near: Option<&BTreeSet<HostIndex>>,
+    ) -> Option<Forecast> {
         let demand = &cluster.permit(demand).ok()?;
         let floor = match self.latest.get(demand) {
             Some(latest) => *latest,
@@ -339,7 +348,8 @@ impl Plan {
         shortlist: Option<&Shortlist>,
     ) -> Option<(Timestamp, Vec<Seat>)> {
         let soonest = shortlist.map(|it| it.not_before).filter(|&at| at != PRESENT);
-        let floor = floor.max(soonest.map_or(PRESENT, |at| end_at(Some(at), self.now).min(end_at(None, self.now))));
+        let floor =
+            floor.max(soonest.map_or(PRESENT, |at| end_at(Some(at), self.now).min(end_at(None, self.now))));
         let (mut moments, only) = (vec![floor], shortlist.map(|it| &it.hosts));
         for index in demand.parts().flat_map(|part| cluster.search(&part.partition, only, |_| true)) {
             let host = cluster.host(index);

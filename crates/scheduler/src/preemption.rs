@@ -136,7 +136,11 @@ impl Raid {
         // By the time that the victims' grace is over, a reservation may be too near.
         if let Some(due) = takeover.due(now).filter(|&due| due > now && !cluster.calendar.is_empty()) {
             let cleared = without(cluster, &prey(cluster, demand, rank.priority()));
-            if Promised::by(&[&Plan::new(now)], now).window(due, demand.time_limit).place(&cleared, demand).is_none() {
+            if Promised::by(&[&Plan::new(now)], now)
+                .window(due, demand.time_limit)
+                .place(&cleared, demand)
+                .is_none()
+            {
                 self.quarry = None;
                 return None;
             }
@@ -147,7 +151,9 @@ impl Raid {
 }
 
 fn within(plan: &Plan, cluster: &Cluster, demand: &Demand, now: Timestamp) -> Option<Vec<Seat>> {
-    Promised::by(&[plan], now).window(now, demand.planned_limit(&cluster.config.settings)).place(cluster, demand)
+    Promised::by(&[plan], now)
+        .window(now, demand.planned_limit(&cluster.config.settings))
+        .place(cluster, demand)
 }
 
 /// The job's start on the seats that `find` gives it, if nothing else stands in its way.

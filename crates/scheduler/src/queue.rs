@@ -189,7 +189,8 @@ impl Queue {
     pub fn rerank(&mut self, priorities: Arc<Priorities>) {
         self.priorities = priorities;
         let front = |lane: &Arc<Lane>| self.first_ticket(lane).map(|ticket| self.rank_in(lane, ticket));
-        let mut fronts = Vec::from_iter(self.lanes.values().map(|it| ((it.key.group, front(it)), it.clone())));
+        let mut fronts =
+            Vec::from_iter(self.lanes.values().map(|it| ((it.key.group, front(it)), it.clone())));
         // A map is built far sooner in order.
         fronts.sort_unstable_by_key(|(place, _)| *place);
         let firsts = fronts.chunk_by(|one, other| one.0.0 == other.0.0).map(|group| &group[0]);
@@ -215,7 +216,10 @@ impl Queue {
         self.heads_in(from, |_| true).map(|(rank, head)| (rank, &head.demand))
     }
 
-    pub(crate) fn heads_of(&self, name: &PartitionName) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> + use<'_> {
+    pub(crate) fn heads_of(
+        &self,
+        name: &PartitionName,
+    ) -> impl Iterator<Item = (&Rank, &Arc<Demand>)> + use<'_> {
         self.heads_in(Bound::Unbounded, |it| it == name).map(|(rank, head)| (rank, &head.demand))
     }
 
@@ -257,7 +261,8 @@ impl Queue {
 
     /// The first jobs that go before `rank`, in the partitions that are `relevant`.
     pub fn ahead_of(&self, rank: Rank, most: usize, relevant: impl Fn(&PartitionName) -> bool) -> Vec<JobId> {
-        let heads = self.heads_in(Bound::Unbounded, relevant).take_while(|(head, _)| **head < rank).take(most);
+        let heads =
+            self.heads_in(Bound::Unbounded, relevant).take_while(|(head, _)| **head < rank).take(most);
         let mut ranks = Vec::from_iter(heads.flat_map(|(head, Head { demand, .. })| {
             std::iter::successors(Some(*head), |last| self.first_of(demand, Bound::Excluded(*last)))
                 .take(most)

@@ -141,7 +141,8 @@ impl Racks {
                 let (best, rack) = &self.racks[next / RACK_SIZE];
                 let (start, first) = (next, next - next % RACK_SIZE);
                 next = (first + RACK_SIZE).min(span.end);
-                let gauges = if best.iter().any(test) { &rack.gauges[start - first..next - first] } else { &[] };
+                let gauges =
+                    if best.iter().any(test) { &rack.gauges[start - first..next - first] } else { &[] };
                 if let Some(offset) = gauges.iter().position(test) {
                     next = start + offset + 1;
                     return Some(start + offset);

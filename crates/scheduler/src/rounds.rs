@@ -133,7 +133,8 @@ impl Rounds {
     /// Takes the round a turn further, if one is due, and gives the next job that it starts.
     pub fn go_on(&mut self, cluster: &Cluster, queue: &Queue, now: Timestamp) -> Option<Start> {
         if self.round.is_none() && self.is_behind {
-            (self.round, self.is_behind, self.began) = (Some(Round::Planning(Box::new(Plan::new(now)))), false, now);
+            (self.round, self.is_behind, self.began) =
+                (Some(Round::Planning(Box::new(Plan::new(now)))), false, now);
         }
         match self.round.as_mut()? {
             Round::Planning(draft) => {
@@ -176,6 +177,10 @@ impl Rounds {
     }
 
     pub fn effort(&self, queue: &Queue) -> Effort {
-        Effort { tried: self.tried, planned: self.plan.starts().count() as u64, queued: queue.places() as u64 }
+        Effort {
+            tried: self.tried,
+            planned: self.plan.starts().count() as u64,
+            queued: queue.places() as u64,
+        }
     }
 }

@@ -128,7 +128,9 @@ impl Footprint {
             _ => 0,
         };
         Self {
-            cpus: tasks.saturating_mul(demand.cpus_per_task()).max(each.cpus.saturating_mul(demand.min_nodes)),
+            cpus: tasks
+                .saturating_mul(demand.cpus_per_task())
+                .max(each.cpus.saturating_mul(demand.min_nodes)),
             nodes: demand.min_nodes,
             each,
             fullest: demand.fullest_space(settings),

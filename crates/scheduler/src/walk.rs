@@ -98,7 +98,8 @@ impl Walk {
         allowance: &mut Allowance,
     ) -> Outcome {
         let earlier = [plans, &[last_front]].concat();
-        let mut heads = queue.heads_in(self.cursor, |name| self.lines.get(name).is_none_or(|it| !it.is_closed));
+        let mut heads =
+            queue.heads_in(self.cursor, |name| self.lines.get(name).is_none_or(|it| !it.is_closed));
         while let Some(name) = heads.next_partition() {
             let line = self.lines.entry(name.clone()).or_default();
             let is_first = self.hosts.is_some()

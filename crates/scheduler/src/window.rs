@@ -38,8 +38,9 @@ impl<'a> Promised<'a> {
     }
 
     fn counts(self, theirs: Rank) -> bool {
-        self.ahead_of
-            .is_none_or(|(own, queue)| theirs < own && theirs.job != own.job && queue.demand(theirs).is_some())
+        self.ahead_of.is_none_or(|(own, queue)| {
+            theirs < own && theirs.job != own.job && queue.demand(theirs).is_some()
+        })
     }
 
     fn bookings(self, plan: &'a Plan, index: HostIndex) -> impl Iterator<Item = &'a Booking> {
@@ -83,7 +84,8 @@ impl<'a> Promised<'a> {
         let least = demand.time_min.filter(|_| planned == demand.time_limit)?;
         let starts = self.plans.iter().flat_map(|plan| plan.starts()).chain(cluster.calendar.next_starts());
         let gaps = BTreeSet::from_iter(starts.filter_map(|start| self.limit_until(start)));
-        let acceptable = |gap: &TimeLimit| least.max(TimeLimit::Minutes(1)) <= *gap && *gap < demand.time_limit;
+        let acceptable =
+            |gap: &TimeLimit| least.max(TimeLimit::Minutes(1)) <= *gap && *gap < demand.time_limit;
         gaps.into_iter().rev().filter(acceptable).find_map(|limit| Some((attempt(limit)?, limit)))
     }
 }
@@ -112,7 +114,8 @@ impl Outlook for Window<'_> {
             // Load rises only when a booking begins.
             for moment in bookings.iter().map(|booking| booking.from.max(self.from)) {
                 let mut load = tenants_at(moment);
-                let current = bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
+                let current =
+                    bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
                 current.for_each(|booking| load.to_mut().add(&booking.load));
                 peak.to_mut().cover(&load);
             }

@@ -29,7 +29,6 @@ pub(crate) fn unmet_wish(cluster: &Cluster, demand: &Demand) -> Option<Wait> {
         });
     }
     let most = demand.most_switches?;
-    let is_too_spread =
-        || !fits(cluster, demand, &Present) && fits(cluster, &anywhere, &Present);
+    let is_too_spread = || !fits(cluster, demand, &Present) && fits(cluster, &anywhere, &Present);
     (is_too_spread() || !fits(cluster, demand, &Ideal)).then_some(Wait::Switches(most))
 }

@@ -17,7 +17,7 @@ pub use steps::STEP_FIELDS;
 
 use crate::Failure;
 use crate::display::Clock;
-use crate::listing::{Frame, Layout, Sink};
+use crate::listing::{Field, Frame, Layout, Sink};
 
 const COMMAND: &str = "squeue";
 
@@ -113,6 +113,11 @@ impl Squeue {
                 query.with_forecast = self.filter.admits_state(JobState::Pending)
                     && (layout.shows_any(&["StartTime", "EndTime", "SchedNodes"])
                         || self.sort.iter().any(|(letter, _)| "SeY".contains(*letter)));
+                query.in_outline = !layout.shows_any(job_fields::NOT_IN_OUTLINE)
+                    && !self.sort.iter().any(|&(letter, _)| {
+                        let field = Field::with_letter(JOB_FIELDS, letter);
+                        field.is_some_and(|field| job_fields::NOT_IN_OUTLINE.contains(&field.name))
+                    });
             }
             Columns::Steps(_) => {
                 query.with_steps = true;

@@ -143,7 +143,8 @@ impl Store {
             RUNS_AT_ONCE + 1,
         );
         for runs in runs.chunks(RUNS_AT_ONCE) {
-            let params = runs.iter().cycle().take(RUNS_AT_ONCE).chain([&ended_since.0]).map(|&it| Value::from(it));
+            let params =
+                runs.iter().cycle().take(RUNS_AT_ONCE).chain([&ended_since.0]).map(|&it| Value::from(it));
             steps.extend(self.database.records(&sql, &Vec::from_iter(params))?);
         }
         Ok(steps)

@@ -39,6 +39,7 @@ lists! {
     Item => Accounts,
     JobView => Jobs,
     NodeView => Nodes,
+    drover_model::Outline => Outlines,
     Purged => Purged,
     Reservation => Reservations,
     ShareView => Shares,

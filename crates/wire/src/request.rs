@@ -250,6 +250,8 @@ pub enum Reply {
         job: JobId,
         forecast: Option<Forecast>,
     },
+    /// In place of `Jobs`, for a query that says that they will do.
+    Outlines(Vec<drover_model::Outline>),
     Job(Arc<Job>),
     /// The highest exit among the tasks; a job that did not complete counts as at least 1.
     Finished(Exit),
@@ -295,6 +297,6 @@ impl Reply {
         matches!(self, Self::Jobs(_) | Self::History(_) | Self::Nodes(_) | Self::Instances(_))
             || matches!(self, Self::Annals(_) | Self::Gauges(_) | Self::Usage(_) | Self::Purged(_))
             || matches!(self, Self::Accounts(_) | Self::Shares(_) | Self::Triggers(_) | Self::Remarks(_))
-            || matches!(self, Self::Reservations(_))
+            || matches!(self, Self::Reservations(_) | Self::Outlines(_))
     }
 }

@@ -69,7 +69,9 @@ impl Cluster {
     /// Frees the room that was kept for a job.
     pub fn lift_lien(&mut self, job: JobId, lien: &drover_model::Lien) {
         for share in &lien.shares {
-            self.find(&share.node).into_iter().for_each(|index| self.edit_host(index, |host| host.lift_liens(job)));
+            self.find(&share.node)
+                .into_iter()
+                .for_each(|index| self.edit_host(index, |host| host.lift_liens(job)));
         }
     }
 

@@ -42,9 +42,8 @@ pub fn borrowers_in_the_way(
     }
     let demands = queue.heads(Bound::Unbounded).map(|(_, demand)| demand);
     let waiting = demands.filter(|demand| demand.needs_reservation() && demand.claims(&reservation.name));
-    let stuck = waiting
-        .filter_map(|demand| cluster.permit(demand).ok())
-        .filter(|it| !fits(cluster, it, &Present));
+    let stuck =
+        waiting.filter_map(|demand| cluster.permit(demand).ok()).filter(|it| !fits(cluster, it, &Present));
     let seats = stuck.filter_map(|demand| place(cluster, &demand, &Without(&borrowers))).flatten();
     let tenants = seats.flat_map(|seat| cluster.host(seat.host).tenants());
     tenants.map(|tenant| tenant.job).filter(|job| borrowers.contains(job)).collect()

@@ -269,10 +269,13 @@ impl Cluster {
     pub(crate) fn clear_of_reservations(&self, host: &Host, demand: &Demand, from: Timestamp) -> Timestamp {
         let calendar = &self.calendar;
         let whole = calendar.holdings(&host.node.name).filter(|(it, _)| !it.reservation.extent.is_partial());
-        whole.filter(|(entry, _)| bars(&entry.reservation, None, demand.notice())).fold(from, |from, (entry, _)| {
-            let period = lasting(from.max(calendar.now), demand.time_limit);
-            entry.during(period, calendar.now).map_or(from, |time| time.until)
-        })
+        whole.filter(|(entry, _)| bars(&entry.reservation, None, demand.notice())).fold(
+            from,
+            |from, (entry, _)| {
+                let period = lasting(from.max(calendar.now), demand.time_limit);
+                entry.during(period, calendar.now).map_or(from, |time| time.until)
+            },
+        )
     }
 
     /// Whether a run that was placed some time ago, and begins only now, would run into a reservation.

@@ -32,10 +32,7 @@ impl Cluster {
         if let Some(wait) = self.awaited_reservation(demand) {
             return Some(wait);
         }
-        if self.calendar.is_empty()
-            || self.lacking_license(demand).is_some()
-            || fits(self, demand, &Vacant)
-        {
+        if self.calendar.is_empty() || self.lacking_license(demand).is_some() || fits(self, demand, &Vacant) {
             return None;
         }
         match place(self, demand, &Emptied) {

@@ -18,6 +18,10 @@ const fn named(name: &'static str, header: &'static str, value: Value) -> Field<
     Field { name, letter: None, header, value }
 }
 
+/// Those that show what an `Outline` leaves out.
+pub const NOT_IN_OUTLINE: &[&str] =
+    &["AllocSID", "Command", "Comment", "StdErr", "StdIn", "StdOut", "WorkDir"];
+
 const NULL: Value = |_| Cell::text("(null)");
 const NOT_APPLICABLE: Value = |_| Cell::text("N/A");
 const NOT_FEDERATED: Value = |_| Cell::text("NA");

@@ -190,7 +190,7 @@ mod tests {
             (Srun, inherited, "", "gres/gpu:per_task:1"),
             (Srun, inherited, "--gpu-bind=none", "gres/gpu:none"),
         ] {
-            let found = read(command, "", variables, flags).unwrap().request.resources.tres_bind;
+            let found = read(command, "", variables, flags).unwrap().request.resources.tres_bind.clone();
             assert_eq!(found.unwrap_or_default(), expected, "{flags}");
         }
     }

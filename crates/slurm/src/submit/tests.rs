@@ -98,7 +98,7 @@ fn node_and_task_counts_are_adjusted_as_slurm_does() {
         ("-B *:2", None, Some(2), false),
     ] {
         let Options { request, warnings, .. } = sbatch(flags);
-        let found = request.resources.nodes.map(|nodes| (nodes.min, nodes.max));
+        let found = request.resources.nodes.as_ref().map(|nodes| (nodes.min, nodes.max));
         assert_eq!((found, request.resources.tasks, !warnings.is_empty()), (nodes, tasks, warns), "{flags}");
     }
 }
@@ -192,7 +192,7 @@ proptest! {
         let table: Vec<_> = rows(command).filter(|row| row.flag.action().is_ok()).collect();
         let flags: String = uses.iter().map(|(row, value)| format!(" --{}={value}", row.get(&table).flag.long)).collect();
         match read(command, "", "", &flags).and_then(|options| options.submission(KEY)) {
-            Ok(submission) => prop_assert!(submission.request.resources.nodes.is_none_or(|nodes| (1..=nodes.max).contains(&nodes.min))),
+            Ok(submission) => prop_assert!(submission.request.resources.nodes.as_ref().is_none_or(|nodes| (1..=nodes.max).contains(&nodes.min))),
             Err(failure) => prop_assert!(failure.code != 0 && failure.stderr.ends_with('\n')),
         }
     }

@@ -17,7 +17,18 @@ type Answer<T> = Result<T, ClientError>;
 
 impl Client {
     pub fn queue(&mut self, query: QueueQuery) -> Answer<Vec<JobView>> {
-        self.list(&Request::Queue(query))
+        let mut jobs = Vec::new();
+        for reply in self.call_for_lists(&Request::Queue(query))? {
+            match reply {
+                Reply::Outlines(outlines) => {
+                    for outline in outlines {
+                        jobs.push(outline.fill_in(&jobs).ok_or_else(ClientError::unexpected)?);
+                    }
+                }
+                other => jobs.extend(JobView::items(other)),
+            }
+        }
+        Ok(jobs)
     }
 
     pub fn history(&mut self, query: HistoryQuery) -> Answer<Vec<HistoryRecord>> {

@@ -53,8 +53,8 @@ fn cpus_for_each_gpu_and_for_each_task_clash_unless_one_is_a_flag() {
         (per_gpu, "--tres-per-task=cpu=3", Some((Some(3), None))),
         (per_task, "--cpus-per-gpu=2", Some((None, Some(2)))),
     ] {
-        let asked =
-            read(Srun, "", variables, &format!("-G1 {flags}")).map(|options| options.request.resources);
+        let asked = read(Srun, "", variables, &format!("-G1 {flags}"))
+            .map(|options| options.request.resources.clone());
         assert_eq!(
             asked.ok().map(|asked| (asked.cpus_per_task, asked.cpus_per_gpu)),
             expected,
@@ -87,7 +87,7 @@ fn memory_for_each_gpu_is_one_of_three_kinds() {
 
 #[test]
 fn a_host_file_gives_the_node_of_each_task() {
-    let asked = read(Sbatch, "-m cyclic", "SLURM_HOSTFILE=hosts", "").unwrap().request.resources;
+    let asked = read(Sbatch, "-m cyclic", "SLURM_HOSTFILE=hosts", "").unwrap().request.resources.clone();
     assert_eq!((asked.distribution, asked.tasks), (Some(Distribution::Arbitrary), Some(5)));
     assert_eq!(asked.task_nodes, ["n3", "n3", "n1", "n2", "n3"].map(Into::into));
 }
