@@ -5,6 +5,9 @@
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
+mod machines;
+#[expect(dead_code, reason = "the scale benchmark uses the rest")]
+#[path = "../stand_in/mod.rs"]
 mod stand_in;
 
 use std::collections::BTreeMap;
@@ -86,7 +89,7 @@ fn fleet(cloud: Cloud, nodes: usize) {
         is_done().then(|| start.elapsed())
     };
     let (up, down) = std::thread::scope(|scope| {
-        scope.spawn(|| stand_in::serve(rig, started, is_over));
+        scope.spawn(|| machines::serve(rig, started, is_over));
         let submit = format!("sbatch --array=1-{nodes} --exclusive -o /dev/null --wrap 'sleep 86400'");
         let up = time(&submit, &|| started.load(Ordering::Relaxed) >= nodes);
         let down = time("scancel --me", &|| rig.ask::<usize>("count", json!({})) == 0);

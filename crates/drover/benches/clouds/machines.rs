@@ -1,23 +1,19 @@
-//! Machines that cost the controller what real ones do, but for the download, and this host next to nothing.
-//! Each joins with its instance's ticket, follows the leader, registers and beats. Its jobs run nothing.
+//! A stand-in for each of a cloud's instances. It costs the controller what a real machine does, but for the download.
 
 use std::collections::HashMap;
-use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use drover_model::{
-    Boot, BootPhase, Exit, Gid, Hardware, MiB, NodeLoad, NodeName, Registration, StepReport, StepResult,
-    Topology, Uid,
-};
+use drover_model::{BootPhase, MiB, Topology};
 use drover_testbed::rig::{Rig, Shape, json};
 use drover_wire::boot::{Claim, FromMachine, Ticket};
 use drover_wire::remote::{Greeting, Response};
 use drover_wire::tls::{self, Connection, Dialler, Identity};
-use drover_wire::{FromAgent, Request, ToAgent, frame, now};
 use futures_util::future::abortable;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
+
+use crate::stand_in::{self, News, StandIn};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -71,13 +67,13 @@ async fn live(id: String, user_data: String, shape: &Shape, started: &AtomicUsiz
     for message in [FromMachine::Prepare, FromMachine::Progress(BootPhase::Registering)] {
         insist(&member, controller, Greeting::Machine(message)).await;
     }
-    let (mut leader, _) = insist(&member, controller, Greeting::Watch).await;
-    let relay = Greeting::Relay { uid: Uid::ROOT, gid: Gid(0), clock: now(), user_entry: None };
-    let (connection, _) = insist(&member, controller, relay).await;
-    tokio::join!(
-        async { while let Ok(Some(Response::Standing(_))) = leader.reader.next().await {} },
-        async { drop(act_as_agent(connection, registration(name, id, shape), started).await) },
-    );
+    let topology =
+        Topology { sockets: 1, cores_per_socket: shape.cores, threads_per_core: shape.vcpus / shape.cores };
+    let hardware = stand_in::hardware(topology, MiB(shape.memory_mib / 100 * 96), 0);
+    let node = StandIn { name, dialler: member, controller: controller.clone(), hardware, watches: true };
+    let (_never, ends) = tokio::sync::mpsc::unbounded_channel();
+    let count = |news| _ = started.fetch_add(matches!(news, News::Launched(_)).into(), Ordering::Relaxed);
+    node.live(ends, count).await;
 }
 
 async fn insist(dialler: &Dialler, controller: &str, greeting: Greeting) -> (Connection, Response) {
@@ -86,59 +82,5 @@ async fn insist(dialler: &Dialler, controller: &str, greeting: Greeting) -> (Con
             Ok((_, Response::NotYet(_))) | Err(_) => sleep(RETRY_PAUSE).await,
             Ok(answer) => return answer,
         }
-    }
-}
-
-fn registration(node: NodeName, id: String, shape: &Shape) -> Registration {
-    let topology =
-        Topology { sockets: 1, cores_per_socket: shape.cores, threads_per_core: shape.vcpus / shape.cores };
-    let boot = Boot {
-        id,
-        measured: Hardware {
-            topology,
-            memory: MiB(shape.memory_mib / 100 * 96),
-            tmp_disk: MiB(1024),
-            gres: Vec::new(),
-            gpu_sockets: Vec::new(),
-            gpu_setup: Default::default(),
-        },
-        host_name: node.to_string(),
-        address: "127.0.0.1".into(),
-        architecture: "x86_64".into(),
-        operating_system: "Linux".into(),
-        agent_version: env!("CARGO_PKG_VERSION").into(),
-        booted: now(),
-        agent_started: now(),
-        clock_lag: 0,
-        faults: Vec::new(),
-    };
-    Registration { node, instance: None, boot, steps: Vec::new() }
-}
-
-async fn act_as_agent(connection: Connection, own: Registration, started: &AtomicUsize) -> io::Result<()> {
-    let Connection { mut reader, mut writer, .. } = connection;
-    frame::send(&mut writer, &Request::Register(Box::new(own))).await?;
-    let Some(ToAgent::Welcome { heartbeat, .. }) = reader.next().await? else { return Ok(()) };
-    let mut beat_at = Instant::now();
-    loop {
-        let message = tokio::select! {
-            () = sleep_until(beat_at) => {
-                beat_at = Instant::now() + heartbeat;
-                FromAgent::Heartbeat(NodeLoad { hundredths: 0, free_memory: MiB(1) })
-            }
-            order = reader.next() => match order? {
-                None | Some(ToAgent::Dismiss { .. }) => return Ok(()),
-                Some(ToAgent::Launch(_)) => {
-                    started.fetch_add(1, Ordering::Relaxed);
-                    continue;
-                }
-                Some(ToAgent::Stop { step, .. }) => {
-                    let result = StepResult::Exited(Exit::Signal(15));
-                    FromAgent::Report(StepReport { step, result, usage: Default::default(), at: now() })
-                }
-                Some(_) => continue,
-            },
-        };
-        frame::send(&mut writer, &message).await?;
     }
 }
