@@ -10,16 +10,15 @@ use drover_model::{
     StepResult, Topology, Uid,
 };
 use drover_wire::gateway::GREETING_PATIENCE;
-use drover_wire::remote::{Greeting, Response, STANDING_INTERVAL};
+use drover_wire::remote::{Consent, Greeting, Response, STANDING_INTERVAL};
 use drover_wire::tls::{Connection, Dialler};
 use drover_wire::{FromAgent, Request, ToAgent, frame, now};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-/// The pauses before dialling again are those of the agent and the gateway.
-const FIRST_AGENT_PAUSE: Duration = Duration::from_millis(10);
-const FIRST_GATEWAY_PAUSE: Duration = Duration::from_millis(50);
+/// The pauses before dialling again are the agent's.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 /// One thread does every node's half of the handshakes. With thousands at once, it would time them all out.
@@ -69,12 +68,35 @@ impl StandIn {
         }
     }
 
-    async fn dial(&self, greeting: impl Fn() -> Greeting, mut pause: Duration) -> Connection {
+    async fn dial(&self, greeting: impl Fn() -> Greeting) -> Option<(Connection, Response)> {
+        let _turn = HANDSHAKES.acquire().await;
+        timeout(GREETING_PATIENCE, self.dialler.greet(&self.controller, &greeting())).await.ok()?.ok()
+    }
+
+    async fn follow_leader(&self) {
+        let (mut interval, mut pause) = (STANDING_INTERVAL, STANDING_INTERVAL / 10);
         loop {
-            let turn = HANDSHAKES.acquire().await;
-            let answer = timeout(GREETING_PATIENCE, self.dialler.greet(&self.controller, &greeting())).await;
-            drop(turn);
-            if let Ok(Ok((connection, Response::Ready | Response::Standing(_)))) = answer {
+            if let Some((mut leader, first)) = self.dial(|| Greeting::Watch).await {
+                let (mut heard, mut has_consented) = (Some(first), false);
+                while let Some(Response::Standing(standing)) = heard {
+                    interval = standing.interval.unwrap_or(STANDING_INTERVAL);
+                    if standing.interval.is_some() && !has_consented {
+                        has_consented = frame::send(&mut leader.writer, &Consent {}).await.is_ok();
+                    }
+                    heard = timeout(3 * interval, leader.reader.next()).await.ok().and_then(|it| it.ok()?);
+                }
+                pause = interval / 10;
+            }
+            sleep(pause.mul_f64(1.0 - fastrand::f64() / 2.0)).await;
+            pause = (pause * 2).min(interval);
+        }
+    }
+
+    async fn reach_leader(&self) -> Connection {
+        let relay = || Greeting::Relay { uid: Uid::ROOT, gid: Gid(0), clock: now(), user_entry: None };
+        let mut pause = FIRST_PAUSE;
+        loop {
+            if let Some((connection, Response::Ready)) = self.dial(relay).await {
                 return connection;
             }
             pause = (pause * 2).min(LONGEST_PAUSE);
@@ -82,22 +104,10 @@ impl StandIn {
         }
     }
 
-    async fn follow_leader(&self) {
-        loop {
-            let mut leader = self.dial(|| Greeting::Watch, FIRST_GATEWAY_PAUSE).await;
-            while let Ok(Ok(Some(Response::Standing(_)))) =
-                timeout(3 * STANDING_INTERVAL, leader.reader.next()).await
-            {}
-            drop(leader);
-            sleep(FIRST_GATEWAY_PAUSE).await;
-        }
-    }
-
     async fn act_as_agent(&self, ends: &mut UnboundedReceiver<StepId>, tell: &impl Fn(News)) {
         let (boot, mut steps) = (self.boot(), Steps::new());
-        let relay = || Greeting::Relay { uid: Uid::ROOT, gid: Gid(0), clock: now(), user_entry: None };
         loop {
-            let mut connection = self.dial(relay, FIRST_AGENT_PAUSE).await;
+            let mut connection = self.reach_leader().await;
             let known = steps.keys().copied().collect();
             let own =
                 Registration { node: self.name.clone(), instance: None, boot: boot.clone(), steps: known };
@@ -116,7 +126,7 @@ impl StandIn {
                 }
                 _ => {}
             }
-            sleep(FIRST_AGENT_PAUSE).await;
+            sleep(FIRST_PAUSE).await;
         }
     }
 
