@@ -91,6 +91,10 @@ impl World<'_> {
         self.tamper.saved(&mut saved);
         let setup = saved.setup.clone().unwrap_or_else(|| self.site.whole.clone());
         let mut engine = Engine::resume(saved, now);
+        // A third of the sites are scheduled as a large one is.
+        if self.seed.is_multiple_of(3) {
+            engine = engine.with_largest_pass(0);
+        }
         let published = engine.snapshot();
         let mut configure = Command::Configure(setup);
         self.tamper.command(&mut configure);

@@ -32,7 +32,7 @@ const MAX_EVENTS: u64 = 2_000_000;
 pub type Action = Box<dyn FnOnce(&mut World<'_>)>;
 
 pub struct World<'a> {
-    seed: u64,
+    pub seed: u64,
     pub now: Timestamp,
     agenda: BTreeMap<(Timestamp, u64), Action>,
     serial: u64,

@@ -33,6 +33,7 @@ mod resends;
 mod reservations;
 mod restarts;
 mod rig;
+mod rounds;
 mod spot;
 mod standing;
 mod topology;

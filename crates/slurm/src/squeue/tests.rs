@@ -204,3 +204,35 @@ fn bad_options_are_named() {
 fn every_variable_stands_for_an_option() {
     assert!(VARIABLES.iter().all(|(_, long)| OPTIONS.iter().any(|flag| flag.long == *long)));
 }
+
+#[test]
+fn outlines_show_the_same_in_every_column_that_asks_for_them() {
+    let first = pending(10);
+    let like = |id, name: &str| {
+        let request = Arc::new(JobRequest {
+            name: name.into(),
+            comment: Some(format!("comment {id}")),
+            command: Some(format!("command {id}")),
+            work_dir: format!("/folder/{id}"),
+            files: JobFiles { output: Some(format!("out{id}")), ..JobFiles::default() },
+            submit_session: id,
+            ..first.request.terms.clone().into()
+        });
+        let submitted = first.submitted + std::time::Duration::from_secs(id.into());
+        view(Job { id: JobId(id), request, submitted, eligible: Some(submitted), ..first.clone() })
+    };
+    let whole = [queue(), vec![like(11, "one"), like(12, "one"), like(13, "two")]].concat();
+    let (mut outliner, mut outlined, mut likenesses) = (Outliner::default(), Vec::new(), 0);
+    for outline in whole.iter().map(|view| outliner.outline(view.clone())) {
+        likenesses += usize::from(matches!(outline, Outline::Like(_)));
+        outlined.push(outline.fill_in(&outlined).unwrap());
+    }
+    assert_eq!(likenesses, 2);
+    let lines = JOB_FIELDS.iter().map(|field| format!("-tall -O {}:60", field.name));
+    for line in lines.chain(["-S k".into(), "-S -Z".into(), "-S j".into(), "-l".into()]) {
+        if parse(&line).unwrap().query().in_outline {
+            assert_eq!(run(&line, &outlined), run(&line, &whole), "{line}");
+        }
+    }
+    assert!(parse("").unwrap().query().in_outline);
+}
