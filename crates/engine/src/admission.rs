@@ -215,7 +215,7 @@ impl Snapshot {
             request: Arc::new(request),
             standing,
             batch: None,
-            array: array.map(|array| array_part(id, array)),
+            array: array.map(|array| Box::new(array_part(id, array))),
             component: None,
             dependencies,
             hold: hold.then_some(Hold::User),
@@ -377,23 +377,23 @@ impl Snapshot {
 
 pub(crate) fn check_sizes(request: &JobRequest) -> Result<(), Refusal> {
     let texts = [
-        ("job name", Some(&request.name)),
-        ("working directory", Some(&request.work_dir)),
-        ("submit host", Some(&request.submit_host)),
-        ("command", request.command.as_ref()),
-        ("comment", request.comment.as_ref()),
-        ("mail address", request.mail.as_ref().and_then(|mail| mail.address.as_ref())),
-        ("administrator's comment", request.admin_comment.as_ref()),
-        ("account", request.account.as_ref()),
-        ("QOS", request.qos.as_ref()),
-        ("security label", request.resources.label.as_ref()),
-        ("WCKey", request.wckey.as_ref()),
-        ("input file name", request.files.input.as_ref()),
-        ("output file name", request.files.output.as_ref()),
-        ("error file name", request.files.error.as_ref()),
+        ("job name", Some(&*request.name)),
+        ("working directory", Some(&*request.work_dir)),
+        ("submit host", Some(&*request.submit_host)),
+        ("command", request.command.as_deref()),
+        ("comment", request.comment.as_deref()),
+        ("mail address", request.mail.as_ref().and_then(|mail| mail.address.as_deref())),
+        ("administrator's comment", request.admin_comment.as_deref()),
+        ("account", request.account.as_deref()),
+        ("QOS", request.qos.as_deref()),
+        ("security label", request.resources.label.as_deref()),
+        ("WCKey", request.wckey.as_deref()),
+        ("input file name", request.files.input.as_deref()),
+        ("output file name", request.files.output.as_deref()),
+        ("error file name", request.files.error.as_deref()),
     ];
     for (what, text) in texts {
-        check_size(what, text.map_or(0, String::len), MAX_TEXT_BYTES)?;
+        check_size(what, text.map_or(0, str::len), MAX_TEXT_BYTES)?;
     }
     check_size("partition list", request.partitions.len(), MAX_LIST_ITEMS)?;
     check_size("command line", request.submit_line.len(), MAX_SUBMIT_LINE_BYTES)

@@ -12,6 +12,9 @@ use crate::steps::has_released;
 use crate::timers::Timer;
 use crate::{AgentOrder, CloudOrder, Effect, Engine};
 
+/// The fewest new connections that a controller is counted on to take.
+const CALLS_IN_A_SECOND: u64 = 100;
+
 impl Engine {
     /// Takes an agent in, or says why it is not wanted. Its connection must be in use before the
     /// effects that follow are carried out.
@@ -112,7 +115,10 @@ impl Engine {
     pub(crate) fn await_agent(&mut self, name: &NodeName, silent_for: Duration) {
         // While a cluster is being built, only the setup has the new timeout. The longer of the two holds.
         let timeout = self.settings().node_timeout.max(self.state.config().settings.node_timeout);
-        let patience = timeout.saturating_sub(silent_for);
+        // After a restart, all the nodes call at once, and some must wait their turn.
+        let is_awaited = self.state.links.get(name).is_none_or(|link| link.contact == Contact::Awaited);
+        let callers = if is_awaited { self.state.cluster.hosts().len() as u64 } else { 0 };
+        let patience = timeout.saturating_sub(silent_for) + Duration::from_secs(callers / CALLS_IN_A_SECOND);
         self.timers.be_patient(Timer::Silence(name.clone()), self.now, patience);
     }
 

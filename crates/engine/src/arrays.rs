@@ -59,7 +59,7 @@ impl Engine {
         rest.remove_all(&taken);
         let with = |id, tasks| {
             let array = ArrayPart { id: array.id, tasks, extent: array.extent, throttle: array.throttle };
-            Job { id, array: Some(array), ..job.clone() }
+            Job { id, array: Some(Box::new(array)), ..job.clone() }
         };
         let id = if rest.is_empty() {
             job.id

@@ -1,7 +1,7 @@
 //! Scripts and environments pass through on their way to the store, which keeps each while a job
 //! or step in memory refers to it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{Digest, Job};
@@ -15,7 +15,7 @@ pub struct Blob {
 }
 
 #[derive(Default)]
-pub struct References(BTreeMap<Digest, u32>);
+pub struct References(foldhash::HashMap<Digest, u32>);
 
 impl Engine {
     /// Stores the blob unless it is there. The caller goes on to refer to it.

@@ -24,7 +24,8 @@ pub struct Watches {
     following: BTreeSet<(JobId, JobId)>,
     /// Jobs that wait to be the only one of their name, by family.
     singletons: BTreeSet<(Name, JobId, JobId)>,
-    /// Unfinished jobs, those that have started first, for `singleton`.
+    /// The users who have ever asked for `singleton`, and their unfinished jobs, those that have started first.
+    single_minded: BTreeSet<Uid>,
     namesakes: BTreeSet<(Name, bool, JobId, JobId)>,
 }
 
@@ -53,8 +54,13 @@ impl PartialEq for Name {
 impl Eq for Name {}
 
 impl Watches {
-    pub fn add(&mut self, job: &Job) {
-        self.namesakes.insert(namesake(job));
+    /// `state` has the job already.
+    pub fn add(&mut self, job: &Job, state: &Snapshot) {
+        if singleton(job).is_some() && self.single_minded.insert(job.owner.uid) {
+            self.namesakes.extend(state.unfinished_of(job.owner.uid).map(|job| namesake(job)));
+        } else if self.single_minded.contains(&job.owner.uid) {
+            self.namesakes.insert(namesake(job));
+        }
         self.waiting.extend(watched(job).map(|target| (target, job.id)));
         self.pairing.extend(paired(job).map(|array| (array, job.id)));
         self.following.extend(followed(job).map(|array| (array, job.id)));

@@ -62,7 +62,9 @@ impl Engine {
             None => job.blobs().for_each(|digest| self.retain_blob(digest)),
         }
         self.index(&job);
-        self.count_against_limits(old.as_deref(), &job);
+        if !self.agenda.awaits_queue || old.is_some() {
+            self.count_against_limits(old.as_deref(), &job);
+        }
         self.move_tenancy(old.as_deref(), &job);
         self.to_review.insert(job.id);
         if let Some(old) = old.filter(|old| !old.is_pending() && job.is_pending()) {
@@ -93,10 +95,12 @@ impl Engine {
             self.state.unfinished.insert((job.owner.uid, job.id));
             self.state.unfinished_tasks += u64::from(job.task_count());
             *self.state.task_counts.entry(job.state()).or_default() += u64::from(job.task_count());
-            self.watches.add(job);
+            self.watches.add(job, &self.state);
             self.accruals.count(job, &self.state.cluster, 1);
             self.note_membership(job, true);
             self.enqueue(job);
+        } else {
+            self.state.ended.insert((job.owner.uid, job.id));
         }
     }
 
@@ -113,6 +117,8 @@ impl Engine {
             self.accruals.count(job, &self.state.cluster, -1);
             self.note_membership(job, false);
             self.dequeue(job);
+        } else {
+            self.state.ended.remove(&(job.owner.uid, job.id));
         }
     }
 

@@ -173,6 +173,7 @@ impl Engine {
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
         engine.agenda.awaits_queue = true;
         saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
+        engine.count_all_against_limits();
         engine.requeue_all();
         engine.resume_usage();
         engine.drop_unreferenced_blobs(saved.blobs);

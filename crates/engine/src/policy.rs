@@ -58,10 +58,10 @@ impl Engine {
         }
     }
 
-    /// For a cluster that has just been built.
+    /// For a cluster that has just been built, or jobs that have just been loaded.
     pub(crate) fn count_all_against_limits(&mut self) {
         let Snapshot { cluster, jobs, .. } = &mut self.state;
-        jobs.values().for_each(|job| _ = cluster.count_job(None, Some(job)));
+        cluster.count_all(jobs.values().map(Arc::as_ref));
         cluster.measure_capacities();
         self.review_thresholds();
     }

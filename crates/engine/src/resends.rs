@@ -1,6 +1,6 @@
 //! The keys of requests that have taken effect, kept for as long as a client may send them again.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ const FORGETTING_INTERVAL: Duration = Duration::from_secs(1);
 /// There can be a million, so they have no timer each.
 #[derive(Default)]
 pub struct Submissions {
-    jobs: BTreeMap<RequestKey, JobId>,
+    jobs: HashMap<RequestKey, JobId>,
     /// With when each may be forgotten. One that is out of order is only kept for longer.
     oldest_first: VecDeque<(Timestamp, RequestKey)>,
 }
@@ -44,6 +44,7 @@ impl Engine {
         while let Some((_, key)) = oldest_first.pop_front_if(is_due) {
             jobs.remove(&key);
         }
+        jobs.shrink_to(4 * jobs.len());
         oldest_first.shrink_to(4 * oldest_first.len());
         let next = oldest_first.front().map(|(due, _)| (*due).max(self.now + FORGETTING_INTERVAL));
         self.timers.set(Timer::Submissions, next);

@@ -1,12 +1,11 @@
 //! Keeps the scheduler's queue, and starts the jobs that the scheduler chooses.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::{Exit, Job, Partition, Phase, Power, Run, Stage, TimeLimit};
-use drover_scheduler::{Demand, Grant, Rank, Start};
+use drover_scheduler::{Demand, Grant, Lanes, Rank, Start};
 
 use crate::qos_choices::{take_qos, under_qos};
 use crate::{Engine, Snapshot};
@@ -33,30 +32,9 @@ fn is_ready(job: &Job) -> bool {
     job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
 }
 
-/// Whether it is ready, and its place in the queue follows from no other record and not from the time.
+/// Whether it is ready, and its place in the queue follows from no other record.
 fn stands_alone(job: &Job) -> bool {
-    is_ready(job)
-        && (job.array.is_none() && job.component.is_none() && job.lien.is_none())
-        && job.request.qos_choices.is_empty()
-        && job.request.resources.nearness.is_none()
-}
-
-/// Equal for twins, and seldom for other jobs.
-fn likeness(job: &Job) -> u64 {
-    let Job { owner, estimate, .. } = job;
-    let facts = (owner.uid, estimate.nodes, estimate.tasks, estimate.cpus, estimate.gpus, estimate.memory);
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((
-        facts,
-        estimate.time_limit,
-        job.standing.association,
-    ))
-}
-
-/// Whether a job has the demands and the claims of one that stands alone.
-fn are_twins(model: &Job, job: &Job) -> bool {
-    stands_alone(job)
-        && (&model.owner, &model.request.terms) == (&job.owner, &job.request.terms)
-        && (model.estimate, model.standing) == (job.estimate, job.standing)
+    is_ready(job) && job.array.is_none() && job.component.is_none() && job.lien.is_none()
 }
 
 impl Engine {
@@ -107,22 +85,25 @@ impl Engine {
     pub(crate) fn requeue_all(&mut self) {
         self.empty_queue();
         self.agenda.awaits_queue = false;
-        // Like jobs are brought together, so that all but the first can just line up behind it.
-        let waiting = self.state.jobs.values().filter(|job| job.is_pending());
-        let mut jobs = Vec::from_iter(waiting.map(|job| (likeness(job), job.clone())));
-        jobs.sort_by_key(|(likeness, _)| *likeness);
-        let mut model: Option<Arc<Job>> = None;
-        for (_, job) in jobs {
-            let twin = model.as_ref().filter(|model| are_twins(model, &job)).map(|model| model.id);
-            let choices = 0..job.request.partitions.len();
-            match twin {
-                Some(twin) => choices.for_each(|choice| self.state.queue.insert_beside(&job, twin, choice)),
+        // Only the first of like jobs is weighed. The rest just line up behind it.
+        let (jobs, mut models, mut followers) =
+            (self.state.jobs.clone(), foldhash::HashMap::default(), Vec::new());
+        for job in jobs.values().filter(|job| job.is_pending()) {
+            let likeness = (job.kinship(), job.standing.favours, job.estimate);
+            match models.get(&likeness).filter(|_| stands_alone(job)) {
+                Some(lanes) => followers.push((job.as_ref(), Lanes::clone(lanes))),
                 None => {
-                    self.enqueue(&job);
-                    model = Some(job).filter(|job| stands_alone(job));
+                    self.enqueue(job);
+                    // These make a job's place depend on more.
+                    let is_plain =
+                        job.request.qos_choices.is_empty() && job.request.resources.nearness.is_none();
+                    if stands_alone(job) && is_plain {
+                        models.insert(likeness, self.state.queue.lanes_of(job.id));
+                    }
                 }
             }
         }
+        self.state.queue.line_up(followers);
         self.agenda.forget_arrivals();
     }
 

@@ -30,7 +30,9 @@ pub struct Snapshot {
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     /// The jobs that have not ended.
     pub(crate) unfinished: OrdSet<(Uid, JobId)>,
-    /// Counts each task of an array.
+    /// The rest.
+    pub(crate) ended: OrdSet<(Uid, JobId)>,
+    /// Those that have not ended, with each task of an array as one.
     pub(crate) unfinished_tasks: u64,
     /// The same, by state.
     pub(crate) task_counts: BTreeMap<JobState, u64>,
@@ -90,6 +92,7 @@ impl Snapshot {
             last_job,
             jobs: OrdMap::new(),
             unfinished: OrdSet::new(),
+            ended: OrdSet::new(),
             unfinished_tasks: 0,
             task_counts: BTreeMap::new(),
             array_records: OrdSet::new(),
@@ -210,21 +213,31 @@ impl Snapshot {
             )
         };
         let admitted = |job: &&Arc<Job>| filter.admits_state(job.state()) && filter.admits(job);
-        if with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live)) {
-            return self.jobs.values().filter(admitted).collect();
-        }
+        let with_ended =
+            with_ended && !filter.states.as_ref().is_some_and(|states| states.iter().all(is_live));
+        let indexes = [Some(&self.unfinished), with_ended.then_some(&self.ended)].into_iter().flatten();
         // Looking a job up costs as much as passing over several.
-        if filter.users.is_empty() && self.unfinished.len() > self.jobs.len() / 8 {
-            return self.jobs.values().filter(|job| !job.has_ended()).filter(admitted).collect();
+        if filter.users.is_empty() && indexes.clone().map(OrdSet::len).sum::<usize>() > self.jobs.len() / 8 {
+            return self
+                .jobs
+                .values()
+                .filter(|job| with_ended || !job.has_ended())
+                .filter(admitted)
+                .collect();
         }
-        let mut ids: Vec<JobId> = if filter.users.is_empty() {
-            self.unfinished.iter().map(|(_, id)| *id).collect()
-        } else {
-            let users: BTreeSet<Uid> = filter.users.iter().copied().collect();
-            let of_user = |uid| self.unfinished.range((uid, JobId(0))..=(uid, JobId(u32::MAX)));
-            users.into_iter().flat_map(of_user).map(|(_, id)| *id).collect()
-        };
+        let users = BTreeSet::from_iter(filter.users.iter().map(|&uid| (uid, uid)));
+        let users = if users.is_empty() { [(Uid(0), Uid(u32::MAX))].into() } else { users };
+        let mut ids =
+            Vec::from_iter(indexes.flat_map(|index| users.iter().flat_map(|&users| ids_of(index, users))));
         ids.sort_unstable();
         ids.iter().filter_map(|id| self.jobs.get(id)).filter(admitted).collect()
     }
+
+    pub(crate) fn unfinished_of(&self, uid: Uid) -> impl Iterator<Item = &Arc<Job>> {
+        ids_of(&self.unfinished, (uid, uid)).filter_map(|id| self.jobs.get(&id))
+    }
+}
+
+fn ids_of(index: &OrdSet<(Uid, JobId)>, (first, last): (Uid, Uid)) -> impl Iterator<Item = JobId> {
+    index.range((first, JobId(0))..=(last, JobId(u32::MAX))).map(|(_, id)| *id)
 }

@@ -250,7 +250,7 @@ fn apply_plain_change(caller: Caller, job: &mut Job, change: JobChange) -> Resul
         JobChange::ArrayThrottle(most) => {
             job.array.as_mut().ok_or(Refusal::NotArray)?.throttle = most.filter(|&most| most > 0)
         }
-        JobChange::WorkDir(path) => request.work_dir = path,
+        JobChange::WorkDir(path) => request.work_dir = path.into(),
         JobChange::Input(path) => request.files.input = path,
         JobChange::Output(path) => request.files.output = path,
         JobChange::Error(path) => request.files.error = path,

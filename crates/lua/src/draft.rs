@@ -221,7 +221,7 @@ fn sketch(job: &mut Proposal, record: &JobRecord, change: JobChange) {
         JobChange::Requeue(requeue) => request.requeue = Some(requeue),
         JobChange::MailEvents(events) => request.mail.get_or_insert_default().events = events,
         JobChange::MailAddress(address) => request.mail.get_or_insert_default().address = address,
-        JobChange::WorkDir(path) => request.work_dir = path,
+        JobChange::WorkDir(path) => request.work_dir = path.into(),
         JobChange::Input(path) => request.files.input = path,
         JobChange::Output(path) => request.files.output = path,
         JobChange::Error(path) => request.files.error = path,

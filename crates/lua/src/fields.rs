@@ -201,8 +201,8 @@ pub static FIELDS: &[Field] = &[
         .updates(switches_change),
     field(&["wckey"], |d| Value::optional(d.request().wckey.as_ref()), |d, v| set(&mut d.job.request.wckey, v.as_name()))
         .updates(|d| Change::Wckey(d.request().wckey.clone())),
-    field(&["work_dir"], |d| Value::text(&d.request().work_dir), |d, v| set(&mut d.job.request.work_dir, v.as_text().filter(|path| path.starts_with('/'))))
-        .updates(|d| Change::WorkDir(d.request().work_dir.clone())).or("ESLURM_MISSING_WORK_DIR"),
+    field(&["work_dir"], |d| Value::text(&*d.request().work_dir), |d, v| set(&mut d.job.request.work_dir, v.as_text().filter(|path| path.starts_with('/')).map(Into::into)))
+        .updates(|d| Change::WorkDir(d.request().work_dir.to_string())).or("ESLURM_MISSING_WORK_DIR"),
     // No job has these, and scripts compare them as numbers.
     shown(&["cpu_freq_gov", "cpu_freq_max", "cpu_freq_min", "delay_boot", "max_cpus"], |_| Value::number(NO_VAL)),
     shown(&["boards_per_node", "end_time", "ntasks_per_board", "sockets_per_board", "spank_job_env_size"], |_| Value::number(0)),

@@ -149,7 +149,7 @@ impl Interpreter {
             let borrowed = shared.borrow();
             let Some(draft) = borrowed.as_ref() else { return Ok(mlua::Nil) };
             let arguments = || {
-                let command = draft.request().command.iter().map(String::as_bytes);
+                let command = draft.request().command.iter().map(|path| path.as_bytes());
                 command.chain(draft.job.arguments.iter().map(|it| &it[..])).map(|it| Value::Text(it.into()))
             };
             match name {

@@ -107,7 +107,7 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "user_name" => Value::text(&job.owner.user),
         "wait4switch" => Value::number(nearness(asked).switch_wait.unwrap_or_default().as_secs()),
         "wckey" => Value::optional(request.wckey.as_ref()),
-        "work_dir" => Value::text(&request.work_dir),
+        "work_dir" => Value::text(&*request.work_dir),
         _ => Value::Nil,
     }
 }

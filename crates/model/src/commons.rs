@@ -1,8 +1,9 @@
 //! What many jobs have in common is kept once.
 
-use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use crate::{Job, JobTerms, Owner};
 
@@ -10,29 +11,33 @@ use crate::{Job, JobTerms, Owner};
 pub struct Commons {
     owners: Copies<Owner>,
     terms: Copies<JobTerms>,
+    paths: Copies<str>,
 }
 
 impl Commons {
-    /// Gives the job the one copy of its owner and of its terms.
+    /// Gives the job the one copy of its owner, its terms, its folder and its command. A request that several
+    /// records hold is left alone.
     pub fn share(&mut self, job: &mut Job) {
         job.owner = self.owners.one_of(&job.owner);
-        let terms = self.terms.one_of(&job.request.terms);
-        if !Arc::ptr_eq(&terms, &job.request.terms) {
-            Arc::make_mut(&mut job.request).terms = terms;
+        if let Some(request) = Arc::get_mut(&mut job.request) {
+            request.terms = self.terms.one_of(&request.terms);
+            for path in request.command.iter_mut().chain([&mut request.work_dir]) {
+                *path = self.paths.one_of(path);
+            }
         }
     }
 }
 
 #[derive(Debug)]
-struct Copies<T>(HashSet<Arc<T>>);
+struct Copies<T: ?Sized>(HashSet<Arc<T>>);
 
-impl<T> Default for Copies<T> {
+impl<T: ?Sized> Default for Copies<T> {
     fn default() -> Self {
-        Self(HashSet::new())
+        Self(HashSet::default())
     }
 }
 
-impl<T: Eq + Hash> Copies<T> {
+impl<T: Eq + Hash + ?Sized> Copies<T> {
     fn one_of(&mut self, value: &Arc<T>) -> Arc<T> {
         if let Some(known) = self.0.get(value) {
             return known.clone();

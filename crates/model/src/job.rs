@@ -25,7 +25,7 @@ pub struct Job {
     pub standing: crate::Standing,
     /// `None` for an allocation that `srun` holds.
     pub batch: Option<BatchPayload>,
-    pub array: Option<ArrayPart>,
+    pub array: Option<Box<ArrayPart>>,
     pub component: Option<Component>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dependencies: Dependencies,
@@ -79,7 +79,7 @@ pub struct UserEntry {
 }
 
 /// What the request comes to in its first partition, with the site's defaults filled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Estimate {
     pub nodes: u32,
     pub tasks: u32,
@@ -204,6 +204,11 @@ impl Job {
             Phase::Completing(_, ending) | Phase::Ended(_, ending) => Some(ending),
             Phase::Pending | Phase::Configuring(_) | Phase::Running(_) => None,
         }
+    }
+
+    /// Equal for two jobs that share their owner and their terms, while both are in memory.
+    pub fn kinship(&self) -> (usize, usize) {
+        (Arc::as_ptr(&self.owner).addr(), Arc::as_ptr(&self.request.terms).addr())
     }
 
     pub fn is_pending(&self) -> bool {

@@ -1,8 +1,8 @@
 //! A long queue in few bytes: a waiting job is told by how it differs from an earlier one.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{Job, JobId, JobView, Ranking, Seniority, Timestamp};
@@ -33,7 +33,7 @@ pub struct Likeness(
 #[derive(Default)]
 pub struct Outliner {
     count: u32,
-    /// By the addresses of their owners and terms, which they keep alive.
+    /// By kinship.
     models: HashMap<(usize, usize), (u32, JobView)>,
 }
 
@@ -57,7 +57,7 @@ impl Outliner {
         if !is_plain(&view) {
             return Outline::Whole(Box::new(view));
         }
-        let key = (Arc::as_ptr(&job.owner).addr(), Arc::as_ptr(&job.request.terms).addr());
+        let key = job.kinship();
         let Some((model, earlier)) = self.models.get(&key).filter(|(_, earlier)| are_alike(earlier, &view))
         else {
             self.models.insert(key, (position, view.clone()));

@@ -153,7 +153,7 @@ pub struct Standing {
 }
 
 /// What an administrator set on a job, and its owner's limits therefore do not govern.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Favours {
     pub qos: bool,

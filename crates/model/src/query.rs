@@ -50,7 +50,7 @@ impl JobRef {
             1 => ArrayTasks::One(common.first()?),
             _ => ArrayTasks::Many(common),
         };
-        let array = Some(crate::ArrayPart { tasks, ..array.clone() });
+        let array = Some(Box::new(crate::ArrayPart { tasks, ..**array }));
         Some(Arc::new(Job { array, ..Job::clone(job) }))
     }
 }

@@ -96,8 +96,8 @@ job_request! {
         name: String,
         comment: Option<String>,
         /// The script's path, or `srun`'s program. `None` for `--wrap` and a script on standard input.
-        command: Option<String>,
-        work_dir: String,
+        command: Option<Arc<str>>,
+        work_dir: Arc<str>,
         /// A batch job's files, as patterns that are yet to be expanded.
         files: JobFiles,
         submit_line: String,

@@ -12,11 +12,9 @@ use crate::{Cluster, gres};
 /// Waiting jobs with equal demands stand or fall together, so the scheduler tries only the first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Demand {
-    pub partition: PartitionName,
-    pub time_limit: TimeLimit,
+    // Numbers come first, since they tell most demands apart soonest.
     pub user: Uid,
-    /// Its user, account and QOS.
-    pub claimant: Claimant,
+    pub time_limit: TimeLimit,
     pub time_min: Option<TimeLimit>,
     pub claim: Option<std::sync::Arc<crate::ReservationClaim>>,
     pub min_nodes: u32,
@@ -41,6 +39,9 @@ pub struct Demand {
     pub static_only: bool,
     /// With the partition's default memory filled in, and node lists sorted.
     pub resources: Resources,
+    pub partition: PartitionName,
+    /// Its user, account and QOS.
+    pub claimant: Claimant,
     /// The other components of a heterogeneous job, which start with this one or not at all.
     pub companions: Vec<Demand>,
 }

@@ -53,7 +53,7 @@ pub use preemption::{
 };
 pub use price::Holding;
 pub use priority::Priorities;
-pub use queue::{Queue, Rank};
+pub use queue::{Lanes, Queue, Rank};
 pub use replace::wanted_anew;
 pub use reservations::{Calendar, ReservationClaim, borrowers_in_the_way, select_for_reservation};
 pub use rounds::Rounds;

@@ -68,6 +68,10 @@ struct Lane {
     head: Head,
 }
 
+/// The lane that a job is in for each of its choices.
+#[derive(Clone)]
+pub struct Lanes(Arc<[(u32, Arc<Lane>)]>);
+
 #[derive(Clone, Debug)]
 struct Entry {
     lane: Arc<Lane>,
@@ -148,25 +152,41 @@ impl Queue {
             self.lanes.insert(key, lane.clone());
             lane
         });
-        self.join(lane, rank.ticket(), job);
-    }
-
-    /// Gives a job the place in one partition that another has, which asks for the same and has the same claim to
-    /// priority.
-    pub fn insert_beside(&mut self, job: &Job, other: JobId, choice: usize) {
-        let choice = choice as u32;
-        let Some(lane) = self.entries.get(&(other, choice)).map(|entry| entry.lane.clone()) else { return };
-        let task = job.array_index().unwrap_or(u32::MAX);
-        self.join(lane, (self.priorities.since(job), job.family(), task, job.id, choice), job);
-    }
-
-    fn join(&mut self, lane: Arc<Lane>, ticket: Ticket, job: &Job) {
-        let (first, (.., id, choice)) = (self.first_ticket(&lane), ticket);
+        let (ticket, first) = (rank.ticket(), self.first_ticket(&lane));
         self.tickets.insert((lane.id, Some(ticket)));
         if first.is_none_or(|first| ticket < first) {
             self.move_front(&lane, first, Some(ticket));
         }
-        self.entries.insert((id, choice), Entry { lane, ticket, petition: Petition::of(job) });
+        self.entries.insert((rank.job, rank.choice), Entry { lane, ticket, petition: Petition::of(job) });
+    }
+
+    pub fn lanes_of(&self, job: JobId) -> Lanes {
+        let entries = self.entries.range((job, 0)..=(job, u32::MAX));
+        Lanes(entries.map(|((_, choice), entry)| (*choice, entry.lane.clone())).collect())
+    }
+
+    /// Puts jobs that are not in the queue into the lanes of others, which ask for the same and have the same claims.
+    pub fn line_up(&mut self, jobs: Vec<(&Job, Lanes)>) {
+        let mut tickets = Vec::with_capacity(jobs.len());
+        for (job, Lanes(lanes)) in jobs {
+            for (choice, lane) in lanes.iter().cloned() {
+                let task = job.array_index().unwrap_or(u32::MAX);
+                let ticket = (self.priorities.since(job), job.family(), task, job.id, choice);
+                tickets.push((lane.id, ticket));
+                self.entries.insert((job.id, choice), Entry { lane, ticket, petition: Petition::of(job) });
+            }
+        }
+        // A map is built far sooner in order.
+        tickets.sort_unstable();
+        for newcomers in tickets.chunk_by(|one, other| one.0 == other.0) {
+            let (_, best @ (.., job, choice)) = newcomers[0];
+            let lane = self.entries[&(job, choice)].lane.clone();
+            let first = self.first_ticket(&lane);
+            self.tickets.extend(newcomers.iter().map(|&(lane, ticket)| (lane, Some(ticket))));
+            if first.is_none_or(|first| best < first) {
+                self.move_front(&lane, first, Some(best));
+            }
+        }
     }
 
     /// Takes a job out of every line that it is in, and says whether it was in any.

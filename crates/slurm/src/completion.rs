@@ -69,7 +69,7 @@ pub fn line(cluster: &str, job: &Job, clock: &Clock) -> String {
         ("NodeList", display::or_null(&facts.nodes).into()),
         ("NodeCnt", facts.node_count.to_string()),
         ("ProcCnt", facts.cpus.to_string()),
-        ("WorkDir", request.work_dir.clone()),
+        ("WorkDir", request.work_dir.to_string()),
         ("ReservationName", facts.reservation.into()),
         ("Tres", tres.to_string()),
         ("Account", facts.account.into()),
@@ -124,7 +124,7 @@ impl Environment {
         self.set("SUBMIT", job.submitted.seconds());
         self.set("UID", owner.uid);
         self.set("USERNAME", &owner.user);
-        self.set("WORK_DIR", &request.work_dir);
+        self.set("WORK_DIR", &*request.work_dir);
     }
 }
 

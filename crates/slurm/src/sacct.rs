@@ -133,14 +133,14 @@ impl Report {
         };
         for Selected { record: HistoryRecord { job, steps }, with_job } in selected {
             let row = Row { job, steps, step: None, cluster, window, presentation, surroundings };
-            match &job.array {
+            match job.array.as_deref() {
                 _ if !with_job => {}
                 Some(array @ ArrayPart { tasks: ArrayTasks::Many(indexes), .. })
                     if presentation.expand_arrays =>
                 {
                     let mut task = Job::clone(job);
                     for index in indexes.iter() {
-                        task.array = Some(ArrayPart { tasks: ArrayTasks::One(index), ..*array });
+                        task.array = Some(Box::new(ArrayPart { tasks: ArrayTasks::One(index), ..*array }));
                         write(Row { job: &task, ..row })?;
                     }
                 }

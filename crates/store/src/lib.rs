@@ -7,6 +7,7 @@ mod history;
 mod instances;
 mod lease;
 mod ledger;
+mod load;
 mod location;
 mod postgres;
 mod purge;

@@ -13,6 +13,8 @@ const APPLICATION_ID: i32 = i32::from_be_bytes(*b"drvr");
 /// More than the store has statements.
 const CACHED_STATEMENTS: usize = 64;
 
+const LOG_BYTES: i64 = 16 << 20;
+
 pub(crate) struct Sqlite(Connection);
 
 impl Sqlite {
@@ -24,6 +26,8 @@ impl Sqlite {
         let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         connection.pragma_update(None, "synchronous", "FULL")?;
+        // Long reads make the log grow, and a restart reads all of it.
+        connection.pragma_update(None, "journal_size_limit", LOG_BYTES)?;
         Ok(Self(connection))
     }
 }

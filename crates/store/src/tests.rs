@@ -81,7 +81,7 @@ fn ended(job: Job, at: i64) -> Job {
 
 fn in_array(job: Job, array: u32, tasks: ArrayTasks) -> Job {
     let extent = ArrayExtent { count: 10, min: 0, max: 9, step: 1 };
-    Job { array: Some(ArrayPart { id: JobId(array), tasks, extent, throttle: None }), ..job }
+    Job { array: Some(Box::new(ArrayPart { id: JobId(array), tasks, extent, throttle: None })), ..job }
 }
 
 fn step(job: &Job, number: StepNumber, has_ended: bool) -> Arc<Step> {

@@ -1,16 +1,13 @@
 //! A connection that writes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
-use std::sync::{Arc, mpsc};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use drover_model::limits::REMEMBERED_STEPS;
-use drover_model::{Changes, Commons, Digest, Job, Saved, Setup, Step, Timestamp};
+use drover_model::{Changes, Digest, Setup};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::record::{self, LAST_ATTEMPT, encode, job_of, run_key, step_key, task_key};
+use crate::record::{self, encode, run_key, step_key, task_key};
 use crate::sql::{Database, Statement, Value, values};
 use crate::{Fence, Location, Result, StoreError, annals, instances, schema};
 
@@ -19,9 +16,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A write outlasts a server that is back within this time.
 const RETRY_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-
-/// Runs whose steps one query fetches.
-const RUNS_AT_ONCE: usize = 256;
 
 pub(crate) const PUT_META: &str =
     "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = ?2";
@@ -70,84 +64,6 @@ impl Store {
 
     pub(crate) fn meta<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         Ok(self.database.records("SELECT record FROM meta WHERE name = ?1", &values![name])?.pop())
-    }
-
-    /// What a controller needs in memory, with the jobs that ended at `ended_since` or later.
-    pub fn load(&self, ended_since: Timestamp) -> Result<Saved> {
-        let database = &self.database;
-        let jobs = self.jobs(ended_since)?;
-        let digest = |row: &[Value]| row[0].bytes()?.try_into().map(Digest).map_err(|_| StoreError::Column);
-        let mut saved = Saved {
-            setup: self.setup()?,
-            fleet: self.meta("fleet")?.unwrap_or_default(),
-            steps: self.steps(&jobs, ended_since)?,
-            nodes: database.records("SELECT record FROM nodes", &[])?,
-            blobs: database.rows("SELECT digest FROM blobs", &[], digest)?,
-            items: database.records("SELECT record FROM items", &[])?,
-            annals: annals::open(&**database)?,
-            last_job: job_of(
-                database.number("SELECT run FROM jobs ORDER BY run DESC LIMIT 1", &[])?.unwrap_or(0),
-            )
-            .max(self.meta(crate::purge::LAST_PURGED_JOB)?.unwrap_or(drover_model::JobId(0))),
-            ..Saved::default()
-        };
-        for id in jobs.iter().filter_map(|job| Some(job.array.as_ref()?.id)).collect::<BTreeSet<_>>() {
-            let results = database.records("SELECT record FROM arrays WHERE id = ?1", &values![id.0])?.pop();
-            saved.arrays.extend(results.map(|results| (id, results)));
-        }
-        Ok(Saved { jobs, ..saved })
-    }
-
-    /// Another thread decodes them while this one reads.
-    fn jobs(&self, ended_since: Timestamp) -> Result<Vec<Arc<Job>>> {
-        let (sender, batches) = mpsc::sync_channel::<Vec<Vec<u8>>>(4);
-        let decode = move || {
-            let (mut commons, mut jobs) = (Commons::default(), Vec::new());
-            for record in batches.into_iter().flatten() {
-                let mut job = Value::from(record).record()?;
-                commons.share(&mut job);
-                jobs.push(Arc::new(job));
-            }
-            jobs.sort_by_cached_key(|job| (job.id, std::cmp::Reverse(job.attempt)));
-            jobs.dedup_by_key(|job| job.id);
-            Ok(jobs)
-        };
-        std::thread::scope(|scope| {
-            let (decoder, mut batch) = (scope.spawn(decode), Vec::new());
-            // Only an attempt that has ended can have been followed by another.
-            let sql = "SELECT record FROM jobs WHERE ended IS NULL
-                UNION ALL SELECT record FROM jobs AS this WHERE ended >= ?1
-                AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)";
-            let read = self.database.visit(sql, &values![ended_since.0, LAST_ATTEMPT], |row| {
-                batch.push(row[0].bytes()?.to_vec());
-                let has_failed = batch.len() == 1024 && sender.send(std::mem::take(&mut batch)).is_err();
-                Ok(if has_failed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            });
-            // If the decoder has failed, it says why.
-            let _ = sender.send(batch);
-            drop(sender);
-            read.and(decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
-    }
-
-    /// See `Saved::steps`. A job that waits has none.
-    fn steps(&self, jobs: &[Arc<Job>], ended_since: Timestamp) -> Result<Vec<Arc<Step>>> {
-        let placed = jobs.iter().filter(|job| job.run().is_some() && !job.has_ended());
-        let (runs, mut steps) = (Vec::from_iter(placed.map(|job| run_key(job.run_id()))), Vec::new());
-        let sql = format!(
-            "SELECT record FROM steps WHERE run IN ({}) AND (
-                 ended IS NULL OR ended >= ?{} OR number >= 0
-                 AND number + {REMEMBERED_STEPS} > (SELECT max(number) FROM steps AS later WHERE later.run = steps.run)
-             )",
-            record::placeholders(RUNS_AT_ONCE),
-            RUNS_AT_ONCE + 1,
-        );
-        for runs in runs.chunks(RUNS_AT_ONCE) {
-            let params =
-                runs.iter().cycle().take(RUNS_AT_ONCE).chain([&ended_since.0]).map(|&it| Value::from(it));
-            steps.extend(self.database.records(&sql, &Vec::from_iter(params))?);
-        }
-        Ok(steps)
     }
 
     /// Stores all of the changes or none.

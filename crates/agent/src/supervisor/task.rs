@@ -237,7 +237,8 @@ impl Task<'_> {
 
     fn enter_work_dir(&self) -> &Path {
         let launch = self.plan.launch;
-        let wanted = launch.invocation.tasks.as_ref().map_or(&launch.job.request.work_dir, |it| &it.work_dir);
+        let wanted =
+            launch.invocation.tasks.as_ref().map_or(&*launch.job.request.work_dir, |it| &it.work_dir);
         let Err(error) = std::env::set_current_dir(wanted) else { return Path::new(wanted) };
         let cause = describe(&error);
         complain(format_args!("couldn't chdir to `{wanted}': {cause}: going to {FALLBACK_FOLDER} instead"));

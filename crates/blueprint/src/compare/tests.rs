@@ -115,7 +115,7 @@ fn waiting(partitions: &[&str], tasks: u32) -> JobView {
         },
         standing: Default::default(),
         batch: None,
-        array: Some(ArrayPart { id: JobId(1), tasks, extent, throttle: None }),
+        array: Some(Box::new(ArrayPart { id: JobId(1), tasks, extent, throttle: None })),
         dependencies: Dependencies::default(),
         hold: None,
         component: None,

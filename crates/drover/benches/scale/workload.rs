@@ -138,8 +138,8 @@ cp "$scratch/result.h5" "results/$SLURM_JOB_NAME.h5"
         (submission.key, submission.run_as) = (new_request_key(), Some((uid, GROUP)));
         let request = &mut submission.request;
         request.name = self.name.clone();
-        request.work_dir = format!("/home/{uid}/projects/analysis");
-        request.command = Some(format!("{}/job.sh", request.work_dir));
+        request.work_dir = format!("/home/{uid}/projects/analysis").into();
+        request.command = Some(format!("{}/job.sh", request.work_dir).into());
         request.files.output = Some(format!("logs/{}.out", self.name));
         request.submit_line = format!("sbatch {}", self.own_arguments());
         let batch = Batch { script: self.script().into_bytes().into(), invocation: self.invocation.clone() };

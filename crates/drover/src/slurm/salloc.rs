@@ -46,7 +46,7 @@ fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let mut client = Client::from_environment();
     submission::named_cluster(&mut client, &options)?;
     let cluster = client.cluster().map_err(|cause| call_failure(&options.refusal_prefix(), &cause))?;
-    let work_dir = &options.request.work_dir;
+    let work_dir = &*options.request.work_dir;
     if *work_dir != caller.work_dir {
         std::env::set_current_dir(work_dir)
             .map_err(|cause| error(format_args!("chdir({work_dir}): {}", describe(&cause))))?;
@@ -89,7 +89,7 @@ fn start(
     environment.remove("SLURM_PRIO_PROCESS");
     environment.describe_allocation(cluster, jobs);
     let name = options.operands.first().cloned().unwrap_or_else(default_shell);
-    let program = find_program(name.as_bytes(), &environment, Path::new(&options.request.work_dir));
+    let program = find_program(name.as_bytes(), &environment, Path::new(&*options.request.work_dir));
     let mut command = events::command(program);
     command.args(options.operands.iter().skip(1)).env_clear();
     command

@@ -91,7 +91,8 @@ fn a_queue_at_rest_costs_no_rounds() {
 
 #[test]
 fn in_a_large_partition_a_job_is_promised_the_nodes_that_come_free_first() {
-    let mut rig = Rig::new(site("NodeName=w[1-150] CPUs=2 RealMemory=2000\nPartitionName=wide Nodes=w[1-150]"));
+    let mut rig =
+        Rig::new(site("NodeName=w[1-150] CPUs=2 RealMemory=2000\nPartitionName=wide Nodes=w[1-150]"));
     for node in 1..=150 {
         rig.sbatch(&format!("-pwide -c2 -t{}", 200 - node));
     }
@@ -102,8 +103,18 @@ fn in_a_large_partition_a_job_is_promised_the_nodes_that_come_free_first() {
 }
 
 const SIZES: [&str; 12] = [
-    "-c1", "-c3", "-n5", "-n12", "-N2 -n4", "-N3", "-N1 -n4", "-N1-3", "-n9 -O", "--exclusive",
-    "-pgpu --gres=gpu:1", "-pgpu,batch -c2",
+    "-c1",
+    "-c3",
+    "-n5",
+    "-n12",
+    "-N2 -n4",
+    "-N3",
+    "-N1 -n4",
+    "-N1-3",
+    "-n9 -O",
+    "--exclusive",
+    "-pgpu --gres=gpu:1",
+    "-pgpu,batch -c2",
 ];
 const EXTRAS: [&str; 6] =
     ["--mem=3000", "--exclusive=user", "-Lmatlab", "--time-min=3", "--nice=5", "--array=0-2"];

@@ -74,6 +74,12 @@ struct Jobs {
 }
 
 impl Jobs {
+    fn of(job: &Job) -> Self {
+        let is_due = job.is_pending() && job.eligible.is_some() && job.hold.is_none();
+        let submitted = job.task_count().into();
+        Self { submitted, accruing: if is_due && !job.is_barred_from_accruing() { submitted } else { 0 } }
+    }
+
     fn change(&mut self, by: Self, sign: i64) {
         self.submitted = self.submitted.wrapping_add_signed(sign * by.submitted as i64);
         self.accruing = self.accruing.wrapping_add_signed(sign * by.accruing as i64);
@@ -109,10 +115,7 @@ impl Entry {
             let nodes = lien.shares.iter().map(|share| share.node.clone()).collect();
             Some(Arc::new(Held { tres, nodes, left: Left::Fixed(length(lien.time_limit)) }))
         });
-        let is_due = job.is_pending() && job.eligible.is_some() && job.hold.is_none();
-        let submitted = job.task_count().into();
-        let accruing = if is_due && !job.is_barred_from_accruing() { submitted } else { 0 };
-        Some(Self { claim: Claim::of(job), jobs: Jobs { submitted, accruing }, run })
+        Some(Self { claim: Claim::of(job), jobs: Jobs::of(job), run })
     }
 }
 
@@ -303,6 +306,27 @@ impl Cluster {
         old.iter().for_each(|entry| self.enter(id, entry, -1));
         new.iter().for_each(|entry| self.enter(id, entry, 1));
         old.is_some_and(|entry| entry.run.is_some())
+    }
+
+    /// Counts these jobs and no others. Waiting ones are summed by claim first, since there can be a million.
+    pub fn count_all<'a>(&mut self, jobs: impl Iterator<Item = &'a Job>) {
+        self.counts = self.counts.emptied();
+        let (mut kinds, is_needed) =
+            (foldhash::HashMap::<_, (&Job, Jobs)>::default(), self.enforces(Rule::Limits));
+        for job in jobs.take_while(|_| is_needed) {
+            if job.is_pending() && job.lien.is_none() {
+                let (_, sum) =
+                    kinds.entry((job.kinship(), job.standing.favours)).or_insert((job, Jobs::default()));
+                sum.change(Jobs::of(job), 1);
+            } else {
+                self.count_job(None, Some(job));
+            }
+        }
+        let mut claims = BTreeMap::<Claim, Jobs>::new();
+        kinds.into_values().for_each(|(job, sum)| claims.entry(Claim::of(job)).or_default().change(sum, 1));
+        claims
+            .into_iter()
+            .for_each(|(claim, jobs)| self.enter(JobId(0), &Entry { claim, jobs, run: None }, 1));
     }
 
     /// Counts a run that is only supposed.

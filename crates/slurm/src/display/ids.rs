@@ -48,7 +48,7 @@ pub fn job_id(job: &Job) -> String {
 
 /// The same, with a limit from `indexes_length`.
 pub fn job_id_within(job: &Job, length: usize) -> String {
-    match &job.array {
+    match job.array.as_deref() {
         None => job
             .component
             .map_or_else(|| job.id.to_string(), |part| format!("{}+{}", part.leader, part.offset)),

@@ -70,7 +70,7 @@ impl Environment {
         self.set("SLURM_JOB_GROUP", &job.owner.group);
         self.set("SLURM_JOB_RESTART_COUNT", job.attempt);
         self.set("SLURM_JOB_OVERSUBSCRIBE", display::sharing(job));
-        self.set("SLURM_JOB_WORK_DIR", &request.work_dir);
+        self.set("SLURM_JOB_WORK_DIR", &*request.work_dir);
         self.set_or_remove("SLURM_JOB_COMMENT", request.comment.as_ref());
         self.set_or_remove("SLURM_JOB_CONSTRAINTS", request.resources.constraint.as_ref().map(|it| &it.text));
         self.set_or_remove("SLURM_HET_JOB_ID", job.component.map(|part| part.leader));

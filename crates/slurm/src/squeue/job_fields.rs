@@ -73,7 +73,7 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     named("BurstBufferState", "BURST_BUFFER_STATE", NULL),
     named("Cluster", "CLUSTER", |row| Cell::text(row.context.cluster_name())),
     named("ClusterFeature", "CLUSTER_FEATURES", NULL),
-    both("Command", 'o', "COMMAND", |row| optional(&row.request().command)),
+    both("Command", 'o', "COMMAND", |row| Cell::text(row.request().command.as_deref().unwrap_or("(null)"))),
     both("Comment", 'k', "COMMENT", |row| optional(&row.request().comment)),
     named("Container", "CONTAINER", NULL),
     named("ContainerID", "CONTAINERID", NULL),
@@ -172,5 +172,5 @@ pub static JOB_FIELDS: &[Field<Value>] = &[
     both("UserName", 'u', "USER", |row| Cell::text(&row.job.owner.user)),
     named("Wait4Switch", "WAIT4SWITCH", |row| span(display::switches(row.job).unwrap_or_default().1)),
     both("WCKey", 'w', "WCKEY", |row| optional(&row.request().wckey)),
-    both("WorkDir", 'Z', "WORK_DIR", |row| Cell::text(&row.request().work_dir)),
+    both("WorkDir", 'Z', "WORK_DIR", |row| Cell::text(&*row.request().work_dir)),
 ];

@@ -212,8 +212,8 @@ fn outlines_show_the_same_in_every_column_that_asks_for_them() {
         let request = Arc::new(JobRequest {
             name: name.into(),
             comment: Some(format!("comment {id}")),
-            command: Some(format!("command {id}")),
-            work_dir: format!("/folder/{id}"),
+            command: Some(format!("command {id}").into()),
+            work_dir: format!("/folder/{id}").into(),
             files: JobFiles { output: Some(format!("out{id}")), ..JobFiles::default() },
             submit_session: id,
             ..first.request.terms.clone().into()

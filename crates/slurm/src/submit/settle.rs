@@ -100,11 +100,13 @@ impl Options {
             };
         }
         let request = &mut self.request;
-        request.command = script
-            .map_or_else(|| program.map(|path| path.to_string_lossy().into()), |script| script.path.clone());
-        request.work_dir = match request.work_dir.as_str() {
-            "" => caller.work_dir.clone(),
-            folder => job_env::in_folder(&caller.work_dir, folder),
+        request.command = match script {
+            Some(script) => script.path.as_deref().map(Into::into),
+            None => program.map(|path| path.to_string_lossy().into()),
+        };
+        request.work_dir = match &*request.work_dir {
+            "" => caller.work_dir.as_str().into(),
+            folder => job_env::in_folder(&caller.work_dir, folder).into(),
         };
         request.submit_host.clone_from(&caller.host);
         request.submit_session = caller.session;

@@ -65,7 +65,7 @@ fn a_flag_beats_a_variable_which_beats_a_directive() {
     let request =
         read(Sbatch, "-J directive -t 1 --comment=kept -D sub", variables, "-J flag").unwrap().request;
     assert_eq!((request.name.as_str(), request.time_limit), ("flag", Some(TimeLimit::Minutes(2))));
-    assert_eq!((request.comment.as_deref(), request.work_dir.as_str()), (Some("kept"), "/home/ann/sub"));
+    assert_eq!((request.comment.as_deref(), &*request.work_dir), (Some("kept"), "/home/ann/sub"));
     assert_eq!((request.requeue, request.resources.overcommit), (None, true));
 }
 

@@ -117,7 +117,7 @@ fn component(call: &mut Call, part: &mut Description, name: &str, caller: &Calle
         request.name = name.into();
     }
     request.submit_line.clear();
-    request.command = part.argv.first().cloned();
+    request.command = part.argv.first().map(|path| path.as_str().into());
     request.admin_comment = given.get("admin_comment").map(Into::into);
     request.site_factor = given.get("site_factor").and_then(|it| it.parse().ok()).unwrap_or(0);
     if let Some(cpus) = given.get("minimum_cpus") {

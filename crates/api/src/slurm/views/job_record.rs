@@ -361,8 +361,8 @@ const MAIL: [(&str, MailEvent); 11] = [
 
 fn program(f: &mut Fields<JobInfo>) {
     f.put("batch_flag", "Whether it has a script", |it| it.job().batch.is_some());
-    f.maybe("command", "Its script's path, or its program", |it| it.request().command.as_ref());
-    f.text("current_working_directory", "Where it runs", |it| &it.request().work_dir);
+    f.maybe("command", "Its script's path, or its program", |it| it.request().command.as_deref());
+    f.text("current_working_directory", "Where it runs", |it| &*it.request().work_dir);
     f.text("allocating_node", "The host that it came from", |it| &it.request().submit_host);
     f.maybe("standard_input", "The file that its script reads", |it| it.file(Stream::Input));
     f.maybe("standard_output", "The file for its output", |it| it.file(Stream::Output));

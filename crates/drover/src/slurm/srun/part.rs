@@ -75,7 +75,7 @@ impl<'a> Part<'a> {
         invocation.environment.extend(variables.into_iter().map(|entry| entry.into_bytes().into()));
         let tasks = &options.tasks;
         invocation.tasks = Some(Box::new(TaskSetup {
-            work_dir: options.request.work_dir.clone(),
+            work_dir: options.request.work_dir.to_string(),
             mpi: options.mpi,
             files: self.routes.node_files(),
             input_rank: self.routes.input_rank(),
@@ -131,7 +131,7 @@ impl<'a> Part<'a> {
 fn open_program(name: &OsStr, options: &Options, caller: &Caller) -> Result<(PathBuf, File), Failure> {
     let mut environment = Environment::default();
     environment.set_bytes("PATH", caller.raw_variable("PATH").unwrap_or_default().as_bytes());
-    let path = find_program(name.as_bytes(), &environment, Path::new(&options.request.work_dir));
+    let path = find_program(name.as_bytes(), &environment, Path::new(&*options.request.work_dir));
     if !path.is_file() {
         return Err(Failure::new(1, format_args!("srun: fatal: Can not execute {}", name.display())));
     }

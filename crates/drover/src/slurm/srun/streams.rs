@@ -88,7 +88,7 @@ impl Routes {
             output: route(files.output.as_ref()),
             error: route(files.error.as_ref().or(files.output.as_ref())),
             append: files.append,
-            work_dir: request.work_dir.clone(),
+            work_dir: request.work_dir.to_string(),
         }
     }
 

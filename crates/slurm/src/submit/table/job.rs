@@ -19,7 +19,7 @@ pub const ROWS: &[Row] = &[
         |o, v| set(&mut o.request.begin, v.date()?))
         .short('b').all(),
     works("chdir", Value("FOLDER"), "Run in this folder",
-        |o, v| set(&mut o.request.work_dir, v.name()?.unwrap_or_default()))
+        |o, v| set(&mut o.request.work_dir, v.name()?.unwrap_or_default().into()))
         .short('D').sbatch(&[]).srun(&["SLURM_WORKING_DIR", "SLURM_REMOTE_CWD"]).salloc(&[]),
     works("clusters", Value("NAME"), "Submit to this cluster, which must be the current one",
         |o, v| set(&mut o.clusters, v.name()?))
