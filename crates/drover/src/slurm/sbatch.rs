@@ -62,7 +62,7 @@ fn load_script(flags: &Options, caller: &Caller) -> Result<Script, Failure> {
         (Some(_), Some(_)) => Err(error("Script arguments not permitted with --wrap option".into())),
         (Some(command), None) => Script::wrap(command),
         (None, Some(name)) => {
-            let path = find_script(name, &Path::new(&*caller.work_dir).join(&flags.request.work_dir), caller);
+            let path = find_script(name, &Path::new(&caller.work_dir).join(&*flags.request.work_dir), caller);
             let text = submission::read_file(&path, most).map_err(|cause| {
                 let failure = error(format!("Unable to open file {}", name.display()));
                 if cause.kind() == std::io::ErrorKind::NotFound { failure } else { failure.hint(cause) }
