@@ -5,6 +5,7 @@
 
 mod addresses;
 mod agents;
+mod allocator;
 mod archives;
 mod authority;
 mod backup;

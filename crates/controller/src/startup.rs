@@ -64,6 +64,7 @@ pub fn run(mut options: Options) -> Result<Ending> {
     std::mem::forget(daemon::claim(&dir)?);
     let _ = std::fs::remove_file(dir.standby_file());
     daemon::raise_file_limit()?;
+    crate::allocator::tune();
 
     let start = Start { file: options.file.take(), emulate: options.emulate, wind_down: options.wind_down };
     let given = options.site.clone();
@@ -225,6 +226,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     tracing::info!(cluster = hub.snapshot().config().name, dir = %dir.path().display(), version = env!("CARGO_PKG_VERSION"), "serving cluster");
     daemon.ready(Duty::Controller)?;
     tokio::spawn(crate::trend::keep(hub.clone()));
+    tokio::spawn(crate::allocator::keep_trimmed());
     tokio::spawn(programs::serve(hub.clone()));
     tokio::spawn(crate::notices::serve(hub.clone()));
     tokio::spawn(crate::health_checks::serve(hub.clone()));

@@ -8,6 +8,7 @@ use drover_model::{Job, JobId, PartitionName, Phase, Run, Share, Sharing};
 use drover_scheduler::{Stake, Tenant};
 
 use crate::jobs::needs_client;
+use crate::scheduling::is_plain;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
 use crate::{Engine, RESEND_WINDOW};
@@ -40,7 +41,16 @@ impl Engine {
         Some(self.put_job(job))
     }
 
-    pub(crate) fn resume_job(&mut self, mut job: Arc<Job>) {
+    /// Each user's must be in order of id.
+    pub(crate) fn resume_jobs(&mut self, jobs: Vec<Arc<Job>>) {
+        self.agenda.awaits_queue = true;
+        let jobs = Vec::from_iter(jobs.into_iter().map(|job| self.resume_job(job)));
+        self.submissions.put_in_order();
+        self.state.cluster.count_all(jobs.iter().map(Arc::as_ref));
+        self.queue_afresh(&jobs);
+    }
+
+    fn resume_job(&mut self, mut job: Arc<Job>) -> Arc<Job> {
         // Records share these in memory, but each was stored with its own copy.
         let sibling = job.array.as_ref().and_then(|array| self.state.array_records(array.id, 0, MANY).next());
         if let Some(sibling) = sibling.filter(|sibling| sibling.request == job.request) {
@@ -52,7 +62,8 @@ impl Engine {
         if needs_client(&job) {
             self.await_client(job.id);
         }
-        self.remember(job);
+        self.remember(job.clone());
+        job
     }
 
     fn remember(&mut self, job: Arc<Job>) {
@@ -66,7 +77,9 @@ impl Engine {
             self.count_against_limits(old.as_deref(), &job);
         }
         self.move_tenancy(old.as_deref(), &job);
-        self.to_review.insert(job.id);
+        if !(self.agenda.awaits_queue && is_plain(&job) && self.state.triggers.is_empty()) {
+            self.to_review.insert(job.id);
+        }
         if let Some(old) = old.filter(|old| !old.is_pending() && job.is_pending()) {
             self.wake_next_namesake(&old);
         }

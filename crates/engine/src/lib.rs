@@ -171,10 +171,7 @@ impl Engine {
         engine.resume_ranking();
         engine.resume_arrays(saved.arrays);
         saved.steps.into_iter().for_each(|step| engine.resume_step(step));
-        engine.agenda.awaits_queue = true;
-        saved.jobs.into_iter().for_each(|job| engine.resume_job(job));
-        engine.count_all_against_limits();
-        engine.requeue_all();
+        engine.resume_jobs(saved.jobs);
         engine.resume_usage();
         engine.drop_unreferenced_blobs(saved.blobs);
         engine.resume_fleet();

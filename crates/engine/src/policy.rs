@@ -58,7 +58,7 @@ impl Engine {
         }
     }
 
-    /// For a cluster that has just been built, or jobs that have just been loaded.
+    /// For a cluster that has just been built.
     pub(crate) fn count_all_against_limits(&mut self) {
         let Snapshot { cluster, jobs, .. } = &mut self.state;
         cluster.count_all(jobs.values().map(Arc::as_ref));

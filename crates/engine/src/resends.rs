@@ -25,6 +25,10 @@ pub struct Submissions {
 }
 
 impl Submissions {
+    pub fn put_in_order(&mut self) {
+        self.oldest_first.make_contiguous().sort_unstable_by_key(|(due, _)| *due);
+    }
+
     pub fn job_of(&self, key: RequestKey) -> Option<JobId> {
         self.jobs.get(&key).copied()
     }

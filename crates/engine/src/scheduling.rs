@@ -32,9 +32,13 @@ fn is_ready(job: &Job) -> bool {
     job.is_pending() && job.eligible.is_some() && job.hold.is_none() && job.dependencies.is_empty()
 }
 
-/// Whether it is ready, and its place in the queue follows from no other record.
-fn stands_alone(job: &Job) -> bool {
-    is_ready(job) && job.array.is_none() && job.component.is_none() && job.lien.is_none()
+/// Whether it waits only for resources, and neither another record nor the time has a say in its place in line.
+pub(crate) fn is_plain(job: &Job) -> bool {
+    let request = &job.request;
+    is_ready(job)
+        && (job.array.is_none() && job.component.is_none() && job.lien.is_none())
+        && (request.begin.is_none() && request.deadline.is_none())
+        && (request.qos_choices.is_empty() && request.resources.nearness.is_none())
 }
 
 impl Engine {
@@ -83,23 +87,22 @@ impl Engine {
 
     /// Builds the queue afresh, after a change in the rules that jobs enter it by.
     pub(crate) fn requeue_all(&mut self) {
+        let Snapshot { unfinished, jobs, .. } = &self.state;
+        self.queue_afresh(&Vec::from_iter(unfinished.iter().filter_map(|(_, id)| jobs.get(id)).cloned()));
+    }
+
+    pub(crate) fn queue_afresh(&mut self, jobs: &[Arc<Job>]) {
         self.empty_queue();
         self.agenda.awaits_queue = false;
         // Only the first of like jobs is weighed. The rest just line up behind it.
-        let (jobs, mut models, mut followers) =
-            (self.state.jobs.clone(), foldhash::HashMap::default(), Vec::new());
-        for job in jobs.values().filter(|job| job.is_pending()) {
-            let likeness = (job.kinship(), job.standing.favours, job.estimate);
-            match models.get(&likeness).filter(|_| stands_alone(job)) {
+        let (mut models, mut followers) = (foldhash::HashMap::default(), Vec::new());
+        for job in jobs.iter().filter(|job| job.is_pending()) {
+            let likeness = is_plain(job).then(|| (job.kinship(), job.standing.favours, job.estimate));
+            match likeness.and_then(|likeness| models.get(&likeness)) {
                 Some(lanes) => followers.push((job.as_ref(), Lanes::clone(lanes))),
                 None => {
                     self.enqueue(job);
-                    // These make a job's place depend on more.
-                    let is_plain =
-                        job.request.qos_choices.is_empty() && job.request.resources.nearness.is_none();
-                    if stands_alone(job) && is_plain {
-                        models.insert(likeness, self.state.queue.lanes_of(job.id));
-                    }
+                    models.extend(likeness.map(|likeness| (likeness, self.state.queue.lanes_of(job.id))));
                 }
             }
         }

@@ -1,11 +1,8 @@
 //! Reads what a controller resumes from.
 
-use std::collections::BTreeSet;
-use std::mem::take;
-use std::ops::ControlFlow;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{Commons, Digest, Job, Saved, Step, Timestamp};
@@ -16,12 +13,27 @@ use crate::{Result, Store, StoreError, annals};
 
 /// Runs whose steps one query fetches.
 const RUNS_AT_ONCE: usize = 256;
-/// Jobs that pass from one thread to the other together.
-const JOBS_AT_ONCE: usize = 512;
+/// Each is freed once it is decoded, so that no job is in memory twice for long.
+const BUNDLE_BYTES: usize = 256 << 10;
+const MAX_DECODERS: usize = 8;
 
-enum Loaded {
-    Record(Vec<u8>),
-    Job(Arc<Job>),
+/// Records of one user's jobs, end to end.
+struct Bundle {
+    bytes: Vec<u8>,
+    lengths: Vec<usize>,
+}
+
+fn decode(bundles: Vec<Bundle>) -> Result<Vec<Arc<Job>>> {
+    let (mut commons, mut jobs) = (Commons::default(), Vec::new());
+    for Bundle { bytes, lengths } in bundles {
+        let mut rest = &bytes[..];
+        for length in lengths {
+            let mut job = Value::from(rest.split_off(..length).ok_or(StoreError::Column)?).record()?;
+            commons.share(&mut job);
+            jobs.push(Arc::new(job));
+        }
+    }
+    Ok(jobs)
 }
 
 impl Store {
@@ -51,50 +63,43 @@ impl Store {
         Ok(Saved { jobs, ..saved })
     }
 
-    /// One thread reads, another makes the jobs share what they have in common, and whichever is free decodes.
+    /// By user, then by id. A user's jobs have much in common, so in this order what they share stays in the
+    /// processor's cache, here and in the engine.
     fn jobs(&self, ended_since: Timestamp) -> Result<Vec<Arc<Job>>> {
-        let (sender, batches) = mpsc::sync_channel::<Vec<Loaded>>(4);
-        let backlog = &AtomicUsize::new(0);
-        let gather = move || {
-            let (mut commons, mut jobs) = (Commons::default(), Vec::new());
-            for loaded in batches.into_iter().inspect(|_| _ = backlog.fetch_sub(1, Relaxed)).flatten() {
-                let mut job = match loaded {
-                    Loaded::Record(record) => Arc::new(Value::from(record).record()?),
-                    Loaded::Job(job) => job,
-                };
-                commons.share(Arc::make_mut(&mut job));
-                jobs.push(job);
-            }
-            jobs.sort_by_cached_key(|job| (job.id, std::cmp::Reverse(job.attempt)));
-            jobs.dedup_by_key(|job| job.id);
-            Ok(jobs)
-        };
+        // Only an attempt that has ended can have been followed by another.
+        let sql = "SELECT uid, record FROM jobs WHERE ended IS NULL
+            UNION ALL SELECT uid, record FROM jobs AS this WHERE ended >= ?1
+            AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)";
+        let mut by_user = BTreeMap::<i64, Vec<Bundle>>::new();
+        self.database.query(sql, &values![ended_since.0, LAST_ATTEMPT], &mut |row| {
+            let (bundles, record) = (by_user.entry(row[0].int()?).or_default(), row[1].bytes()?);
+            let has_room = |bundle: &mut Bundle| bundle.bytes.len() + record.len() <= BUNDLE_BYTES;
+            // A user who has filled one is likely to fill the next.
+            let capacity = if bundles.is_empty() { 0 } else { BUNDLE_BYTES };
+            let fresh = || Bundle { bytes: Vec::with_capacity(capacity), lengths: Vec::new() };
+            let mut bundle = bundles.pop_if(has_room).unwrap_or_else(fresh);
+            bundle.bytes.extend(record);
+            bundle.lengths.push(record.len());
+            bundles.push(bundle);
+            Ok(())
+        })?;
+        let mut bundles = Vec::from_iter(by_user.into_values().flatten());
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DECODERS);
+        let (each, mut jobs) = (bundles.len().div_ceil(threads), Vec::new());
         std::thread::scope(|scope| {
-            let (gatherer, mut batch) = (scope.spawn(gather), Vec::new());
-            // If the other thread has failed, it says why.
-            let send = move |batch| {
-                backlog.fetch_add(1, Relaxed);
-                sender.send(batch).map_or(ControlFlow::Break(()), ControlFlow::Continue)
-            };
-            // Only an attempt that has ended can have been followed by another.
-            let sql = "SELECT record FROM jobs WHERE ended IS NULL
-                UNION ALL SELECT record FROM jobs AS this WHERE ended >= ?1
-                AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)";
-            let read = self.database.visit(sql, &values![ended_since.0, LAST_ATTEMPT], |row| {
-                batch.push(match backlog.load(Relaxed) {
-                    0 | 1 => Loaded::Record(row[0].bytes()?.to_vec()),
-                    _ => Loaded::Job(Arc::new(row[0].record()?)),
-                });
-                Ok(if batch.len() < JOBS_AT_ONCE {
-                    ControlFlow::Continue(())
-                } else {
-                    send(take(&mut batch))
-                })
-            });
-            let _ = send(batch);
-            drop(send);
-            read.and(gatherer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+            let mut decoders = Vec::new();
+            while !bundles.is_empty() {
+                let share = Vec::from_iter(bundles.drain(..each.min(bundles.len())));
+                decoders.push(scope.spawn(|| decode(share)));
+            }
+            decoders.into_iter().try_for_each(|decoder| {
+                let decoded = decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                decoded.map(|decoded| jobs.extend(decoded))
+            })
+        })?;
+        jobs.sort_by_cached_key(|job| (job.owner.uid, job.id, Reverse(job.attempt)));
+        jobs.dedup_by_key(|job| job.id);
+        Ok(jobs)
     }
 
     /// See `Saved::steps`. A job that waits has none.
