@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::{NodeName, Rule, Timestamp};
+use drover_model::{NodeName, Rule, Timestamp, Uid};
 use drover_scheduler::{Cluster, Pass, Queue, Rank, Rounds, Start};
 
 use crate::Engine;
@@ -17,6 +17,8 @@ pub struct Agenda {
     arrivals: BTreeSet<Rank>,
     /// The nodes that have more room.
     freed: BTreeSet<NodeName>,
+    /// The users whose jobs have given something up.
+    relieved: BTreeSet<Uid>,
     largest_pass: usize,
     rounds: Option<Box<Rounds>>,
     /// The queue is about to be built afresh, so no job need enter it.
@@ -26,8 +28,17 @@ pub struct Agenda {
 
 impl Default for Agenda {
     fn default() -> Self {
-        let (everything, arrivals, freed, rounds, awaits_queue, throttled) = Default::default();
-        Self { everything, arrivals, freed, largest_pass: LARGEST_PASS, rounds, awaits_queue, throttled }
+        let (everything, arrivals, freed, relieved, rounds, awaits_queue, throttled) = Default::default();
+        Self {
+            everything,
+            arrivals,
+            freed,
+            relieved,
+            largest_pass: LARGEST_PASS,
+            rounds,
+            awaits_queue,
+            throttled,
+        }
     }
 }
 
@@ -40,6 +51,11 @@ impl Agenda {
     pub fn note_room_on(&mut self, node: &NodeName) {
         self.everything = true;
         self.freed.insert(node.clone());
+    }
+
+    pub fn note_relief_of(&mut self, user: Uid) {
+        self.everything = true;
+        self.relieved.insert(user);
     }
 
     pub fn note_arrival(&mut self, rank: Rank) {
@@ -88,6 +104,7 @@ impl Engine {
         let has_preempted = may_wait && self.preempt(first);
         let (arrivals, freed) =
             (std::mem::take(&mut self.agenda.arrivals), std::mem::take(&mut self.agenda.freed));
+        let relieved = std::mem::take(&mut self.agenda.relieved);
         let is_stale = if self.needs_rounds() {
             let (cluster, queue) = (&self.state.cluster, &self.state.queue);
             let known = self.agenda.rounds.take().filter(|rounds| rounds.holds_for(cluster, queue));
@@ -95,6 +112,7 @@ impl Engine {
             if everything || has_preempted {
                 rounds.reconsider(freed.iter().filter_map(|name| cluster.find(name)));
             }
+            rounds.lift_bars(&relieved);
             rounds.welcome(queue, arrivals);
             self.take_turn(rounds, !may_wait, Rounds::answer);
             false

@@ -24,6 +24,9 @@ use crate::snapshot::Link;
 use crate::timers::Timer;
 use crate::{CloudOrder, Effect, Engine};
 
+/// How long a node that has come free waits for a scheduler that has yet to offer it to every job.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(1);
+
 /// What is known of the cloud only while this controller runs. After a restart, all is tried afresh.
 #[derive(Clone, Default)]
 pub(crate) struct Weather {
@@ -267,6 +270,9 @@ impl Engine {
                 let due = since + pool.idle_timeout;
                 // Waiting jobs get their chance at a node that has only just come free.
                 if due <= self.now && !(since == self.now && self.schedule()) {
+                    if self.timers.is_set(&Timer::Answer) && self.now < since + ANSWER_PATIENCE {
+                        return self.timers.set(Timer::Node(name.clone()), Some(since + ANSWER_PATIENCE));
+                    }
                     if self.is_over_minimum(pool) {
                         self.power_down(name);
                     }

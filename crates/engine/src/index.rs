@@ -166,7 +166,7 @@ impl Engine {
         let outlook = |run: Option<&Run>| run.map(|run| (run.ends_by(), run.suspended_since));
         if before.is_some() && outlook(before) != outlook(after) {
             after.iter().flat_map(|run| &run.shares).for_each(|share| self.agenda.note_room_on(&share.node));
-            self.agenda.reconsider_all();
+            self.agenda.note_relief_of(job.owner.uid);
         }
     }
 

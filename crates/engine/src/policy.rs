@@ -54,7 +54,7 @@ impl Snapshot {
 impl Engine {
     pub(crate) fn count_against_limits(&mut self, old: Option<&Job>, job: &Job) {
         if self.state.cluster.count_job(old, Some(job)) {
-            self.agenda.reconsider_all();
+            self.agenda.note_relief_of(job.owner.uid);
         }
     }
 

@@ -44,9 +44,12 @@ impl Engine {
 
     pub(crate) fn forget_submissions(&mut self) {
         let Submissions { jobs, oldest_first } = &mut self.submissions;
-        let is_due = |(due, _): &mut (Timestamp, _)| *due <= self.now && self.now >= self.resumed + CATCH_UP;
-        while let Some((_, key)) = oldest_first.pop_front_if(is_due) {
-            jobs.remove(&key);
+        while let Some((_, key)) = oldest_first.pop_front_if(|(due, _)| *due <= self.now) {
+            if self.now < self.resumed + CATCH_UP {
+                oldest_first.push_back((self.now + RESEND_WINDOW, key));
+            } else {
+                jobs.remove(&key);
+            }
         }
         jobs.shrink_to(4 * jobs.len());
         oldest_first.shrink_to(4 * oldest_first.len());

@@ -163,7 +163,7 @@ impl Host {
     pub(crate) fn options(
         &self,
         after_replacement: bool,
-    ) -> impl Iterator<Item = (&Hardware, Option<usize>)> {
+    ) -> impl Iterator<Item = (&Hardware, Option<usize>)> + Clone {
         let has_machine = !matches!(self.node.power, Power::Off | Power::Stopping(_));
         let shapes = if has_machine && !after_replacement { &[] } else { &*self.shapes };
         let launches = shapes.iter().enumerate().map(|(index, shape)| (&shape.hardware, Some(index)));

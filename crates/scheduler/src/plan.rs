@@ -45,13 +45,9 @@ pub(crate) fn time_of(moment: Timestamp, now: Timestamp) -> Timestamp {
     if moment == PRESENT { now } else { moment.max(now + MOMENT) }
 }
 
-/// The moment at which a job is expected to end. It is in the past if the job is overdue.
-pub(crate) fn end_at(expires: Option<Timestamp>, now: Timestamp) -> Timestamp {
-    expires.unwrap_or(now + HORIZON).max(PRESENT + MOMENT)
-}
-
 /// Starts promised to waiting jobs, made in order of priority.
 pub(crate) struct Plan {
+    pub began: Timestamp,
     now: Timestamp,
     bookings: BTreeMap<HostIndex, Vec<Booking>>,
     /// The hosts of each job's first booking.
@@ -82,6 +78,7 @@ impl Plan {
         let (bookings, hosts, leases, first, latest, followers, promised, served) = Default::default();
         let (starts, quotas, limit) = (Vec::new(), Quotas::default(), Timestamp::MAX);
         Self {
+            began: now,
             now,
             bookings,
             hosts,
@@ -101,6 +98,21 @@ impl Plan {
 
     pub fn is_empty(&self) -> bool {
         self.first.is_none()
+    }
+
+    pub fn time_of(&self, moment: Timestamp) -> Timestamp {
+        time_of(moment, self.now)
+    }
+
+    /// The moment at which a job is expected to end. It is in the past if the job is overdue.
+    pub fn end_at(&self, expires: Option<Timestamp>) -> Timestamp {
+        expires.unwrap_or(self.began + HORIZON).max(PRESENT + MOMENT)
+    }
+
+    /// Whether it stopped at the site's depth, and most of its jobs have since left the queue.
+    pub fn is_hollow(&self, cluster: &Cluster, queue: &Queue) -> bool {
+        self.starts.len() >= cluster.config.settings.backfill_depth as usize
+            && 2 * self.hosts.keys().filter(|&&job| queue.has(job)).count() < self.hosts.len()
     }
 
     pub fn has_promise_ahead_of(&self, rank: Rank) -> bool {
@@ -263,7 +275,7 @@ impl Plan {
         ends.dedup();
         let tries = ends.iter().take(EXACT_TRIES).chain(ends.last());
         let length = demand.planned_limit(&cluster.config.settings);
-        let mut tries = tries.copied().filter(|&at| time_of(at, self.now) <= self.limit);
+        let mut tries = tries.copied().filter(|&at| self.time_of(at) <= self.limit);
         let plans = [&*self];
         let window = |at| Promised::by(&plans, self.now).window_at(at, length);
         if let Some(start) = tries.find(|&at| window(at).has_licenses(cluster, demand)) {
@@ -281,7 +293,7 @@ impl Plan {
 
     fn lease_ends(&self, cluster: &Cluster) -> Vec<Timestamp> {
         let leases = cluster.leases().chain(self.leases.iter().map(|(_, lease)| lease));
-        leases.map(|lease| end_at(lease.until, self.now)).filter(|&end| end < Timestamp::MAX).collect()
+        leases.map(|lease| self.end_at(lease.until)).filter(|&end| end < Timestamp::MAX).collect()
     }
 
     fn book(
@@ -306,16 +318,14 @@ impl Plan {
             }
         };
         let found = floor.and_then(|floor| {
-            let booked_until = |index| self.bookings_on(index).iter().map(|booking| booking.until).max();
-            let among = |only| {
-                self.earliest(cluster, demand, floor, Some(&shortlist(cluster, demand, only, booked_until)?))
-            };
+            let among =
+                |only| self.earliest(cluster, demand, floor, Some(&shortlist(cluster, demand, only, self)?));
             let likely = near.and_then(|near| among(Some(near))).or_else(|| among(None));
             likely.or_else(|| self.earliest(cluster, demand, floor, None))
         });
         self.latest.insert(demand.clone(), found.as_ref().map(|(start, _)| *start));
         let (from, seats) = found?;
-        let start = time_of(from, self.now);
+        let start = self.time_of(from);
         let length = demand.planned_limit(&cluster.config.settings);
         let plans = [&*self];
         let window = Promised::by(&plans, self.now).window_at(from, length);
@@ -348,14 +358,13 @@ impl Plan {
         shortlist: Option<&Shortlist>,
     ) -> Option<(Timestamp, Vec<Seat>)> {
         let soonest = shortlist.map(|it| it.not_before).filter(|&at| at != PRESENT);
-        let floor =
-            floor.max(soonest.map_or(PRESENT, |at| end_at(Some(at), self.now).min(end_at(None, self.now))));
+        let floor = floor.max(soonest.map_or(PRESENT, |at| self.end_at(Some(at)).min(self.end_at(None))));
         let (mut moments, only) = (vec![floor], shortlist.map(|it| &it.hosts));
         for index in demand.parts().flat_map(|part| cluster.search(&part.partition, only, |_| true)) {
             let host = cluster.host(index);
             if host.readiness != Readiness::Unavailable {
                 moments.extend((host.readiness == Readiness::Returning).then_some(self.now + MOMENT));
-                moments.extend(host.holders().map(|tenant| end_at(tenant.expires, self.now)));
+                moments.extend(host.holders().map(|tenant| self.end_at(tenant.expires)));
                 moments.extend(self.bookings_on(index).iter().map(|booking| booking.until));
             }
         }

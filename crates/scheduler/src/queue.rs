@@ -160,6 +160,10 @@ impl Queue {
         self.entries.insert((rank.job, rank.choice), Entry { lane, ticket, petition: Petition::of(job) });
     }
 
+    pub(crate) fn has(&self, job: JobId) -> bool {
+        self.entries.range((job, 0)..=(job, u32::MAX)).next().is_some()
+    }
+
     pub fn lanes_of(&self, job: JobId) -> Lanes {
         let entries = self.entries.range((job, 0)..=(job, u32::MAX));
         Lanes(entries.map(|((_, choice), entry)| (*choice, entry.lane.clone())).collect())
@@ -167,16 +171,18 @@ impl Queue {
 
     /// Puts jobs that are not in the queue into the lanes of others, which ask for the same and have the same claims.
     pub fn line_up(&mut self, jobs: Vec<(&Job, Lanes)>) {
-        let mut tickets = Vec::with_capacity(jobs.len());
+        let (mut tickets, mut entries) = (Vec::with_capacity(jobs.len()), Vec::with_capacity(jobs.len()));
         for (job, Lanes(lanes)) in jobs {
             for (choice, lane) in lanes.iter().cloned() {
                 let task = job.array_index().unwrap_or(u32::MAX);
                 let ticket = (self.priorities.since(job), job.family(), task, job.id, choice);
                 tickets.push((lane.id, ticket));
-                self.entries.insert((job.id, choice), Entry { lane, ticket, petition: Petition::of(job) });
+                entries.push(((job.id, choice), Entry { lane, ticket, petition: Petition::of(job) }));
             }
         }
         // A map is built far sooner in order.
+        entries.sort_unstable_by_key(|(place, _)| *place);
+        self.entries.extend(entries);
         tickets.sort_unstable();
         for newcomers in tickets.chunk_by(|one, other| one.0 == other.0) {
             let (_, best @ (.., job, choice)) = newcomers[0];

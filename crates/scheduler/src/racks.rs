@@ -50,7 +50,7 @@ impl Gauge {
             whole: machines(true),
             free: match host.readiness {
                 Readiness::Returning | Readiness::Unavailable => Space::default(),
-                _ => now.less(Space::taken_by(host.load())),
+                _ => Space::left_on(host, host.load()),
             },
             is_off: host.readiness == Readiness::Off,
             first_end: end(endings.first()),

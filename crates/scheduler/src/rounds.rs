@@ -5,11 +5,11 @@
 //! Meanwhile a round makes the next plan and then tries every job on every node, a little at a time. So whatever an
 //! event's walk misses is found by the next round.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Effort, Timestamp};
+use drover_model::{Effort, Timestamp, Uid};
 
 use crate::pass::{cleared_to_start, start_on};
 use crate::plan::Plan;
@@ -23,12 +23,19 @@ const ROUND_INTERVAL: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_millis(3);
 /// Between turns that have started jobs, or that answer an event. Inputs are taken meanwhile.
 const BREATH: Duration = Duration::from_millis(1);
-/// More new jobs than this are left to the round.
+/// More new jobs at once than this are left to the round.
 const MAX_ARRIVALS: usize = 1024;
+const MAX_RETRIES: usize = 16;
 
 enum Round {
     Planning(Box<Plan>),
     Trying(Box<Walk>),
+}
+
+impl Round {
+    fn draft(&self) -> Option<&Plan> {
+        if let Self::Planning(draft) = self { Some(draft) } else { None }
+    }
 }
 
 pub struct Rounds {
@@ -40,7 +47,11 @@ pub struct Rounds {
     /// The promises to the first job in line in each partition, which each event's walk makes anew.
     front: Plan,
     answer: Option<Walk>,
-    arrivals: BTreeSet<Rank>,
+    /// Jobs that are to be tried on every node: new ones, and those that a limit may no longer hold.
+    hopefuls: BTreeSet<Rank>,
+    /// See `Walk::barred`; and the first few of those, since others' jobs can hold them back too.
+    barred: BTreeMap<Uid, Rank>,
+    first_barred: Vec<Rank>,
     round: Option<Round>,
     /// Something has changed since the last round began.
     is_behind: bool,
@@ -60,7 +71,9 @@ impl Rounds {
             plan,
             front: Plan::new(now),
             answer: None,
-            arrivals: BTreeSet::new(),
+            hopefuls: BTreeSet::new(),
+            barred: BTreeMap::new(),
+            first_barred: Vec::new(),
             round: Some(Round::Trying(Box::new(Walk::over_all()))),
             is_behind: false,
             began: now,
@@ -86,9 +99,18 @@ impl Rounds {
         // One that only joins its like changes nothing for now. Another may be the first in line.
         if arrivals.iter().any(|&rank| queue.head(rank).is_some()) {
             self.reconsider(std::iter::empty());
-            self.arrivals.extend(arrivals.iter().take(MAX_ARRIVALS.saturating_sub(self.arrivals.len())));
+            self.hopefuls.extend(arrivals.iter().take(MAX_ARRIVALS));
         }
         self.is_behind |= !arrivals.is_empty();
+    }
+
+    /// These users' jobs have given up some of a limit or of a licence. What that held back may fit on other nodes
+    /// than the ones that were freed, and must not lose its turn to a job that fits those.
+    pub fn lift_bars(&mut self, users: &BTreeSet<Uid>) {
+        if !users.is_empty() {
+            self.hopefuls.extend(users.iter().filter_map(|user| self.barred.get(user)));
+            self.hopefuls.extend(&self.first_barred);
+        }
     }
 
     /// With `in_full`, events are answered to the end, however long that takes.
@@ -98,36 +120,57 @@ impl Rounds {
 
     /// The next job to start in answer to events. Before asking again, the caller gives it its nodes.
     pub fn answer(&mut self, cluster: &Cluster, queue: &Queue, now: Timestamp) -> Option<Start> {
-        let draft = match &self.round {
-            Some(Round::Planning(draft)) => Some(&**draft),
-            _ => None,
-        };
-        let plans = Vec::from_iter([&self.plan].into_iter().chain(draft));
+        let mut found = None;
         if let Some(walk) = &mut self.answer {
+            let plans =
+                Vec::from_iter([&self.plan].into_iter().chain(self.round.as_ref().and_then(Round::draft)));
             let outcome = walk.next(cluster, queue, &plans, &self.front, now, &mut self.allowance);
             self.tried += std::mem::take(&mut walk.tried);
             match outcome {
-                Outcome::Start(start) => return Some(start),
+                Outcome::Start(rank, start) => found = Some((rank, start)),
                 Outcome::Paused => return None,
                 Outcome::Done => self.front = self.answer.take()?.into_front(now),
             }
         }
-        let plans = [&plans[..], &[&self.front]].concat();
-        while let Some(&rank) = self.arrivals.first().filter(|_| !self.allowance.is_spent()) {
-            let promised = Promised { ahead_of: Some((rank, queue)), ..Promised::by(&plans, now) };
-            let start = queue.head(rank).and_then(|head| {
-                self.tried += 1;
-                self.allowance.spend(Allowance::WIDE_TRY);
-                let demand = cleared_to_start(cluster, &head.demand)?;
-                let (seats, time_limit) = promised.room_for(cluster, &demand)?;
-                start_on(cluster, rank, demand, &seats, time_limit, self.front.has_promise_ahead_of(rank))
-            });
-            if start.is_some() {
-                return start;
+        // The walk finds its job again if one of these goes first.
+        while let Some(&rank) =
+            self.hopefuls.first().filter(|it| found.as_ref().is_none_or(|(own, _)| *it < own))
+        {
+            if found.is_none() && self.allowance.is_spent() {
+                return None;
             }
-            self.arrivals.pop_first();
+            if let Some(start) = self.try_everywhere(cluster, queue, rank, now) {
+                return Some(start);
+            }
+            self.hopefuls.pop_first();
         }
-        None
+        found.map(|(_, start)| start)
+    }
+
+    fn try_everywhere(
+        &mut self,
+        cluster: &Cluster,
+        queue: &Queue,
+        rank: Rank,
+        now: Timestamp,
+    ) -> Option<Start> {
+        let head = queue.head(rank)?;
+        self.allowance.spend(Allowance::POLICY);
+        let Some(demand) = cleared_to_start(cluster, &head.demand) else {
+            let first = self.barred.entry(head.demand.user).or_insert(rank);
+            if rank < *first || queue.head(*first).is_none() {
+                *first = rank;
+            }
+            return None;
+        };
+        self.tried += 1;
+        self.allowance.spend(Allowance::WIDE_TRY);
+        let front = self.answer.as_ref().and_then(Walk::front).unwrap_or(&self.front);
+        let plans =
+            Vec::from_iter([&self.plan, front].into_iter().chain(self.round.as_ref().and_then(Round::draft)));
+        let promised = Promised { ahead_of: Some((rank, queue)), ..Promised::by(&plans, now) };
+        let (seats, time_limit) = promised.room_for(cluster, &demand)?;
+        start_on(cluster, rank, demand, &seats, time_limit, front.has_promise_ahead_of(rank))
     }
 
     /// Takes the round a turn further, if one is due, and gives the next job that it starts.
@@ -140,6 +183,13 @@ impl Rounds {
             Round::Planning(draft) => {
                 if draft.extend_within(cluster, queue, None, now, &mut self.allowance) {
                     self.plan = std::mem::replace(draft, Plan::new(now));
+                    if self.front.began < self.plan.began {
+                        self.front = Plan::new(now);
+                    }
+                    // The walk that follows tries them all.
+                    if self.hopefuls.len() > MAX_ARRIVALS {
+                        self.hopefuls.clear();
+                    }
                     self.round = Some(Round::Trying(Box::new(Walk::over_all())));
                 }
             }
@@ -149,12 +199,25 @@ impl Rounds {
                 let outcome = walk.next(cluster, queue, &plans, &self.front, now, &mut self.allowance);
                 self.tried += std::mem::take(&mut walk.tried);
                 match outcome {
-                    Outcome::Start(start) => {
+                    // The jobs behind those of the plan are owed promises first.
+                    Outcome::Start(_, start)
+                        if self.plan.hosts_of(start.job).next().is_none()
+                            && self.plan.is_hollow(cluster, queue) =>
+                    {
+                        self.round = Some(Round::Planning(Box::new(Plan::new(now))));
+                    }
+                    Outcome::Start(_, start) => {
                         (self.is_behind, self.rests_until) = (true, now + BREATH);
                         return Some(start);
                     }
                     Outcome::Paused => {}
-                    Outcome::Done => self.round = None,
+                    Outcome::Done => {
+                        self.barred = std::mem::take(&mut walk.barred);
+                        self.first_barred = self.barred.values().copied().collect();
+                        self.first_barred.sort_unstable();
+                        self.first_barred.truncate(MAX_RETRIES);
+                        self.round = None;
+                    }
                 }
             }
         }
@@ -173,7 +236,7 @@ impl Rounds {
 
     /// When `answer` has work.
     pub fn answer_due(&self, now: Timestamp) -> Option<Timestamp> {
-        (self.answer.is_some() || !self.arrivals.is_empty()).then_some(now + BREATH)
+        (self.answer.is_some() || !self.hopefuls.is_empty()).then_some(now + BREATH)
     }
 
     pub fn effort(&self, queue: &Queue) -> Effort {

@@ -4,10 +4,12 @@
 use std::cell::Cell;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use drover_model::Timestamp;
+use drover_model::{TimeLimit, Timestamp};
 
 use crate::place::{any_nodes_will_do, eligible};
+use crate::plan::Plan;
 use crate::racks::Gauge;
+use crate::space::Space;
 use crate::{Cluster, Demand, HostIndex, Readiness};
 
 /// A partition of no more nodes than this is planned whole.
@@ -21,13 +23,12 @@ pub(crate) struct Shortlist {
     pub not_before: Timestamp,
 }
 
-/// `booked_until` says how long a host is taken for promises that are already made. With `only`, no other host is
-/// looked at. `None` if a shortlist would not serve.
+/// With `only`, no other host is looked at. `None` if a shortlist would not serve.
 pub(crate) fn shortlist(
     cluster: &Cluster,
     demand: &Demand,
     only: Option<&BTreeSet<HostIndex>>,
-    booked_until: impl Fn(HostIndex) -> Option<Timestamp>,
+    plan: &Plan,
 ) -> Option<Shortlist> {
     let (settings, resources) = (&cluster.config.settings, &demand.resources);
     let constraint = resources.constraint.as_deref();
@@ -39,7 +40,7 @@ pub(crate) fn shortlist(
     {
         return None;
     }
-    let need = demand.fullest_space(settings);
+    let (need, time) = (demand.fullest_space(settings), demand.planned_limit(settings));
     // At best. It is exact for a job that needs the host to itself.
     let soonest = |gauge: &Gauge| match gauge.free.holds(need) {
         true => Timestamp::default(),
@@ -57,7 +58,11 @@ pub(crate) fn shortlist(
         };
         let Some(at) = at.filter(|&at| may_beat(at, gauge.is_off)) else { continue };
         let host = cluster.host(index);
-        let at = cluster.clear_of_reservations(host, demand, at.max(booked_until(index).unwrap_or(at)));
+        let at = cluster.clear_of_reservations(
+            host,
+            demand,
+            clear_of_bookings(cluster, plan, index, need, time, at),
+        );
         if host.readiness == Readiness::Unavailable || !eligible(demand, constraint, host) {
             continue;
         }
@@ -70,4 +75,33 @@ pub(crate) fn shortlist(
     let best = best.into_sorted_vec();
     let (not_before, ..) = *best.get(demand.min_nodes.checked_sub(1)? as usize)?;
     Some(Shortlist { hosts: best.into_iter().map(|(.., index)| index).collect(), not_before })
+}
+
+/// The first moment from `at` on at which the host has this much room for this long, beside the plan's promises.
+fn clear_of_bookings(
+    cluster: &Cluster,
+    plan: &Plan,
+    index: HostIndex,
+    need: Space,
+    time: TimeLimit,
+    mut at: Timestamp,
+) -> Timestamp {
+    let (bookings, endings, gauge) =
+        (plan.bookings_on(index), cluster.racks().endings(index), cluster.racks().gauge(index));
+    let current = |moment| bookings.iter().filter(move |it| it.from <= moment && moment < it.until);
+    let lacks_room = |moment: &Timestamp| {
+        let freed = endings.iter().rev().find(|(end, _)| end <= moment).map(|(_, space)| *space);
+        let room = freed.unwrap_or(if endings.is_empty() { gauge.whole } else { gauge.free });
+        !current(*moment).fold(room, |room, booking| room.less(Space::taken_by(&booking.load))).holds(need)
+    };
+    loop {
+        let until = time.duration().map_or(Timestamp::MAX, |time| plan.time_of(at) + time);
+        let meeting = bookings.iter().filter(|booking| booking.from < until && at < booking.until);
+        let Some(clash) = meeting.map(|booking| booking.from.max(at)).filter(lacks_room).max() else {
+            return at;
+        };
+        // Nothing changes until one of the jobs that are there then has gone.
+        let ends = current(clash).map(|booking| booking.until).chain(endings.iter().map(|(end, _)| *end));
+        at = ends.filter(|&end| end > clash).min().unwrap_or(Timestamp::MAX);
+    }
 }

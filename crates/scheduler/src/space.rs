@@ -1,10 +1,10 @@
 //! Room on a node, as a few numbers. They rule out quickly what cannot fit, and `fit` has the last word.
 
-use drover_model::{Hardware, MemoryRequest, MiB, Settings, TimeLimit};
+use drover_model::{GPU, Hardware, MemoryRequest, MiB, Settings, TimeLimit};
 
 use crate::fit::Portion;
 use crate::load::Load;
-use crate::{Demand, gres};
+use crate::{Demand, Host, gres};
 
 /// At most what a node offers, or at least what a job needs of one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +31,15 @@ impl Space {
             is_private: true,
         });
         spaces.fold(Self::default(), Self::cover)
+    }
+
+    pub fn left_on(host: &Host, load: &Load) -> Self {
+        let (machines, mut taken) = (host.options(false).map(|(hardware, _)| hardware), Self::taken_by(load));
+        // A GPU may be held twice over, by a victim and for its preemptor. That takes nothing from another kind.
+        if machines.clone().any(|it| it.gres.iter().filter(|gres| gres.name == GPU).count() > 1) {
+            taken.gpus = 0;
+        }
+        Self::of(machines).less(taken)
     }
 
     pub fn taken_by(load: &Load) -> Self {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use drover_model::{PartitionName, Timestamp};
+use drover_model::{PartitionName, Timestamp, Uid};
 
 use crate::holes::Holes;
 use crate::pass::{cleared_to_start, start_on};
@@ -40,7 +40,7 @@ impl Allowance {
 }
 
 pub(crate) enum Outcome {
-    Start(Start),
+    Start(Rank, Start),
     Paused,
     Done,
 }
@@ -62,12 +62,21 @@ pub(crate) struct Walk {
     hosts: Option<BTreeSet<HostIndex>>,
     front: Option<Plan>,
     lines: BTreeMap<PartitionName, Line>,
+    /// The first job of each user that might have fitted, and that a limit or a licence kept out.
+    pub barred: BTreeMap<Uid, Rank>,
     pub tried: u64,
 }
 
 impl Walk {
     pub fn over_all() -> Self {
-        Self { cursor: Bound::Unbounded, hosts: None, front: None, lines: BTreeMap::new(), tried: 0 }
+        Self {
+            cursor: Bound::Unbounded,
+            hosts: None,
+            front: None,
+            lines: BTreeMap::new(),
+            barred: BTreeMap::new(),
+            tried: 0,
+        }
     }
 
     pub fn over(hosts: BTreeSet<HostIndex>) -> Self {
@@ -136,6 +145,9 @@ impl Walk {
                 if holes.is_none_or(|holes| holes.may_take(&head.footprint)) {
                     allowance.spend(Allowance::POLICY);
                     candidate = cleared_to_start(cluster, &head.demand).map(|demand| (rank, head, demand));
+                    if candidate.is_none() {
+                        self.barred.entry(head.demand.user).or_insert(rank);
+                    }
                 }
                 if candidate.is_some() {
                     break;
@@ -150,13 +162,14 @@ impl Walk {
             allowance.spend(cost);
             (self.tried, line.tried_since) = (self.tried + 1, line.tried_since + cost);
             line.holes.take_if(|holes| line.tried_since >= holes.nodes * Allowance::SURVEYED_NODE);
-            let is_backfill = front.is_some_and(|front| front.has_promise_ahead_of(rank));
+            let passed = if self.hosts.is_some() { front.as_slice() } else { &plans };
+            let is_backfill = passed.iter().any(|plan| plan.has_promise_ahead_of(rank));
             let start = promised(rank)
                 .room_for(cluster, &demand)
                 .and_then(|(seats, limit)| start_on(cluster, rank, demand, &seats, limit, is_backfill));
             if let Some(start) = start {
                 allowance.spend(Allowance::START);
-                return Outcome::Start(start);
+                return Outcome::Start(rank, start);
             }
             self.cursor = Bound::Excluded(rank);
             if let Some(freed) = self.hosts.as_ref().filter(|_| is_first) {

@@ -8,7 +8,7 @@ use drover_model::{TimeLimit, Timestamp};
 use crate::licenses;
 use crate::load::Load;
 use crate::place::{Outlook, Present, Scope, Seat, place};
-use crate::plan::{Booking, PRESENT, Plan, end_at, time_of};
+use crate::plan::{Booking, PRESENT, Plan, time_of};
 use crate::reservations::When;
 use crate::space::Space;
 use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank};
@@ -16,6 +16,7 @@ use crate::{Cluster, Demand, Host, HostIndex, Queue, Rank};
 /// The promises that a job may not delay. Each plan stands by itself: two may promise the same job a start.
 #[derive(Clone, Copy)]
 pub(crate) struct Promised<'a> {
+    /// Never empty.
     pub plans: &'a [&'a Plan],
     pub now: Timestamp,
     /// For plans that were made earlier: only promises to jobs that still wait, ahead of this place, count.
@@ -70,8 +71,7 @@ impl<'a> Promised<'a> {
     /// What a host has for a job that starts now.
     pub fn space_on(self, cluster: &Cluster, index: HostIndex, limit: TimeLimit) -> Space {
         let host = cluster.host(index);
-        let machines = Space::of(host.options(false).map(|(hardware, _)| hardware));
-        machines.less(Space::taken_by(&self.window_at(PRESENT, limit).load(index, host)))
+        Space::left_on(host, &self.window_at(PRESENT, limit).load(index, host))
     }
 
     /// Where the demand can start now, and for how long: all that it asks for, or else the most that it accepts.
@@ -100,20 +100,20 @@ impl Outlook for Window<'_> {
     }
 
     fn load<'a>(&self, index: HostIndex, host: &'a Host) -> Cow<'a, Load> {
-        let tenants_at = |moment| {
+        let tenants_at = |plan: &Plan, moment| {
             if moment == PRESENT {
                 return Present.load(index, host);
             }
-            let staying = host.holders().filter(|tenant| end_at(tenant.expires, self.promised.now) > moment);
+            let staying = host.holders().filter(|tenant| plan.end_at(tenant.expires) > moment);
             Cow::Owned(Load::of(staying))
         };
-        let mut peak = tenants_at(self.from);
+        let mut peak = tenants_at(self.promised.plans[0], self.from);
         for plan in self.promised.plans {
             let meets = |booking: &&Booking| booking.from < self.until && self.from < booking.until;
             let bookings = Vec::from_iter(self.promised.bookings(plan, index).filter(meets));
             // Load rises only when a booking begins.
             for moment in bookings.iter().map(|booking| booking.from.max(self.from)) {
-                let mut load = tenants_at(moment);
+                let mut load = tenants_at(plan, moment);
                 let current =
                     bookings.iter().filter(|booking| booking.from <= moment && moment < booking.until);
                 current.for_each(|booking| load.to_mut().add(&booking.load));
@@ -138,7 +138,7 @@ impl Window<'_> {
             rises.chain([self.from]).all(|moment| {
                 let taken = |name: &str| {
                     let current = (cluster.leases().chain(ahead()))
-                        .filter(|lease| lease.from <= moment && moment < end_at(lease.until, promised.now));
+                        .filter(|lease| lease.from <= moment && moment < plan.end_at(lease.until));
                     let kept = cluster.licenses_kept_from(demand, name, self.when());
                     licenses::count(current.flat_map(|lease| &lease.licenses), name).saturating_add(kept)
                 };

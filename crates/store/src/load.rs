@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use drover_model::limits::REMEMBERED_STEPS;
 use drover_model::{Commons, Digest, Job, Saved, Step, Timestamp};
@@ -13,17 +13,18 @@ use crate::{Result, Store, StoreError, annals};
 
 /// Runs whose steps one query fetches.
 const RUNS_AT_ONCE: usize = 256;
-/// Each is freed once it is decoded, so that no job is in memory twice for long.
-const BUNDLE_BYTES: usize = 256 << 10;
+/// Enough for a decoder to stay with one user for a while.
+const BUNDLE_BYTES: usize = 120 << 10;
 const MAX_DECODERS: usize = 8;
 
 /// Records of one user's jobs, end to end.
+#[derive(Default)]
 struct Bundle {
     bytes: Vec<u8>,
     lengths: Vec<usize>,
 }
 
-fn decode(bundles: Vec<Bundle>) -> Result<Vec<Arc<Job>>> {
+fn decode(bundles: mpsc::Receiver<Bundle>) -> Result<Vec<Arc<Job>>> {
     let (mut commons, mut jobs) = (Commons::default(), Vec::new());
     for Bundle { bytes, lengths } in bundles {
         let mut rest = &bytes[..];
@@ -70,32 +71,33 @@ impl Store {
         let sql = "SELECT uid, record FROM jobs WHERE ended IS NULL
             UNION ALL SELECT uid, record FROM jobs AS this WHERE ended >= ?1
             AND NOT EXISTS (SELECT 1 FROM jobs WHERE run = this.run + 1 AND this.run & ?2 < ?2)";
-        let mut by_user = BTreeMap::<i64, Vec<Bundle>>::new();
-        self.database.query(sql, &values![ended_since.0, LAST_ATTEMPT], &mut |row| {
-            let (bundles, record) = (by_user.entry(row[0].int()?).or_default(), row[1].bytes()?);
-            let has_room = |bundle: &mut Bundle| bundle.bytes.len() + record.len() <= BUNDLE_BYTES;
-            // A user who has filled one is likely to fill the next.
-            let capacity = if bundles.is_empty() { 0 } else { BUNDLE_BYTES };
-            let fresh = || Bundle { bytes: Vec::with_capacity(capacity), lengths: Vec::new() };
-            let mut bundle = bundles.pop_if(has_room).unwrap_or_else(fresh);
-            bundle.bytes.extend(record);
-            bundle.lengths.push(record.len());
-            bundles.push(bundle);
-            Ok(())
-        })?;
-        let mut bundles = Vec::from_iter(by_user.into_values().flatten());
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DECODERS);
-        let (each, mut jobs) = (bundles.len().div_ceil(threads), Vec::new());
+        let mut jobs = Vec::new();
         std::thread::scope(|scope| {
-            let mut decoders = Vec::new();
-            while !bundles.is_empty() {
-                let share = Vec::from_iter(bundles.drain(..each.min(bundles.len())));
-                decoders.push(scope.spawn(|| decode(share)));
-            }
-            decoders.into_iter().try_for_each(|decoder| {
+            let (senders, decoders): (Vec<_>, Vec<_>) = (0..threads)
+                .map(|_| mpsc::channel())
+                .map(|(sender, bundles)| (sender, scope.spawn(|| decode(bundles))))
+                .unzip();
+            // A decoder that has failed says why when it is joined.
+            let send = move |uid: i64, bundle| _ = senders[uid as usize % threads].send(bundle);
+            let mut by_user = BTreeMap::<i64, Bundle>::new();
+            let read = self.database.query(sql, &values![ended_since.0, LAST_ATTEMPT], &mut |row| {
+                let (uid, record) = (row[0].int()?, row[1].bytes()?);
+                let bundle = by_user.entry(uid).or_default();
+                if bundle.bytes.len() + record.len() > BUNDLE_BYTES {
+                    let fresh = Bundle { bytes: Vec::with_capacity(BUNDLE_BYTES), lengths: Vec::new() };
+                    send(uid, std::mem::replace(bundle, fresh));
+                }
+                bundle.bytes.extend(record);
+                bundle.lengths.push(record.len());
+                Ok(())
+            });
+            by_user.into_iter().for_each(|(uid, bundle)| send(uid, bundle));
+            drop(send);
+            read.and(decoders.into_iter().try_for_each(|decoder| {
                 let decoded = decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 decoded.map(|decoded| jobs.extend(decoded))
-            })
+            }))
         })?;
         jobs.sort_by_cached_key(|job| (job.owner.uid, job.id, Reverse(job.attempt)));
         jobs.dedup_by_key(|job| job.id);

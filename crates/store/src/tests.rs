@@ -74,6 +74,10 @@ fn job(id: u32) -> Job {
     }
 }
 
+fn running(job: Job) -> Job {
+    Job { phase: drover_fixtures::running(job.id.0, &["n1"]).phase, ..job }
+}
+
 fn ended(job: Job, at: i64) -> Job {
     let ending = Ending { outcome: Outcome::Failed, at: Timestamp(at), exit: Exit::Code(3), requeue: None };
     Job { phase: Phase::Ended(None, Box::new(ending)), ..job }
@@ -127,7 +131,7 @@ fn what_was_committed_is_loaded_less_what_ended_long_ago() {
 #[test]
 fn of_the_ended_steps_of_a_running_job_only_the_last_and_the_recent_are_loaded() {
     on_both(|location| {
-        let (mut store, job) = (Store::open(location).unwrap(), job(1));
+        let (mut store, job) = (Store::open(location).unwrap(), running(job(1)));
         let numbers = (0..REMEMBERED_STEPS + 2).map(StepNumber::Numbered).chain([StepNumber::Errand(0)]);
         let steps = Vec::from_iter(numbers.map(|number| step(&job, number, true)));
         store.commit(&changes(std::slice::from_ref(&job), &steps)).unwrap();
@@ -145,7 +149,7 @@ fn loads_what_was_committed(location: Location) {
     let mut store = Store::open(location.clone()).unwrap();
     assert_eq!(store.load(Timestamp(0)).unwrap(), Saved::default());
 
-    let (again, lately) = (Job { attempt: Attempt(1), ..job(1) }, ended(job(2), 100));
+    let (again, lately) = (running(Job { attempt: Attempt(1), ..job(1) }), ended(job(2), 100));
     let array = in_array(job(3), 3, ArrayTasks::Many((1..10).collect()));
     let jobs = [ended(job(1), 100), again.clone(), lately.clone(), array.clone(), ended(job(4), 99)];
     let steps = [step(&again, StepNumber::Batch, false), step(&again, StepNumber::Numbered(0), true)];

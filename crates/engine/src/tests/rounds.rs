@@ -102,6 +102,34 @@ fn in_a_large_partition_a_job_is_promised_the_nodes_that_come_free_first() {
     assert_eq!(nodes, ["w148", "w149", "w150"].map(NodeName::from));
 }
 
+#[test]
+fn in_a_large_partition_a_job_is_promised_a_gap_before_a_wider_one() {
+    let mut rig =
+        Rig::new(site("NodeName=w[1-100] CPUs=1 RealMemory=2000\nPartitionName=wide Nodes=w[1-100]"));
+    rig.sbatch(
+        "-pwide -N90 -t600; -pwide -N10 -t60; -pwide -N100 -t600; -pwide -N10 -t120; -pwide -N10 -t500",
+    );
+    assert_eq!(["3", "4", "5"].map(|job| rig.starts_in(job)), [600, 60, 1200]);
+}
+
+#[test]
+fn jobs_with_no_limit_share_a_node_that_has_room_for_the_promise_too() {
+    let mut rig = in_rounds("PartitionName=long Nodes=g1");
+    rig.sbatch("-plong -c4; -plong -c6");
+    rig.sleep(ROUND);
+    rig.sbatch("-plong -c2");
+    assert_eq!(rig.states(), "R PD R");
+}
+
+#[test]
+fn a_freed_licence_goes_to_the_first_job_that_wants_it_though_that_runs_elsewhere() {
+    let mut rig = in_rounds("SchedulerParameters=bf_max_job_test=1");
+    rig.sbatch("-Lmatlab:2 -t60; -pgpu -c4 -t60; -pgpu -c8 -t60; -pgpu -Lmatlab:2 -t5; -Lmatlab:2 -t5");
+    rig.sleep(ROUND);
+    rig.exit("1", 0);
+    assert_eq!(rig.states(), "CD R PD R PD");
+}
+
 const SIZES: [&str; 12] = [
     "-c1",
     "-c3",
@@ -125,13 +153,14 @@ proptest! {
     #[test]
     fn rounds_leave_no_job_that_a_whole_pass_would_start(
         moves in prop::collection::vec(
-            (select(&SIZES[..]), select(&[5, 20, 90][..]), subsequence(&EXTRAS[..], 0..=2), any::<Option<prop::sample::Index>>()),
+            (select(&SIZES[..]), select(&[0, 5, 20, 90][..]), subsequence(&EXTRAS[..], 0..=2), any::<Option<prop::sample::Index>>()),
             1..30,
         ),
     ) {
-        let mut rig = in_rounds("");
+        let mut rig = in_rounds("PartitionName=endless Nodes=n[2-3],g1");
         for (size, minutes, extras, ending) in moves {
-            _ = rig.try_sbatch(&format!("{size} -t{minutes} {}", extras.join(" ")));
+            let time = if minutes == 0 { "-pendless".into() } else { format!("-t{minutes}") };
+            _ = rig.try_sbatch(&format!("{size} {time} {}", extras.join(" ")));
             let running = Vec::from_iter(rig.queue().into_iter().filter(|it| it.job.state() == JobState::Running));
             if let Some(ending) = ending.filter(|_| running.len() > 2) {
                 rig.exit_step(ending.get(&running).job.id, StepNumber::Batch, StepResult::Exited(Exit::SUCCESS));
