@@ -122,7 +122,7 @@ fn write_listing(input: &Input) -> Result<(), Failure> {
             let Asked::Listing(mut squeue) = Squeue::parse(arguments, &caller)? else { return Ok(()) };
             squeue.choose_nodes(&nodes, "n1")?;
             squeue.query();
-            squeue.write(jobs(), Some(&cluster), &clock, &mut |_| Ok(()))
+            squeue.write(&mut jobs(), Some(&cluster), &clock, &mut |_| Ok(()))
         }
     }
 }

@@ -10,6 +10,7 @@ use drover_model::{
 use drover_scheduler::{Demand, Explainer, forecast};
 
 use crate::components::is_follower;
+use crate::scheduling::is_plain;
 use crate::{Caller, Snapshot};
 
 impl Snapshot {
@@ -72,13 +73,24 @@ impl Snapshot {
             false => BTreeMap::new(),
         };
         let mut explainer = Explainer::new(&self.cluster, &self.queue, self.setbacks_in_force());
-        let view = move |job: Arc<Job>| JobView {
+        let mut behind = foldhash::HashMap::default();
+        let mut wait = move |job: &Job| {
+            // Like jobs wait behind the same one.
+            let is_alone = is_plain(job) && job.request.partitions.len() == 1;
+            let likeness = is_alone.then(|| (job.kinship(), job.standing.favours));
+            if let Some(&first) = likeness.and_then(|it| behind.get(&it)).filter(|first| **first != job.id) {
+                return Some(Wait::Priority(first));
+            }
             // A record that was cut down to some of its tasks waits as the whole does.
-            wait: self
-                .jobs
-                .get(&job.id)
-                .filter(|whole| whole.is_pending() && job.is_pending())
-                .map(|job| self.with_rivals(self.wait(job, &mut explainer, now), query)),
+            let whole = self.jobs.get(&job.id).filter(|whole| whole.is_pending() && job.is_pending())?;
+            let wait = self.with_rivals(self.wait(whole, &mut explainer, now), query);
+            if let (Some(likeness), Wait::Priority(first)) = (likeness, &wait) {
+                behind.insert(likeness, *first);
+            }
+            Some(wait)
+        };
+        let view = move |job: Arc<Job>| JobView {
+            wait: wait(&job),
             forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)),
             preemptible_from: self.preemptible_from(&job),
             ranking: self.ranking(&job, query),

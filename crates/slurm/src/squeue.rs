@@ -160,16 +160,16 @@ impl Squeue {
     /// Prints the answer to `query`.
     pub fn write(
         &self,
-        mut jobs: Vec<JobView>,
+        jobs: &mut Vec<JobView>,
         cluster: Option<&ClusterView>,
         clock: &Clock,
         sink: Sink,
     ) -> Result<(), Failure> {
-        self.narrow(&mut jobs);
+        self.narrow(jobs);
         let context = Context { squeue: self, clock, cluster };
         match &self.columns {
             Columns::Jobs(layout) => jobs::write(jobs, layout, &context, sink),
-            Columns::Steps(layout) => steps::write(&jobs, layout, &context, sink),
+            Columns::Steps(layout) => steps::write(jobs, layout, &context, sink),
         }
     }
 }

@@ -55,16 +55,20 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
         squeue.choose_nodes(&client.node_outlines().map_err(failed)?, &this_host.to_string_lossy())?;
     }
     loop {
-        let jobs = match client.queue(squeue.query()) {
+        let mut jobs = match client.queue(squeue.query()) {
             Err(ClientError::Refused(Refusal::UnknownJob)) if !squeue.insists_on_job() => Vec::new(),
             answer => answer.map_err(failed)?,
         };
         clock.now = drover_wire::now();
         match &printer {
-            Some(printer) => print_structured(&squeue, jobs, printer, &mut client)?,
-            None => squeue.write(jobs, cluster.as_ref(), &clock, &mut |text| print(text))?,
+            Some(printer) => print_structured(&squeue, std::mem::take(&mut jobs), printer, &mut client)?,
+            None => squeue.write(&mut jobs, cluster.as_ref(), &clock, &mut |text| print(text))?,
         }
-        let Some(pause) = squeue.frame.iterate else { return Ok(()) };
+        let Some(pause) = squeue.frame.iterate else {
+            // The process ends sooner than a long queue is freed.
+            std::mem::forget(jobs);
+            return Ok(());
+        };
         print("\n")?;
         std::thread::sleep(pause);
     }

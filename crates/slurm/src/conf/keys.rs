@@ -248,7 +248,8 @@ pub(super) mod why {
     pub const OBSOLETE: &str = "Slurm 24.11 no longer uses it";
 
     pub const PLUGINS: &str = "Drover loads no Slurm plugins";
-    pub const FAILOVER: &str = "a backup controller is not built yet";
+    pub const FAILOVER: &str =
+        "a standby is any further controller that is started on the same PostgreSQL database";
     pub const BINDING: &str = "site-wide CPU binding is not built yet";
     pub const SPEEDS: &str = "CPUs and GPUs keep the speeds that their node gives them";
     pub const PLACEMENT: &str = "this placement policy is not built yet";

@@ -255,7 +255,7 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
             Some(_) if key.name == "SlurmctldHost" => {
                 findings.problem(
                     &head.place,
-                    "a second SlurmctldHost is refused: a backup controller is not built yet",
+                    "a second SlurmctldHost is refused: a standby is any further controller that is started on the same PostgreSQL database",
                 );
             }
             Some(_) => {

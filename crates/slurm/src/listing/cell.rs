@@ -77,8 +77,13 @@ impl<'a> Cell<'a> {
 
 /// A stable sort, so sorting by the last key first orders the rows by all their keys.
 pub fn sort_by_cell<'a, R: Copy>(rows: &mut [R], descending: bool, key: impl Fn(R) -> Cell<'a>) {
+    let order = |a: &Cell, b: &Cell| if descending { b.order(a) } else { a.order(b) };
+    // Often every row has the same key, and finding that out takes no memory.
+    if rows.iter().map(|row| key(*row).into_sort_key()).is_sorted_by(|a, b| order(a, b).is_le()) {
+        return;
+    }
     let mut keyed: Vec<_> = rows.iter().map(|row| (key(*row).into_sort_key(), *row)).collect();
-    keyed.sort_by(|(a, _), (b, _)| if descending { b.order(a) } else { a.order(b) });
+    keyed.sort_by(|(a, _), (b, _)| order(a, b));
     rows.iter_mut().zip(keyed).for_each(|(row, (_, sorted))| *row = sorted);
 }
 

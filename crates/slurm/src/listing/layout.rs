@@ -204,8 +204,8 @@ impl<V> Column<V> {
             return;
         }
         let (end, text) = (start + self.width, &out[start..]);
-        let is_word = text.starts_with('(') || matches!(text, "UNLIMITED" | "INVALID");
-        match if is_header { self.spills.0 } else { self.spills.1 && !is_word } {
+        let is_word = || text.starts_with('(') || matches!(text, "UNLIMITED" | "INVALID");
+        match if is_header { self.spills.0 } else { self.spills.1 && !is_word() } {
             true if out.len() > end => return,
             // Slurm prints this word whole or not at all, unless it is justified right.
             _ if out.len() > end && !self.right && text == "(null)" => out.truncate(start),

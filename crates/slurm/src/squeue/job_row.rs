@@ -20,7 +20,7 @@ const ID_LENGTH: usize = 31;
 #[derive(Clone, Copy)]
 pub struct JobRow<'a> {
     pub(super) context: &'a Context<'a>,
-    pub(super) entry: &'a Entry,
+    pub(super) entry: &'a Entry<'a>,
     pub(super) job: &'a Job,
     /// The array task that the line stands for, if it is only one.
     pub(super) index: Option<u32>,
@@ -41,13 +41,13 @@ pub(super) fn instant<'a>(clock: &Clock, at: Option<Timestamp>) -> Cell<'a> {
 }
 
 impl<'a> JobRow<'a> {
-    pub(super) fn new(entry: &'a Entry, context: &'a Context<'a>) -> Self {
+    pub(super) fn new(entry: &'a Entry<'a>, context: &'a Context<'a>) -> Self {
         let job = &entry.view.job;
         Self { context, entry, job, index: job.array_index(), partition: job.run().map(|run| &run.partition) }
     }
 
     pub(super) fn priority(self) -> u32 {
-        display::priority(&self.entry.view, self.partition)
+        display::priority(self.entry.view, self.partition)
     }
 
     pub(super) fn request(self) -> &'a JobRequest {
@@ -109,13 +109,13 @@ impl<'a> JobRow<'a> {
 
     pub(super) fn reason(self) -> Cow<'a, str> {
         match self.entry.reasons.as_slice() {
-            [] => display::reason(&self.entry.view, self.context.clock),
+            [] => display::reason(self.entry.view, self.context.clock),
             reasons => display::comma_list(reasons).into(),
         }
     }
 
     pub(super) fn nodes(self) -> Cell<'a> {
-        Cell::Hosts(display::node_list(display::busy_nodes(&self.entry.view)))
+        Cell::Hosts(display::node_list(display::busy_nodes(self.entry.view)))
     }
 
     pub(super) fn nodes_or_reason(self) -> Cell<'a> {
@@ -192,7 +192,7 @@ impl<'a> JobRow<'a> {
     }
 
     pub(super) fn node_count(self) -> u32 {
-        self.job.run().map_or(self.job.estimate.nodes, |_| display::busy_nodes(&self.entry.view).len() as u32)
+        self.job.run().map_or(self.job.estimate.nodes, |_| display::busy_nodes(self.entry.view).len() as u32)
     }
 
     pub(super) fn max_nodes(self) -> u32 {

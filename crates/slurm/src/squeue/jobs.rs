@@ -14,14 +14,14 @@ use crate::listing::{Cell, Field, Layout, Sink, sort_by_cell};
 use crate::{Failure, display};
 
 /// A job, or the waiting tasks of an array that share a line.
-pub(super) struct Entry {
-    pub view: JobView,
+pub(super) struct Entry<'a> {
+    pub view: &'a JobView,
     /// Every different reason among the records that were merged; empty if none were.
     pub reasons: Vec<Cow<'static, str>>,
 }
 
 pub(super) fn write(
-    jobs: Vec<JobView>,
+    jobs: &mut [JobView],
     layout: &Layout<Value>,
     context: &Context,
     sink: Sink,
@@ -43,41 +43,37 @@ pub(super) fn write(
 }
 
 /// With `merge`, an array's waiting tasks share a line if they have the same name and partitions.
-fn entries(jobs: Vec<JobView>, merge: bool, clock: &display::Clock) -> Vec<Entry> {
-    let mut entries: Vec<Entry> = Vec::with_capacity(jobs.len());
-    let mut lines = HashMap::new();
-    for view in jobs {
-        let (job, next) = (&view.job, entries.len());
-        let line = if merge && job.is_pending() && job.array.is_some() {
-            *lines
-                .entry((job.family(), job.request.name.clone(), job.request.partitions.clone()))
-                .or_insert(next)
-        } else {
-            next
-        };
-        match entries.get_mut(line) {
-            Some(entry) => entry.absorb(&view, clock),
-            None => entries.push(Entry { view, reasons: Vec::new() }),
+fn entries<'a>(jobs: &'a mut [JobView], merge: bool, clock: &display::Clock) -> Vec<Entry<'a>> {
+    // A record that has been merged into an earlier one has `None`.
+    let (mut reasons, mut lines) = (vec![Some(Vec::new()); jobs.len()], HashMap::new());
+    for position in (0..jobs.len()).filter(|_| merge) {
+        let job = &jobs[position].job;
+        if !job.is_pending() || job.array.is_none() {
+            continue;
+        }
+        let key = (job.family(), job.request.name.clone(), job.request.partitions.clone());
+        let line = *lines.entry(key).or_insert(position);
+        if let Ok([first, other]) = jobs.get_disjoint_mut([line, position]) {
+            absorb(first, reasons[line].get_or_insert_default(), other, clock);
+            reasons[position] = None;
         }
     }
-    entries
+    jobs.iter().zip(reasons).filter_map(|(view, reasons)| Some(Entry { view, reasons: reasons? })).collect()
 }
 
-impl Entry {
-    fn absorb(&mut self, other: &JobView, clock: &display::Clock) {
-        for reason in [display::reason(&self.view, clock), display::reason(other, clock)] {
-            if !self.reasons.contains(&reason) {
-                self.reasons.push(reason);
-            }
+fn absorb(view: &mut JobView, reasons: &mut Vec<Cow<'static, str>>, other: &JobView, clock: &display::Clock) {
+    for reason in [display::reason(view, clock), display::reason(other, clock)] {
+        if !reasons.contains(&reason) {
+            reasons.push(reason);
         }
-        if let (Some(array), Some(more)) = (&mut Arc::make_mut(&mut self.view.job).array, &other.job.array) {
-            array.throttle = None;
-            if let ArrayTasks::One(_) = array.tasks {
-                array.tasks = ArrayTasks::Many(array.indexes());
-            }
-            if let ArrayTasks::Many(indexes) = &mut array.tasks {
-                indexes.insert_all(&more.indexes());
-            }
+    }
+    if let (Some(array), Some(more)) = (&mut Arc::make_mut(&mut view.job).array, &other.job.array) {
+        array.throttle = None;
+        if let ArrayTasks::One(_) = array.tasks {
+            array.tasks = ArrayTasks::Many(array.indexes());
+        }
+        if let ArrayTasks::Many(indexes) = &mut array.tasks {
+            indexes.insert_all(&more.indexes());
         }
     }
 }

@@ -41,7 +41,7 @@ fn run(line: &str, jobs: &[JobView]) -> String {
         Ok(())
     };
     let cluster = squeue.needs_cluster().then(cluster);
-    squeue.write(admitted.filter_map(select).collect(), cluster.as_ref(), &clock(), &mut sink).unwrap();
+    squeue.write(&mut admitted.filter_map(select).collect(), cluster.as_ref(), &clock(), &mut sink).unwrap();
     text
 }
 

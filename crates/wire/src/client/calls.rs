@@ -1,5 +1,6 @@
 //! The requests whose replies have a type of their own.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -15,20 +16,36 @@ use crate::{Listed, Reply, Request, frame};
 
 type Answer<T> = Result<T, ClientError>;
 
-impl Client {
-    pub fn queue(&mut self, query: QueueQuery) -> Answer<Vec<JobView>> {
-        let mut jobs = Vec::new();
-        for reply in self.call_for_lists(&Request::Queue(query))? {
-            match reply {
-                Reply::Outlines(outlines) => {
-                    for outline in outlines {
-                        jobs.push(outline.fill_in(&jobs).ok_or_else(ClientError::unexpected)?);
-                    }
-                }
-                other => jobs.extend(JobView::items(other)),
+/// `None` if an outline is of no earlier job.
+fn take_jobs(mut jobs: Vec<JobView>, reply: &mut Reply) -> Option<Vec<JobView>> {
+    match reply {
+        Reply::Jobs(more) => jobs.extend(std::mem::take(more)),
+        Reply::Outlines(outlines) => {
+            for outline in std::mem::take(outlines) {
+                jobs.push(outline.fill_in(&jobs)?);
             }
         }
-        Ok(jobs)
+        _ => {}
+    }
+    Some(jobs)
+}
+
+impl Client {
+    pub fn queue(&mut self, query: QueueQuery) -> Answer<Vec<JobView>> {
+        let jobs = RefCell::new(Some(Vec::new()));
+        // Each frame is taken in while the controller makes the next.
+        let replies = self.call_by(&Request::Queue(query), &|connection, request| {
+            let so_far = &mut *jobs.borrow_mut();
+            *so_far = Some(Vec::new());
+            exchange_while(connection, request, &mut |reply| {
+                *so_far = so_far.take().and_then(|jobs| take_jobs(jobs, reply));
+                so_far.is_some()
+            })
+        })?;
+        if replies.last().is_some_and(Reply::is_partial) {
+            self.connection = None;
+        }
+        jobs.into_inner().ok_or_else(ClientError::unexpected)
     }
 
     pub fn history(&mut self, query: HistoryQuery) -> Answer<Vec<HistoryRecord>> {

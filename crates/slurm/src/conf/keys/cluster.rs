@@ -293,7 +293,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
         |d, v| add_script(&mut d.settings.scripts.task_prolog, v)),
     inert("TCPTimeout", NETWORK).or("2 sec"),
     inert("TLSParameters", NETWORK),
-    refused("TLSType", "TLS is not built yet").or("tls/none"),
+    refused("TLSType", "hosts always talk over TLS, with certificates that the cluster issues").or("tls/none"),
     inert("TmpFS", "it only says where free space is measured").or("/tmp"),
     listing("TopologyParam", super::topology::PARAMETERS),
     works("TopologyPlugin", "topology/tree or topology/block, as topology.conf describes",
