@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_controller::Options;
@@ -25,6 +26,7 @@ pub fn run(dir: ClusterDir) -> Result<()> {
         match (!relays).then(|| Client::new(dir.clone()).call(&Request::Shutdown)) {
             // The leader declines a request that was relayed, as by a standby that had only just started.
             None | Some(Err(ClientError::Refused(Refusal::Declined(_)))) => signal(&dir, Signal::SIGINT)?,
+            Some(Err(ClientError::Unreachable { .. })) if is_soon_free(&lock) => {}
             Some(answer) => _ = answer.map_err(super::call_error)?,
         }
         lock.lock()?;
@@ -48,6 +50,12 @@ pub fn run(dir: ClusterDir) -> Result<()> {
         reopen_log,
     })
     .map(drop)
+}
+
+/// A controller that has just been killed keeps its lock and its socket until its last thread has gone.
+fn is_soon_free(lock: &File) -> bool {
+    let is_free = |_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok();
+    (0..300).any(is_free)
 }
 
 /// Stops the folder's controller, if it has one, and leaves the jobs running. Says whether it had.
