@@ -120,7 +120,10 @@ impl<'a> Committer<'a> {
         // Kept until the deliveries are out, since logging and freeing are work that nobody waits for.
         let previous = self.hub.snapshots.send_replace(Arc::new(snapshot));
         for (digest, bytes) in &changes.blobs {
-            bytes.iter().for_each(|bytes| self.remember(*digest, bytes.clone()));
+            match bytes {
+                Some(bytes) => self.remember(*digest, bytes.clone()),
+                None => self.cached_bytes -= self.cache.remove(digest).map_or(0, |bytes| bytes.len()),
+            }
         }
         for delivery in deliveries {
             match delivery {
@@ -187,6 +190,6 @@ impl<'a> Committer<'a> {
             (self.cache, self.cached_bytes) = Default::default();
         }
         self.cached_bytes += bytes.len();
-        self.cache.insert(digest, bytes);
+        self.cached_bytes -= self.cache.insert(digest, bytes).map_or(0, |replaced| replaced.len());
     }
 }

@@ -5,6 +5,7 @@ mod lister;
 mod turns;
 
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use drover_engine::Snapshot;
 use drover_model::{JobFilter, Refusal};
@@ -19,6 +20,8 @@ use crate::serve::Writer;
 
 /// A filter that names no more jobs than this makes a short read.
 const FEW_JOBS: usize = 64;
+/// A connection to the store holds descriptors and a cache, so those that a burst of reads opened are not kept.
+const READER_IDLE_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
@@ -46,8 +49,8 @@ pub struct Reads {
     /// These hold a connection for one record, and never while a client reads.
     look_ups: Arc<Semaphore>,
     turns: Arc<Turns>,
-    /// No more than there are places for reading the store.
-    idle_readers: Mutex<Vec<Reader>>,
+    /// Each with when it was last used, the latest last. No more than there are places for reading the store.
+    idle_readers: Mutex<Vec<(Reader, Instant)>>,
 }
 
 impl Default for Reads {
@@ -61,6 +64,15 @@ impl Default for Reads {
             turns: Arc::new(Turns::new((cores / 2).max(1))),
             idle_readers: Mutex::default(),
         }
+    }
+}
+
+pub async fn close_idle_readers(hub: Arc<Hub>) {
+    loop {
+        tokio::time::sleep(READER_IDLE_LIMIT).await;
+        let is_stale = |(_, used): &mut (Reader, Instant)| used.elapsed() > READER_IDLE_LIMIT;
+        let stale = Vec::from_iter(lock(&hub.reads.idle_readers).extract_if(.., is_stale));
+        blocking(move || drop(stale)).await;
     }
 }
 
@@ -141,12 +153,12 @@ impl Hub {
     }
 
     fn with_reader<T>(&self, read: impl FnOnce(&Reader) -> drover_store::Result<T>) -> Result<T, Refusal> {
-        let idle = lock(&self.reads.idle_readers).pop();
+        let idle = lock(&self.reads.idle_readers).pop().map(|(reader, _)| reader);
         let reader =
             idle.filter(Reader::is_connected).map_or_else(|| Reader::open(self.database.clone()), Ok);
         let value = reader.and_then(|reader| {
             let value = read(&reader);
-            lock(&self.reads.idle_readers).push(reader);
+            lock(&self.reads.idle_readers).push((reader, Instant::now()));
             value
         });
         value.map_err(|error| Refusal::StoreFailed(format!("cannot read {}: {error}", self.database)))

@@ -227,6 +227,7 @@ async fn serve_until_stopped(daemon: &mut Daemon, hub: Arc<Hub>) -> Result<()> {
     daemon.ready(Duty::Controller)?;
     tokio::spawn(crate::trend::keep(hub.clone()));
     tokio::spawn(crate::allocator::keep_trimmed());
+    tokio::spawn(crate::reads::close_idle_readers(hub.clone()));
     tokio::spawn(programs::serve(hub.clone()));
     tokio::spawn(crate::notices::serve(hub.clone()));
     tokio::spawn(crate::health_checks::serve(hub.clone()));
