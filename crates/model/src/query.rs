@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -84,12 +85,29 @@ pub struct JobFilter {
 pub const DEFAULT_ACCOUNT: &str = "root";
 pub const DEFAULT_QOS: &str = "normal";
 
+/// The rule for each list of a filter: an empty one allows everything, and another needs one match.
+pub fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(matches)
+}
+
+/// Whether some node is in both lists. Either may be as long as the cluster.
+fn overlap<'a>(wanted: &[NodeName], mut held: impl Iterator<Item = &'a NodeName> + Clone) -> bool {
+    /// Up to this length, a search is cheaper than a set.
+    const FEW: usize = 16;
+    if wanted.len() <= FEW || held.clone().nth(FEW).is_none() {
+        return held.any(|node| wanted.contains(node));
+    }
+    let held: HashSet<_> = held.collect();
+    wanted.iter().any(|node| held.contains(node))
+}
+
 impl JobFilter {
+    pub fn only(job: JobRef) -> Self {
+        Self { jobs: vec![job], ..Self::default() }
+    }
+
     /// Whether `job` matches everything but `jobs` and `states`, whose meaning depends on who asks.
     pub fn admits(&self, job: &Job) -> bool {
-        fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
-            wanted.is_empty() || wanted.iter().any(matches)
-        }
         let request = &job.request;
         allows(&self.users, |uid| *uid == job.owner.uid)
             && allows(&self.names, |name| {
@@ -98,13 +116,7 @@ impl JobFilter {
             && allows(&self.partitions, |name| {
                 job.run().map_or_else(|| request.partitions.contains(name), |run| run.partition == *name)
             })
-            && allows(&self.nodes, |name| {
-                job.run().is_some_and(|run| {
-                    let released =
-                        run.resizes.iter().filter(|_| self.former_nodes).flat_map(|resize| &resize.released);
-                    run.shares.iter().chain(released).any(|share| share.node == *name)
-                })
-            })
+            && (self.nodes.is_empty() || self.names_node_of(job))
             && allows(&self.accounts, |name| {
                 name.eq_ignore_ascii_case(request.account.as_deref().unwrap_or(DEFAULT_ACCOUNT))
             })
@@ -114,6 +126,12 @@ impl JobFilter {
             })
             && allows(&self.licenses, |name| request.resources.licenses.iter().any(|held| held.name == *name))
             && allows(&self.reservations, |name| job.reservation_names().contains(name))
+    }
+
+    fn names_node_of(&self, job: &Job) -> bool {
+        let Some(run) = job.run() else { return false };
+        let released = run.resizes.iter().filter(|_| self.former_nodes).flat_map(|resize| &resize.released);
+        overlap(&self.nodes, run.shares.iter().chain(released).map(|share| &share.node))
     }
 
     pub fn admits_state(&self, state: JobState) -> bool {
@@ -364,4 +382,20 @@ pub enum CloudCall {
     List,
     Terminate,
     RemoveGroup,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+
+    #[test]
+    fn lists_of_nodes_overlap_whatever_their_lengths() {
+        let nodes = |range: Range<u32>| Vec::from_iter(range.map(|at| NodeName::from(format!("n{at}"))));
+        for (wanted, held) in [(1, 1), (1, 100), (100, 1), (100, 100)] {
+            let meets = |first: u32| overlap(&nodes(0..wanted), nodes(first..first + held).iter());
+            assert!(meets(wanted - 1) && !meets(wanted), "{wanted} {held}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::{
     Gid, HistoryQuery, HistoryRecord, Job, JobFilter, JobId, JobRef, NodeName, Step, StepNumber, TimeLimit,
-    Timestamp,
+    Timestamp, allows,
 };
 
 use super::window::Window;
@@ -140,9 +140,6 @@ impl Criteria {
     }
 
     fn admits(&self, job: &Job, now: Timestamp) -> bool {
-        fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
-            wanted.is_empty() || wanted.iter().any(matches)
-        }
         let within = |range: &Option<RangeInclusive<u64>>, count: Option<u64>| {
             range.as_ref().is_none_or(|range| count.is_some_and(|count| range.contains(&count)))
         };

@@ -210,10 +210,6 @@ impl History {
     }
 }
 
-fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
-    wanted.is_empty() || wanted.iter().any(matches)
-}
-
 fn numbers<T: std::str::FromStr>(key: &str, list: &str) -> Result<Vec<T>, Failure> {
     let number =
         |text| values::number(text).ok_or_else(|| error(format_args!("Invalid value for {key} ({text})")));

@@ -1,8 +1,8 @@
 //! The times that nodes were out of service, and each size that the cluster has had.
 
-use drover_model::{Annal, AnnalKind, NodeName, Outage, OutageState, Timestamp, Tres, Uid};
+use drover_model::{Annal, AnnalKind, NodeName, Outage, OutageState, Timestamp, Tres, Uid, allows};
 
-use super::{Field, Surroundings, allows, error, nodes, numbers, resources, stands_for, uids};
+use super::{Field, Surroundings, error, nodes, numbers, resources, stands_for, uids};
 use crate::Failure;
 use crate::table::{Cell, entries};
 

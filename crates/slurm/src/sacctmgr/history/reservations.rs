@@ -1,8 +1,8 @@
 //! The reservations that there have been, and those to come.
 
-use drover_model::{NodeName, ReservationRecord, Tres, TresCounts};
+use drover_model::{NodeName, ReservationRecord, Tres, TresCounts, allows};
 
-use super::{Field, allows, nodes, numbers, resources, stands_for};
+use super::{Field, nodes, numbers, resources, stands_for};
 use crate::Failure;
 use crate::display::{self, Clock};
 use crate::table::{Cell, Column, Layout, Style, entries};

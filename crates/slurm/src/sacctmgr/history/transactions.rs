@@ -1,8 +1,8 @@
 //! Who changed the accounts, and when.
 
-use drover_model::{Transaction, Uid};
+use drover_model::{Transaction, Uid, allows};
 
-use super::{Field, Surroundings, allows, edits, error, numbers, stands_for, uids};
+use super::{Field, Surroundings, edits, error, numbers, stands_for, uids};
 use crate::Failure;
 use crate::table::{Cell, entries};
 
