@@ -195,7 +195,7 @@ impl World<'_> {
     }
 
     fn act(&mut self, named: JobRef, action: JobAction) {
-        let filter = Box::new(JobFilter { jobs: vec![named], ..JobFilter::default() });
+        let filter = Box::new(JobFilter::only(named));
         self.ask(ROOT, Command::Act { filter, action, recalled: Recollection::new() });
     }
 

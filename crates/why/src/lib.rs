@@ -45,7 +45,7 @@ pub fn explain(client: &mut Client, subject: &str, clock: &Clock) -> Result<Stri
         let cluster = client.cluster()?;
         return Ok(plain_lines(&node::explain(node, &cluster, fleet.as_ref(), last, clock)));
     };
-    let filter = JobFilter { jobs: vec![job], ..JobFilter::default() };
+    let filter = JobFilter::only(job);
     let mut views = match client.queue(QueueQuery {
         filter: filter.clone(),
         with_forecast: true,

@@ -62,7 +62,7 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
 }
 
 fn find_step(client: &mut Client, job: JobRef, number: StepNumber) -> Result<Arc<Step>, ClientError> {
-    let filter = JobFilter { jobs: vec![job], ..JobFilter::default() };
+    let filter = JobFilter::only(job);
     let jobs = client.queue(QueueQuery { filter, with_steps: true, ..QueueQuery::default() })?;
     let step = jobs.into_iter().flat_map(|view| view.steps).find(|step| step.id.number == number);
     step.ok_or(ClientError::Refused(Refusal::UnknownStep))

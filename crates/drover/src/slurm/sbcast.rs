@@ -60,7 +60,7 @@ type Targets = Vec<(JobId, Vec<NodeName>)>;
 
 /// The nodes of the job or step, for each component.
 fn targets(client: &mut Client, job: &JobRef, step: Option<StepNumber>) -> Result<Targets, ClientError> {
-    let filter = JobFilter { jobs: vec![job.clone()], ..JobFilter::default() };
+    let filter = JobFilter::only(job.clone());
     let mut views =
         client.queue(QueueQuery { filter, with_steps: step.is_some(), ..QueueQuery::default() })?;
     // An array's id is also that of one of its tasks.

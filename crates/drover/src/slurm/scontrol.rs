@@ -50,10 +50,7 @@ fn failed(prefix: &str, error: &ClientError) -> Failure {
 }
 
 fn only(job: &JobRef) -> QueueQuery {
-    QueueQuery {
-        filter: JobFilter { jobs: vec![job.clone()], ..JobFilter::default() },
-        ..QueueQuery::default()
-    }
+    QueueQuery { filter: JobFilter::only(job.clone()), ..QueueQuery::default() }
 }
 
 impl Session {

@@ -49,7 +49,7 @@ fn usage(rig: &Rig, account: &str, user: Option<&str>) -> u64 {
 }
 
 fn as_bob(rig: &mut Rig, job: u32, action: JobAction) -> Vec<Refusal> {
-    let filter = Box::new(JobFilter { jobs: vec![JobRef::Id(JobId(job))], ..JobFilter::default() });
+    let filter = Box::new(JobFilter::only(JobRef::Id(JobId(job))));
     let command =
         Command::Coordinate { user: "user1001".into(), filter, action, recalled: Recollection::new() };
     let Ok(Answer::Failures(failures)) = rig.command(BOB, command) else { panic!("no failures") };

@@ -26,10 +26,6 @@ const MAX_LISTED_NODES: usize = 64;
 /// A recurring job makes an attempt each time, so past this many only the last day's are read.
 const MAX_EARLIER_ATTEMPTS: u32 = 10;
 
-fn only(job: JobRef) -> JobFilter {
-    JobFilter { jobs: vec![job], ..JobFilter::default() }
-}
-
 /// An array's id stands for the one record that has it, since each task has a page of its own.
 pub fn find(page: &mut Page, id: &str) -> Result<JobView, Fault> {
     let unknown = || refusal(404, format_args!("There is no job {}.", drover_api::form::excerpt(id)));
@@ -37,7 +33,7 @@ pub fn find(page: &mut Page, id: &str) -> Result<JobView, Fault> {
     let is_meant = |job: &Job| !matches!(named, JobRef::Id(id) if id != job.id);
     // That record mostly waits, and to ask for it so leaves out all the tasks that have started.
     for states in [Some(vec![JobState::Pending]), None] {
-        let filter = JobFilter { states, ..only(named.clone()) };
+        let filter = JobFilter { states, ..JobFilter::only(named.clone()) };
         let views = match page.client.queue(QueueQuery { filter, ..QueueQuery::default() }) {
             Err(ClientError::Refused(Refusal::UnknownJob)) => break,
             views => views?,
@@ -46,8 +42,10 @@ pub fn find(page: &mut Page, id: &str) -> Result<JobView, Fault> {
             return Ok(view);
         }
     }
-    let (query, is_found) =
-        (HistoryQuery { filter: only(named.clone()), ..HistoryQuery::default() }, Cell::new(false));
+    let (query, is_found) = (
+        HistoryQuery { filter: JobFilter::only(named.clone()), ..HistoryQuery::default() },
+        Cell::new(false),
+    );
     let found = history(page, query, &|record| is_meant(&record.job) && !is_found.replace(true))?;
     found.into_iter().next().map(|record| JobView::of(record.job)).ok_or_else(unknown)
 }
@@ -84,7 +82,7 @@ pub fn describe(page: &mut Page, id: &str) -> Result<Value, Fault> {
     let (job, (named, subject), now) = (&view.job, exactly(&view.job), page.clock.now);
     let first = job.attempt.0.saturating_sub(MAX_EARLIER_ATTEMPTS);
     let query = HistoryQuery {
-        filter: only(named),
+        filter: JobFilter::only(named),
         since: (first > 0).then(|| job.submitted - Duration::from_hours(24)),
         all_attempts: true,
         with_steps: true,
@@ -270,7 +268,7 @@ pub fn act(page: &mut Page, id: &str, verb: &str) -> Result<Value, Fault> {
     };
     // The components of a heterogeneous job stand or fall together.
     let named = job.component.map_or_else(|| exactly(&job).0, |part| JobRef::Id(part.leader));
-    match page.client.call(&Request::Act { filter: only(named), action })? {
+    match page.client.call(&Request::Act { filter: JobFilter::only(named), action })? {
         Reply::Failures(failures) => {
             failures.into_iter().next().map_or(Ok(json!({})), |it| Err(it.refusal.into()))
         }

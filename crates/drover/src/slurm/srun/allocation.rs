@@ -41,13 +41,10 @@ fn patience(options: &Options) -> Option<Instant> {
     Some(Instant::now() + Duration::from_secs(seconds.into()))
 }
 
-fn only(job: JobId) -> JobFilter {
-    JobFilter { jobs: vec![JobRef::Id(job)], ..JobFilter::default() }
-}
-
 /// The job, or each component if it leads a heterogeneous one.
 pub fn components(client: &mut Client, id: JobId) -> Result<Vec<Arc<Job>>, ClientError> {
-    let jobs = client.queue(QueueQuery { filter: only(id), ..QueueQuery::default() })?;
+    let jobs =
+        client.queue(QueueQuery { filter: JobFilter::only(JobRef::Id(id)), ..QueueQuery::default() })?;
     let belongs = |job: &Arc<Job>| job.id == id || job.component.is_some_and(|part| part.leader == id);
     let jobs: Vec<_> = jobs.into_iter().map(|view| view.job).filter(belongs).collect();
     if jobs.is_empty() { Err(ClientError::Refused(Refusal::UnknownJob)) } else { Ok(jobs) }
@@ -205,5 +202,6 @@ pub fn cancel_step(parts: &[Arc<Step>]) {
 
 /// It serves the record and haste alone: what `srun` leaves behind is ended in any case.
 pub fn act(job: JobId, action: JobAction) {
-    let _ = Client::from_environment().impatient().call(&Request::Act { filter: only(job), action });
+    let filter = JobFilter::only(JobRef::Id(job));
+    let _ = Client::from_environment().impatient().call(&Request::Act { filter, action });
 }

@@ -119,7 +119,7 @@ fn top_is_for_administrators_unless_the_site_allows_it() {
 fn the_jobs_ahead_are_those_in_line_for_the_same_nodes() {
     let mut rig = two_accounts("PriorityWeightQOS=100");
     submit(&mut rig, ANN, "-n12; -pgpu -c8; -pgpu --qos=gold; -n12; -n11; -n12 --qos=gold; -n12; -n12");
-    let filter = JobFilter { jobs: vec![JobRef::Id(JobId(7))], ..JobFilter::default() };
+    let filter = JobFilter::only(JobRef::Id(JobId(7)));
     let query = QueueQuery { filter, with_ahead: true, ..QueueQuery::default() };
     let view = rig.engine.snapshot().queue(ROOT, &query, rig.now).unwrap().remove(0);
     assert_eq!(view.ranking.unwrap().ahead, [6, 4, 5].map(JobId));

@@ -117,7 +117,7 @@ impl Rig {
     }
 
     pub fn view(&self, job: &str) -> JobView {
-        let filter = JobFilter { jobs: vec![values::job_ref(job).unwrap()], ..JobFilter::default() };
+        let filter = JobFilter::only(values::job_ref(job).unwrap());
         let query = QueueQuery { filter, with_steps: true, with_forecast: true, ..QueueQuery::default() };
         self.engine.snapshot().queue(ROOT, &query, self.now).expect(job).remove(0)
     }
