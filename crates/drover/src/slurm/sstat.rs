@@ -1,8 +1,9 @@
 //! `sstat`: asks the nodes of running steps what they have used, and prints it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use drover_model::{JobFilter, QueueQuery, Refusal, Step, StepShare, Usage};
+use drover_model::{JobFilter, NodeName, QueueQuery, Refusal, Step, StepShare, Usage};
 use drover_slurm::sstat::{self, Plan, Report};
 use drover_slurm::{Failure, display, messages};
 use drover_wire::{Answer, Client, ClientError, Question, Reply, Request};
@@ -18,7 +19,7 @@ pub fn main(arguments: &[OsString]) -> Result<(), Failure> {
     let mut client = Client::from_environment();
     print(report.header())?;
     for target in &report.targets {
-        let filter = JobFilter { jobs: vec![target.job.clone()], ..JobFilter::default() };
+        let filter = JobFilter::only(target.job.clone());
         let jobs = match client.queue(QueueQuery { filter, with_steps: true, ..QueueQuery::default() }) {
             Err(ClientError::Refused(Refusal::UnknownJob)) => Vec::new(),
             jobs => jobs.map_err(failure)?,
@@ -48,14 +49,18 @@ fn show(client: &mut Client, report: &Report, step: &Step) -> Result<(), Failure
     };
     // The step already holds the usage of the nodes where it has ended.
     let mut usage = step.usage.clone();
+    let mut shares: BTreeMap<&NodeName, Vec<StepShare>> = BTreeMap::new();
+    for share in &step.shares {
+        shares.entry(&share.node).or_default().push(share.clone());
+    }
+    let mut on_node = Step { usage: Usage::default(), ..step.clone() };
     for (node, answer) in answers {
         match answer {
             Answer::Usage(more) => usage = usage.merge(&more),
             Answer::Processes(processes) => {
-                let shares: Vec<StepShare> =
-                    step.shares.iter().filter(|share| share.node == node).cloned().collect();
+                on_node.shares = shares.get(&node).cloned().unwrap_or_default();
                 let pids: Vec<_> = processes.into_iter().map(|(pid, _)| pid).collect();
-                print(report.line(&Step { shares, usage: Usage::default(), ..step.clone() }, &pids))?;
+                print(report.line(&on_node, &pids))?;
             }
             Answer::Failed(cause) => complain(format!("{name} is shown without node {node}: {cause}")),
             _ => {}
