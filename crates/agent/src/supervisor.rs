@@ -29,6 +29,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
 use drover_model::{StepId, StepResult, Usage};
+pub use drover_slurm::describe;
 use drover_wire::{Answer, Launch};
 use nix::libc;
 use nix::poll::PollFlags;
@@ -261,10 +262,4 @@ impl Supervisor {
             agent.send(message);
         }
     }
-}
-
-/// The C library's words for an error, as Slurm prints them.
-pub fn describe(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_owned()
 }

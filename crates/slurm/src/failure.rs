@@ -1,6 +1,7 @@
 //! How a Slurm command ends when it fails.
 
 use std::fmt::Display;
+use std::io;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -33,4 +34,10 @@ impl Failure {
     pub fn hint_line(advice: impl Display) -> String {
         format!("drover: hint: {advice}\n")
     }
+}
+
+/// The C library's words for an error, as Slurm prints them.
+pub fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
 }

@@ -33,7 +33,7 @@ pub mod submit;
 mod table;
 pub mod values;
 
-pub use failure::Failure;
+pub use failure::{Failure, describe};
 
 /// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
 pub const VERSION: &str = "24.11.0";

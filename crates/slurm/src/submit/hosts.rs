@@ -6,7 +6,7 @@ use drover_model::limits::{MAX_HOSTS, MAX_SUBMIT_LINE_BYTES};
 use drover_model::{Distribution, NodeName, Refusal, hostlist};
 
 use super::{Caller, Options};
-use crate::{Failure, values};
+use crate::{Failure, describe, values};
 
 impl Options {
     pub(super) fn settle_hosts(&mut self, caller: &Caller) -> Result<(), Failure> {
@@ -78,8 +78,7 @@ impl Options {
 
     fn host_file(&self, path: &str, caller: &Caller) -> Result<String, Failure> {
         let bytes = (caller.read)(Path::new(path), MAX_SUBMIT_LINE_BYTES + 1).map_err(|error| {
-            let error = error.to_string();
-            let cause = error.split(" (os error").next().unwrap_or_default();
+            let cause = describe(&error);
             self.command.error(format_args!("slurm_allocate_resources error opening file {path}, {cause}"))
         })?;
         self.command.within_limit(path, bytes.len(), MAX_SUBMIT_LINE_BYTES)?;

@@ -8,7 +8,7 @@ use super::{error, stands_for};
 use crate::conf::history::{RECORDS, age};
 use crate::display::Clock;
 use crate::values::{self, Tense};
-use crate::{Failure, messages};
+use crate::{Failure, describe, messages};
 
 /// What Slurm says before it asks whether to go on with a dump.
 pub const WARNING: &str = "This may result in loss of accounting database records (if Purge* options enabled).\n\
@@ -81,8 +81,7 @@ fn folder(path: &str) -> Result<String, Failure> {
         Ok(found) if found.is_dir() => absolute(path),
         Ok(_) => Err(Failure::new(1, format_args!(" dump: archive dir {path} isn't a directory"))),
         Err(cause) => {
-            let cause = cause.to_string();
-            let words = cause.split(" (os error").next().unwrap_or_default();
+            let words = describe(&cause);
             Err(Failure::new(1, format_args!(" dump: Failed to stat {path}: {words}\n{note}")))
         }
     }
