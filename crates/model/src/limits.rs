@@ -117,6 +117,13 @@ pub const MAX_NOTICES: usize = 250_000;
 pub const MAX_STARTUP_SCRIPT_BYTES: usize = 256 << 10;
 /// The start-up scripts of all pools together, in bytes.
 pub const MAX_STARTUP_SCRIPTS_BYTES: usize = 2 << 20;
+/// How many of a machine's tags are kept for Drover's own. It sets five at most, so one more would break no
+/// cluster file.
+pub const RESERVED_TAGS: usize = 6;
+/// One pool's `labels`: the tags that each cloud allows on a machine, less those.
+pub const MAX_AWS_LABELS: usize = 50 - RESERVED_TAGS;
+pub const MAX_GCP_LABELS: usize = 64 - RESERVED_TAGS;
+pub const MAX_OCI_LABELS: usize = 10 - RESERVED_TAGS;
 /// Ids, names or other values in one list of a filter.
 pub const MAX_FILTER_ITEMS: usize = 262_144;
 

@@ -3,23 +3,21 @@
 use std::collections::{BTreeMap, HashSet};
 
 use drover_model::Vendor;
+use drover_model::limits::{MAX_AWS_LABELS, MAX_GCP_LABELS, MAX_OCI_LABELS, RESERVED_TAGS};
 use drover_slurm::conf::Findings;
 
 use super::tree::Field;
 
-/// How many of a machine's tags are kept for Drover's own.
-const RESERVED: usize = 6;
-
 pub fn read(vendor: &Vendor, field: Field, findings: &mut Findings) -> BTreeMap<String, String> {
     let entries = field.entries(findings).unwrap_or_default();
-    let allowed = match vendor {
-        Vendor::Aws => 50,
-        Vendor::Gcp { .. } => 64,
-        Vendor::Oci { .. } => 10,
+    let most = match vendor {
+        Vendor::Aws => MAX_AWS_LABELS,
+        Vendor::Gcp { .. } => MAX_GCP_LABELS,
+        Vendor::Oci { .. } => MAX_OCI_LABELS,
     };
-    let most = allowed - RESERVED;
     if entries.len() > most {
-        let why = format!("{vendor} allows {allowed} on a machine, and Drover keeps {RESERVED}");
+        let allowed = most + RESERVED_TAGS;
+        let why = format!("{vendor} allows {allowed} on a machine, and Drover keeps {RESERVED_TAGS}");
         findings.problem(field.place, format!("a pool may have {most} labels: {why}"));
     }
     let mut folded = HashSet::new();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::limits::MAX_AWS_LABELS;
 use drover_model::{Account, Listing, MachineName, Market, MiB, Pool, Zone, ZoneListing};
 use futures_util::future::{join, join_all};
 use serde::Deserialize;
@@ -15,8 +16,6 @@ use crate::http::rejected;
 use crate::provider::Result;
 
 const MAX_TYPES_PER_CALL: usize = 100;
-/// EC2 takes 50 tags, and Drover sets five.
-const MAX_LABELS: usize = 45;
 /// The others cannot boot, or need a figure for their IOPS.
 const BOOT_DISK_TYPES: [&str; 3] = ["gp3", "gp2", "standard"];
 
@@ -58,6 +57,10 @@ fn check_options(pool: &Pool) -> Result<()> {
             || value.chars().count() > 256
             || key.to_lowercase().starts_with("aws:")
     };
+    let label_rules = format!(
+        "AWS takes {MAX_AWS_LABELS} `labels`, with keys of up to 128 characters that do not start with `aws:`, \
+         and values of up to 256"
+    );
     let reservation = build.reservation.as_deref();
     let refusals = [
         (build.local_ssds > 0, "`local_ssds` is not for AWS, where they come with types such as m6id"),
@@ -67,11 +70,7 @@ fn check_options(pool: &Pool) -> Result<()> {
             build.boot_disk_type.as_deref().is_some_and(|kind| !BOOT_DISK_TYPES.contains(&kind)),
             "the type of a `boot_disk` on AWS is gp3, gp2 or standard",
         ),
-        (
-            build.labels.len() > MAX_LABELS || build.labels.iter().any(is_bad_label),
-            "AWS takes 45 `labels`, with keys of up to 128 characters that do not start with `aws:`, \
-             and values of up to 256",
-        ),
+        (build.labels.len() > MAX_AWS_LABELS || build.labels.iter().any(is_bad_label), label_rules.as_str()),
         (
             reservation.is_some_and(|it| !it.starts_with("cr-") && !it.starts_with("arn:")),
             "a `reservation` on AWS is a capacity reservation's id (cr-…), or the ARN of a group of them",

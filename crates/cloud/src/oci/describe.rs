@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::limits::MAX_OCI_LABELS;
 use drover_model::{Build, GpuSetup, Hardware, Listing, MachineName, Pool, Zone, ZoneListing};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
@@ -15,8 +16,6 @@ use crate::http::rejected;
 use crate::provider::Result;
 use crate::wording::listed;
 
-/// An instance takes ten free-form tags, and five are Drover's.
-const MAX_LABELS: usize = 5;
 const MAX_LABEL_KEY_CHARS: usize = 100;
 const MAX_LABEL_VALUE_CHARS: usize = 256;
 const MAX_SECURITY_GROUPS: usize = 5;
@@ -79,9 +78,9 @@ fn check_build(build: &Build) -> Result<()> {
             "`local_ssds` cannot be attached on OCI: name a DenseIO shape, and set `scratch`",
         ));
     }
-    if build.labels.len() > MAX_LABELS {
+    if build.labels.len() > MAX_OCI_LABELS {
         return Err(rejected(format!(
-            "`labels` has {}, but OCI's limit on free-form tags leaves room for {MAX_LABELS}",
+            "`labels` has {}, but OCI's limit on free-form tags leaves room for {MAX_OCI_LABELS}",
             build.labels.len()
         )));
     }

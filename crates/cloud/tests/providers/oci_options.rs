@@ -128,7 +128,7 @@ async fn what_cannot_be_had_is_refused_by_name() {
     with(|it| it.local_ssds = 1, "`local_ssds`");
     with(|it| it.boot_disk_size = Some(MiB(49 << 10)), "`boot_disk.size`");
     with(|it| it.boot_disk_type = Some("gp3".into()), "`boot_disk.type`");
-    with(|it| it.labels.extend((0..6).map(|at| (format!("k{at}"), String::new()))), "room for 5");
+    with(|it| it.labels.extend((0..5).map(|at| (format!("k{at}"), String::new()))), "room for 4");
     with(|it| it.labels.extend([("a.b".into(), String::new())]), "`labels` has `a.b`");
     for (pool, words) in pools {
         let error = it.provider.describe(&pool).await.unwrap_err();
