@@ -106,7 +106,7 @@ fn a_fault_is_named_at_its_line() {
     for (from, to, expected) in [
         ("parent: physics", "parent: fysics", "8: there is no account fysics"),
         ("physics: {", "physics: { parent: optics,", "8: account physics would lie beneath itself"),
-        ("[+high]", "[+hihg]", "11: there is no QOS hihg"),
+        ("[+high]", "[+hihg]", "11: there is no QOS hihg; the cluster has normal"),
         ("[+high]", "[+high, normal]", "11: give every name a + or a -"),
         ("qos: [+high]", "default_qos: high", "11: these could not use their default QOS"),
         ("partitions: [main]", "partitions: [mian]", "11: partitions: there is no partition `mian`"),

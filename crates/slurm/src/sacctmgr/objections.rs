@@ -97,7 +97,7 @@ pub fn explanation(objection: &Objection) -> String {
         }
         Objection::UnknownUser(name) => format!("there is no user {name}; add them to an account first"),
         Objection::UnknownQos { name, known } => {
-            format!("there is no QOS {name}; there are {}", some(known, ToString::to_string))
+            format!("there is no QOS {name}; the cluster has {}", some(known, ToString::to_string))
         }
         Objection::UnknownTres(tres) => {
             format!(

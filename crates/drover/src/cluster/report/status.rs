@@ -36,8 +36,7 @@ fn render(
     let jobs = Some(Vec::from_iter(jobs).join(", ")).filter(|text| !text.is_empty());
     let mut summary = format!("Jobs:  {}\n", jobs.as_deref().unwrap_or("none"));
     if !fleet.pools.is_empty() || fleet.spent != Cost::default() {
-        let (spent, hourly) = (display::cost(fleet.spent), display::cost(fleet.hourly));
-        summary += &format!("Spend: {spent} this month, and now {hourly} an hour\n");
+        summary += &spend(fleet.spent, fleet.hourly);
     }
     let mut parts = vec![format!("Cluster {}{place}\n", config.name), pools(config, nodes), summary];
     parts.push(budgets(&fleet.budgets, clock));
@@ -47,6 +46,14 @@ fn render(
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
+}
+
+fn spend(spent: Cost, hourly: Cost) -> String {
+    let spent = display::cost(spent);
+    if hourly == Cost::from(None) {
+        return format!("Spend: {spent} this month; the hourly cost is unknown\n");
+    }
+    format!("Spend: {spent} this month, and now {} an hour\n", display::cost(hourly))
 }
 
 fn pools(config: &ClusterConfig, nodes: &[NodeView]) -> String {
@@ -106,6 +113,16 @@ POOL      BUSY  IDLE  BOOTING  STOPPING  OFF  DOWN
 
 Jobs:  none
 "
+        );
+    }
+
+    #[test]
+    fn machines_without_a_price_give_no_hourly_figure() {
+        let (known, unknown) = (Cost::from(Some(Money(2_000_000))), Cost::from(None));
+        assert_eq!(spend(known, unknown), "Spend: $2.00 this month; the hourly cost is unknown\n");
+        assert_eq!(
+            spend(known, known + unknown),
+            "Spend: $2.00 this month, and now at least $2.00 an hour\n"
         );
     }
 
