@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
 use std::ptr;
 
-use drover_model::IndexSet;
+use drover_slurm::job_env::numbers;
 use drover_wire::mpi::World;
 use nix::unistd::{getegid, geteuid};
 use serde_bytes::ByteBuf;
@@ -87,7 +87,7 @@ pub fn start(library: &Library, world: &World, own: usize, folder: &Path) -> Res
     library.check("start", status)?;
 
     let mut facts = job_facts(world, own, &hosts, &folder);
-    let ranks: Vec<_> = world.nodes.iter().map(|member| commas(&member.ranks)).collect();
+    let ranks: Vec<_> = world.nodes.iter().map(|member| numbers(&member.ranks)).collect();
     facts.map(library, c"pmix.nmap", library.compress_nodes, hosts.join(","))?;
     facts.map(library, c"pmix.pmap", library.compress_ranks, ranks.join(";"))?;
     add_tasks(&mut facts, world, &hosts);
@@ -126,7 +126,7 @@ fn job_facts(world: &World, own: usize, hosts: &[String], folder: &str) -> Facts
         .number("pmix.nodeid", own as u32)
         .number("pmix.local.size", member.ranks.len())
         .number("pmix.node.size", member.ranks.len())
-        .text("pmix.lpeers", commas(&member.ranks))
+        .text("pmix.lpeers", numbers(&member.ranks))
         .rank("pmix.lldr", member.ranks.first().unwrap_or(0))
         .text("pmix.tmpdir", folder)
         .text("pmix.nsdir", format!("{folder}/job"))
@@ -160,10 +160,6 @@ fn add_tasks(facts: &mut Facts, world: &World, hosts: &[String]) {
             }
         }
     }
-}
-
-fn commas(ranks: &IndexSet) -> String {
-    ranks.iter().map(|rank| rank.to_string()).collect::<Vec<_>>().join(",")
 }
 
 /// Lets a task of this process's user connect as `rank`, and returns the variables that it needs.
