@@ -17,7 +17,7 @@ pub const STATES: &[(&str, PartitionState)] = &[
     ("INACTIVE", PartitionState::Inactive),
 ];
 
-/// About what a partition takes in a message, without its nodes.
+/// About what a partition takes in a message, without its nodes and its lists of who may use it.
 const PARTITION_BYTES: usize = 250;
 
 #[derive(Clone)]
@@ -65,7 +65,8 @@ impl PartitionDraft {
     pub fn finish(self, line: &Statement, nodes: &Nodes, reading: &mut Reading) -> Partition {
         let Self { mut partition, .. } = self;
         let place = &line.head.place;
-        let members = reading.spend(PARTITION_BYTES).and_then(|()| nodes.named(&self.nodes, reading));
+        let bytes = PARTITION_BYTES + access_bytes(&partition);
+        let members = reading.spend(bytes).and_then(|()| nodes.named(&self.nodes, reading));
         let findings = &mut reading.findings;
         let nodes_place = line.rest.iter().rfind(|pair| pair.is("Nodes")).map_or(place, |pair| &pair.place);
         findings.check(place, value::name(&line.head.value));
@@ -82,6 +83,15 @@ impl PartitionDraft {
         }
         partition
     }
+}
+
+/// A `DEFAULT` line gives each later partition a copy of these lists.
+fn access_bytes(Partition { access, .. }: &Partition) -> usize {
+    let hosts = access.submit_hosts.iter().map(|name| name.as_str());
+    let accounts = access.accounts.allowed.iter().chain(&access.accounts.denied).map(|name| name.as_str());
+    let qos = access.qos.allowed.iter().chain(&access.qos.denied).map(|name| name.as_str());
+    let groups = access.groups.iter().map(String::as_str);
+    hosts.chain(accounts).chain(qos).chain(groups).map(|name| name.len() + 1).sum()
 }
 
 pub fn read<'a>(

@@ -272,6 +272,9 @@ fn includes_and_expansions_are_bounded() {
     assert!(has(parse_with("Include a\nInclude a", &[("/etc/a", &large)]), "larger than 8 MiB"));
     let wide = format!("NodeName=n[1-60000] Features={}", "f".repeat(1000));
     assert!(has(parse_with(&wide, &[]), "over 16 MiB once expanded"));
+    let hosts = format!("PartitionName=DEFAULT AllocNodes={}[1-60000]\n", "h".repeat(30));
+    let partitions = String::from_iter((0..10).map(|number| format!("PartitionName=p{number}\n")));
+    assert!(has(parse_with(&(hosts + &partitions), &[]), "over 16 MiB once expanded"));
 }
 
 #[test]
