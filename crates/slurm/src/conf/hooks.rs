@@ -41,9 +41,7 @@ pub(super) fn submit_filters(hooks: &mut Hooks, list: &str) -> Result<(), String
 }
 
 pub fn submit_filter_names(hooks: &Hooks) -> impl Iterator<Item = &'static str> {
-    let name =
-        |filter: &SubmitFilter| SUBMIT_FILTERS.iter().find(|(_, it)| it == filter).map(|(name, _)| *name);
-    hooks.submit_filters.iter().filter_map(name)
+    hooks.submit_filters.iter().filter_map(|filter| value::word_for(SUBMIT_FILTERS, filter))
 }
 
 pub fn program(text: &str) -> Result<Option<String>, String> {

@@ -87,11 +87,11 @@ enum Treatment<T: 'static> {
 
 pub(super) const NULL: &str = "(null)";
 
-pub(super) const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
+const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
     Key { name, treatment: Treatment::Works(set, help), default: Some(NULL) }
 }
 
-pub(super) const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
+const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
     Key { name, treatment: Treatment::NoEffect(why), default: Some(NULL) }
 }
 
@@ -104,7 +104,7 @@ const fn listing<T>(name: &'static str, options: &'static [Key<T>]) -> Key<T> {
 }
 
 /// Stores a value that was read well, so that a setter fits on its row.
-pub(super) fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
+fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
     *field = value?;
     Ok(())
 }

@@ -4,17 +4,13 @@ use drover_model::{KeptPartitions, Partition, Settings, StaticNode, TimeLimit};
 
 use super::nodes::Nodes;
 use super::partitions::PartitionDraft;
-use super::{Pair, Reading, Source, Statement, keys, value};
-use crate::display;
+use super::value::those_on;
+use super::{Pair, Reading, Source, Statement, keys};
 
 /// A value, and what should be said of the keys that had no effect on it.
 pub struct Noted<T> {
     pub value: T,
     pub notes: Vec<String>,
-}
-
-pub(super) fn overrun(text: &str) -> Result<TimeLimit, String> {
-    Ok(value::limit(text)?.map_or(TimeLimit::Unlimited, TimeLimit::Minutes))
 }
 
 /// For `scontrol show config`.
@@ -27,7 +23,7 @@ pub(super) fn effective(key: &str, settings: &Settings) -> Option<String> {
                 (settings.live.keep == KeptPartitions::States, "KeepPartState"),
                 (settings.power_saving.keep_exemptions, "KeepPowerSaveSettings"),
             ];
-            display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(flags)
         }
         ("ResvOverRun", TimeLimit::Minutes(minutes)) => format!("{minutes} min"),
         ("ResvOverRun", TimeLimit::Unlimited) => "UNLIMITED".into(),

@@ -80,8 +80,7 @@ pub fn show_exempt_nodes(sets: &[ExemptNodes]) -> String {
 }
 
 pub fn show_exempt_states(states: &[ExemptState]) -> String {
-    let word = |state| EXEMPT_STATES.iter().find(|(_, known)| known == state).map(|(word, _)| *word);
-    display::comma_list(states.iter().filter_map(word))
+    display::comma_list(states.iter().filter_map(|state| value::word_for(EXEMPT_STATES, state)))
 }
 
 /// Expands the node sets among the exempt nodes. `place` is where a setting is, if the file has it.

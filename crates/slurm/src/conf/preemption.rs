@@ -5,8 +5,7 @@ use std::time::Duration;
 use drover_model::accounting::PreemptMode;
 use drover_model::{ClusterConfig, Partition, PreemptBy, Preemption};
 
-use super::keys::{Key, inert, set, works};
-use super::settings::{Draft, seconds};
+use super::settings::Draft;
 use super::{Findings, Place, value};
 use crate::display::{self, comma_list};
 use crate::values;
@@ -22,24 +21,6 @@ const TYPES: &[(&str, Option<PreemptBy>)] = &[
     ("preempt/partition_prio", Some(PreemptBy::Partition)),
     ("preempt/qos", Some(PreemptBy::Qos)),
     ("preempt/none", None),
-];
-
-const FEWEST: &str = "a job never displaces more jobs than it must";
-
-#[rustfmt::skip]
-pub(super) static PARAMETERS: &[Key<Draft>] = &[
-    works("min_exempt_priority", "jobs of at least this priority are not preempted",
-        |d, v| set(&mut d.settings.preemption.min_exempt_priority, value::number(v).map(Some))),
-    works("reclaim_licenses", "jobs are preempted for their licences too",
-        |d, _| set(&mut d.settings.preemption.reclaim_licenses, Ok(true))),
-    works("send_user_signal", "a victim gets its --signal when it is chosen",
-        |d, _| set(&mut d.settings.preemption.send_user_signal, Ok(true))),
-    works("suspend_grace_time", "seconds between SIGTSTP and SIGSTOP for a victim that is suspended",
-        |d, v| set(&mut d.settings.preemption.suspend_grace_time, seconds(v))),
-    works("youngest_first", "the jobs that started last are preempted first",
-        |d, _| set(&mut d.settings.preemption.youngest_first, Ok(true))),
-    inert("reorder_count", FEWEST),
-    inert("strict_order", FEWEST),
 ];
 
 pub(super) fn kind(text: &str) -> Result<Option<PreemptBy>, String> {
@@ -116,13 +97,16 @@ pub(super) fn check(config: &ClusterConfig, place: &dyn Fn(&str) -> Place, findi
 }
 
 fn mode_name(mode: PreemptMode) -> &'static str {
-    MODES.iter().find(|(_, known)| *known == mode).map_or("OFF", |(name, _)| name)
+    value::word_for(MODES, &mode).unwrap_or("OFF")
 }
 
 fn show_cluster_mode(it: &Preemption) -> String {
-    let flags =
-        [(it.mode == PreemptMode::Suspend, "GANG"), (it.within, "WITHIN"), (it.needs_priority, "PRIORITY")];
-    comma_list(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1).chain([mode_name(it.mode)]))
+    value::those_on([
+        (it.mode == PreemptMode::Suspend, "GANG"),
+        (it.within, "WITHIN"),
+        (it.needs_priority, "PRIORITY"),
+        (true, mode_name(it.mode)),
+    ])
 }
 
 /// As `sinfo` and `scontrol` show it.

@@ -87,10 +87,6 @@ pub fn tres_weights(text: &str, may_be_negative: bool) -> Result<TresWeights, St
     Ok(weights)
 }
 
-fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> String {
-    display::comma_list(words.iter().filter(|(_, it)| it == value).map(|(word, _)| word))
-}
-
 /// For `scontrol show config`.
 pub(super) fn effective(key: &str, settings: &PrioritySettings) -> Option<String> {
     let weights = &settings.weights;
@@ -108,8 +104,8 @@ pub(super) fn effective(key: &str, settings: &PrioritySettings) -> Option<String
             display::comma_list(flags.map(|(word, _)| *word).chain(is_all_raw.then_some("NO_NORMAL_ALL")))
         }
         "PriorityMaxAge" => display::padded_duration(settings.max_age),
-        "PriorityType" => word(TYPES, &settings.first_in_first_out),
-        "PriorityUsageResetPeriod" => word(RESETS, &settings.reset),
+        "PriorityType" => value::word_for(TYPES, &settings.first_in_first_out)?.into(),
+        "PriorityUsageResetPeriod" => value::word_for(RESETS, &settings.reset)?.into(),
         "PriorityWeightAge" => weights.age.to_string(),
         "PriorityWeightAssoc" => weights.association.to_string(),
         "PriorityWeightFairShare" => weights.fair_share.to_string(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     AllocationUnit, ClusterConfig, ExemptState, LimitedResource, MemoryRequest, MiB, PowerSaving, Quantifier,
-    ScriptList, Settings, TimeLimit,
+    ScriptList, Settings,
 };
 
 use super::keys::{self, CLUSTER};
@@ -123,11 +123,6 @@ impl Draft {
             Ok(yes) => any.filter(|_| yes),
             Err(_) => value::one_of(text, &[("ALL", all), ("ANY", any), ("NO", None)])?,
         };
-        Ok(())
-    }
-
-    pub fn over_time_limit(&mut self, text: &str) -> Result<(), String> {
-        self.settings.over_time_limit = value::limit(text)?.map_or(TimeLimit::Unlimited, TimeLimit::Minutes);
         Ok(())
     }
 
@@ -255,7 +250,7 @@ pub fn read<'a>(lines: impl Iterator<Item = &'a Statement>, reading: &mut Readin
             Some(_) if key.name == "SlurmctldHost" => {
                 findings.problem(
                     &head.place,
-                    "a second SlurmctldHost is refused: a standby is any further controller that is started on the same PostgreSQL database",
+                    format!("a second SlurmctldHost is refused: {}", keys::why::FAILOVER),
                 );
             }
             Some(_) => {

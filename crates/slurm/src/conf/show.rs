@@ -11,6 +11,7 @@ use drover_model::{
 use super::keys::{CLUSTER, NULL};
 use super::power_saving::{show_exempt_nodes, show_exempt_states};
 use super::settings::{LIMIT_NAMES, NEVER};
+use super::value::those_on;
 use crate::display::{self, Clock, or_null};
 
 /// Every setting with the value in force; one that has no effect is shown as the file gave it.
@@ -143,7 +144,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (scripts.forces_requeue, "ForceRequeueOnFail"),
                 (scripts.serial, "Serial"),
             ];
-            display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(flags)
         }
         _ if key.starts_with("Preempt") => return super::preemption::effective(key, &settings.preemption),
         _ if key.starts_with("Topology") => return super::topology::effective(key, &settings.fabric),
@@ -151,7 +152,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "ScronParameters" => {
             let words =
                 [(settings.cron.is_on, "enable"), (settings.cron.needs_confirmation, "explicit_scancel")];
-            display::comma_list(words.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(words)
         }
         "RequeueExit" => settings.requeue_exit.to_string(),
         "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
@@ -171,7 +172,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                     &switch_wait,
                 ),
             ];
-            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(options)
         }
         "SrunPortRange" => format!("{}-{}", settings.srun_ports.first()?, settings.srun_ports.last()?),
         "TaskEpilog" => scripts.task_epilog.patterns.join(","),
@@ -199,7 +200,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (settings.shards_span_gpus, "MULTIPLE_SHARING_GRES_PJ"),
                 (settings.cpus_near_gpus, "ENFORCE_BINDING_GRES"),
             ];
-            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(options)
         }
         "SlurmdTimeout" => seconds(settings.node_timeout),
         _ => return effective_for_power(key, settings),

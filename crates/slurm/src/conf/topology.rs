@@ -34,12 +34,8 @@ pub fn plugin(text: &str) -> Result<Option<FabricKind>, String> {
 pub(super) fn effective(key: &str, fabric: &Fabric) -> Option<String> {
     let options = [(fabric.dragonfly, "Dragonfly"), (fabric.optional, "TopoOptional")];
     match key {
-        "TopologyPlugin" => {
-            PLUGINS.iter().find(|(_, kind)| *kind == fabric.kind).map(|(name, _)| name.to_string())
-        }
-        "TopologyParam" => {
-            Some(crate::display::comma_list(options.into_iter().filter(|it| it.0).map(|it| it.1)))
-        }
+        "TopologyPlugin" => value::word_for(PLUGINS, &fabric.kind).map(String::from),
+        "TopologyParam" => Some(value::those_on(options)),
         _ => None,
     }
 }

@@ -1,9 +1,9 @@
 //! The plain kinds of value in a cluster file. An error says what was expected.
 
 use drover_model::limits::MAX_TEXT_BYTES;
-use drover_model::{Gres, IndexSet, License, MiB};
+use drover_model::{Gres, IndexSet, License, MiB, TimeLimit};
 
-use crate::values;
+use crate::{display, values};
 
 pub const MAX_NAME_BYTES: usize = 64;
 
@@ -85,6 +85,10 @@ pub fn limit(text: &str) -> Result<Option<u32>, String> {
     if is_unlimited(text) { Ok(None) } else { number(text).map(Some) }
 }
 
+pub(super) fn minutes(text: &str) -> Result<TimeLimit, String> {
+    Ok(limit(text)?.map_or(TimeLimit::Unlimited, TimeLimit::Minutes))
+}
+
 pub fn megabytes(text: &str) -> Result<MiB, String> {
     let amount = number(text).map_err(|_| "expected a whole number of megabytes, with no unit")?;
     Ok(MiB(amount.into()))
@@ -121,6 +125,16 @@ pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
             format!("expected one of {}", words.join(", "))
         },
     )
+}
+
+/// The way back from `one_of`: the first word that stands for the value.
+pub fn word_for<'a, T: PartialEq>(choices: &[(&'a str, T)], value: &T) -> Option<&'a str> {
+    choices.iter().find(|(_, it)| it == value).map(|(word, _)| *word)
+}
+
+/// The words that are on, with commas between them.
+pub(super) fn those_on<'a>(words: impl IntoIterator<Item = (bool, &'a str)>) -> String {
+    display::comma_list(words.into_iter().filter(|(is_on, _)| *is_on).map(|(_, word)| word))
 }
 
 /// Such as `1-3,9`.

@@ -13,8 +13,8 @@ use crate::conf::power_saving::{exempt_nodes, exempt_partitions, idle_limit, pro
 use crate::conf::priority::{RESETS, TYPES, add_flags, period, span, tres_weights};
 use crate::conf::settings::{Draft, MAX_FIRST_JOB_ID, add_script, limits, seconds, seconds_or_never};
 use crate::conf::value::{
-    default_cpus, default_megabytes, exit_codes, labels, licenses, number, number_within, one_of, port_range,
-    usage_interval, yes_or_no,
+    default_cpus, default_megabytes, exit_codes, labels, licenses, minutes, number, number_within, one_of,
+    port_range, usage_interval, yes_or_no,
 };
 use crate::conf::{preemption, topology};
 
@@ -142,7 +142,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("MaxMemPerNode", "the most megabytes that a job may have on each node",
         |d, v| d.max_memory.per_node(v)),
     works("MaxNodeCount", "scontrol may create nodes until there are this many",
-        |d, v| set(&mut d.settings.live.max_nodes, crate::conf::value::number(v).map(Some))),
+        |d, v| set(&mut d.settings.live.max_nodes, number(v).map(Some))),
     works("MaxStepCount", "steps that one job may start",
         |d, v| set(&mut d.settings.max_step_count, number_within(v, 1, u32::MAX))),
     refused("MaxTasksPerNode", LATER).or("512"),
@@ -156,11 +156,12 @@ pub static CLUSTER: &[Key<Draft>] = &[
         |d, v| set(&mut d.settings.default_mpi, crate::mpi::setting(v))),
     listing("MpiParams", options::MPI),
     refused("NodeFeaturesPlugins", PLUGINS),
-    works("OverTimeLimit", "minutes that a job may run past its limit", Draft::over_time_limit),
+    works("OverTimeLimit", "minutes that a job may run past its limit",
+        |d, v| set(&mut d.settings.over_time_limit, minutes(v))),
     inert("PluginDir", PLUGINS),
     refused("PlugStackConfig", PLUGINS),
     works("PreemptMode", "what becomes of a preempted job: CANCEL, REQUEUE or SUSPEND,GANG", preemption::cluster_mode).or("OFF"),
-    listing("PreemptParameters", preemption::PARAMETERS),
+    listing("PreemptParameters", options::PREEMPT),
     works("PreemptType", "preempt/partition_prio or preempt/qos", |d, v| set(&mut d.settings.preemption.by, preemption::kind(v))),
     works("PreemptExemptTime", "how long a job runs before it may be cancelled or requeued",
         |d: &mut Draft, v| set(&mut d.settings.preemption.exempt_time, preemption::exempt_time(v))).or("00:00:00"),
@@ -227,7 +228,7 @@ pub static CLUSTER: &[Key<Draft>] = &[
     works("ResvEpilog", "is given the name of each reservation that ends",
         |d, v| set(&mut d.settings.hooks.reservation_epilog, hooks::program(v))),
     works("ResvOverRun", "minutes that a job may outlast its reservation",
-        |d, v| set(&mut d.settings.reservations.overrun, crate::conf::live::overrun(v))),
+        |d, v| set(&mut d.settings.reservations.overrun, minutes(v))),
     works("ResvProlog", "is given the name of each reservation that begins",
         |d, v| set(&mut d.settings.hooks.reservation_prolog, hooks::program(v))),
     works("ReturnToService", "with 1 or 2, a node set down for its silence comes back by itself",

@@ -11,7 +11,7 @@ use crate::conf::api;
 use crate::conf::policy::enforce;
 use crate::conf::priority::{MAX_WINDOW, quota};
 use crate::conf::settings::{Draft, seconds};
-use crate::conf::value::{limit, number_within, port_range};
+use crate::conf::value::{limit, number, number_within, port_range};
 
 const BACKFILL: &str = "it tunes Slurm's periodic backfill pass; Drover backfills whenever something changes";
 const PER_PARTITION: &str = "the most starts promised in one partition";
@@ -126,7 +126,7 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("disable_job_shrink", DEPENDENT),
     inert("enable_hetjob_steps", DEPENDENT),
     works("max_switch_wait", "the most seconds that a job waits for its --switches", |d, v| {
-        set(&mut d.settings.fabric.max_switch_wait, crate::conf::settings::seconds(v))
+        set(&mut d.settings.fabric.max_switch_wait, seconds(v))
     }),
     inert("no_backup_scheduling", DEPENDENT),
     works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
@@ -259,6 +259,24 @@ pub static PROLOG: &[Key<Draft>] = &[
     refused("X11", "X11 forwarding is not built yet"),
 ];
 
+const FEWEST: &str = "a job never displaces more jobs than it must";
+
+#[rustfmt::skip]
+pub static PREEMPT: &[Key<Draft>] = &[
+    works("min_exempt_priority", "jobs of at least this priority are not preempted",
+        |d, v| set(&mut d.settings.preemption.min_exempt_priority, number(v).map(Some))),
+    works("reclaim_licenses", "jobs are preempted for their licences too",
+        |d, _| set(&mut d.settings.preemption.reclaim_licenses, Ok(true))),
+    works("send_user_signal", "a victim gets its --signal when it is chosen",
+        |d, _| set(&mut d.settings.preemption.send_user_signal, Ok(true))),
+    works("suspend_grace_time", "seconds between SIGTSTP and SIGSTOP for a victim that is suspended",
+        |d, v| set(&mut d.settings.preemption.suspend_grace_time, seconds(v))),
+    works("youngest_first", "the jobs that started last are preempted first",
+        |d, _| set(&mut d.settings.preemption.youngest_first, Ok(true))),
+    inert("reorder_count", FEWEST),
+    inert("strict_order", FEWEST),
+];
+
 pub static TOKENS: &[Key<Draft>] = &[
     works("disable_token_creation", "only administrators may use `scontrol token`", |d, _| {
         set(&mut d.settings.api.users_make_tokens, Ok(false))
@@ -344,10 +362,7 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     inert("rl_log_freq", "a refusal is logged at the debug level"),
     works("rl_refill_period", "seconds in which a user gets rl_refill_rate more requests", |d, v| {
         let seconds = number_within(v, 1, 86_400);
-        set(
-            &mut d.settings.rate_limit.period,
-            seconds.map(|count| std::time::Duration::from_secs(count.into())),
-        )
+        set(&mut d.settings.rate_limit.period, seconds.map(|count| Duration::from_secs(count.into())))
     }),
     works("rl_refill_rate", "requests that a user gets in each period", |d, v| {
         set(&mut d.settings.rate_limit.requests, number_within(v, 1, u32::MAX))
