@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
-use drover_model::{ClusterView, Gid, Timestamp, Uid};
-use drover_wire::{Client, users};
+use drover_model::{ClusterView, Gid, JobFilter, JobView, QueueQuery, Refusal, Timestamp, Uid};
+use drover_wire::{Client, ClientError, users};
 
 use crate::shape::{Fields, Record};
 use crate::{Dialect, Fault, Version};
@@ -73,6 +73,14 @@ impl<'a> Call<'a> {
 
     pub fn cluster_name(&mut self) -> Result<String, Fault> {
         self.cluster_name.clone().map_or_else(|| Ok(self.cluster()?.config.name.clone()), Ok)
+    }
+
+    /// An id that names no job gives none, and no error.
+    pub(crate) fn jobs(&mut self, filter: JobFilter) -> Result<Vec<JobView>, Fault> {
+        match self.client.queue(QueueQuery { filter, ..QueueQuery::default() }) {
+            Err(ClientError::Refused(Refusal::UnknownJob)) => Ok(Vec::new()),
+            listed => Ok(listed?),
+        }
     }
 
     pub fn warn(&mut self, description: impl Display) {

@@ -63,11 +63,17 @@ impl Reading<'_> {
 
     /// That the value here is wrong.
     pub fn fault(&self, why: impl Display) -> Fault {
-        Fault::invalid(why).at(format!("{}/", self.path))
+        Fault::invalid(why).at(self.place())
     }
 
     pub fn warn(&mut self, text: impl Display) {
-        (self.warn)(format!("{}/", self.path), text.to_string());
+        let place = self.place();
+        (self.warn)(place, text.to_string());
+    }
+
+    /// As the `source` of an error or a warning gives it.
+    fn place(&self) -> String {
+        format!("{}/", self.path)
     }
 
     fn within<T>(&mut self, step: impl Display, read: impl FnOnce(&mut Self) -> T) -> T {

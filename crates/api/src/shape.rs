@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 pub use data::Data;
 pub use fields::Fields;
 use serde_json::{Value, json};
+pub(crate) use values::minutes;
 pub use values::{Number, Rows};
 
 use crate::{Dialect, Version};

@@ -25,7 +25,7 @@ impl Verdict for Result<(), String> {
 
 impl Verdict for Result<(), Fault> {
     fn into_result(self, at: &Reading) -> Result<(), Fault> {
-        self.map_err(|fault| fault.at(format!("{}/", at.path)))
+        self.map_err(|fault| fault.at(at.place()))
     }
 }
 
@@ -143,7 +143,7 @@ impl<T> Inputs<'_, '_, T> {
                 };
             match Csv::parse(value, at)?.0.iter().map(meaning).collect() {
                 Ok(meanings) => set(form, meanings).into_result(at),
-                Err(fault) => Err::<(), Fault>(fault).into_result(at),
+                Err(fault) => Err(fault.at(at.place())),
             }
         });
     }
@@ -153,7 +153,7 @@ impl<T> Inputs<'_, '_, T> {
     pub fn refuse<P: Parse>(&mut self, path: &'static str, why: &str) {
         self.custom(path, &format!("Refused: {why}"), &P::schema, &|_, value, at| match is_blank(value) {
             true => Ok(()),
-            false => Err::<(), Fault>(Fault::unsupported(format_args!("{path}: {why}"))).into_result(at),
+            false => Err(Fault::unsupported(format_args!("{path}: {why}")).at(at.place())),
         });
     }
 

@@ -14,8 +14,7 @@ impl Reading<'_> {
     }
 
     fn mismatch(&self, expected: &str, value: &Value) -> Fault {
-        Fault::unconvertible(format_args!("expected {expected}, not {}", excerpt(value)))
-            .at(format!("{}/", self.path))
+        Fault::unconvertible(format_args!("expected {expected}, not {}", excerpt(value))).at(self.place())
     }
 }
 

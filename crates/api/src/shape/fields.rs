@@ -1,9 +1,10 @@
 //! The list of a record's fields, which is run to write the record and to describe it.
 
+use drover_model::Timestamp;
 use serde_json::{Value, json};
 
 use super::data::insert;
-use super::{Data, Record, Schemas, Shape, add_property, list_of, one_of};
+use super::{Data, Number, Record, Schemas, Shape, add_property, list_of, one_of};
 use crate::{Dialect, Version};
 
 /// A path with `/` in it puts the field within nested objects. A getter is not called for a description.
@@ -49,6 +50,21 @@ impl<'a, T> Fields<'a, '_, T> {
             None => S::absent(self.dialect),
         });
         self.sink.add(path, about, data, &S::schema);
+    }
+
+    /// Text that is not set when it is empty, so that `+complex` makes it null.
+    pub fn text<S: ToString>(&mut self, path: &'static str, about: &str, get: impl FnOnce(&'a T) -> S) {
+        self.maybe(path, about, |it| Some(get(it).to_string()).filter(|text| !text.is_empty()));
+    }
+
+    /// An instant, which is 0 where there is none.
+    pub fn time(&mut self, path: &'static str, about: &str, get: impl FnOnce(&'a T) -> Option<Timestamp>) {
+        self.put(path, about, |it| Number::Set(get(it).unwrap_or_default()));
+    }
+
+    /// Text for something that Drover does not have.
+    pub fn no_text(&mut self, path: &'static str) {
+        self.maybe(path, "Not used", |_| None::<String>);
     }
 
     /// A field for something that Drover does not have. It holds what Slurm gives where that is not in use.
@@ -122,7 +138,6 @@ impl Sink<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shape::Number;
 
     struct Limit(Option<u32>);
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use drover_model::Timestamp;
+use drover_model::{TimeLimit, Timestamp};
 use serde_json::{Value, json};
 
 use super::{Data, Schemas, Shape, list_of};
@@ -160,6 +160,13 @@ impl<T> Number<T> {
 
     pub fn finite(self) -> Option<T> {
         if let Self::Set(number) = self { Some(number) } else { None }
+    }
+}
+
+pub fn minutes(limit: TimeLimit) -> Number<u32> {
+    match limit {
+        TimeLimit::Minutes(minutes) => Number::Set(minutes),
+        TimeLimit::Unlimited => Number::Infinite,
     }
 }
 

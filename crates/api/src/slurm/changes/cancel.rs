@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_model::{JobAction, JobFailure, JobFilter, JobId, JobRef, JobView, QueueQuery, Refusal};
+use drover_model::{JobAction, JobFailure, JobFilter, JobId, JobRef, Refusal};
 use drover_slurm::scancel::{self, Order, Scancel, Target};
 use drover_slurm::values;
 use drover_wire::{ClientError, Reply, Request, users};
@@ -93,7 +93,7 @@ fn signal(call: &mut Call, Many { targets, filter, manner }: Many) -> Result<Vec
     let by_step = targets.chunk_by(|a, b| a.step == b.step).flat_map(|alike| scancel.orders_for(alike));
     let mut statuses = Vec::new();
     for order in by_step.chain(if targets.is_empty() { scancel.orders() } else { Vec::new() }) {
-        let candidates = if has("VERBOSE") { list(call, order.candidates())? } else { Vec::new() };
+        let candidates = if has("VERBOSE") { call.jobs(order.candidates())? } else { Vec::new() };
         let mut failures = act(call, order.filter.clone(), order.action.clone())?;
         if let Some(Order { filter, action, .. }) = scancel.order_for_waiting(&order, &failures) {
             failures.retain(|failure| failure.refusal != Refusal::JobNotRunning);
@@ -117,7 +117,7 @@ fn single_tasks(call: &mut Call, mut targets: Vec<Target>) -> Result<Vec<Target>
         return Ok(targets);
     }
     let jobs = targets.iter().map(|target| target.job.clone()).collect();
-    let views = list(call, JobFilter { jobs, ..JobFilter::default() })?;
+    let views = call.jobs(JobFilter { jobs, ..JobFilter::default() })?;
     let tasks = views.iter().filter_map(|view| Some((view.job.id, view.job.array.as_ref()?)));
     let tasks = BTreeMap::from_iter(tasks);
     for target in &mut targets {
@@ -128,13 +128,6 @@ fn single_tasks(call: &mut Call, mut targets: Vec<Target>) -> Result<Vec<Target>
         }
     }
     Ok(targets)
-}
-
-fn list(call: &mut Call, filter: JobFilter) -> Result<Vec<JobView>, Fault> {
-    match call.client.queue(QueueQuery { filter, ..QueueQuery::default() }) {
-        Err(ClientError::Refused(Refusal::UnknownJob)) => Ok(Vec::new()),
-        listed => Ok(listed?),
-    }
 }
 
 pub fn act(call: &mut Call, filter: JobFilter, action: JobAction) -> Result<Vec<JobFailure>, Fault> {

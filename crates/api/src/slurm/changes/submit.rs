@@ -1,6 +1,6 @@
 //! Submitting a batch job, and asking for an allocation.
 
-use drover_model::{JobFiles, JobFilter, JobId, JobRef, QueueQuery, Refusal, Submission, Wait};
+use drover_model::{JobFiles, JobFilter, JobId, JobRef, Refusal, Submission, Wait};
 use drover_slurm::messages::{self, codes};
 use drover_slurm::submit::Script;
 use drover_wire::{Batch, ClientError, Reply, Request};
@@ -117,7 +117,7 @@ fn send(call: &mut Call, submission: Submission, batch: Option<Batch>) -> Outcom
 fn delay(call: &mut Call, job: JobId) -> Option<&'static str> {
     let filter = JobFilter { jobs: vec![JobRef::Id(job)], ..JobFilter::default() };
     // The job is in, so a failure to look it up must not fail the request.
-    let views = call.client.queue(QueueQuery { filter, ..QueueQuery::default() }).ok()?;
+    let views = call.jobs(filter).ok()?;
     Some(match views.into_iter().find_map(|view| view.wait)? {
         Wait::Dependency | Wait::DependencyNeverSatisfied | Wait::BeginTime(_) | Wait::ArrayThrottle(_) => {
             return None;

@@ -15,9 +15,9 @@ use super::allocation::{Allocation, OldAllocation};
 use super::job_standing::{self as standing};
 use super::jobs::Site;
 use super::query::SHOW_FLAGS;
-use super::wording::{UNSET, Wording, ZERO, minutes};
+use super::wording::{UNSET, ZERO};
 use crate::Version;
-use crate::shape::{Fields, Number, Record};
+use crate::shape::{Fields, Number, Record, minutes};
 use crate::states::{ExitCode, JOB_STATES};
 
 pub(super) struct JobInfo {

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use drover_model::{ArrayTasks, Job, JobFilter, JobRef, JobView, QueueQuery, Refusal};
+use drover_model::{ArrayTasks, Job, JobFilter, JobRef, JobView};
 use drover_slurm::display;
-use drover_wire::ClientError;
 
 use super::job_standing::state_words;
 use crate::form::{Csv, Form, Inputs};
@@ -46,11 +45,7 @@ impl Form for StateQuery {
 }
 
 pub(super) fn get(call: &mut Call, StateQuery(jobs): StateQuery, (): ()) -> Result<JobStates, Fault> {
-    let filter = JobFilter { jobs, ..JobFilter::default() };
-    match call.client.queue(QueueQuery { filter, ..QueueQuery::default() }) {
-        Err(ClientError::Refused(Refusal::UnknownJob)) => Ok(JobStates::default()),
-        found => Ok(list(&found?)),
-    }
+    Ok(list(&call.jobs(JobFilter { jobs, ..JobFilter::default() })?))
 }
 
 impl Record for JobStates {

@@ -8,7 +8,6 @@ use drover_slurm::values;
 
 use super::job_record::JobInfo;
 use super::query::{ListQuery, Show};
-use super::wording::Wording;
 use crate::form::{Form, Inputs};
 use crate::shape::{Fields, Record, Rows};
 use crate::{Call, Fault};

@@ -2,7 +2,6 @@
 
 use drover_model::{License, Timestamp};
 
-use super::wording::Wording;
 use crate::shape::{Fields, Record};
 use crate::{Call, Fault};
 

@@ -9,7 +9,7 @@ use drover_slurm::sinfo::Line;
 
 use super::nodes::{Authors, Reason, state_words};
 use super::partitions::PartitionInfo;
-use super::wording::{Wording, ZERO};
+use super::wording::ZERO;
 use crate::Version;
 use crate::shape::{Fields, Number, Record, Rows};
 use crate::states::NODE_STATES;

@@ -8,7 +8,7 @@ use drover_slurm::display::{self, NodeState, TrackedTres};
 use drover_wire::users;
 
 use super::query::{ListQuery, Show};
-use super::wording::{Hollow, Wording, ZERO, among};
+use super::wording::{Hollow, ZERO, among};
 use crate::form::{Form, Inputs, excerpt};
 use crate::shape::{Fields, Number, Record, Rows};
 use crate::states::NODE_STATES;

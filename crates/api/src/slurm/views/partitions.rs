@@ -8,9 +8,9 @@ use drover_slurm::display::{self, Tres, comma_list};
 
 use super::allocation::SELECT_TYPES;
 use super::query::{ListQuery, Show};
-use super::wording::{UNSET, Wording, minutes};
+use super::wording::UNSET;
 use crate::form::{Form, Inputs, excerpt};
-use crate::shape::{Fields, Number, Record};
+use crate::shape::{Fields, Number, Record, minutes};
 use crate::{Call, Fault, Version};
 
 #[derive(Default)]

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use super::wording::Wording;
 use crate::shape::{Fields, Record};
 use crate::{Call, Fault, Version};
 

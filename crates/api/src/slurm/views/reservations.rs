@@ -5,7 +5,7 @@ use drover_slurm::display;
 
 use super::partitions::keep_best;
 use super::query::Since;
-use super::wording::{Hollow, Wording, among};
+use super::wording::{Hollow, among};
 use crate::form::{Form, Inputs, excerpt};
 use crate::shape::{Fields, Number, Record};
 use crate::{Call, Fault, Version};

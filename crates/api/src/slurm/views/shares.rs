@@ -6,7 +6,6 @@ use std::rc::Rc;
 use drover_model::accounting::Shares as Count;
 use drover_model::{ShareView, Tres};
 
-use super::wording::Wording;
 use crate::form::{Csv, Form, Inputs};
 use crate::shape::{Fields, Number, Record, Rows, Shape};
 use crate::{Call, Fault, Version};

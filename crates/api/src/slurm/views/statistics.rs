@@ -4,7 +4,7 @@ use drover_model::{Counters, Cycles, Series, Statistics, Timestamp};
 use drover_slurm::sdiag::message_type;
 use drover_wire::{ClientError, Reply, Request, users};
 
-use super::wording::{Hollow, Wording};
+use super::wording::Hollow;
 use crate::shape::{Fields, Number, Record};
 use crate::{Call, Fault, Version};
 

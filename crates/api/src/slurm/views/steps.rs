@@ -6,8 +6,8 @@ use std::sync::Arc;
 use drover_model::{Job, JobState, JobView, Step, StepRequest, Timestamp};
 use drover_slurm::display::{self, Clock, Tres, TresField};
 
-use super::wording::{UNSET, Wording, ZERO, minutes};
-use crate::shape::{Fields, Number, Record, Rows};
+use super::wording::{UNSET, ZERO};
+use crate::shape::{Fields, Number, Record, Rows, minutes};
 use crate::states::JOB_STATES;
 use crate::{Call, Fault};
 

@@ -116,8 +116,3 @@ pub const LEVELS: [(&str, Option<AdminLevel>); 4] = [
     ("Operator", Some(AdminLevel::Operator)),
     ("Administrator", Some(AdminLevel::Administrator)),
 ];
-
-/// The word that a table has for this, if it has one.
-pub fn word_for<T: PartialEq>(table: &[(&'static str, T)], meaning: T) -> Option<&'static str> {
-    table.iter().find(|(_, its)| *its == meaning).map(|(word, _)| *word)
-}

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use drover_model::{ArrayTasks, Exit, HistoryRecord, Job, MemoryRequest, TimeLimit, Timestamp};
+use drover_model::{ArrayTasks, Exit, HistoryRecord, Job, MemoryRequest, Timestamp};
 use drover_slurm::display::{self, TrackedTres};
 use drover_slurm::job_env::Stream;
 use drover_slurm::sacct::{Times, record};
@@ -13,7 +13,7 @@ use super::ending::state_words;
 use super::jobs::Context;
 use super::step::{CpuTimes, StepEntry, seconds};
 use crate::Version;
-use crate::shape::{Fields, Number, Record, Rows};
+use crate::shape::{Fields, Number, Record, Rows, minutes};
 use crate::states::{ExitCode, JOB_STATES};
 
 /// Slurm's mark for the start of a job that ended without one.
@@ -58,7 +58,7 @@ impl Record for JobEntry {
         outcome(f);
         f.put("steps", "Its steps", |it| it.steps.clone());
         for path in ["block", "container", "mcs/label", "used_gres"] {
-            f.maybe(path, "Not used", |_| None::<&str>);
+            f.no_text(path);
         }
     }
 }
@@ -179,10 +179,7 @@ fn times(f: &mut Fields<JobEntry>) {
             Number::Set(it.times().planned().as_secs())
         });
     }
-    f.put("time/limit", "In minutes", |it| match it.job.time_limit() {
-        TimeLimit::Minutes(minutes) => Number::Set(minutes),
-        TimeLimit::Unlimited => Number::Infinite,
-    });
+    f.put("time/limit", "In minutes", |it| minutes(it.job.time_limit()));
     f.flatten(|it| &it.cpu);
 }
 

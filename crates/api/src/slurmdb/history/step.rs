@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_model::{Extreme, Job, Spread, Step, StepNumber, Timestamp, Tres};
+use drover_model::{Extreme, Job, Spread, Step, StepNumber, Tres};
 use drover_slurm::display::{self, TrackedTres};
 use drover_slurm::sacct::usage::{self, Figure};
 use drover_slurm::sacct::{Times, record};
@@ -95,10 +95,9 @@ impl Record for StepEntry {
             it.context.canceller(record::step_fate(&it.job, &it.step))
         });
 
-        let moment = |at: Option<Timestamp>| Number::Set(at.unwrap_or_default());
-        f.put("time/start", "When it started", |it| moment(it.times().span().0));
-        f.put("time/end", "When it ended; zero until then", |it| {
-            moment(it.step.ended.as_ref().and(it.times().span().1))
+        f.time("time/start", "When it started", |it| it.times().span().0);
+        f.time("time/end", "When it ended; zero until then", |it| {
+            it.step.ended.as_ref().and(it.times().span().1)
         });
         f.put("time/elapsed", "Seconds that it ran", |it| seconds(it.times().elapsed()));
         f.put("time/suspended", "Seconds that it was suspended", |it| seconds(it.times().suspended()));
@@ -135,7 +134,7 @@ impl Record for StepEntry {
         f.put("CPU/governor", "Not used", |it| if it.is_batch() { "0" } else { "Unknown" });
         f.unused("statistics/CPU/actual_frequency", 0_u64);
         f.unused("statistics/energy/consumed", Number::Set(0_u64));
-        f.maybe("pid", "Not used", |_| None::<&str>);
+        f.no_text("pid");
     }
 }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use drover_model::UserName;
 use drover_model::accounting::{Account, Tree, User};
+use drover_slurm::conf::value::word_for;
 use drover_slurm::sacctmgr::{Switch, coordinators};
 
 use super::Brief;
 use crate::Version;
 use crate::shape::{Fields, Record};
 use crate::slurmdb::accounts::book::Book;
-use crate::slurmdb::accounts::limits::{LEVELS, word_for};
+use crate::slurmdb::accounts::limits::LEVELS;
 
 /// A user in an account's list, or an account in a user's.
 pub struct Coordinator {
@@ -101,7 +102,7 @@ impl Record for UserRecord {
 
     fn fields(f: &mut Fields<Self>) {
         f.flags("administrator_level", "Their rights", &LEVELS.map(|(word, _)| word), |it| {
-            word_for(&LEVELS, Some(it.user.level))
+            word_for(&LEVELS, &Some(it.user.level))
         });
         f.put("associations", "Theirs, if they are asked for", |it| &it.associations[..]);
         f.put("coordinators", "The accounts that they manage, if asked for", |it| &it.coordinated[..]);

@@ -4,10 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use drover_model::accounting::Qos;
+use drover_slurm::conf::value::word_for;
 
 use crate::shape::{Fields, Number, Record};
 use crate::slurmdb::accounts::book::Book;
-use crate::slurmdb::accounts::limits::{PREEMPT_MODES, QOS_FLAGS, qos_counts, qos_tres, word_for};
+use crate::slurmdb::accounts::limits::{PREEMPT_MODES, QOS_FLAGS, qos_counts, qos_tres};
 
 pub struct QosRecord {
     pub book: Rc<Book>,
@@ -42,7 +43,7 @@ impl Record for QosRecord {
             Vec::from_iter(names.into_iter().map(|name| name.as_str()))
         });
         f.flags("preempt/mode", "What becomes of its displaced jobs", &PREEMPT_MODES.map(|it| it.0), |it| {
-            word_for(&PREEMPT_MODES, it.qos.preempt_mode)
+            word_for(&PREEMPT_MODES, &it.qos.preempt_mode)
         });
         f.put("preempt/exempt_time", "Seconds before its jobs may be displaced", |it| {
             Number::or_infinite(it.qos.preempt_exempt_time.map(|time| time.as_secs()))
