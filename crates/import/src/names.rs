@@ -1,6 +1,6 @@
 //! Names that a blueprint accepts, made from any text.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 /// Leaves room in a host name for a node's number.
 const LONGEST: usize = 48;
@@ -16,17 +16,23 @@ pub fn legal(text: &str, fallback: &str) -> String {
 
 /// The names of one kind of thing, such as pools. No two differ only in letter case.
 #[derive(Default)]
-pub struct Names(HashSet<String>);
+pub struct Names {
+    /// Each name in lower case, with the last number that was put after it.
+    taken: HashMap<String, u32>,
+}
 
 impl Names {
     /// A legal name like `wanted`, with a number if that is taken.
     pub fn claim(&mut self, wanted: &str) -> String {
         let stem = legal(wanted, "unnamed");
-        let (mut name, mut number) = (stem.clone(), 1);
-        while !self.0.insert(name.to_ascii_lowercase()) {
+        let key = stem.to_ascii_lowercase();
+        let (mut name, mut number) = (stem.clone(), self.taken.get(&key).copied().unwrap_or(1));
+        while self.taken.contains_key(&name.to_ascii_lowercase()) {
             number += 1;
             name = format!("{stem}-{number}");
         }
+        self.taken.insert(name.to_ascii_lowercase(), 1);
+        self.taken.insert(key, number);
         name
     }
 }

@@ -148,6 +148,16 @@ fn names_are_legal_and_differ_in_more_than_case() {
     assert_eq!(["GPU", "gpu", "-a b/é.", "<>"].map(|it| names.claim(it)), ["GPU", "gpu-2", "a-b", "unnamed"]);
 }
 
+/// A `slurm.conf` may have a line, and so a pool, for each of its cloud nodes.
+#[test]
+fn many_names_may_share_a_stem() {
+    let mut names = Names::default();
+    assert_eq!(["n-3", "n", "N", "n", "n-2"].map(|it| names.claim(it)), ["n-3", "n", "N-2", "n-4", "n-2-2"]);
+    for number in 5..60_000 {
+        assert_eq!(names.claim("n"), format!("n-{number}"));
+    }
+}
+
 #[test]
 fn files_that_are_strange_mixed_or_vast_are_refused() {
     assert!(
