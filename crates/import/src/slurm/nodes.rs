@@ -9,6 +9,7 @@ use drover_slurm::conf::{Pair, Statement, power_saving, value};
 use crate::draft::{Draft, Nodes, Partition, Pool};
 use crate::names::Names;
 use crate::slurm_keys::{self, Timeouts};
+use crate::value::Value;
 use crate::{Place, Report};
 
 /// A short file can name each of many nodes in many partitions.
@@ -229,6 +230,9 @@ impl<'a> Site<'a> {
             self.report.note(&line.head.place, format!("this partition is named {}", partition.name));
         }
         let timeouts = slurm_keys::partition(&pairs, &mut partition, self.report);
+        if let Some(Value::List(hosts)) = partition.policy.get("submit_hosts") {
+            self.spend(hosts.len())?;
+        }
         if partition.is_default {
             self.queues.iter_mut().for_each(|earlier| earlier.partition.is_default = false);
         }

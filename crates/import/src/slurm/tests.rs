@@ -128,4 +128,6 @@ fn a_count_of_nodes_that_stay_up_is_a_pools_floor() {
 fn two_clusters_or_a_vast_one_are_refused() {
     assert!(refusal(&[("a", "ClusterName=a"), ("b", "ClusterName=b")]).contains("different ClusterNames"));
     assert!(refusal(&[("a", "NodeName=a[1-60000]\nNodeName=b[1-60000]")]).contains("over 65536 nodes"));
+    let partitions = "PartitionName=p AllocNodes=a[1-60000]\n".repeat(40);
+    assert!(refusal(&[("a", &partitions)]).contains("mentions of nodes"));
 }
