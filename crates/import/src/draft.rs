@@ -80,7 +80,7 @@ pub struct Storage {
     pub comments: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum StorageSource {
     Managed,
     Head,

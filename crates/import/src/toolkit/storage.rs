@@ -27,13 +27,8 @@ pub fn read(hosts: &[Module], has_controller: bool, report: &mut Report) -> Vec<
             all.extend(existing(&|key| entry.get(key), report));
         }
     }
-    let mut sources = Vec::new();
-    all.retain(|it| {
-        let source = (it.path.clone(), it.source.clone());
-        let is_new = !sources.contains(&source);
-        sources.push(source);
-        is_new
-    });
+    let mut mounts = HashSet::new();
+    all.retain(|it| mounts.insert((it.path.clone(), it.source.clone())));
     if has_controller && !all.iter().any(|it| it.path.trim_end_matches('/') == "/home") {
         let comments = vec!["As the Toolkit's controller exports it.".into()];
         all.insert(0, Storage { comments, ..Storage::new("/home", StorageSource::Head) });
