@@ -32,6 +32,7 @@ const NO_POLICIES: &str =
     "make an instance profile that allows this, and name it as `cloud.aws.instance_profile`";
 const NO_SPOT_PRICE: &str = "spot nodes cost at most the on-demand price; `budget` limits spending";
 const NO_GROUP_NAME: &str = "Drover makes a placement group of its own for each pool and zone";
+const NO_GPU_DIRECT: &str = "GPUDirect RDMA is up to the image's drivers";
 const NO_ENCRYPTION: &str = "turn on the account's EBS encryption by default, which covers every disk";
 
 fn only_file<'a>(input: &Input<'a>) -> Result<&'a File, String> {

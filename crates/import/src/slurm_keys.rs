@@ -20,8 +20,9 @@ use crate::value::{Map, Value};
 use crate::{Report, Source};
 
 /// The entries of a mapping of Slurm's keys, or of a list of such mappings.
-pub fn pairs(node: &Node) -> Vec<Pair> {
-    let entries = node.items().iter().flat_map(Node::entries).filter(|entry| entry.entries().is_empty());
+pub fn pairs(node: Option<&Node>) -> Vec<Pair> {
+    let mappings = node.into_iter().flat_map(Node::items);
+    let entries = mappings.flat_map(Node::entries).filter(|entry| entry.entries().is_empty());
     let pair = |it: &Node| Pair { key: it.key.clone(), value: it.texts().join(","), place: it.place.clone() };
     entries.filter(|entry| !entry.items().is_empty()).map(pair).collect()
 }
@@ -199,5 +200,5 @@ fn some(value: impl Into<Value>) -> Option<Value> {
 }
 
 fn word<T: PartialEq>(words: &[(&str, T)], value: &T) -> Option<String> {
-    words.iter().find(|(_, it)| it == value).map(|(word, _)| word.to_ascii_lowercase())
+    conf::value::word_for(words, value).map(str::to_ascii_lowercase)
 }

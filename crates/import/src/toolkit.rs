@@ -141,7 +141,7 @@ fn partition(module: Module, names: &mut Names, report: &mut Report) -> (Partiti
     if module.flag("exclusive") != Some(false) {
         partition.policy.set("exclusive", true);
     }
-    let pairs = module.input("partition_conf").map(slurm_keys::pairs).unwrap_or_default();
+    let pairs = slurm_keys::pairs(module.input("partition_conf"));
     let raw = slurm_keys::partition(&pairs, &mut partition, report);
     let (idle, boot) =
         (module.input("suspend_time").and_then(seconds), module.input("resume_timeout").and_then(seconds));
@@ -168,7 +168,7 @@ fn cloud_parameters(controller: Module, settings: &mut Map, report: &mut Report)
 /// The same bucket, under a prefix of its own: the Toolkit's holds the state of the old cluster.
 fn backend(root: &Node, name: Option<&str>) -> Option<Map> {
     let defaults = root.get("terraform_backend_defaults")?;
-    defaults.get("type")?.read(|kind| (kind == "gcs").then_some(()))?;
+    defaults.get("type").filter(|kind| kind.is("gcs"))?;
     let bucket = defaults.at("configuration.bucket").and_then(modules::text);
     let (mut gcs, mut backend) = (Map::default(), Map::default());
     gcs.set("bucket", bucket.unwrap_or_else(|| placeholder("a bucket for OpenTofu's state")));

@@ -70,6 +70,16 @@ impl Node {
         parse(self.peek()?).inspect(|_| self.skip())
     }
 
+    /// Whether it is this very text. Only then is it marked.
+    pub fn is(&self, text: &str) -> bool {
+        self.read(|own| (own == text).then_some(())).is_some()
+    }
+
+    /// The word that it is, in any letter case.
+    pub fn one_of(&self, words: &[&'static str]) -> Option<&'static str> {
+        self.read(|text| words.iter().copied().find(|word| word.eq_ignore_ascii_case(text)))
+    }
+
     pub fn text(&self) -> Option<&str> {
         self.read(Some)
     }
@@ -98,6 +108,11 @@ impl Node {
     /// Marks it and all within it as dealt with.
     pub fn skip(&self) {
         self.is_read.set(true);
+    }
+
+    /// For a setting that needs no counterpart while it has this value.
+    pub fn skip_if(&self, text: &str) {
+        self.is(text);
     }
 
     /// Reports it as dropped, with a reason.

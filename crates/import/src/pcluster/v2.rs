@@ -3,8 +3,8 @@
 use super::actions::Actions;
 use super::storage::{self, NO_DATA};
 use super::{
-    Cluster, NO_BATCH, NO_GROUP_NAME, NO_KEY_PAIR, NO_POLICIES, NO_SPOT_PRICE, add_label, blank_or,
-    check_count, discard, flag, idle_timeout, ini, max_count, number, only_file, unless_off,
+    Cluster, NO_BATCH, NO_GPU_DIRECT, NO_GROUP_NAME, NO_KEY_PAIR, NO_POLICIES, NO_SPOT_PRICE, add_label,
+    blank_or, check_count, discard, flag, idle_timeout, ini, max_count, number, only_file, unless_off,
 };
 use crate::draft::{Draft, Host, Partition, Pool};
 use crate::tree::{self, Node};
@@ -26,7 +26,7 @@ fn label<'a>(section: &'a Node, kind: &str) -> Option<&'a str> {
 
 /// A setting, unless it is `NONE`, which stands for its absence.
 fn setting<'a>(section: &'a Node, key: &str) -> Option<&'a Node> {
-    section.get(key).filter(|it| it.read(|text| (text == "NONE").then_some(())).is_none())
+    section.get(key).filter(|it| !it.is("NONE"))
 }
 
 /// Letter case counts only where it tells two sections apart.
@@ -110,9 +110,7 @@ fn import(input: &Input, report: &mut Report) -> Result<Draft, String> {
         idle_timeout: Some(idle_timeout(scaling.first().and_then(|it| it.get("scaledown_idletime")))),
         boot_disk_size: number(main.get("compute_root_volume_size")).map(gib),
         one_thread_per_core: flag(main.get("disable_hyperthreading")).unwrap_or(false),
-        fast_network: main
-            .get("enable_efa")
-            .is_some_and(|it| it.read(|it| (it == "compute").then_some(())).is_some()),
+        fast_network: main.get("enable_efa").is_some_and(|it| it.is("compute")),
         labels: labels(main, report),
         ..Pool::default()
     };
@@ -159,8 +157,7 @@ fn import(input: &Input, report: &mut Report) -> Result<Draft, String> {
 }
 
 fn is_spot(kind: Option<&Node>) -> bool {
-    let read = |text: &str| ["ondemand", "spot"].into_iter().find(|it| it.eq_ignore_ascii_case(text));
-    kind.and_then(|node| node.read(read)) == Some("spot")
+    kind.and_then(|node| node.one_of(&["ondemand", "spot"])) == Some("spot")
 }
 
 fn is_compact(section: &Node, report: &mut Report) -> bool {
@@ -195,7 +192,7 @@ fn pool(queue: &Node, resource: &Node, common: &Pool, report: &mut Report) -> Po
     let initial = resource.get("initial_count").filter(|it| it.number().is_none_or(|count| count > min));
     discard(initial, "nodes above `min` start when jobs need them", report);
     discard(resource.get("spot_price"), NO_SPOT_PRICE, report);
-    unless_off(queue.get("enable_efa_gdr"), "GPUDirect RDMA is up to the image's drivers", report);
+    unless_off(queue.get("enable_efa_gdr"), NO_GPU_DIRECT, report);
     Pool {
         machines: Vec::from_iter(blank_or(resource.get("instance_type"), "a machine type")),
         min,

@@ -90,8 +90,8 @@ fn import(input: &Input, report: &mut Report) -> Result<Draft, String> {
         ..Pool::default()
     };
     add_tags(&mut common.labels, root, report);
-    slurm_keys::cluster(&slurm_pairs(setting("CustomSlurmSettings")), &mut cluster.draft.settings, report)
-        .apply(&mut common);
+    let pairs = slurm_keys::pairs(setting("CustomSlurmSettings"));
+    slurm_keys::cluster(&pairs, &mut cluster.draft.settings, report).apply(&mut common);
     queues.iter().for_each(|queue| queues::add(&mut cluster, queue, &common, report));
 
     for key in ["Database", "ExternalSlurmdbd"] {
@@ -105,13 +105,9 @@ fn import(input: &Input, report: &mut Report) -> Result<Draft, String> {
         report,
     );
     // Drover's machines take nothing less.
-    root.at("Imds.ImdsSupport").and_then(|it| it.read(|version| (version == "v2.0").then_some(())));
+    root.at("Imds.ImdsSupport").inspect(|it| it.skip_if("v2.0"));
     root.report_unread("", report);
     Ok(cluster.finish(report))
-}
-
-fn slurm_pairs(node: Option<&Node>) -> Vec<slurm_keys::Pair> {
-    node.map(slurm_keys::pairs).unwrap_or_default()
 }
 
 fn add_tags(labels: &mut Map, owner: &Node, report: &mut Report) {
@@ -153,7 +149,7 @@ fn host(cluster: &mut Cluster, node: &Node, image: Option<&str>, report: &mut Re
     discard(node.get("Iam"), "the head's role allows only what the controller needs", report);
     unless_off(node.get("DisableSimultaneousMultithreading"), "only a pool can turn threads off", report);
     // Users are always kept from the head's credentials.
-    node.at("Imds.Secured").and_then(|it| it.read(|text| text.eq_ignore_ascii_case("true").then_some(())));
+    node.at("Imds.Secured").and_then(|it| it.one_of(&["true"]));
     Host {
         machine: blank_or(node.get("InstanceType"), "a machine type"),
         image: blank_or(node.at("Image.CustomAmi"), "an AMI's id").or(image.map(str::to_owned)),

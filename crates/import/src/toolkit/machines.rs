@@ -60,7 +60,7 @@ pub fn pool(
     {
         pool.labels.maybe(&label.key, label.text());
     }
-    let pairs = module.input("node_conf").map(slurm_keys::pairs).unwrap_or_default();
+    let pairs = slurm_keys::pairs(module.input("node_conf"));
     slurm_keys::node(&pairs, &mut pool.features, &mut pool.weight, report);
     pool
 }

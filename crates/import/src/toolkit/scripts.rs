@@ -42,8 +42,8 @@ fn maker<'a>(module: Module<'a>, key: &str) -> Option<Module<'a>> {
 pub fn scratch(sources: &Sources) -> Option<String> {
     sources.iter().find_map(|(module, key)| {
         let file_system = maker((*module)?, key)?.input("local_ssd_filesystem")?;
-        file_system.get("fs_type").and_then(|it| it.read(|kind| (kind == "ext4").then_some(())));
-        file_system.get("permissions").and_then(|it| it.read(|mode| (mode == "1777").then_some(())));
+        file_system.get("fs_type").inspect(|it| it.skip_if("ext4"));
+        file_system.get("permissions").inspect(|it| it.skip_if("1777"));
         file_system.get("mountpoint").and_then(modules::text)
     })
 }

@@ -1,10 +1,10 @@
 //! Queues as partitions, and their compute resources as pools.
 
-use super::{GROUP_KEYS, actions, add_tags, slurm_pairs};
+use super::{GROUP_KEYS, actions, add_tags};
 use crate::draft::{Partition, Pool};
 use crate::pcluster::{
-    Cluster, NO_ENCRYPTION, NO_GROUP_NAME, NO_POLICIES, NO_SPOT_PRICE, blank_or, discard, each, flag, items,
-    max_count, number, unless_off,
+    Cluster, NO_ENCRYPTION, NO_GPU_DIRECT, NO_GROUP_NAME, NO_POLICIES, NO_SPOT_PRICE, blank_or, discard,
+    each, flag, items, max_count, number, unless_off,
 };
 use crate::tree::Node;
 use crate::value::{gib, placeholder};
@@ -79,11 +79,8 @@ pub fn add(cluster: &mut Cluster, queue: &Node, cluster_wide: &Pool, report: &mu
     }
     discard(queue.get("AllocationStrategy"), "a pool tries its `machines` in their order", report);
 
-    let capacity = queue.get("CapacityType").and_then(|node| {
-        node.read(|text| {
-            ["ONDEMAND", "SPOT", "CAPACITY_BLOCK"].into_iter().find(|it| it.eq_ignore_ascii_case(text))
-        })
-    });
+    let capacity =
+        queue.get("CapacityType").and_then(|node| node.one_of(&["ONDEMAND", "SPOT", "CAPACITY_BLOCK"]));
     let volume = |key| queue.at("ComputeSettings.LocalStorage.RootVolume")?.get(key);
     unless_off(volume("Encrypted"), NO_ENCRYPTION, report);
     let block = (capacity == Some("CAPACITY_BLOCK")).then(|| placeholder("the Capacity Block's id"));
@@ -98,7 +95,7 @@ pub fn add(cluster: &mut Cluster, queue: &Node, cluster_wide: &Pool, report: &mu
     };
     add_tags(&mut common.labels, queue, report);
     Cluster::start_up(&mut common, &actions(queue, report));
-    slurm_keys::partition(&slurm_pairs(queue.get("CustomSlurmSettings")), &mut partition, report)
+    slurm_keys::partition(&slurm_keys::pairs(queue.get("CustomSlurmSettings")), &mut partition, report)
         .apply(&mut common);
 
     for resource in items(queue.get("ComputeResources")) {
@@ -125,7 +122,7 @@ pub fn add(cluster: &mut Cluster, queue: &Node, cluster_wide: &Pool, report: &mu
 fn pool(resource: &Node, common: &Pool, report: &mut Report) -> Pool {
     discard(resource.get("SpotPrice"), NO_SPOT_PRICE, report);
     discard(resource.get("SchedulableMemory"), "each node's memory is measured", report);
-    unless_off(resource.at("Efa.GdrSupport"), "GPUDirect RDMA is up to the image's drivers", report);
+    unless_off(resource.at("Efa.GdrSupport"), NO_GPU_DIRECT, report);
     let holders = [resource].into_iter().chain(items(resource.get("Instances")));
     let mut pool = Pool {
         machines: holders.filter_map(|it| blank_or(it.get("InstanceType"), "a machine type")).collect(),
@@ -140,7 +137,7 @@ fn pool(resource: &Node, common: &Pool, report: &mut Report) -> Pool {
     };
     add_tags(&mut pool.labels, resource, report);
     slurm_keys::node(
-        &slurm_pairs(resource.get("CustomSlurmSettings")),
+        &slurm_keys::pairs(resource.get("CustomSlurmSettings")),
         &mut pool.features,
         &mut pool.weight,
         report,
