@@ -278,6 +278,14 @@ fn includes_and_expansions_are_bounded() {
 }
 
 #[test]
+fn every_state_that_scontrol_can_exempt_works_in_the_file() {
+    for (word, state) in power_saving::EXEMPT_STATES {
+        let settings = good(&format!("SuspendExcStates={word}")).config.settings;
+        assert_eq!(settings.power_saving.exemptions.states, [*state], "{word}");
+    }
+}
+
+#[test]
 fn no_key_is_listed_twice() {
     let rows = keys();
     let names = rows.iter().map(|row| format!("{} {} {:?}", row.section, row.key, row.option).to_lowercase());

@@ -385,13 +385,13 @@ pub static EXEMPT_STATES: &[Key<Draft>] = &[
     works("DRAIN", EXEMPT, |d, _| d.exempt(ExemptState::Drained)),
     works("DYNAMIC_NORM", EXEMPT, |d, _| d.exempt(ExemptState::Dynamic)),
     works("FAIL", "the same as DRAIN", |d, _| d.exempt(ExemptState::Drained)),
+    works("MAINTENANCE", EXEMPT, |d, _| d.exempt(ExemptState::InMaintenance)),
     works("NOT_RESPONDING", EXEMPT, |d, _| d.exempt(ExemptState::Silent)),
+    works("RESERVED", EXEMPT, |d, _| d.exempt(ExemptState::Reserved)),
     inert("DYNAMIC_FUTURE", NO_SUCH_STATE),
     inert("INVALID_REG", NO_SUCH_STATE),
-    inert("MAINTENANCE", NO_SUCH_STATE),
     inert("PERFCTRS", NO_SUCH_STATE),
     inert("PLANNED", NO_SUCH_STATE),
-    inert("RESERVED", NO_SUCH_STATE),
 ];
 
 pub static RECONFIGURE: &[Key<Draft>] = &[
