@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_model::{
     AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, Program,
-    Quantifier, Settings, SiteScripts, TimeLimit,
+    Quantifier, RateLimit, Settings, SiteScripts, TimeLimit,
 };
 
 use super::keys::{CLUSTER, NULL};
@@ -220,6 +220,7 @@ fn effective_for_power(key: &str, settings: &Settings) -> Option<String> {
         "ResumeTimeout" => seconds(power.resume_timeout),
         "SlurmctldParameters" => {
             let interval = power.min_interval.as_secs();
+            let (rate, usual) = (&settings.rate_limit, RateLimit::default());
             let options = [
                 settings.triggers.open_to_users.then(|| "allow_user_triggers".to_owned()),
                 settings.triggers.closed.then(|| "disable_triggers".to_owned()),
@@ -227,6 +228,10 @@ fn effective_for_power(key: &str, settings: &Settings) -> Option<String> {
                 power.max_powered_nodes.map(|most| format!("max_powered_nodes={most}")),
                 (interval > 0).then(|| format!("power_save_min_interval={interval}")),
                 power.reboot_from_controller.then(|| "reboot_from_controller".to_owned()),
+                (rate.burst != usual.burst).then(|| format!("rl_bucket_size={}", rate.burst)),
+                rate.is_on.then(|| "rl_enable".to_owned()),
+                (rate.period != usual.period).then(|| format!("rl_refill_period={}", rate.period.as_secs())),
+                (rate.requests != usual.requests).then(|| format!("rl_refill_rate={}", rate.requests)),
                 settings.reservations.users_delete.then(|| "user_resv_delete".to_owned()),
             ];
             display::comma_list(options.into_iter().flatten())

@@ -172,6 +172,11 @@ fn settings_are_shown_with_the_values_in_force() {
         ("MpiDefault=pmix_v4", "MpiDefault              = pmix"),
         ("MpiParams=ports=12000-12999", "MpiParams               = ports=12000-12999"),
         ("MessageTimeout=60", "MessageTimeout          = 60 sec"),
+        ("SlurmctldParameters=rl_enable", "SlurmctldParameters     = rl_enable"),
+        (
+            "SlurmctldParameters=rl_refill_rate=5,rl_refill_period=3,rl_bucket_size=9",
+            "SlurmctldParameters     = rl_bucket_size=9,rl_refill_period=3,rl_refill_rate=5",
+        ),
     ] {
         assert!(shown(good(text).config).lines().any(|shown| shown == line), "{text}: {line}");
     }
