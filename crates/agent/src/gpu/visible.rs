@@ -24,28 +24,36 @@ impl HostGpus {
             }
             return numbers;
         }
-        let mut shown = String::new();
+        let lists = Vec::from_iter(
+            [(Vendor::Nvidia, GpuRuntime::Cuda), (Vendor::Amd, GpuRuntime::Rocm)]
+                .into_iter()
+                .filter_map(|(vendor, own)| Some((own, self.list(vendor, visible, confined_to)?))),
+        );
+        let shown =
+            lists.iter().map(|(_, names)| names).find(|it| !it.is_empty()).cloned().unwrap_or_default();
         // By default each make gets its own variable alone, since ROCm applies CUDA's on top of its own.
-        for (vendor, own) in [(Vendor::Nvidia, GpuRuntime::Cuda), (Vendor::Amd, GpuRuntime::Rocm)] {
-            let all = Vec::from_iter(self.0.iter().filter(|gpu| gpu.vendor == vendor));
-            let reachable =
-                Vec::from_iter(all.iter().filter(|gpu| confined_to.is_none_or(|it| gpu.is_among(it))));
-            let number = |gpu: &Gpu| reachable.iter().filter(|other| other.ordinal < gpu.ordinal).count();
-            let name = |gpu: &&Gpu| gpu.uuid.clone().unwrap_or_else(|| number(gpu).to_string());
-            let names = Vec::from_iter(all.iter().filter(|gpu| gpu.is_among(visible)).map(name)).join(",");
-            for &runtime in chosen.unwrap_or(&[own]).iter().filter(|_| !all.is_empty()) {
-                // An empty list hides them all, where no variable would show them all.
-                environment.set(gpu_variable(runtime), &names);
-                if runtime == GpuRuntime::Cuda && !names.is_empty() {
-                    // Left alone, CUDA puts the fastest first.
-                    environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-                }
-            }
-            if shown.is_empty() {
-                shown = names;
+        let by_default = Vec::from_iter(lists.iter().map(|(own, _)| *own));
+        for &runtime in chosen.unwrap_or(&by_default) {
+            let names = lists.iter().find(|(own, _)| *own == runtime).map_or(&shown, |(_, names)| names);
+            // An empty list hides them all, where no variable would show them all.
+            environment.set(gpu_variable(runtime), names);
+            if runtime == GpuRuntime::Cuda && !names.is_empty() {
+                // Left alone, CUDA puts the fastest first.
+                environment.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
             }
         }
         shown
+    }
+
+    /// The visible GPUs of one make, as its runtime names them. `None` if the host has none of that make.
+    fn list(&self, vendor: Vendor, visible: &IndexSet, confined_to: Option<&IndexSet>) -> Option<String> {
+        let all = Vec::from_iter(self.0.iter().filter(|gpu| gpu.vendor == vendor));
+        let reachable =
+            Vec::from_iter(all.iter().filter(|gpu| confined_to.is_none_or(|it| gpu.is_among(it))));
+        let number = |gpu: &Gpu| reachable.iter().filter(|other| other.ordinal < gpu.ordinal).count();
+        let name = |gpu: &&Gpu| gpu.uuid.clone().unwrap_or_else(|| number(gpu).to_string());
+        let names = Vec::from_iter(all.iter().filter(|gpu| gpu.is_among(visible)).map(name));
+        (!all.is_empty()).then(|| names.join(","))
     }
 }
 
@@ -79,6 +87,27 @@ mod tests {
             host.show(&set(visible), confined_to.map(set).as_ref(), None, &mut environment);
             let entries: Vec<_> =
                 environment.entries().map(|entry| String::from_utf8(entry).unwrap()).collect();
+            assert_eq!(entries.join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn each_make_keeps_its_own_variable_among_the_chosen() {
+        let mut host = gpus(Vendor::Nvidia, &["a"; 4]);
+        for gpu in &mut host.0[2..] {
+            gpu.vendor = Vendor::Amd;
+        }
+        let chosen = [GpuRuntime::Cuda, GpuRuntime::Rocm, GpuRuntime::OpenCl];
+        let order = "CUDA_DEVICE_ORDER=PCI_BUS_ID";
+        for (visible, expected) in [
+            (&[1][..], format!("{order} {CUDA}=1 GPU_DEVICE_ORDINAL=1 {ROCR}=")),
+            (&[2], format!("{CUDA}= GPU_DEVICE_ORDINAL=0 {ROCR}=0")),
+            (&[1, 2], format!("{order} {CUDA}=1 GPU_DEVICE_ORDINAL=1 {ROCR}=0")),
+        ] {
+            let mut environment = Environment::default();
+            host.show(&visible.iter().copied().collect(), None, Some(&chosen), &mut environment);
+            let entries =
+                Vec::from_iter(environment.entries().map(|entry| String::from_utf8(entry).unwrap()));
             assert_eq!(entries.join(" "), expected);
         }
     }
