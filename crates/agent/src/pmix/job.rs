@@ -118,7 +118,7 @@ fn job_facts(world: &World, own: usize, hosts: &[String], folder: &str) -> Facts
         .number("pmix.univ.size", size)
         .number("pmix.job.size", size)
         .number("pmix.max.size", size)
-        .number("pmix.job.napps", world.nodes.last().map_or(1, |last| last.application + 1))
+        .number("pmix.job.napps", world.nodes.last().map_or(1, |last| last.application.saturating_add(1)))
         .number("pmix.num.nodes", hosts.len() as u32)
         .rank("pmix.offset", 0)
         .flag("pmix.spawned", false)
