@@ -216,7 +216,7 @@ fn carry_out(command: Command) {
     };
     let mut cluster = Cluster::new();
     for job in [1, 2] {
-        let filter = Box::new(JobFilter { jobs: vec![JobRef::Id(JobId(job))], ..JobFilter::default() });
+        let filter = Box::new(JobFilter::only(JobRef::Id(JobId(job))));
         cluster.command(ADMIN, Order::Act { filter, action: action.clone(), recalled: Default::default() });
     }
     cluster.finish();

@@ -116,7 +116,7 @@ pub fn serve(body: &[u8]) {
 pub fn requests() -> Vec<Vec<u8>> {
     let submit =
         |options| Request::Submit { submission: Box::new(cluster::submission(options, 9)), batch: None };
-    let filter = JobFilter { jobs: vec![JobRef::Id(JobId(1))], ..JobFilter::default() };
+    let filter = JobFilter::only(JobRef::Id(JobId(1)));
     let step = fixtures::step(&fixtures::running(1, &["n1"]), StepNumber::Numbered(0));
     let part = step.launcher.map(|launcher| StepPart {
         job: JobId(1),

@@ -207,7 +207,7 @@ fn filters_history(location: Location) {
 
     let all = HistoryQuery::default;
     let filtered = |filter| HistoryQuery { filter, ..all() };
-    let named = |job| filtered(JobFilter { jobs: vec![job], ..JobFilter::default() });
+    let named = |job| filtered(JobFilter::only(job));
     let tasks = |indexes: [u32; 2]| named(JobRef::Tasks(JobId(3), indexes.into_iter().collect()));
     for (query, expected) in [
         (all(), &[1, 2, 6, 5, 3, 4][..]),

@@ -115,7 +115,7 @@ fn send(call: &mut Call, submission: Submission, batch: Option<Batch>) -> Outcom
 
 /// Why a new job has not started, unless it waits for a time or for another job.
 fn delay(call: &mut Call, job: JobId) -> Option<&'static str> {
-    let filter = JobFilter { jobs: vec![JobRef::Id(job)], ..JobFilter::default() };
+    let filter = JobFilter::only(JobRef::Id(job));
     // The job is in, so a failure to look it up must not fail the request.
     let views = call.jobs(filter).ok()?;
     Some(match views.into_iter().find_map(|view| view.wait)? {

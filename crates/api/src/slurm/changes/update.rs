@@ -31,7 +31,7 @@ struct Unchanged(JobRef, Fault);
 
 pub fn job(call: &mut Call, Which(id): Which, mut description: Description) -> Result<Updated, Fault> {
     let job = values::job_ref(&id).ok_or_else(|| Fault::bad_job_id(&id))?;
-    let filter = JobFilter { jobs: vec![job.clone()], ..JobFilter::default() };
+    let filter = JobFilter::only(job.clone());
     drop_unchanged(call, &mut description, &id, &filter)?;
     let hold = description.given.switch("hold").or(description.take_computed_priority().then_some(false));
     let mut changes = changes(call, &mut description, &job)?;

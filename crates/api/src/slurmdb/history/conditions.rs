@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use drover_model::{Exit, Job, TimeLimit, Timestamp};
+use drover_model::{Exit, Job, TimeLimit, Timestamp, allows};
 use drover_slurm::display::{Clock, JOB_STATES};
 use drover_slurm::sacct::{self, Criteria, Window, record};
 use drover_slurm::values;
@@ -74,9 +74,6 @@ impl Conditions {
 
     /// Whether the job meets those that are not among `criteria`.
     pub fn admit(&self, job: &Job, now: Timestamp) -> bool {
-        fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
-            wanted.is_empty() || wanted.iter().any(matches)
-        }
         self.submitted_since.is_none_or(|since| job.submitted >= since)
             && allows(&self.reasons, |reason| reason.eq_ignore_ascii_case(&record::reason(job, now)))
             && allows(&self.reservation_ids, |id| job.reservation().is_some_and(|it| it.id == *id))
