@@ -1,5 +1,6 @@
 //! The values of a blueprint, as it writes them.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use drover_blueprint::{PLACEHOLDER, show_duration};
@@ -54,6 +55,18 @@ impl Map {
         match self.0.iter_mut().find(|item| item.key == key) {
             Some(item) => item.value = value.into(),
             None => self.push(key, value, Vec::new()),
+        }
+    }
+
+    /// As `set` for each pair, in linear time.
+    pub fn set_all<'a>(&mut self, pairs: impl Iterator<Item = (&'a str, &'a str)>) {
+        let mut places: HashMap<_, _> = self.0.iter().map(|item| item.key.clone()).zip(0..).collect();
+        for (key, value) in pairs {
+            let place = *places.entry(key.to_owned()).or_insert(self.0.len());
+            match self.0.get_mut(place) {
+                Some(item) => item.value = value.into(),
+                None => self.push(key, value, Vec::new()),
+            }
         }
     }
 
@@ -124,4 +137,20 @@ fn size(MiB(count): MiB) -> String {
 /// In whole seconds.
 fn duration(span: Duration) -> String {
     show_duration(Duration::from_secs(span.as_secs()).min(NEVER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_keeps_its_first_place_and_its_last_value() {
+        let pairs = [("b", "1"), ("a", "2"), ("c", "3"), ("b", "4")];
+        let mut one_by_one = Map::default();
+        one_by_one.set("a", "0");
+        let mut at_once = one_by_one.clone();
+        pairs.into_iter().for_each(|(key, value)| one_by_one.set(key, value));
+        at_once.set_all(pairs.into_iter());
+        assert_eq!(at_once, one_by_one);
+    }
 }

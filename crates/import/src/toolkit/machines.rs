@@ -55,11 +55,9 @@ pub fn pool(
         machines: vec![machine],
         ..Pool::default()
     };
-    for label in
-        [module.var("labels"), module.setting("labels")].into_iter().flatten().flat_map(Node::entries)
-    {
-        pool.labels.maybe(&label.key, label.text());
-    }
+    let labels =
+        [module.var("labels"), module.setting("labels")].into_iter().flatten().flat_map(Node::entries);
+    pool.labels.set_all(labels.filter_map(|label| Some((&*label.key, label.text()?))));
     let pairs = slurm_keys::pairs(module.input("node_conf"));
     slurm_keys::node(&pairs, &mut pool.features, &mut pool.weight, report);
     pool
