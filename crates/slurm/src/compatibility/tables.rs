@@ -150,12 +150,7 @@ fn reports() -> Table {
 fn settings(rows: &[conf::Row]) -> Table {
     let entries = rows.iter().map(|row| {
         let name = row.option.map_or_else(|| code(row.key), |option| format!("`{}={option}`", row.key));
-        let status = match row.status {
-            conf::Status::Works => Status::Works,
-            conf::Status::NoEffect => Status::NoEffect,
-            conf::Status::Refused => Status::Refused,
-        };
-        Entry { key: row.key, name, flag: None, status, text: row.text.into() }
+        Entry { key: row.key, name, flag: None, status: row.status, text: row.text.into() }
     });
     let title = match rows.first().map(|row| row.section) {
         None | Some("Cluster") => "slurm.conf".into(),

@@ -16,6 +16,7 @@ pub(super) use topology::TOPOLOGY;
 use super::problem::{Findings, did_you_mean};
 use super::syntax::Pair;
 use super::value;
+pub use crate::compatibility::Status;
 
 /// One row of the table that `keys` gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,17 +26,10 @@ pub struct Row {
     pub key: &'static str,
     /// One of the words that the key's value may list.
     pub option: Option<&'static str>,
+    /// A refused key is accepted while it has its default or is turned off.
     pub status: Status,
     /// What it does, why ignoring it is harmless, or why it is refused.
     pub text: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Works,
-    NoEffect,
-    /// Unless it is set to its default or turned off.
-    Refused,
 }
 
 /// Every key and option that the reader knows. A key that takes options has a row for each.
