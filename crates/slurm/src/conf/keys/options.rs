@@ -17,6 +17,7 @@ const BACKFILL: &str = "it tunes Slurm's periodic backfill pass; Drover backfill
 const PER_PARTITION: &str = "the most starts promised in one partition";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
 const SHARED_PAGES: &str = "a page that processes share always counts once";
+const SPANNING_STEPS: &str = "a step may always span the components of a heterogeneous job";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
 
 #[rustfmt::skip]
@@ -113,7 +114,7 @@ pub static SCHEDULER: &[Key<Draft>] = &[
         |d, _| set(&mut d.settings.policy.limits_stop_queue, Ok(true)),
     ),
     inert("bb_array_stage_cnt", DEPENDENT),
-    inert("bf_allow_magnetic_slot", DEPENDENT),
+    inert("bf_allow_magnetic_slot", BACKFILL),
     inert(
         "bf_hetjob_immediate",
         "a heterogeneous job stands in line as one, with its first component's priority",
@@ -121,18 +122,18 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("bf_hetjob_prio", "a heterogeneous job stands in line as one, with its first component's priority"),
     inert("bf_topopt_enable", TUNING),
     inert("bf_topopt_iterations", TUNING),
-    inert("delay_boot", DEPENDENT),
-    inert("disable_hetjob_steps", DEPENDENT),
-    inert("disable_job_shrink", DEPENDENT),
-    inert("enable_hetjob_steps", DEPENDENT),
+    inert("delay_boot", "nodes are never rebooted to change their features"),
+    inert("disable_hetjob_steps", SPANNING_STEPS),
+    inert("disable_job_shrink", "a running job may always give up nodes"),
+    inert("enable_hetjob_steps", SPANNING_STEPS),
     works("max_switch_wait", "the most seconds that a job waits for its --switches", |d, v| {
         set(&mut d.settings.fabric.max_switch_wait, seconds(v))
     }),
-    inert("no_backup_scheduling", DEPENDENT),
+    inert("no_backup_scheduling", "a standby that takes over always schedules"),
     works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
         set(&mut d.settings.scripts.holds_on_failure, Ok(false))
     }),
-    inert("whole_hetjob", DEPENDENT),
+    inert("whole_hetjob", "only the first component's id names a whole heterogeneous job"),
     inert("Ignore_NUMA", MEASURED),
     inert("bf_licenses", "backfill always keeps licences for the jobs ahead"),
     inert("spec_cores_first", "it only changes which cores of a node are left to the system"),
@@ -215,7 +216,7 @@ pub static LAUNCH: &[Key<Draft>] = &[
     inert("mpir_use_nodeaddr", AGENT),
     inert("slurmstepd_memlock", AGENT),
     inert("slurmstepd_memlock_all", AGENT),
-    inert("batch_step_set_cpu_freq", DEPENDENT),
+    inert("batch_step_set_cpu_freq", SPEEDS),
     inert("cray_net_exclusive", DEPENDENT),
     inert("lustre_no_flush", DEPENDENT),
     inert("ulimit_pam_adopt", DEPENDENT),
