@@ -16,6 +16,7 @@ pub(super) use topology::TOPOLOGY;
 use super::problem::{Findings, did_you_mean};
 use super::syntax::Pair;
 use super::value;
+pub use crate::compatibility::Status;
 
 /// One row of the table that `keys` gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,17 +26,10 @@ pub struct Row {
     pub key: &'static str,
     /// One of the words that the key's value may list.
     pub option: Option<&'static str>,
+    /// A refused key is accepted while it has its default or is turned off.
     pub status: Status,
     /// What it does, why ignoring it is harmless, or why it is refused.
     pub text: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Works,
-    NoEffect,
-    /// Unless it is set to its default or turned off.
-    Refused,
 }
 
 /// Every key and option that the reader knows. A key that takes options has a row for each.
@@ -87,11 +81,11 @@ enum Treatment<T: 'static> {
 
 pub(super) const NULL: &str = "(null)";
 
-pub(super) const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
+const fn works<T>(name: &'static str, help: &'static str, set: Setter<T>) -> Key<T> {
     Key { name, treatment: Treatment::Works(set, help), default: Some(NULL) }
 }
 
-pub(super) const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
+const fn inert<T>(name: &'static str, why: &'static str) -> Key<T> {
     Key { name, treatment: Treatment::NoEffect(why), default: Some(NULL) }
 }
 
@@ -104,7 +98,7 @@ const fn listing<T>(name: &'static str, options: &'static [Key<T>]) -> Key<T> {
 }
 
 /// Stores a value that was read well, so that a setter fits on its row.
-pub(super) fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
+fn set<V>(field: &mut V, value: Result<V, String>) -> Result<(), String> {
     *field = value?;
     Ok(())
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use drover_model::{
     AllocationUnit, ClusterConfig, ClusterView, IdleLimit, LimitedResource, MemoryRequest, MiB, Program,
-    Quantifier, Settings, SiteScripts, TimeLimit,
+    Quantifier, RateLimit, Settings, SiteScripts, TimeLimit,
 };
 
 use super::keys::{CLUSTER, NULL};
 use super::power_saving::{show_exempt_nodes, show_exempt_states};
 use super::settings::{LIMIT_NAMES, NEVER};
+use super::value::those_on;
 use crate::display::{self, Clock, or_null};
 
 /// Every setting with the value in force; one that has no effect is shown as the file gave it.
@@ -143,7 +144,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (scripts.forces_requeue, "ForceRequeueOnFail"),
                 (scripts.serial, "Serial"),
             ];
-            display::comma_list(flags.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(flags)
         }
         _ if key.starts_with("Preempt") => return super::preemption::effective(key, &settings.preemption),
         _ if key.starts_with("Topology") => return super::topology::effective(key, &settings.fabric),
@@ -151,7 +152,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
         "ScronParameters" => {
             let words =
                 [(settings.cron.is_on, "enable"), (settings.cron.needs_confirmation, "explicit_scancel")];
-            display::comma_list(words.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(words)
         }
         "RequeueExit" => settings.requeue_exit.to_string(),
         "RequeueExitHold" => settings.requeue_exit_hold.to_string(),
@@ -171,7 +172,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                     &switch_wait,
                 ),
             ];
-            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(options)
         }
         "SrunPortRange" => format!("{}-{}", settings.srun_ports.first()?, settings.srun_ports.last()?),
         "TaskEpilog" => scripts.task_epilog.patterns.join(","),
@@ -199,7 +200,7 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (settings.shards_span_gpus, "MULTIPLE_SHARING_GRES_PJ"),
                 (settings.cpus_near_gpus, "ENFORCE_BINDING_GRES"),
             ];
-            display::comma_list(options.into_iter().filter(|(on, _)| *on).map(|(_, word)| word))
+            those_on(options)
         }
         "SlurmdTimeout" => seconds(settings.node_timeout),
         _ => return effective_for_power(key, settings),
@@ -219,6 +220,7 @@ fn effective_for_power(key: &str, settings: &Settings) -> Option<String> {
         "ResumeTimeout" => seconds(power.resume_timeout),
         "SlurmctldParameters" => {
             let interval = power.min_interval.as_secs();
+            let (rate, usual) = (&settings.rate_limit, RateLimit::default());
             let options = [
                 settings.triggers.open_to_users.then(|| "allow_user_triggers".to_owned()),
                 settings.triggers.closed.then(|| "disable_triggers".to_owned()),
@@ -226,6 +228,10 @@ fn effective_for_power(key: &str, settings: &Settings) -> Option<String> {
                 power.max_powered_nodes.map(|most| format!("max_powered_nodes={most}")),
                 (interval > 0).then(|| format!("power_save_min_interval={interval}")),
                 power.reboot_from_controller.then(|| "reboot_from_controller".to_owned()),
+                (rate.burst != usual.burst).then(|| format!("rl_bucket_size={}", rate.burst)),
+                rate.is_on.then(|| "rl_enable".to_owned()),
+                (rate.period != usual.period).then(|| format!("rl_refill_period={}", rate.period.as_secs())),
+                (rate.requests != usual.requests).then(|| format!("rl_refill_rate={}", rate.requests)),
                 settings.reservations.users_delete.then(|| "user_resv_delete".to_owned()),
             ];
             display::comma_list(options.into_iter().flatten())

@@ -172,6 +172,11 @@ fn settings_are_shown_with_the_values_in_force() {
         ("MpiDefault=pmix_v4", "MpiDefault              = pmix"),
         ("MpiParams=ports=12000-12999", "MpiParams               = ports=12000-12999"),
         ("MessageTimeout=60", "MessageTimeout          = 60 sec"),
+        ("SlurmctldParameters=rl_enable", "SlurmctldParameters     = rl_enable"),
+        (
+            "SlurmctldParameters=rl_refill_rate=5,rl_refill_period=3,rl_bucket_size=9",
+            "SlurmctldParameters     = rl_bucket_size=9,rl_refill_period=3,rl_refill_rate=5",
+        ),
     ] {
         assert!(shown(good(text).config).lines().any(|shown| shown == line), "{text}: {line}");
     }
@@ -272,6 +277,17 @@ fn includes_and_expansions_are_bounded() {
     assert!(has(parse_with("Include a\nInclude a", &[("/etc/a", &large)]), "larger than 8 MiB"));
     let wide = format!("NodeName=n[1-60000] Features={}", "f".repeat(1000));
     assert!(has(parse_with(&wide, &[]), "over 16 MiB once expanded"));
+    let hosts = format!("PartitionName=DEFAULT AllocNodes={}[1-60000]\n", "h".repeat(30));
+    let partitions = String::from_iter((0..10).map(|number| format!("PartitionName=p{number}\n")));
+    assert!(has(parse_with(&(hosts + &partitions), &[]), "over 16 MiB once expanded"));
+}
+
+#[test]
+fn every_state_that_scontrol_can_exempt_works_in_the_file() {
+    for (word, state) in power_saving::EXEMPT_STATES {
+        let settings = good(&format!("SuspendExcStates={word}")).config.settings;
+        assert_eq!(settings.power_saving.exemptions.states, [*state], "{word}");
+    }
 }
 
 #[test]

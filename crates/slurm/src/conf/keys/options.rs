@@ -11,12 +11,13 @@ use crate::conf::api;
 use crate::conf::policy::enforce;
 use crate::conf::priority::{MAX_WINDOW, quota};
 use crate::conf::settings::{Draft, seconds};
-use crate::conf::value::{limit, number_within, port_range};
+use crate::conf::value::{limit, number, number_within, port_range};
 
 const BACKFILL: &str = "it tunes Slurm's periodic backfill pass; Drover backfills whenever something changes";
 const PER_PARTITION: &str = "the most starts promised in one partition";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
 const SHARED_PAGES: &str = "a page that processes share always counts once";
+const SPANNING_STEPS: &str = "a step may always span the components of a heterogeneous job";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
 
 #[rustfmt::skip]
@@ -113,7 +114,7 @@ pub static SCHEDULER: &[Key<Draft>] = &[
         |d, _| set(&mut d.settings.policy.limits_stop_queue, Ok(true)),
     ),
     inert("bb_array_stage_cnt", DEPENDENT),
-    inert("bf_allow_magnetic_slot", DEPENDENT),
+    inert("bf_allow_magnetic_slot", BACKFILL),
     inert(
         "bf_hetjob_immediate",
         "a heterogeneous job stands in line as one, with its first component's priority",
@@ -121,18 +122,18 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("bf_hetjob_prio", "a heterogeneous job stands in line as one, with its first component's priority"),
     inert("bf_topopt_enable", TUNING),
     inert("bf_topopt_iterations", TUNING),
-    inert("delay_boot", DEPENDENT),
-    inert("disable_hetjob_steps", DEPENDENT),
-    inert("disable_job_shrink", DEPENDENT),
-    inert("enable_hetjob_steps", DEPENDENT),
+    inert("delay_boot", "nodes are never rebooted to change their features"),
+    inert("disable_hetjob_steps", SPANNING_STEPS),
+    inert("disable_job_shrink", "a running job may always give up nodes"),
+    inert("enable_hetjob_steps", SPANNING_STEPS),
     works("max_switch_wait", "the most seconds that a job waits for its --switches", |d, v| {
-        set(&mut d.settings.fabric.max_switch_wait, crate::conf::settings::seconds(v))
+        set(&mut d.settings.fabric.max_switch_wait, seconds(v))
     }),
-    inert("no_backup_scheduling", DEPENDENT),
+    inert("no_backup_scheduling", "a standby that takes over always schedules"),
     works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
         set(&mut d.settings.scripts.holds_on_failure, Ok(false))
     }),
-    inert("whole_hetjob", DEPENDENT),
+    inert("whole_hetjob", "only the first component's id names a whole heterogeneous job"),
     inert("Ignore_NUMA", MEASURED),
     inert("bf_licenses", "backfill always keeps licences for the jobs ahead"),
     inert("spec_cores_first", "it only changes which cores of a node are left to the system"),
@@ -215,7 +216,7 @@ pub static LAUNCH: &[Key<Draft>] = &[
     inert("mpir_use_nodeaddr", AGENT),
     inert("slurmstepd_memlock", AGENT),
     inert("slurmstepd_memlock_all", AGENT),
-    inert("batch_step_set_cpu_freq", DEPENDENT),
+    inert("batch_step_set_cpu_freq", SPEEDS),
     inert("cray_net_exclusive", DEPENDENT),
     inert("lustre_no_flush", DEPENDENT),
     inert("ulimit_pam_adopt", DEPENDENT),
@@ -257,6 +258,24 @@ pub static PROLOG: &[Key<Draft>] = &[
         |d, _| set(&mut d.settings.scripts.serial, Ok(true))),
     refused("Contain", "adopting SSH sessions into a job is not built yet"),
     refused("X11", "X11 forwarding is not built yet"),
+];
+
+const FEWEST: &str = "a job never displaces more jobs than it must";
+
+#[rustfmt::skip]
+pub static PREEMPT: &[Key<Draft>] = &[
+    works("min_exempt_priority", "jobs of at least this priority are not preempted",
+        |d, v| set(&mut d.settings.preemption.min_exempt_priority, number(v).map(Some))),
+    works("reclaim_licenses", "jobs are preempted for their licences too",
+        |d, _| set(&mut d.settings.preemption.reclaim_licenses, Ok(true))),
+    works("send_user_signal", "a victim gets its --signal when it is chosen",
+        |d, _| set(&mut d.settings.preemption.send_user_signal, Ok(true))),
+    works("suspend_grace_time", "seconds between SIGTSTP and SIGSTOP for a victim that is suspended",
+        |d, v| set(&mut d.settings.preemption.suspend_grace_time, seconds(v))),
+    works("youngest_first", "the jobs that started last are preempted first",
+        |d, _| set(&mut d.settings.preemption.youngest_first, Ok(true))),
+    inert("reorder_count", FEWEST),
+    inert("strict_order", FEWEST),
 ];
 
 pub static TOKENS: &[Key<Draft>] = &[
@@ -344,10 +363,7 @@ pub static CONTROLLER: &[Key<Draft>] = &[
     inert("rl_log_freq", "a refusal is logged at the debug level"),
     works("rl_refill_period", "seconds in which a user gets rl_refill_rate more requests", |d, v| {
         let seconds = number_within(v, 1, 86_400);
-        set(
-            &mut d.settings.rate_limit.period,
-            seconds.map(|count| std::time::Duration::from_secs(count.into())),
-        )
+        set(&mut d.settings.rate_limit.period, seconds.map(|count| Duration::from_secs(count.into())))
     }),
     works("rl_refill_rate", "requests that a user gets in each period", |d, v| {
         set(&mut d.settings.rate_limit.requests, number_within(v, 1, u32::MAX))
@@ -370,13 +386,13 @@ pub static EXEMPT_STATES: &[Key<Draft>] = &[
     works("DRAIN", EXEMPT, |d, _| d.exempt(ExemptState::Drained)),
     works("DYNAMIC_NORM", EXEMPT, |d, _| d.exempt(ExemptState::Dynamic)),
     works("FAIL", "the same as DRAIN", |d, _| d.exempt(ExemptState::Drained)),
+    works("MAINTENANCE", EXEMPT, |d, _| d.exempt(ExemptState::InMaintenance)),
     works("NOT_RESPONDING", EXEMPT, |d, _| d.exempt(ExemptState::Silent)),
+    works("RESERVED", EXEMPT, |d, _| d.exempt(ExemptState::Reserved)),
     inert("DYNAMIC_FUTURE", NO_SUCH_STATE),
     inert("INVALID_REG", NO_SUCH_STATE),
-    inert("MAINTENANCE", NO_SUCH_STATE),
     inert("PERFCTRS", NO_SUCH_STATE),
     inert("PLANNED", NO_SUCH_STATE),
-    inert("RESERVED", NO_SUCH_STATE),
 ];
 
 pub static RECONFIGURE: &[Key<Draft>] = &[
