@@ -1,7 +1,10 @@
-//! Links the binary at a fixed address. Otherwise each command would begin by relocating tens of thousands of
-//! pointers, which takes longer than all its work. Libraries, the heap and the stacks are still placed at random.
+//! Links the binary so that it starts quickly, since starting is most of a command's time.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    // At a fixed address, it need not begin by relocating tens of thousands of pointers. Libraries, the heap and the
+    // stacks are still placed at random.
     println!("cargo::rustc-link-arg-bins=-no-pie");
+    // With the unwinder inside it, there is one library less to load.
+    println!("cargo::rustc-link-arg-bins=-Wl,--push-state,--whole-archive,-lgcc_eh,--pop-state");
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use drover_model::{Job, JobId, PartitionName, Phase, Run, Share, Sharing};
 use drover_scheduler::{Stake, Tenant};
 
+use crate::Engine;
 use crate::jobs::needs_client;
 use crate::scheduling::is_plain;
 use crate::snapshot::MANY;
 use crate::timers::Timer;
-use crate::{Engine, RESEND_WINDOW};
 
 fn holds_resources(job: &Job) -> Option<&Run> {
     job.run().filter(|_| !job.has_ended())
@@ -45,7 +45,7 @@ impl Engine {
     pub(crate) fn resume_jobs(&mut self, jobs: Vec<Arc<Job>>) {
         self.agenda.awaits_queue = true;
         let jobs = Vec::from_iter(jobs.into_iter().map(|job| self.resume_job(job)));
-        self.submissions.put_in_order();
+        self.resume_submissions(&jobs);
         self.state.cluster.count_all(jobs.iter().map(Arc::as_ref));
         self.queue_afresh(&jobs);
     }
@@ -55,9 +55,6 @@ impl Engine {
         let sibling = job.array.as_ref().and_then(|array| self.state.array_records(array.id, 0, MANY).next());
         if let Some(sibling) = sibling.filter(|sibling| sibling.request == job.request) {
             Arc::make_mut(&mut job).request = sibling.request.clone();
-        }
-        if self.now < job.submitted + RESEND_WINDOW {
-            self.remember_submission(&job);
         }
         if needs_client(&job) {
             self.await_client(job.id);

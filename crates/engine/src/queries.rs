@@ -91,7 +91,7 @@ impl Snapshot {
         };
         let view = move |job: Arc<Job>| JobView {
             wait: wait(&job),
-            forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)),
+            forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)).map(Box::new),
             preemptible_from: self.preemptible_from(&job),
             ranking: self.ranking(&job, query),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {

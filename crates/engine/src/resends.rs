@@ -25,8 +25,12 @@ pub struct Submissions {
 }
 
 impl Submissions {
-    pub fn put_in_order(&mut self) {
-        self.oldest_first.make_contiguous().sort_unstable_by_key(|(due, _)| *due);
+    /// Returns when it may be forgotten, if it is new.
+    fn insert(&mut self, job: &Job) -> Option<Timestamp> {
+        let due =
+            self.jobs.insert(job.key, job.family()).is_none().then_some(job.submitted + RESEND_WINDOW)?;
+        self.oldest_first.push_back((due, job.key));
+        Some(due)
     }
 
     pub fn job_of(&self, key: RequestKey) -> Option<JobId> {
@@ -36,10 +40,18 @@ impl Submissions {
 
 impl Engine {
     pub(crate) fn remember_submission(&mut self, job: &Job) {
-        if self.submissions.jobs.insert(job.key, job.family()).is_none() {
-            self.submissions.oldest_first.push_back((job.submitted + RESEND_WINDOW, job.key));
-            self.timers.hasten(Timer::Submissions, job.submitted + RESEND_WINDOW);
+        if let Some(due) = self.submissions.insert(job) {
+            self.timers.hasten(Timer::Submissions, due);
         }
+    }
+
+    pub(crate) fn resume_submissions(&mut self, jobs: &[Arc<Job>]) {
+        let recent = Vec::from_iter(jobs.iter().filter(|job| self.now < job.submitted + RESEND_WINDOW));
+        self.submissions.jobs.reserve(recent.len());
+        if let Some(first) = recent.into_iter().filter_map(|job| self.submissions.insert(job)).min() {
+            self.timers.hasten(Timer::Submissions, first);
+        }
+        self.submissions.oldest_first.make_contiguous().sort_unstable_by_key(|(due, _)| *due);
     }
 
     pub(crate) fn forget_submissions(&mut self) {

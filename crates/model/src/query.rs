@@ -174,7 +174,7 @@ pub struct JobView {
     /// When it may first be preempted, if it has run and ever may.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemptible_from: Option<Timestamp>,
-    pub forecast: Option<Forecast>,
+    pub forecast: Option<Box<Forecast>>,
     /// Absent where the record says it all.
     pub ranking: Option<Box<crate::Ranking>>,
     /// Its live steps, if they were asked for or it is completing.

@@ -40,6 +40,9 @@ struct Precedence {
 /// A rank's last fields, which order a lane.
 type Ticket = (Timestamp, JobId, u32, JobId, u32);
 
+/// No ticket comes before it.
+const LEAST_TICKET: Ticket = (Timestamp(i64::MIN), JobId(0), 0, JobId(0), 0);
+
 impl Rank {
     pub fn priority(&self) -> u32 {
         self.priority.0
@@ -75,8 +78,15 @@ pub struct Lanes(Arc<[(u32, Arc<Lane>)]>);
 #[derive(Clone, Debug)]
 struct Entry {
     lane: Arc<Lane>,
-    ticket: Ticket,
+    /// Its ticket, less the fields that it is filed under.
+    stub: (Timestamp, JobId, u32),
     petition: Petition,
+}
+
+impl Entry {
+    fn new(lane: Arc<Lane>, (since, family, task, ..): Ticket, job: &Job) -> Self {
+        Self { lane, stub: (since, family, task), petition: Petition::of(job) }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -86,8 +96,8 @@ pub struct Queue {
     entries: OrdMap<(JobId, u32), Entry>,
     groups: OrdMap<Arc<Demand>, GroupId>,
     lanes: OrdMap<LaneKey, Arc<Lane>>,
-    tickets: OrdSet<(LaneId, Option<Ticket>)>,
-    /// The first of each lane. Here and in `tickets`, `None` is only a bound to search from.
+    tickets: OrdSet<(LaneId, Ticket)>,
+    /// The first of each lane. `None` is only a bound to search from.
     fronts: OrdMap<(GroupId, Option<Rank>), Arc<Lane>>,
     /// The first of each group.
     heads: OrdMap<PartitionName, PartitionHeads>,
@@ -153,11 +163,11 @@ impl Queue {
             lane
         });
         let (ticket, first) = (rank.ticket(), self.first_ticket(&lane));
-        self.tickets.insert((lane.id, Some(ticket)));
+        self.tickets.insert((lane.id, ticket));
         if first.is_none_or(|first| ticket < first) {
             self.move_front(&lane, first, Some(ticket));
         }
-        self.entries.insert((rank.job, rank.choice), Entry { lane, ticket, petition: Petition::of(job) });
+        self.entries.insert((rank.job, rank.choice), Entry::new(lane, ticket, job));
     }
 
     pub(crate) fn has(&self, job: JobId) -> bool {
@@ -177,7 +187,7 @@ impl Queue {
                 let task = job.array_index().unwrap_or(u32::MAX);
                 let ticket = (self.priorities.since(job), job.family(), task, job.id, choice);
                 tickets.push((lane.id, ticket));
-                entries.push(((job.id, choice), Entry { lane, ticket, petition: Petition::of(job) }));
+                entries.push(((job.id, choice), Entry::new(lane, ticket, job)));
             }
         }
         // A map is built far sooner in order.
@@ -188,7 +198,7 @@ impl Queue {
             let (_, best @ (.., job, choice)) = newcomers[0];
             let lane = self.entries[&(job, choice)].lane.clone();
             let first = self.first_ticket(&lane);
-            self.tickets.extend(newcomers.iter().map(|&(lane, ticket)| (lane, Some(ticket))));
+            self.tickets.extend(newcomers.iter().copied());
             if first.is_none_or(|first| best < first) {
                 self.move_front(&lane, first, Some(best));
             }
@@ -203,8 +213,11 @@ impl Queue {
     }
 
     fn leave(&mut self, place: (JobId, u32)) {
-        let Some(Entry { lane, ticket, .. }) = self.entries.remove(&place) else { return };
-        self.tickets.remove(&(lane.id, Some(ticket)));
+        let Some(Entry { lane, stub: (since, family, task), .. }) = self.entries.remove(&place) else {
+            return;
+        };
+        let ticket = (since, family, task, place.0, place.1);
+        self.tickets.remove(&(lane.id, ticket));
         let first = self.first_ticket(&lane);
         if first.is_none_or(|first| ticket < first) {
             self.move_front(&lane, Some(ticket), first);
@@ -273,10 +286,8 @@ impl Queue {
             }
             // Within the lane that `from` is in, the search can start at its ticket.
             let start = match from {
-                Bound::Included(rank) | Bound::Excluded(rank) if self.is_in(lane, rank) => {
-                    Some(rank.ticket())
-                }
-                _ => None,
+                Bound::Included(rank) | Bound::Excluded(rank) if self.is_in(lane, rank) => rank.ticket(),
+                _ => LEAST_TICKET,
             };
             let first =
                 self.tickets_from(lane, start).map(|ticket| self.rank_in(lane, ticket)).find(is_reached);
@@ -300,7 +311,7 @@ impl Queue {
     }
 
     fn is_in(&self, lane: &Lane, rank: Rank) -> bool {
-        self.tickets.contains(&(lane.id, Some(rank.ticket())))
+        self.tickets.contains(&(lane.id, rank.ticket()))
     }
 
     fn rank_in(&self, lane: &Lane, (since, family, task, job, choice): Ticket) -> Rank {
@@ -309,12 +320,12 @@ impl Queue {
         Rank { precedence, priority, nice, since, family, task, job, choice }
     }
 
-    fn tickets_from(&self, lane: &Lane, from: Option<Ticket>) -> impl Iterator<Item = Ticket> {
-        self.tickets.range((lane.id, from)..(lane.id + 1, None)).filter_map(|(_, ticket)| *ticket)
+    fn tickets_from(&self, lane: &Lane, from: Ticket) -> impl Iterator<Item = Ticket> {
+        self.tickets.range((lane.id, from)..(lane.id + 1, LEAST_TICKET)).map(|(_, ticket)| *ticket)
     }
 
     fn first_ticket(&self, lane: &Lane) -> Option<Ticket> {
-        self.tickets_from(lane, None).next()
+        self.tickets_from(lane, LEAST_TICKET).next()
     }
 
     fn fronts_of(&self, group: GroupId) -> impl Iterator<Item = (Rank, &Arc<Lane>)> {

@@ -151,7 +151,9 @@ impl Squeue {
 
     /// Takes from the answer to `query` the jobs and steps that a query cannot leave out.
     pub fn narrow(&self, jobs: &mut Vec<JobView>) {
-        jobs.retain(|view| Some(view.job.owner.uid) != self.except_user);
+        if let Some(user) = self.except_user {
+            jobs.retain(|view| view.job.owner.uid != user);
+        }
         for JobView { job, steps, .. } in jobs.iter_mut().filter(|_| self.lists_steps()) {
             steps.retain(|step| steps::is_wanted(self, job, step));
         }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::fmt::Write;
+use std::ops::Range;
 
 use drover_model::hostlist::natural_order;
 
@@ -41,9 +41,7 @@ impl<'a> Cell<'a> {
 
     pub fn write(&self, out: &mut String) {
         match self {
-            Self::Number(number) => {
-                let _ = write!(out, "{number}");
-            }
+            Self::Number(number) => out.push_str(itoa::Buffer::new().format(*number)),
             Self::Ranked(_, text) | Self::Text(text) => out.push_str(text),
             Self::Hosts(list) => out.push_str(list),
         }
@@ -78,13 +76,21 @@ impl<'a> Cell<'a> {
 /// A stable sort, so sorting by the last key first orders the rows by all their keys.
 pub fn sort_by_cell<'a, R: Copy>(rows: &mut [R], descending: bool, key: impl Fn(R) -> Cell<'a>) {
     let order = |a: &Cell, b: &Cell| if descending { b.order(a) } else { a.order(b) };
-    // Often every row has the same key, and finding that out takes no memory.
-    if rows.iter().map(|row| key(*row).into_sort_key()).is_sorted_by(|a, b| order(a, b).is_le()) {
+    // Neighbours mostly have the same key, so whole stretches are sorted.
+    let mut stretches = Vec::<(Cell, Range<usize>)>::new();
+    for (position, row) in rows.iter().enumerate() {
+        let key = key(*row).into_sort_key();
+        match stretches.last_mut() {
+            Some((last, stretch)) if order(last, &key).is_eq() => stretch.end += 1,
+            _ => stretches.push((key, position..position + 1)),
+        }
+    }
+    if stretches.is_sorted_by(|(a, _), (b, _)| order(a, b).is_le()) {
         return;
     }
-    let mut keyed: Vec<_> = rows.iter().map(|row| (key(*row).into_sort_key(), *row)).collect();
-    keyed.sort_by(|(a, _), (b, _)| order(a, b));
-    rows.iter_mut().zip(keyed).for_each(|(row, (_, sorted))| *row = sorted);
+    stretches.sort_by(|(a, _), (b, _)| order(a, b));
+    let sorted = Vec::from_iter(stretches.into_iter().map(|(_, stretch)| &rows[stretch])).concat();
+    rows.copy_from_slice(&sorted);
 }
 
 /// The letters of a `--sort` list, last first, each with the character before it, such as `-`.
@@ -102,6 +108,15 @@ mod tests {
         let mut lists = ["n10", "", "n[2-3,11]", "g1,n1"];
         sort_by_cell(&mut lists, false, |list| Cell::Hosts(list.into()));
         assert_eq!(lists, ["g1,n1", "n[2-3,11]", "n10", ""]);
+    }
+
+    #[test]
+    fn rows_with_the_same_key_keep_their_order_either_way() {
+        let mut rows = ["b1", "b2", "a3", "c4", "a5", "a6", "b7"];
+        sort_by_cell(&mut rows, false, |row| Cell::text(&row[..1]));
+        assert_eq!(rows, ["a3", "a5", "a6", "b1", "b2", "b7", "c4"]);
+        sort_by_cell(&mut rows, true, |row| Cell::text(&row[..1]));
+        assert_eq!(rows, ["c4", "b1", "b2", "b7", "a3", "a5", "a6"]);
     }
 
     #[test]

@@ -29,7 +29,11 @@ pub struct JobRow<'a> {
 }
 
 pub(super) fn span<'a>(span: Duration) -> Cell<'a> {
-    Cell::ranked(span.as_secs(), display::duration(span))
+    match span.as_secs() {
+        // That of every job that waits.
+        0 => Cell::ranked(0, "0:00"),
+        seconds => Cell::ranked(seconds, display::duration(span)),
+    }
 }
 
 pub(super) fn limit<'a>(limit: TimeLimit) -> Cell<'a> {
@@ -64,7 +68,10 @@ impl<'a> JobRow<'a> {
 
     pub(super) fn id(self) -> Cell<'a> {
         let Some(array) = &self.job.array else {
-            return Cell::ranked(self.job.id.0, display::job_id(self.job));
+            return match self.job.component {
+                None => Cell::number(self.job.id.0),
+                Some(_) => Cell::text(display::job_id(self.job)),
+            };
         };
         let mut id = match self.index {
             Some(index) => format!("{}_{index}", array.id),

@@ -32,7 +32,7 @@ pub(super) fn write(
     let mut rows = Vec::with_capacity(entries.len());
     entries.iter().for_each(|entry| add_rows(JobRow::new(entry, context), &mut rows));
     // Ties go to the latest start and then the lowest id, or among jobs with no start, the highest.
-    rows.sort_by_cached_key(|row| {
+    rows.sort_by_key(|row| {
         let (start, id) = (row.start().map(|start| start.seconds()), i64::from(row.job.id.0));
         (Reverse(start), if start.is_some() { id } else { -id })
     });

@@ -55,8 +55,13 @@ fn queue() -> Vec<JobView> {
         request.name = "averylongname".into();
     });
     let start = NOW + std::time::Duration::from_secs(600);
-    let forecast =
-        Some(Forecast { start, partition: "batch".into(), nodes: vec!["n3".into()], cpus: 1, price: None });
+    let forecast = Some(Box::new(Forecast {
+        start,
+        partition: "batch".into(),
+        nodes: vec!["n3".into()],
+        cpus: 1,
+        price: None,
+    }));
     vec![
         view(ended(running(1, &["n1"]), Outcome::Failed, Exit::Code(3))),
         with_steps(running(2, &["n1", "n2"])),
