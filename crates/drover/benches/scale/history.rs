@@ -15,32 +15,39 @@ use crate::figures::{Latency, timed};
 use crate::site::Site;
 
 const ORIGINALS: usize = 1000;
+const BURSTS: usize = 9;
 const COPIES_IN_A_COMMIT: u32 = 10_000;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const DAYS: u32 = 180;
 
-pub fn run(options: &Options) {
-    let mut first = None;
-    for &size in &options.histories {
-        // A cluster for each size, so that none has the last one's jobs still in memory.
-        let site = Site::start(options, options.small_nodes);
-        site.nodes.books().ends_at_once = true;
-        run_jobs(&site, ORIGINALS.min(options.burst));
-        let originals = site.client().history(HistoryQuery { with_steps: true, ..HistoryQuery::default() });
-        site.cluster.stop();
-        drop(site.nodes.until("the nodes to notice", |books| books.connected.is_empty()));
-        let (last, time) = timed(|| write_copies(&site, &originals.unwrap(), size));
-        let ((), start_up) = timed(|| site.cluster.resume());
-        println!("history of {size}: written in {time:.1?}; the controller started in {start_up:.2?}");
-        site.nodes.until_all_are_connected();
+/// A cluster for each size, so that none has another's jobs in memory.
+struct Aged {
+    size: u32,
+    site: Site,
+    last: JobId,
+    rates: Vec<f64>,
+    lookups: Vec<Duration>,
+}
 
-        let (jobs, time) = timed(|| run_jobs(&site, options.burst));
-        let rate = jobs as f64 / time.as_secs_f64();
-        println!("history of {size}: {rate:.0} jobs a second, over {jobs}");
-        let any_job = || JobId(fastrand::u32(1..=last.0));
-        let sacct = Latency::of((0..options.samples).map(|_| site.time_lookup("sacct", any_job())));
+pub fn run(options: &Options) {
+    let mut clusters = Vec::from_iter(options.histories.iter().map(|&size| age(options, size)));
+    // Months of history would have reached the disk long ago.
+    nix::unistd::sync();
+    // They take turns, so that a change in the machine's speed falls on all of them.
+    for _ in 0..BURSTS {
+        for Aged { site, last, rates, lookups, .. } in &mut clusters {
+            let (jobs, time) = timed(|| run_jobs(site, options.burst.div_ceil(BURSTS)));
+            rates.push(jobs as f64 / time.as_secs_f64());
+            let lookup = |_| site.time_lookup("sacct", JobId(fastrand::u32(1..=last.0)));
+            lookups.extend((0..options.samples.div_ceil(BURSTS)).map(lookup));
+        }
+    }
+    let mut first = None;
+    for Aged { size, site, mut rates, lookups, .. } in clusters {
+        rates.sort_by(f64::total_cmp);
+        let (rate, sacct, memory) = (rates[BURSTS / 2], Latency::of(lookups), site.memory());
+        println!("history of {size}: {rate:.0} jobs a second, the median of {rates:.0?}");
         println!("history of {size}: sacct -j: {sacct}");
-        let memory = site.memory();
         println!("history of {size}: controller: {memory}");
         match first {
             None => first = Some((size, rate, memory, sacct)),
@@ -52,6 +59,20 @@ pub fn run(options: &Options) {
             ),
         }
     }
+}
+
+fn age(options: &Options, size: u32) -> Aged {
+    let site = Site::start(options, options.small_nodes);
+    site.nodes.books().ends_at_once = true;
+    run_jobs(&site, ORIGINALS.min(options.burst));
+    let originals = site.client().history(HistoryQuery { with_steps: true, ..HistoryQuery::default() });
+    site.cluster.stop();
+    drop(site.nodes.until("the nodes to notice", |books| books.connected.is_empty()));
+    let (last, time) = timed(|| write_copies(&site, &originals.unwrap(), size));
+    let ((), start_up) = timed(|| site.cluster.resume());
+    println!("history of {size}: written in {time:.1?}; the controller started in {start_up:.2?}");
+    site.nodes.until_all_are_connected();
+    Aged { size, site, last, rates: Vec::new(), lookups: Vec::new() }
 }
 
 /// Submits at least this many, and waits until all have ended. Returns how many they were.

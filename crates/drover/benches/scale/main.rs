@@ -86,7 +86,7 @@ struct Options {
     #[arg(long, value_delimiter = ',', default_value = "0,1000000,5000000")]
     histories: Vec<u32>,
     /// Jobs that are run at each size of the history
-    #[arg(long, default_value_t = 20_000)]
+    #[arg(long, default_value_t = 45_000)]
     burst: usize,
     /// The length of the soak
     #[arg(long, default_value_t = 60.0)]

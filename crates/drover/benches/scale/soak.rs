@@ -47,12 +47,23 @@ const CENSUSES: u32 = 12;
 /// For processes to be reaped, and connections to close.
 const REST: Duration = Duration::from_secs(3);
 const COUNTED: [&str; 4] = ["descriptors", "processes", "cgroups", "spool files"];
+const WEIGHED: [&str; 2] = ["the controller's memory", "the agents' memory"];
+/// Resident memory wanders by this much as the allocator takes pages and gives them back.
+const MEMORY_SLACK: f64 = 1.05;
 
-/// Returns whether nothing leaked: no last count is above all those of the first half.
+/// Spare supervisors and connections come and go, so one high count is no leak. A leak keeps every count of the last
+/// third above all those of the first half.
+fn has_grown(series: &[f64], slack: f64) -> bool {
+    let (early, late) = (&series[..series.len() / 2], &series[series.len() * 2 / 3..]);
+    late.iter().all(|late| early.iter().all(|early| *late > early * slack))
+}
+
+/// Returns whether nothing leaked.
 pub fn run(options: &Options) -> bool {
     let (_database, cluster) = start_controller(options, CONF, "--emulate");
     let (start, length) = (Instant::now(), Duration::from_secs_f64(options.minutes * 60.0));
-    let (mut censuses, mut rounds) = (Vec::new(), 0);
+    let (mut counted, mut weighed) = (COUNTED.map(|_| Vec::new()), WEIGHED.map(|_| Vec::new()));
+    let mut rounds = 0;
     println!("soak: minutes  rounds  controller MB  agents MB  {}", COUNTED.join("  "));
     for census in 1..=CENSUSES {
         if length / CENSUSES > Duration::from_secs(60) {
@@ -77,15 +88,16 @@ pub fn run(options: &Options) -> bool {
         let cells =
             String::from_iter(COUNTED.iter().zip(counts).map(|(it, n)| format!("  {n:0$}", it.len())));
         println!("soak: {minutes:7.1}  {rounds:6}  {controller:13.1}  {agents:9.1}{cells}");
-        censuses.push(counts);
+        counted.iter_mut().zip(counts).for_each(|(series, count)| series.push(count as f64));
+        weighed.iter_mut().zip([controller, agents]).for_each(|(series, memory)| series.push(memory));
     }
     println!(
         "soak: jobs: {}",
         cluster.ok("echo $(sacct -nXDP -S now-7days -o State | cut -d' ' -f1 | sort | uniq -c)")
     );
-    let (early, last) = (&censuses[..censuses.len() / 2], censuses[censuses.len() - 1]);
-    let has_grown = |&(at, _): &(usize, &str)| early.iter().all(|counts| last[at] > counts[at]);
-    let grown = Vec::from_iter(COUNTED.into_iter().enumerate().filter(has_grown).map(|(_, what)| what));
+    let counted = COUNTED.into_iter().zip(counted).filter(|(_, series)| has_grown(series, 1.0));
+    let weighed = WEIGHED.into_iter().zip(weighed).filter(|(_, series)| has_grown(series, MEMORY_SLACK));
+    let grown = Vec::from_iter(counted.chain(weighed).map(|(what, _)| what));
     println!("soak: grown at rest: {}", if grown.is_empty() { "nothing".into() } else { grown.join(", ") });
     grown.is_empty()
 }
