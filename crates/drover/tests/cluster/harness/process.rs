@@ -124,7 +124,8 @@ impl Reaper {
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        // Waiting closes its input first.
+        // Closing its input would not do while a thread with descriptors of its own holds a copy.
+        let _ = self.0.stdin.as_mut().map(|input| writeln!(input));
         let _ = self.0.wait();
     }
 }
