@@ -35,6 +35,7 @@ mod live;
 mod mail;
 mod messages;
 mod money;
+mod node_actions;
 mod nodes;
 mod notices;
 mod policy;
