@@ -14,6 +14,7 @@ mod amendments;
 mod annals;
 mod arrays;
 mod blobs;
+mod bounds;
 mod calls;
 mod catalogue;
 mod census;

@@ -19,7 +19,7 @@ impl Snapshot {
         request.qos_choices.clear();
         let Some(list) = request.qos.as_ref().filter(|list| list.contains(',')) else { return Ok(()) };
         check_size("list of QOS", list.split(',').count(), MAX_QOS_CHOICES)?;
-        crate::admission::check_counts(&request.resources)?;
+        crate::bounds::check_counts(&request.resources)?;
         let Some(partition) = request.partitions.first().and_then(|name| self.config().partition(name))
         else {
             return Ok(());

@@ -30,7 +30,7 @@ impl Snapshot {
         request: &mut JobRequest,
         owner: &Owner,
     ) -> Result<Standing, Refusal> {
-        crate::admission::check_sizes(request)?;
+        crate::bounds::check_sizes(request)?;
         let (tree, policy) = (&self.cluster.accounts, &self.config().settings.policy);
         let name = UserName::from(owner.user.as_str());
         let user = tree.users.get(&name);

@@ -13,7 +13,7 @@ use drover_model::{
 };
 use drover_scheduler::lay_out_step;
 
-use crate::admission::check_counts;
+use crate::bounds::check_counts;
 use crate::ports::port_count;
 use crate::timers::Timer;
 use crate::{AgentOrder, Caller, Effect, Engine, StepOrder};

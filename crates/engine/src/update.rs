@@ -8,7 +8,7 @@ use drover_model::{
 };
 use drover_scheduler::estimate;
 
-use crate::admission::check_sizes;
+use crate::bounds::check_sizes;
 use crate::snapshot::MANY;
 use crate::{Caller, Engine, Recollection};
 

@@ -124,6 +124,10 @@ pub const RESERVED_TAGS: usize = 6;
 pub const MAX_AWS_LABELS: usize = 50 - RESERVED_TAGS;
 pub const MAX_GCP_LABELS: usize = 64 - RESERVED_TAGS;
 pub const MAX_OCI_LABELS: usize = 10 - RESERVED_TAGS;
+/// Entries in a job's or a reservation's list of partitions, resources, licences or node counts.
+pub const MAX_LIST_ITEMS: usize = 1024;
+/// File systems that a blueprint mounts.
+pub const MAX_MOUNTS: usize = 64;
 /// Ids, names or other values in one list of a filter.
 pub const MAX_FILTER_ITEMS: usize = 262_144;
 

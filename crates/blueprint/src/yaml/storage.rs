@@ -5,6 +5,7 @@ use std::net::Ipv6Addr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
+use drover_model::limits::MAX_MOUNTS;
 use drover_model::{Mount, MountSource, Vendor};
 use drover_slurm::conf::Findings;
 
@@ -12,8 +13,6 @@ use super::foundation::{disk_gib, gib};
 use super::ids::is_word;
 use super::scalar::{self, boolean};
 use super::tree::{Field, Record};
-
-const MAX_MOUNTS: usize = 64;
 
 /// Nothing is mounted at, above or within these.
 const SYSTEM_FOLDERS: &[&str] = &[

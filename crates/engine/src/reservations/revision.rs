@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use drover_model::ReservationFault as Fault;
 use drover_model::ReservationFlag::*;
-use drover_model::limits::{MAX_FILTER_ITEMS, MAX_HOST_NAME_BYTES, MAX_TEXT_BYTES, check_size};
+use drover_model::limits::{
+    MAX_FILTER_ITEMS, MAX_HOST_NAME_BYTES, MAX_LIST_ITEMS, MAX_TEXT_BYTES, check_size,
+};
 use drover_model::{
     AccountName, AllocationUnit, Float, ListChange, ListEdit, Period, REPEATS, Refusal, Reservation,
     ReservationChange, Roster, Timestamp, USUAL_PURGE_TIME,
@@ -18,7 +20,6 @@ use crate::Snapshot;
 const LATENESS: Duration = Duration::from_secs(600);
 /// The first day of the year 9999, after which no date can be shown.
 const END_OF_TIME: Timestamp = Timestamp(253_370_764_800_000);
-const MAX_LIST_ITEMS: usize = 1024;
 
 /// The error is the name at fault.
 fn edit_roster(roster: &mut Roster, change: &Option<ListChange<String>>) -> Result<(), String> {

@@ -1,5 +1,7 @@
 //! Shared file systems.
 
+use drover_model::limits::MAX_MOUNTS;
+
 use super::Cluster;
 use crate::Report;
 use crate::draft::{Storage, StorageSource};
@@ -9,7 +11,6 @@ use crate::value::{gib, is_blank, is_placeholder, placeholder};
 pub const NO_DATA: &str = "the head exports a new, empty disk; copy the data to it";
 /// Those that AWS recommends for EFS without its mount helper.
 const EFS_OPTIONS: &str = "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport";
-const MAX_MOUNTS: usize = 64;
 
 /// The leading slash is optional.
 pub fn absolute(folder: &str) -> String {
