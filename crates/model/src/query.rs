@@ -1,6 +1,5 @@
 //! Questions about jobs and nodes, and the shapes of their answers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -8,9 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    ArrayTasks, BudgetView, CloudError, ClusterConfig, Cost, GresGrant, Hardware, IndexSet, Job, JobId,
-    JobState, LaunchKey, Listing, MachineName, MiB, Money, Node, NodeName, PartitionName, PoolName, Setback,
-    Sighting, Step, Supply, Timestamp, Uid, Wait,
+    ArrayTasks, ClusterConfig, Cost, GresGrant, Hardware, IndexSet, Job, JobId, JobState, MachineName, MiB,
+    Node, NodeName, PartitionName, Step, Timestamp, Uid, Wait,
 };
 
 /// A job as a user names it.
@@ -325,63 +323,6 @@ pub struct MachineView {
     pub planned: Hardware,
     /// `planned` comes from a machine that booted.
     pub measured: bool,
-}
-
-/// How the cloud's part of the cluster stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FleetView {
-    pub pools: Vec<PoolView>,
-    /// On instances, so far this month.
-    pub spent: Cost,
-    /// For an hour of the instances that exist.
-    pub hourly: Cost,
-    pub budgets: Vec<BudgetView>,
-    /// Instances that carry the cluster's tag and back no node. They are being ended.
-    pub strays: Vec<Sighting>,
-    /// The last failure of each kind of call, until one of that kind succeeds.
-    pub troubles: Vec<Trouble>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PoolView {
-    pub name: PoolName,
-    pub machines: Vec<MachineView>,
-    /// Each kind of launch with its hourly price, in the order in which they are tried.
-    pub supplies: Vec<(Supply, Option<Money>)>,
-    /// Refusals that no success has followed, oldest first. Some may be past their `retry_at`.
-    pub setbacks: Vec<Setback>,
-    /// Likewise, the last boot that failed.
-    pub boot_failure: Option<BootFailure>,
-    /// By machine type. The local cloud has none.
-    pub listings: BTreeMap<MachineName, Listing>,
-}
-
-/// A pool launches nothing for a while after one of its machines fails to boot.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BootFailure {
-    pub key: LaunchKey,
-    pub cause: String,
-    pub at: Timestamp,
-    pub retry_at: Timestamp,
-    /// How many pauses in a row.
-    pub tries: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
-    pub call: CloudCall,
-    pub error: CloudError,
-    /// When such calls began to fail.
-    pub since: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum CloudCall {
-    /// One that was throttled or whose outcome is unknown, and that will be repeated.
-    Launch,
-    List,
-    Terminate,
-    RemoveGroup,
 }
 
 #[cfg(test)]

@@ -1,10 +1,14 @@
-//! Questions about instances and what they cost, and the shapes of their answers.
+//! Questions about the fleet, its instances and what they cost, and the shapes of their answers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, InstanceId, InstanceRecord, NodeName, Period, Timestamp};
+use crate::{
+    BudgetView, CloudError, Cost, InstanceId, InstanceRecord, LaunchKey, Listing, MachineName, MachineView,
+    Money, NodeName, Period, PoolName, Setback, Sighting, Supply, Timestamp,
+};
 
 /// Instances, live or ended, that match every part that is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,4 +62,61 @@ pub struct CostLine {
     /// Each attempt of a job counts as one.
     pub runs: u64,
     pub cost: Cost,
+}
+
+/// How the cloud's part of the cluster stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FleetView {
+    pub pools: Vec<PoolView>,
+    /// On instances, so far this month.
+    pub spent: Cost,
+    /// For an hour of the instances that exist.
+    pub hourly: Cost,
+    pub budgets: Vec<BudgetView>,
+    /// Instances that carry the cluster's tag and back no node. They are being ended.
+    pub strays: Vec<Sighting>,
+    /// The last failure of each kind of call, until one of that kind succeeds.
+    pub troubles: Vec<Trouble>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PoolView {
+    pub name: PoolName,
+    pub machines: Vec<MachineView>,
+    /// Each kind of launch with its hourly price, in the order in which they are tried.
+    pub supplies: Vec<(Supply, Option<Money>)>,
+    /// Refusals that no success has followed, oldest first. Some may be past their `retry_at`.
+    pub setbacks: Vec<Setback>,
+    /// Likewise, the last boot that failed.
+    pub boot_failure: Option<BootFailure>,
+    /// By machine type. The local cloud has none.
+    pub listings: BTreeMap<MachineName, Listing>,
+}
+
+/// A pool launches nothing for a while after one of its machines fails to boot.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootFailure {
+    pub key: LaunchKey,
+    pub cause: String,
+    pub at: Timestamp,
+    pub retry_at: Timestamp,
+    /// How many pauses in a row.
+    pub tries: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub call: CloudCall,
+    pub error: CloudError,
+    /// When such calls began to fail.
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CloudCall {
+    /// One that was throttled or whose outcome is unknown, and that will be repeated.
+    Launch,
+    List,
+    Terminate,
+    RemoveGroup,
 }

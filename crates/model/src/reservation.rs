@@ -244,16 +244,6 @@ impl Reservation {
     }
 }
 
-impl Period {
-    pub fn contains(self, instant: Timestamp) -> bool {
-        self.since <= instant && instant < self.until
-    }
-
-    pub fn meets(self, other: Self) -> bool {
-        self.since < other.until && other.since < self.until
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReservationOnNode {
     pub name: ReservationName,

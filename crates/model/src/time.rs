@@ -76,6 +76,14 @@ impl Period {
         bounds().unwrap_or(Self::up_to(Timestamp::MAX))
     }
 
+    pub fn contains(self, instant: Timestamp) -> bool {
+        self.since <= instant && instant < self.until
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.since < other.until && other.since < self.until
+    }
+
     pub fn overlap(self, other: Self) -> Duration {
         self.until.min(other.until).since(self.since.max(other.since))
     }
