@@ -12,7 +12,7 @@ use drover_scheduler::{Demand, estimate, forecast_one, misfit};
 
 use crate::arrays::array_part;
 use crate::bounds::{check_counts, check_sizes};
-use crate::jobs::needs_client;
+use crate::clients::needs_client;
 use crate::{BatchBlobs, Caller, Engine, Recollection, Snapshot};
 
 impl Engine {

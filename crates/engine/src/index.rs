@@ -8,7 +8,7 @@ use drover_model::{Job, JobId, PartitionName, Phase, Run, Share, Sharing};
 use drover_scheduler::{Stake, Tenant};
 
 use crate::Engine;
-use crate::jobs::needs_client;
+use crate::clients::needs_client;
 use crate::scheduling::is_plain;
 use crate::snapshot::MANY;
 use crate::timers::Timer;

@@ -19,6 +19,7 @@ mod calls;
 mod catalogue;
 mod census;
 mod charging;
+mod clients;
 mod components;
 mod configure;
 mod controller_duties;
