@@ -1,7 +1,5 @@
 //! Where a controller keeps its state and how other hosts reach it. Its folder remembers both.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
 
@@ -9,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use drover_cloud::provider::Environment;
 use drover_model::Account;
 use drover_store::Location;
-use drover_wire::{ClusterDir, frame, random_bytes};
+use drover_wire::{ClusterDir, files, frame, random_bytes};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpSocket};
@@ -149,22 +147,12 @@ impl Network {
 
 /// `None` if there is no such file.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let value = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(Into::into).and_then(|bytes| frame::from_bytes(&bytes)),
-    };
-    value.map(Some).with_context(|| format!("cannot read {}", path.display()))
+    let read = || anyhow::Ok(files::read_if_there(path)?.map(|bytes| frame::from_bytes(&bytes)).transpose()?);
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Replaces a file, whole or not at all, with one that only its owner can read.
 pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
-    let replace = || {
-        let folder = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&frame::to_bytes(value))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        fs::File::open(folder)?.sync_all()
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    files::replace(path, 0o600, &frame::to_bytes(value))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,11 +1,12 @@
 //! Files that only their owner can read, and that a crash never leaves half written.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use drover_wire::files::{read_if_there, replace};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -30,14 +31,7 @@ pub fn try_lock(file: &File) -> Result<bool> {
 }
 
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    let staging = path.with_added_extension("new");
-    let write = || {
-        let mut file = File::options().create(true).write(true).truncate(true).mode(0o600).open(&staging)?;
-        file.write_all(bytes.as_ref())?;
-        file.sync_all()?;
-        fs::rename(&staging, path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    replace(path, 0o600, bytes.as_ref()).with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -46,10 +40,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// `None` if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let read = || match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => anyhow::Ok(None),
-        bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
-    };
+    let read = || anyhow::Ok(read_if_there(path)?.map(|bytes| serde_json::from_slice(&bytes)).transpose()?);
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 

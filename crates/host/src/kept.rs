@@ -1,13 +1,12 @@
 //! What a machine keeps of the last set-up that took effect.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use drover_model::ClusterConfig;
-use drover_wire::frame;
+use drover_wire::{files, frame};
 use serde::de::DeserializeOwned;
 
 use crate::layout::PRIVATE;
@@ -68,11 +67,8 @@ fn with_latest(mut applied: Vec<Applied>, blueprint: &Blueprint) -> Vec<Applied>
 }
 
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let value = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(Into::into).and_then(|bytes| frame::from_bytes(&bytes)),
-    };
-    value.map(Some).with_context(|| format!("cannot read {}", path.display()))
+    let read = || anyhow::Ok(files::read_if_there(path)?.map(|bytes| frame::from_bytes(&bytes)).transpose()?);
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Gives a file this content, whole or not at all, and says whether it had another.
@@ -81,14 +77,8 @@ pub fn replace(path: &Path, mode: u32, content: &[u8]) -> Result<bool> {
         return Ok(false);
     }
     let write = || -> io::Result<()> {
-        let folder = path.parent().unwrap_or(Path::new("/"));
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
+        fs::create_dir_all(path.parent().unwrap_or(Path::new("/")))?;
+        files::replace(path, mode, content)
     };
     write().map(|()| true).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -7,6 +7,7 @@ mod clock;
 mod dir;
 pub mod door;
 pub mod file_copy;
+pub mod files;
 pub mod frame;
 pub mod gateway;
 mod listed;

@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::net::SocketAddr;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use drover_controller::{ClusterFile, Duty, Ending, Options, SiteOptions};
-use drover_wire::ClusterDir;
+use drover_wire::{ClusterDir, files};
 use nix::libc;
 use nix::sys::stat::{Mode, umask};
 
@@ -165,10 +165,7 @@ pub fn link_commands(dir: &ClusterDir, binary: &Path) -> std::io::Result<()> {
     fs::set_permissions(&bin, fs::Permissions::from_mode(0o755))?;
     for link in COMMANDS.iter().map(|command| command.name).chain(["drover"]).map(|name| bin.join(name)) {
         if !fs::canonicalize(&link).is_ok_and(|target| target == binary) {
-            let staging = link.with_extension("new");
-            let _ = fs::remove_file(&staging);
-            symlink(binary, &staging)?;
-            fs::rename(staging, link)?;
+            files::link(binary, &link)?;
         }
     }
     Ok(())

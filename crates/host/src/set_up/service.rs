@@ -3,12 +3,12 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use drover_wire::ClusterDir;
+use drover_wire::{ClusterDir, files};
 
 use super::Daemon;
 use super::steps::{run, say, script};
@@ -161,10 +161,7 @@ fn link(target: &Path, path: &Path) -> Result<()> {
     if fs::read_link(path).is_ok_and(|found| found == target) {
         return Ok(());
     }
-    let staging = path.with_extension("new");
-    let _ = fs::remove_file(&staging);
-    let made = symlink(target, &staging).and_then(|()| fs::rename(&staging, path));
-    made.with_context(|| format!("cannot make {}", path.display()))
+    files::link(target, path).with_context(|| format!("cannot make {}", path.display()))
 }
 
 /// For double quotes in systemd's environment files.
