@@ -70,12 +70,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 impl Binary {
     fn of_file(path: &Path, architecture: Architecture) -> Result<Self> {
         let bytes = read(path)?;
-        // ELF's `e_machine`.
-        let machine = match architecture {
-            Architecture::X86_64 => [62, 0],
-            Architecture::Arm64 => [183, 0],
-        };
-        let fits = bytes.starts_with(b"\x7fELF") && bytes.get(18..20) == Some(&machine);
+        let fits = Architecture::of_elf(&bytes) == Some(architecture);
         ensure!(fits, "{} is not a Linux program for {}", path.display(), architecture.as_str());
         let sha256 = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
         Ok(Self { sha256, origin: Origin::File(path.to_owned()) })

@@ -127,6 +127,15 @@ impl Architecture {
             Self::Arm64 => "aarch64",
         }
     }
+
+    /// From the first 20 bytes of a 64-bit, little-endian ELF file.
+    pub fn of_elf(bytes: &[u8]) -> Option<Self> {
+        match bytes.get(..20)? {
+            [0x7f, b'E', b'L', b'F', 2, 1, .., 62, 0] => Some(Self::X86_64),
+            [0x7f, b'E', b'L', b'F', 2, 1, .., 183, 0] => Some(Self::Arm64),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -79,7 +79,7 @@ fn open(path: &Path) -> Result<Arc<Binary>> {
     }
     let mut file = File::open(path)?;
     let (found, mut header) = (file.metadata()?, [0; 20]);
-    let architecture = file.read_exact_at(&mut header, 0).ok().and_then(|()| elf_machine(header));
+    let architecture = file.read_exact_at(&mut header, 0).ok().and_then(|()| Architecture::of_elf(&header));
     let (mut hash, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 18]);
     while let read @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..read]);
@@ -89,15 +89,6 @@ fn open(path: &Path) -> Result<Arc<Binary>> {
         Arc::new(Binary { file, size: found.size(), sha256, architecture, version: version(&found) });
     open.insert(path.to_owned(), binary.clone());
     Ok(binary)
-}
-
-/// Of a 64-bit, little-endian ELF file.
-fn elf_machine(header: [u8; 20]) -> Option<Architecture> {
-    match header {
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 62, 0] => Some(Architecture::X86_64),
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 183, 0] => Some(Architecture::Arm64),
-        _ => None,
-    }
 }
 
 #[cfg(test)]
