@@ -143,12 +143,18 @@ fn judge((Parsed { config, findings }, extras): (Parsed, Extras)) -> Result<Load
     }
 }
 
-pub fn read(path: &Path) -> io::Result<String> {
+/// All that the file holds, unless that is over `limit` bytes, a whole number of MiB.
+pub fn read_within(file: &File, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_CLUSTER_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > MAX_CLUSTER_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_CLUSTER_FILE_BYTES >> 20)));
+    file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
     }
+    Ok(bytes)
+}
+
+pub fn read(path: &Path) -> io::Result<String> {
+    let bytes = read_within(&File::open(path)?, MAX_CLUSTER_FILE_BYTES)?;
     // Old files have comments in other encodings. Outside a comment, a stray byte fails a check.
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -4,7 +4,7 @@
 //! process, and those behind it get another.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -142,11 +142,8 @@ async fn load_edit(hub: &Hub, working: &Script) -> Result<Option<Process>, Strin
 }
 
 fn read(path: String) -> io::Result<(Script, Uid)> {
-    let (file, mut text) = (File::open(&path)?, Vec::new());
-    (&file).take(MAX_SITE_SCRIPT_BYTES as u64 + 1).read_to_end(&mut text)?;
-    if text.len() > MAX_SITE_SCRIPT_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_SITE_SCRIPT_BYTES >> 20)));
-    }
+    let file = File::open(&path)?;
+    let text = drover_blueprint::read_within(&file, MAX_SITE_SCRIPT_BYTES)?;
     let digest = Digest(Sha256::digest(&text).into());
     Ok((Script { path, digest, text: Arc::new(text.into()) }, Uid(file.metadata()?.uid())))
 }
