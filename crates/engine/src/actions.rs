@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use drover_model::signal::{SIGCONT, SIGKILL, SIGSTOP};
 use drover_model::{
     Canceller, Hold, IndexSet, Job, JobAction, JobFailure, JobFilter, JobId, JobRef, JobState, Outcome,
     Phase, Refusal, Requeue, SignalTarget, StepId, UserName,
 };
 
 use crate::components::is_follower;
-use crate::suspension::{SIGCONT, SIGSTOP};
 use crate::{Caller, Engine, Recollection};
-
-const SIGKILL: i32 = 9;
 
 impl Engine {
     /// `name` is the caller's in the tree of accounts, if they may act as a coordinator.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::accounting::PreemptMode;
+use drover_model::signal::{SIGCONT, SIGSTOP, SIGTERM, SIGTSTP};
 use drover_model::{
     Forecast, Job, JobId, Lien, Outcome, Phase, Preempted, Requeue, Run, Share, SignalTarget, Timestamp,
 };
@@ -12,12 +13,9 @@ use drover_scheduler::{
     Demand, Occupant, Raid, Rank, Readiness, Stake, Start, Takeover, Tenant, Tenure, Victim, has_room, redeem,
 };
 
-use crate::suspension::{SIGCONT, SIGSTOP};
 use crate::timers::Timer;
 use crate::{Engine, Snapshot};
 
-const SIGTERM: i32 = 15;
-const SIGTSTP: i32 = 20;
 /// After a job has failed to start on the room that was made for it, no more is made for this long. So settling
 /// ends even if that would happen again and again.
 const PAUSE: Duration = Duration::from_secs(1);

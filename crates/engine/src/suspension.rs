@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
+use drover_model::signal::{SIGCONT, SIGSTOP};
 use drover_model::{Job, Run, SignalTarget, Timestamp};
 
 use crate::Engine;
-
-pub(crate) const SIGCONT: i32 = 18;
-pub(crate) const SIGSTOP: i32 = 19;
 
 pub(crate) fn end_suspension(run: &mut Run, now: Timestamp) {
     // Never zero, which would say that no node is owed a SIGCONT.

@@ -51,6 +51,7 @@ mod retention;
 mod run;
 mod saved;
 mod search;
+pub mod signal;
 mod site_scripts;
 mod statistics;
 mod step;

@@ -4,17 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drover_engine::{AgentOrder, CloudOrder, Effect, Engine, Event};
+use drover_model::signal::{SIGCONT, SIGSTOP, SIGTERM, SIGTSTP};
 use drover_model::{
     Batch, Boot, Exit, Hardware, InstanceId, InstanceState, Inventory, JobId, LaunchKey, MiB, NodeName,
     Program, ProgramCall, Registration, Sighting, StepId, StepReport, StepResult, Timestamp, Topology,
 };
 
 use crate::site::{Site, bare};
-
-const SIGTERM: u8 = 15;
-const SIGCONT: i32 = 18;
-const SIGSTOP: i32 = 19;
-const SIGTSTP: i32 = 20;
 
 /// A batch script. It heeds no warning, so it uses all of any grace time.
 struct Script {
@@ -125,7 +121,9 @@ impl<'a> World<'a> {
                 self.scripts.insert(step.id, Script { node, progress: Progress::EndsAt(ends) });
             }
             Effect::Agent(_, AgentOrder::Signal { step, signal, .. }) => self.signal(step, signal, now),
-            Effect::Agent(_, AgentOrder::Stop { step, .. }) => self.end(step, Exit::Signal(SIGTERM), now),
+            Effect::Agent(_, AgentOrder::Stop { step, .. }) => {
+                self.end(step, Exit::Signal(SIGTERM as u8), now)
+            }
             Effect::Cloud(CloudOrder::Launch(batch)) => self.launch(&batch, now),
             Effect::Cloud(CloudOrder::Terminate { handle, .. }) => {
                 handle.key.iter().for_each(|key| _ = self.stop_booting(&key.node));

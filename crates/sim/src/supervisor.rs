@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use drover_engine::Event;
+use drover_model::signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGTSTP};
 use drover_model::{
     Exit, Job, MiB, OutOfMemory, Step, StepId, StepNumber, StepReport, StepResult, Timestamp, Usage,
 };
@@ -12,12 +13,6 @@ use crate::checkers::Fact;
 use crate::faults::Mishap;
 use crate::site::REQUEUE_EXIT;
 use crate::world::World;
-
-const SIGKILL: i32 = 9;
-const SIGTERM: i32 = 15;
-const SIGCONT: i32 = 18;
-const SIGTSTP: i32 = 20;
-const SIGSTOP: i32 = 19;
 
 pub struct Process {
     /// Names the plan for its end. A plan under another serial has been overtaken.

@@ -5,14 +5,13 @@ mod report;
 
 use std::collections::BTreeMap;
 
+use drover_model::signal::SIGKILL;
 use drover_model::{
     Job, JobAction, JobFailure, JobFilter, JobRef, JobView, Refusal, SignalTarget, StepNumber,
 };
 
 pub use options::{OPTIONS, Parsed, Setting, Surroundings, VARIABLES, parse, states};
 pub use report::job_name;
-
-const SIGKILL: i32 = 9;
 
 /// One call of `scancel`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use drover_model::signal::SIGTERM;
 use drover_model::{Hardware, LaunchKey, Node, NodeName, Note, Phase, Power, RunId, SignalTarget, Zone};
 use drover_scheduler::{Readiness, wanted_anew};
 
 use crate::Engine;
 
 pub(crate) const RECLAIMED: &str = "the cloud reclaimed its instance";
-const SIGTERM: i32 = 15;
 
 /// For each node that is being reclaimed.
 #[derive(Default)]

@@ -1,5 +1,7 @@
 //! Suspending and shrinking jobs, limiting steps, and taking nodes out of service for a while.
 
+use drover_model::signal::SIGCONT;
+
 use super::rig::*;
 
 fn live_steps(rig: &Rig) -> Vec<StepNumber> {
@@ -30,7 +32,7 @@ fn a_node_is_reminded_of_a_resume_however_short_the_suspension() {
     rig.act("1", JobAction::Resume);
     rig.signals.clear();
     rig.restart();
-    assert_eq!(rig.signals, [(StepNumber::Batch, crate::suspension::SIGCONT)]);
+    assert_eq!(rig.signals, [(StepNumber::Batch, SIGCONT)]);
 }
 
 #[test]

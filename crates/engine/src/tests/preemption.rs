@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::accounting::{PreemptMode, Qos};
+use drover_model::signal::{SIGCONT, SIGTERM};
 
 use super::rig::*;
 
 const SIGUSR1: i32 = 10;
-const SIGTERM: i32 = 15;
 
 /// Partitions on the nodes of `batch`, which gives way in the cluster's manner.
 fn tiers(mode: &str, more: &str) -> Rig {
@@ -220,7 +220,7 @@ fn a_suspended_victim_has_its_cpus_back_before_any_waiting_job() {
     assert_eq!(rig.try_act(ROOT, "1", JobAction::Resume).len(), 1);
     rig.exit("2", 0);
     assert_eq!(rig.states(), "R CD PD");
-    assert_eq!(rig.signals.last(), Some(&(StepNumber::Batch, crate::suspension::SIGCONT)));
+    assert_eq!(rig.signals.last(), Some(&(StepNumber::Batch, SIGCONT)));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::signal::SIGKILL;
 use drover_model::{JobAction, JobFailure, JobFilter, JobId, JobRef, Refusal};
 use drover_slurm::scancel::{self, Order, Scancel, Target};
 use drover_slurm::values;
@@ -13,7 +14,6 @@ use crate::shape::{Fields, Number, Record};
 use crate::states::JOB_STATES;
 use crate::{Call, Fault, Version};
 
-const SIGKILL: i32 = 9;
 /// Each takes a request to the controller, with a copy of the filter.
 const MAX_STEP_NUMBERS: usize = 256;
 
