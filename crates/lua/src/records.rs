@@ -30,13 +30,6 @@ fn state_code(job: &Job) -> u32 {
     }
 }
 
-fn status(exit: Exit) -> Value {
-    Value::number(match exit {
-        Exit::Code(code) => u32::from(code) << 8,
-        Exit::Signal(signal) => signal.into(),
-    })
-}
-
 pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
     let (request, asked, run) = (&job.request, &job.request.resources, job.run());
     let tres = |field: TresField| Value::text(field.of(asked));
@@ -51,10 +44,10 @@ pub fn of_job(JobRecord { job, priority }: &JobRecord, name: &str) -> Value {
         "batch_host" => Value::optional(run.and_then(Run::head).map(|share| &share.node)),
         "comment" => Value::optional(request.comment.as_ref()),
         "cpus_per_tres" => tres(TresField::CpusPerTres),
-        "derived_ec" => status(run.map_or(Exit::SUCCESS, |run| run.derived_exit)),
+        "derived_ec" => Value::number(run.map_or(Exit::SUCCESS, |run| run.derived_exit).wait_status()),
         "direct_set_prio" => Value::number(request.priority.is_some()),
         "end_time" => Value::time(job.ending().map(|ending| ending.at).or_else(|| run?.expires())),
-        "exit_code" => status(display::job_exit(job)),
+        "exit_code" => Value::number(display::job_exit(job).wait_status()),
         "extra" => Value::optional(asked.extra.as_ref()),
         "features" => features(&asked.constraint),
         "gres" | "tres_per_node" => tres(TresField::PerNode),

@@ -259,6 +259,16 @@ impl Default for Exit {
 
 impl Exit {
     pub const SUCCESS: Self = Self::Code(0);
+    /// Slurm records a script that could not be started as ended by this signal, and tools know it so.
+    pub const LAUNCH_FAILURE: Self = Self::Signal(53);
+
+    /// As `wait` would give it.
+    pub fn wait_status(self) -> u32 {
+        match self {
+            Self::Code(code) => u32::from(code) << 8,
+            Self::Signal(signal) => signal.into(),
+        }
+    }
 
     /// The number that a shell would report.
     pub fn shell_code(self) -> u8 {

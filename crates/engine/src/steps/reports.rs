@@ -15,8 +15,6 @@ use crate::{AgentOrder, Engine};
 const MAX_LOST_ATTEMPTS: u32 = 5;
 /// The same for a script that cloud machines cannot start, which would else have new ones started for ever.
 const MAX_UNSTARTED_ATTEMPTS: u32 = 15;
-/// Slurm records a script that could not be started as ended by this signal, and tools know it so.
-const LAUNCH_FAILURE: Exit = Exit::Signal(53);
 
 impl Engine {
     pub(crate) fn step_reported(&mut self, node: &NodeName, report: StepReport) {
@@ -97,7 +95,7 @@ impl Engine {
             }
             StepResult::LaunchFailed(reason) => {
                 step.exit = step.exit.worse(if id.number == StepNumber::Batch {
-                    LAUNCH_FAILURE
+                    Exit::LAUNCH_FAILURE
                 } else {
                     Exit::Code(1)
                 });

@@ -5,14 +5,6 @@ use drover_model::{Duty, Exit, Job, NodeName, Run};
 use super::{Environment, Stream, file_name};
 use crate::display;
 
-/// As `wait` would give it.
-fn status(exit: Exit) -> u32 {
-    match exit {
-        Exit::Code(code) => u32::from(code) << 8,
-        Exit::Signal(signal) => signal.into(),
-    }
-}
-
 impl Environment {
     pub fn describe_duty(&mut self, duty: Duty, cluster: &str, job: &Job, run: &Run, node: &NodeName) {
         self.describe_job(cluster, job, run);
@@ -85,11 +77,17 @@ impl Environment {
     }
 
     fn describe_exit(&mut self, job: &Job) {
-        self.set("SLURM_JOB_DERIVED_EC", status(job.run().map_or(Exit::SUCCESS, |run| run.derived_exit)));
+        self.set(
+            "SLURM_JOB_DERIVED_EC",
+            job.run().map_or(Exit::SUCCESS, |run| run.derived_exit).wait_status(),
+        );
         let stopped = job.run().and_then(|run| run.stopped_exit);
         let exit = job.ending().map_or(Exit::SUCCESS, |ending| stopped.unwrap_or(ending.exit));
-        self.set("SLURM_JOB_EXIT_CODE", status(exit));
-        self.set("SLURM_JOB_EXIT_CODE2", format_args!("{}:{}", status(exit) >> 8, status(exit) & 0xff));
+        self.set("SLURM_JOB_EXIT_CODE", exit.wait_status());
+        self.set(
+            "SLURM_JOB_EXIT_CODE2",
+            format_args!("{}:{}", exit.wait_status() >> 8, exit.wait_status() & 0xff),
+        );
         job.ending().iter().for_each(|ending| self.set("SLURM_JOB_END_TIME", ending.at.seconds()));
     }
 }

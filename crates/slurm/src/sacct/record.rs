@@ -19,9 +19,6 @@ pub const REASONS: [&str; 6] =
 /// The flags that Slurm has for a job's record.
 pub const FLAGS: [&str; 5] = ["SchedNotSet", "SchedSubmit", "SchedMain", "SchedBackfill", "StartReceived"];
 
-/// Slurm reports a job that could not be launched as ended by this signal.
-const LAUNCH_FAILURE: Exit = Exit::Signal(53);
-
 /// When the job became free to start, or will if only its begin time stands in the way.
 pub fn eligible(job: &Job) -> Option<Timestamp> {
     let started = job.run().map(|run| run.started);
@@ -133,7 +130,7 @@ pub fn job_exit(job: &Job) -> Exit {
         (Outcome::Cancelled(_) | Outcome::Timeout | Outcome::Preempted { .. }, _)
         | (Outcome::Requeued, Exit::Signal(_)) => Exit::SUCCESS,
         (Outcome::NodeFailed { .. } | Outcome::Deadline, _) => Exit::Code(1),
-        (Outcome::LaunchFailed(_), _) => LAUNCH_FAILURE,
+        (Outcome::LaunchFailed(_), _) => Exit::LAUNCH_FAILURE,
         (Outcome::OutOfMemory(_), _) => display::OUT_OF_MEMORY_EXIT,
         (Outcome::Completed | Outcome::Failed | Outcome::Requeued | Outcome::Resized, exit) => exit,
     })
@@ -167,7 +164,7 @@ pub fn step_exit(step: &Step) -> Option<Exit> {
     match step.ended.as_ref().map(|ended| &ended.outcome) {
         None => Some(Exit::SUCCESS),
         Some(Outcome::NodeFailed { .. }) => None,
-        Some(Outcome::LaunchFailed(_)) => Some(LAUNCH_FAILURE),
+        Some(Outcome::LaunchFailed(_)) => Some(Exit::LAUNCH_FAILURE),
         Some(Outcome::OutOfMemory(_)) => Some(display::OUT_OF_MEMORY_EXIT),
         Some(_) => Some(step.exit),
     }
