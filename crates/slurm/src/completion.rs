@@ -2,11 +2,9 @@
 
 use drover_model::{DEFAULT_ACCOUNT, DEFAULT_QOS, Exit, Job, JobState, Run, TimeLimit, Timestamp};
 
+use crate::NO_INDEX;
 use crate::display::{self, Clock, Tres, exit_code};
 use crate::job_env::Environment;
-
-/// Slurm's `NO_VAL`.
-const NO_INDEX: u32 = u32::MAX - 1;
 
 /// What both forms tell.
 struct Facts<'a> {

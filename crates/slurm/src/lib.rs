@@ -38,6 +38,14 @@ pub use failure::{Failure, describe};
 /// The release whose behaviour Drover follows. Tools parse `--version`, so it has Slurm's form.
 pub const VERSION: &str = "24.11.0";
 
+/// Slurm's `NO_VAL`, which stands for the index of a job that is not one task of an array.
+pub const NO_INDEX: u32 = u32::MAX - 1;
+
+/// Why the commands and the REST API refuse another cluster's records.
+pub const ONE_CLUSTER: &str = "a controller keeps the records of its own cluster, and of no other";
+/// What they advise when they refuse a container.
+pub const NO_CONTAINERS: &str = "start the container from the job itself";
+
 /// What `--version` prints.
 pub fn version() -> String {
     format!("slurm {VERSION}\n")

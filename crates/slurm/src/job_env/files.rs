@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use drover_model::{Job, JobId, StepNumber};
 
-/// What Slurm puts for `%a` in a job that is not one task of an array.
-const NO_INDEX: u32 = 4_294_967_294;
+use crate::NO_INDEX;
+
 const MAX_PADDING: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

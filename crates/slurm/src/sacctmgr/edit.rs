@@ -9,7 +9,7 @@ use drover_model::{AccountName, UserName};
 use super::conditions::Conditions;
 use super::words::{self, Assignment, IsLogin};
 use super::{Entity, error, no_entity, settings, stands_for};
-use crate::Failure;
+use crate::{Failure, ONE_CLUSTER};
 
 /// What can be added, modified or deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +48,6 @@ impl Setback {
         Self { stdout, failure: Failure::silent(1) }
     }
 }
-
-const ONE_CLUSTER: &str = "a controller keeps the records of its own cluster, and of no other";
 
 fn is_keyword(word: &str) -> bool {
     stands_for(word, "Where", 5) || stands_for(word, "Set", 3)

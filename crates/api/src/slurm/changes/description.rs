@@ -1,6 +1,7 @@
 //! A job's description, which a submission, an allocation and an update share.
 
 use drover_model::{LimitedResource, SoftLimit};
+use drover_slurm::NO_CONTAINERS;
 use serde_json::Value;
 
 use super::cancel::signal_flags;
@@ -194,7 +195,6 @@ fn without_effect(f: &mut Inputs<Description>) {
 }
 
 fn refused(f: &mut Inputs<Description>) {
-    const NO_CONTAINERS: &str = "start the container from the job itself";
     const NO_DISPLAYS: &str = "displays are not forwarded";
     f.refuse::<String>("burst_buffer", "there are no burst buffers");
     f.refuse::<String>("container", NO_CONTAINERS);

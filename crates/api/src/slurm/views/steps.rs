@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use drover_model::{Job, JobState, JobView, Step, StepRequest, Timestamp};
+use drover_slurm::NO_INDEX;
 use drover_slurm::display::{self, Clock, Tres, TresField};
 
 use super::wording::{UNSET, ZERO};
@@ -63,8 +64,6 @@ impl Record for StepInfo {
     const NAME: &'static str = "step_info";
 
     fn fields(f: &mut Fields<Self>) {
-        /// Slurm's mark for a number that is not set.
-        const NO_INDEX: u32 = u32::MAX - 1;
         f.put("id", "Its job's id and its own", |it| {
             format!("{}.{}", it.job.id, display::step_number(it.step.id.number))
         });

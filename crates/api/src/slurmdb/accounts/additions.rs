@@ -4,11 +4,12 @@ use drover_model::accounting::{
     AccountSettings, AssociationSetting, Change, Effect, Objection, Report, UserSettings,
 };
 use drover_model::{AccountName, Tres};
+use drover_slurm::ONE_CLUSTER;
 use drover_slurm::sacctmgr::{self, Edit};
 use drover_wire::users::is_login;
 
 use super::limits::{FLAT_COUNTS, FLAT_TRES, LEVELS};
-use super::order::{self, ONE_CLUSTER};
+use super::order;
 use super::posted::values::{Count, GivenTres, Names, name, shares};
 use super::posted::{ClustersBody, TresBody, association_limits};
 use super::queries::{Since, UsersPostQuery};

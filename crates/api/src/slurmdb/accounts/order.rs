@@ -2,13 +2,12 @@
 
 use drover_model::Refusal;
 use drover_model::accounting::{Change, Objection, Order, Report};
+use drover_slurm::ONE_CLUSTER;
 use drover_slurm::sacctmgr::objections::{explanation, is_denial, words};
 use drover_wire::{ClientError, Reply, Request, new_request_key};
 
 use crate::form::excerpt;
 use crate::{Call, Fault};
-
-pub const ONE_CLUSTER: &str = "a controller keeps the records of its own cluster, and of no other";
 
 pub fn make(call: &mut Call, change: Change) -> Result<Report, Fault> {
     send(call, change, false)

@@ -1,11 +1,12 @@
 //! The operations that delete records.
 
 use drover_model::accounting::{Change, Selection};
+use drover_slurm::ONE_CLUSTER;
 use drover_slurm::sacctmgr::{Entity, deleted_lines};
 
 use super::book::{self, qos_named};
 use super::listings;
-use super::order::{self, ONE_CLUSTER};
+use super::order;
 use super::queries::{AccountPath, ClusterQuery, Filter, QosPath, UserPath, WckeyPath};
 use crate::shape::{Fields, Record};
 use crate::{Call, Fault};

@@ -1,6 +1,7 @@
 //! Options that have no effect, and options that are refused.
 
 use super::{Row, no_effect, refused};
+use crate::NO_CONTAINERS;
 use crate::getopt::Takes::{Nothing, OptionalValue, Value};
 
 const NO_TREE: &str = "messages go straight to each node";
@@ -29,7 +30,6 @@ pub const NO_EFFECT: &[Row] = &[
 ];
 
 const NO_BURST_BUFFERS: &str = "there are no burst buffers";
-const NO_CONTAINERS: &str = "start the container from the job itself";
 
 #[rustfmt::skip]
 pub const REFUSED: &[Row] = &[
