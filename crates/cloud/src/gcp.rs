@@ -16,11 +16,12 @@ mod request;
 mod series;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_model::{Account, Group, Listing, MachineName, Pool, Service, Sighting, Zone};
+use drover_wire::lock;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -84,12 +85,12 @@ impl Gcp {
         let region: Region = self.api.get(Quota::Reads, &self.region_path(), &[("fields", "zones")]).await?;
         let mut zones = Vec::from_iter(region.zones.iter().map(|url| Zone::from(last_segment(url))));
         zones.sort();
-        self.zones.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&zones);
+        lock(&self.zones).clone_from(&zones);
         Ok(zones)
     }
 
     async fn zones(&self) -> Result<Vec<Zone>> {
-        let known = self.zones.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let known = lock(&self.zones).clone();
         if known.is_empty() { self.read_zones().await } else { Ok(known) }
     }
 }

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -34,7 +34,7 @@ impl LocalCloud {
     }
 
     fn starter(&self) -> MutexGuard<'_, AgentStarter> {
-        self.starter.lock().unwrap_or_else(PoisonError::into_inner)
+        drover_wire::lock(&self.starter)
     }
 
     fn agent(&self, key: &LaunchKey) -> AgentProcess {

@@ -1,9 +1,10 @@
 //! Keeps calls within a cloud's rate limits, and backs off when it throttles them all the same.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use drover_model::ErrorKind;
+use drover_wire::lock;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::provider::Result;
@@ -37,7 +38,7 @@ impl Pace {
     }
 
     fn owe(&self, debt: impl FnOnce(Instant) -> Instant) -> Instant {
-        let mut full_at = self.full_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut full_at = lock(&self.full_at);
         *full_at = debt((*full_at).max(Instant::now()));
         *full_at
     }

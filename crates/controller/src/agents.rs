@@ -7,13 +7,13 @@ use std::time::Duration;
 use drover_engine::Event;
 use drover_model::{Invocation, Job, NodeName, Purpose, Registration, SiteScripts, Step, Uid};
 use drover_wire::frame::{self, FrameError};
-use drover_wire::{FromAgent, Launch, ToAgent};
+use drover_wire::{FromAgent, Launch, ToAgent, lock};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Notify, mpsc};
 
 use crate::addresses;
 use crate::core::Input;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 use crate::serve::{Channel, Reader, Writer};
 
 /// Messages that may wait for one agent. One that falls further behind is hung up on.

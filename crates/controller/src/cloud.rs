@@ -12,13 +12,13 @@ use drover_cloud::provider::{Environment, Provider, Result};
 use drover_cloud::tags::Tags;
 use drover_cloud::{AgentStarter, LocalCloud};
 use drover_model::{Cloud, CloudError, ClusterConfig, ErrorKind, Instance};
-use drover_wire::ClusterDir;
+use drover_wire::{ClusterDir, lock};
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
 pub use self::executor::{console_now, execute};
 use crate::daemon;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 type Connection = (Option<Cloud>, Arc<dyn Provider>);
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use drover_engine::{AgentOrder, Answer, CloudOrder, Snapshot};
 use drover_model::{Changes, Digest, Invocation, Job, ProgramCall, Refusal, Step};
 use drover_store::{Store, StoreError};
-use drover_wire::{ToAgent, frame};
+use drover_wire::{ToAgent, frame, lock};
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use crate::agents::{AgentLink, Outgoing};
 use crate::core::Input;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 /// Scripts and environments kept at hand, since a launch usually follows its submission closely.
 const CACHE_BYTES: usize = 8 << 20;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_wire::frame;
 use drover_wire::remote::{Consent, Response, Role, STANDING_INTERVAL, Standing};
+use drover_wire::{frame, lock};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::agents;
 use crate::hosts::{Hosts, Member};
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 use crate::serve::Channel;
 
 /// What each host adds to a compute node's interval, so that all together hear about 1,000 times a second.

@@ -10,15 +10,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use drover_model::{InstanceId, LaunchKey, NodeName, Timestamp};
 use drover_store::Store;
-use drover_wire::now;
 use drover_wire::remote::{HostView, Role};
+use drover_wire::{lock, now};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sha2::{Digest as _, Sha256};
 
 pub use self::roll::{Member, Roll};
 use crate::authority::Authority;
-use crate::hub::lock;
 
 const HOST: &str = "host";
 /// Each controller's id, with its address.

@@ -1,12 +1,12 @@
 //! What the controller's threads and tasks share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use drover_engine::{Answer, Caller, Command, Snapshot};
 use drover_model::{JobId, NodeLoad, NodeName, Refusal, Timestamp, Uid};
 use drover_store::Location;
-use drover_wire::ClusterDir;
+use drover_wire::{ClusterDir, lock};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use crate::cloud::Clouds;
@@ -62,11 +62,6 @@ pub struct Hub {
     inputs: mpsc::Sender<Input>,
     commands: Semaphore,
     watched_jobs: Mutex<HashMap<JobId, watch::Sender<()>>>,
-}
-
-/// The data behind these locks stays whole whatever a holder does.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hub {

@@ -15,11 +15,11 @@ use drover_model::{
     Submission, SubmitFilter, TimeLimit,
 };
 use drover_slurm::messages::codes;
-use drover_wire::Batch;
+use drover_wire::{Batch, lock};
 pub use pool::{Workers, try_script};
 pub use worker::serve_job_submit;
 
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 /// One request's way through the filters.
 pub struct Screening<'a> {

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use drover_store::{Fence, Lease, Location};
 use drover_wire::gateway::find_leader;
+use drover_wire::lock;
 use drover_wire::tls::Dialler;
 use tokio::sync::watch;
 
 use crate::hosts::Hosts;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 /// A standby takes over when it has seen no renewal for this long.
 pub const LEASE: Duration = Duration::from_millis(2500);

@@ -12,12 +12,13 @@ use drover_engine::{Event, Snapshot};
 use drover_model::{Program, ProgramCall};
 use drover_slurm::job_env::Environment;
 use drover_slurm::resume_file;
+use drover_wire::lock;
 use tokio::process::Child;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use crate::core::Input;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 use crate::runner::{self, Call, await_end};
 
 /// How long programs may delay a shutdown. They run on after it.

@@ -8,9 +8,9 @@ use drover_model::{
     Private, QueueQuery, Refusal, Sight, TriggerFilter,
 };
 use drover_model::{JobView, Outliner};
-use drover_wire::{Listed, Reply, frame, now};
+use drover_wire::{Listed, Reply, frame, lock, now};
 
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 use crate::privacy;
 use crate::reads::Length;
 use crate::serve::Writer;

@@ -8,12 +8,12 @@ use std::time::Duration;
 use drover_engine::Caller;
 use drover_model::limits::{MAX_TEXT_BYTES, check_size};
 use drover_model::{NodeName, Refusal, StepId};
-use drover_wire::{Answer, Question, ToAgent};
+use drover_wire::{Answer, Question, ToAgent, lock};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::core::Input;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use drover_engine::Snapshot;
 use drover_model::{JobFilter, Refusal};
 use drover_store::Reader;
-use drover_wire::{Listed, Reply};
+use drover_wire::{Listed, Reply, lock};
 use tokio::sync::Semaphore;
 
 pub use self::lister::{Lister, stream};
 use self::turns::{Turn, Turns};
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 use crate::serve::Writer;
 
 /// A filter that names no more jobs than this makes a short read.

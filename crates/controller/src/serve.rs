@@ -12,12 +12,12 @@ use drover_engine::{Answer, Caller, Command, Event};
 use drover_model::limits::{MAX_FILTER_ITEMS, check_size};
 use drover_model::{Gid, JobAction, JobFilter, JobId, Owner, QueueQuery, Refusal, Uid, UserEntry};
 use drover_wire::frame::{self, FrameError, Receiver};
-use drover_wire::{Reply, Request, rate};
+use drover_wire::{Reply, Request, lock, rate};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::core::Input;
 use crate::daemon::Entrance;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 use crate::origin::{Origin, Speaker};
 use crate::quota::Payer;
 use crate::{agents, groups, network, privacy, queries, questions, reports, setup, waits};

@@ -7,9 +7,9 @@ use drover_engine::{Activity, Caller};
 use drover_model::{
     Counters, JobAction, JobState, Private, Refusal, RequestKind, Sight, Statistics, Timestamp, Uid,
 };
-use drover_wire::{Reply, Request, now};
+use drover_wire::{Reply, Request, lock, now};
 
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 use crate::metrics::Metrics;
 
 /// A node can name any uid, so the table needs a bound. Further users count only by kind.

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use drover_model::limits::{MAX_TOKEN_BYTES, check_size};
 use drover_model::{ApiSettings, Gid, Refusal, TokenSubject, Uid};
-use drover_wire::{now, random_bytes};
+use drover_wire::{lock, now, random_bytes};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 const SECRETS: (&str, &str) = ("secrets", "tokens");
 /// In the header of a session's token.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use drover_engine::Snapshot;
 use drover_model::{JobState, Level, Levels, Private, Sample, Sight, Span, Trend};
 use drover_slurm::display::Occupancy;
-use drover_wire::now;
+use drover_wire::{lock, now};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 
 const ENTRY: (&str, &str) = ("trend", "levels");
 /// The charts lose this much at most when a controller crashes.

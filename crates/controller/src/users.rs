@@ -6,10 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use drover_model::{Gid, Owner, Uid, UserEntry};
-use drover_wire::users;
+use drover_wire::{lock, users};
 use tokio::sync::watch;
-
-use crate::hub::lock;
 
 const NAMES_FRESH_FOR: Duration = Duration::from_secs(300);
 /// An entry grants groups, so a change must count soon.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use drover_api::Fault;
 use drover_model::{RateLimit, Uid};
-use drover_wire::Request;
+use drover_wire::{Request, lock};
 use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::identity::{Credentials, is_foreign};
 use crate::reply::{Reply, Response, whole};
-use crate::{Server, dashboard, lock, rest};
+use crate::{Server, dashboard, rest};
 
 /// Room for a script and an environment of the largest size, with their escapes.
 const MAX_BODY_BYTES: usize = 16 << 20;

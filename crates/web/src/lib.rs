@@ -14,7 +14,7 @@ mod rest;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 pub use dashboard::read_output;
@@ -54,11 +54,6 @@ impl Server {
     fn own_client(&self) -> Client {
         self.client((Uid(nix::unistd::geteuid().as_raw()), Gid(nix::unistd::getegid().as_raw())))
     }
-}
-
-/// The data behind these locks stays whole whatever a holder does.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns once it listens on loopback. It serves until the process ends.

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use drover_model::{Gid, Refusal, Uid, UserEntry};
@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::frame::{self, Receiver};
 use crate::remote::{Consent, Greeting, Response, STANDING_INTERVAL, Standing};
 use crate::tls::{Connection, Dialler};
-use crate::{ClusterDir, Reply, Request, now, random_bytes};
+use crate::{ClusterDir, Reply, Request, lock, now, random_bytes};
 
 /// How long a controller may take to answer a greeting.
 pub const GREETING_PATIENCE: Duration = Duration::from_secs(5);
@@ -103,7 +103,7 @@ impl Gateway {
 
     /// Assigning to it changes the certificate that new connections show.
     pub fn dialler(&self) -> MutexGuard<'_, Dialler> {
-        self.dialler.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.dialler)
     }
 
     pub fn has_leader(&self) -> bool {

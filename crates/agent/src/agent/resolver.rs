@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::os::unix::fs::MetadataExt;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use drover_model::limits::MAX_HOSTS;
-use drover_wire::NamedAddress;
+use drover_wire::{NamedAddress, lock};
 
 use crate::hosts_file;
 
@@ -34,10 +34,6 @@ pub struct Resolver {
     listed: HashMap<String, Vec<IpAddr>>,
     answers: Arc<Answers>,
     questions: Option<SyncSender<String>>,
-}
-
-fn lock(answers: &Answers) -> MutexGuard<'_, HashMap<String, Answer>> {
-    answers.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `is_alone` if the job has no other machine.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
 use std::os::unix::net::UnixStream;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use drover_model::IndexSet;
 use drover_model::limits::{MAX_MPI_NODE_BYTES, MAX_TEXT_BYTES};
-use drover_wire::frame;
 use drover_wire::mpi::{FromNode, World};
+use drover_wire::{frame, lock};
 use serde_bytes::ByteBuf;
 
 use super::FromServer;
@@ -59,10 +59,6 @@ pub fn install(supervisor: UnixStream, world: &World) -> &'static Host {
         fences: Mutex::default(),
         fetches: Mutex::default(),
     })
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Host {

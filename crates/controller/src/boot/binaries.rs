@@ -9,9 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_model::{Account, Architecture, Catalogue, Listing};
+use drover_wire::lock;
 use ring::digest;
-
-use crate::hub::lock;
 
 /// It stays the running program when an upgrade has replaced the file.
 const RUNNING: &str = "/proc/self/exe";

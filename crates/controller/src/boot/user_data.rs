@@ -11,13 +11,13 @@ use drover_engine::Snapshot;
 use drover_model::{Architecture, Batch, CloudError, Service, Timestamp};
 use drover_store::StoreError;
 use drover_wire::boot::Ticket;
-use drover_wire::now;
 use drover_wire::tls::CONTROLLER_NAME;
+use drover_wire::{lock, now};
 use serde::{Deserialize, Serialize};
 
 use super::{admission, binaries};
 use crate::hosts::Hosts;
-use crate::hub::{Hub, lock};
+use crate::hub::Hub;
 
 const TEMPLATE: &str = include_str!("user_data.sh");
 const KIND: &str = "user-data";

@@ -7,6 +7,7 @@ use std::time::Duration;
 use drover_cloud::provider::{LaunchOrder, Launched, Provider, Result};
 use drover_engine::{CloudOrder, Event};
 use drover_model::{Batch, BatchId, CloudCall, CloudError, ErrorKind, Group, Handle, Setup};
+use drover_wire::lock;
 use futures_util::future::join_all;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Notify, OwnedMutexGuard};
@@ -14,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{provider, survey};
 use crate::core::Input;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 
 /// How long an instance's end may be put off for its console's sake.
 const CONSOLE_PATIENCE: Duration = Duration::from_secs(30);

@@ -8,11 +8,10 @@ use drover_model::limits::{MAX_HOST_NAME_BYTES, MAX_HOSTS};
 use drover_model::{NodeName, Timestamp};
 use drover_store::Store;
 use drover_wire::remote::{Invitation, Role, Token};
-use drover_wire::{now, random_bytes};
+use drover_wire::{lock, now, random_bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{Host, Hosts, Member, hash};
-use crate::hub::lock;
 use crate::local_nodes;
 
 const TOKEN: &str = "token";

@@ -13,12 +13,13 @@ use std::time::Duration;
 use drover_lua::{Call, Verdict};
 use drover_model::limits::{MAX_LUA_PROCESSES, MAX_LUA_TIME, MAX_SITE_SCRIPT_BYTES};
 use drover_model::{ClusterConfig, Digest, Script, Uid};
+use drover_wire::lock;
 use sha2::{Digest as _, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::process::Process;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 
 /// How long a call may keep the next waiting.
 const TURN: Duration = Duration::from_millis(500);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
-use crate::hub::lock;
+use drover_wire::lock;
 
 /// A turn lapses after this, so a read that waits for a database holds up no other for long.
 const LONGEST_TURN: Duration = Duration::from_millis(100);

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use drover_wire::frame::{self, FrameError};
+use drover_wire::lock;
 use drover_wire::task_io::{CHUNK_BYTES, ToTasks};
 use drover_wire::task_tls::Cipher;
 
@@ -14,10 +15,6 @@ pub struct Line {
     pub socket: TcpStream,
     /// It is never held while the socket is waited on, so neither direction can stall the other.
     cipher: Option<Mutex<Cipher>>,
-}
-
-fn lock(cipher: &Mutex<Cipher>) -> MutexGuard<'_, Cipher> {
-    cipher.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Line {
