@@ -69,7 +69,7 @@ fn tags(hub: &Hub, config: &ClusterConfig) -> Result<Tags> {
     let hosts = hub.hosts.as_ref().ok_or_else(|| CloudError::new(ErrorKind::Rejected, alone))?;
     let hash = Sha256::digest(&hosts.authority.root.certificate);
     let chosen = config.account().and_then(|account| account.cluster_id.clone());
-    let id = chosen.unwrap_or_else(|| hash[..6].iter().map(|byte| format!("{byte:02x}")).collect());
+    let id = chosen.unwrap_or_else(|| hex::encode(&hash[..6]));
     Ok(Tags { cluster: config.name.clone(), id })
 }
 

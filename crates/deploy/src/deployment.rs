@@ -237,7 +237,7 @@ impl<'a> Deployment<'a> {
         if let Some(identity) = self.record.identity.as_ref().filter(is_here) {
             return Ok(identity.clone());
         }
-        let identity = self.identity(format!("{:012x}", getrandom::u64()? >> 16), account)?;
+        let identity = self.identity(hex::encode(drover_wire::random_bytes::<6>()), account)?;
         self.record.identity = Some(identity.clone());
         self.save().map(|()| identity)
     }

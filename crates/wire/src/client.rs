@@ -10,7 +10,7 @@ use drover_model::{Gid, JobId, Refusal, RequestKey, Uid};
 
 use crate::door::Door;
 use crate::frame::{self, FrameError};
-use crate::{ClusterDir, Reply, Request};
+use crate::{ClusterDir, Reply, Request, random_bytes};
 
 /// How long the controller may take to answer.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -212,12 +212,6 @@ fn exchange_while(
         replies.push(frame::read(connection)?);
     }
     Ok(replies)
-}
-
-pub fn random_bytes<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).expect("the kernel's random source does not fail");
-    bytes
 }
 
 pub fn new_request_key() -> RequestKey {

@@ -59,8 +59,7 @@ fn agent(path: &str) -> Option<(Architecture, String)> {
 
 fn pass(text: &str) -> Option<(BatchId, Vec<u8>)> {
     let (batch, secret) = text.split_once('.')?;
-    let bytes = (0..secret.len()).step_by(2).map(|at| u8::from_str_radix(secret.get(at..at + 2)?, 16).ok());
-    Some((BatchId(batch.parse().ok()?), bytes.collect::<Option<_>>()?))
+    Some((BatchId(batch.parse().ok()?), hex::decode(secret).ok()?))
 }
 
 /// The script tries again after this.
