@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use drover_model::{ClusterView, Gid, JobFilter, JobView, QueueQuery, Refusal, Timestamp, Uid};
+use drover_slurm::display::Clock;
 use drover_wire::{Client, ClientError, users};
 
 use crate::shape::{Fields, Record};
@@ -51,6 +52,10 @@ impl<'a> Call<'a> {
             cluster: None,
             cluster_name: None,
         }
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        Clock::from_environment(self.now)
     }
 
     /// Saves asking for it.

@@ -41,8 +41,7 @@ fn build(call: &mut Call, views: Vec<JobView>, has_detail: bool) -> Result<Jobs,
     if views.is_empty() {
         call.warn("Zero jobs to dump");
     }
-    let site =
-        Rc::new(Site { cluster: call.cluster()?, clock: Clock::from_environment(call.now), has_detail });
+    let site = Rc::new(Site { cluster: call.cluster()?, clock: call.clock(), has_detail });
     Ok(Jobs {
         jobs: views.into_iter().map(|view| JobInfo { view, site: site.clone() }).collect(),
         last_backfill: site.cluster.last_backfill,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use drover_model::{Job, JobState, JobView, Step, StepRequest, Timestamp};
 use drover_slurm::NO_INDEX;
-use drover_slurm::display::{self, Clock, Tres, TresField};
+use drover_slurm::display::{self, Tres, TresField};
 
 use super::wording::{UNSET, ZERO};
 use crate::shape::{Fields, Number, Record, Rows, minutes};
@@ -26,7 +26,7 @@ struct StepInfo {
 }
 
 pub fn list(call: &mut Call, views: &[JobView]) -> Result<Steps, Fault> {
-    let (cluster, clock) = (Rc::<str>::from(call.cluster_name()?), Clock::from_environment(call.now));
+    let (cluster, clock) = (Rc::<str>::from(call.cluster_name()?), call.clock());
     let all = views.iter().flat_map(|view| view.steps.iter().map(move |step| (&view.job, step)));
     let steps = Rows::from_iter(all.map(|(job, step)| {
         let ran =

@@ -1,7 +1,6 @@
 //! The cloud's machines, live and ended.
 
 use drover_model::{InstanceQuery, NodeName, Timestamp};
-use drover_slurm::display::Clock;
 use drover_slurm::sacctmgr::{InstanceConditions, InstanceLine};
 
 use super::too_many;
@@ -27,7 +26,7 @@ struct Instance {
 
 /// For `sacctmgr show instance` too.
 pub fn list(call: &mut Call, conditions: &InstanceConditions) -> Result<Instances, Fault> {
-    let clock = Clock::from_environment(call.now);
+    let clock = call.clock();
     let records = call
         .client
         .instances(InstanceQuery { latest: Some(MAX_INSTANCES + 1), ..conditions.query(&clock) })?;

@@ -47,7 +47,7 @@ impl Context {
 }
 
 pub fn list(call: &mut Call, mut conditions: Conditions) -> Result<Jobs, Fault> {
-    let window = conditions.settle(&Clock::from_environment(call.now));
+    let window = conditions.settle(&call.clock());
     if conditions.with_scripts && conditions.criteria.filter.jobs.is_empty() {
         return Err(Fault::invalid("show_batch_script needs jobs to be named in `step`"));
     }
@@ -116,7 +116,7 @@ impl Jobs {
             partitions: partitions_of_associations(call, &selected)?,
             cancellers: cancellers(&selected),
             truncation,
-            clock: Clock::from_environment(call.now),
+            clock: call.clock(),
         });
         let mut scripts = Scripts::default();
         let entry = |Selected { record, .. }| {
