@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use drover_model::{
-    Ending, Exit, Hold, Job, JobId, NodeName, Outcome, Phase, Requeue, Step, StepEnding, StepNumber,
-    StepReport, StepResult, Timestamp, Usage,
+    Ending, Exit, Hold, Job, NodeName, Outcome, Phase, Requeue, Step, StepEnding, StepNumber, StepReport,
+    StepResult, Timestamp, Usage,
 };
 
 use super::live_nodes;
