@@ -4,7 +4,7 @@
 //! process, and those behind it get another.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -13,12 +13,13 @@ use std::time::Duration;
 use drover_lua::{Call, Verdict};
 use drover_model::limits::{MAX_LUA_PROCESSES, MAX_LUA_TIME, MAX_SITE_SCRIPT_BYTES};
 use drover_model::{ClusterConfig, Digest, Script, Uid};
+use drover_wire::lock;
 use sha2::{Digest as _, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::process::Process;
-use crate::hub::{Hub, blocking, lock};
+use crate::hub::{Hub, blocking};
 
 /// How long a call may keep the next waiting.
 const TURN: Duration = Duration::from_millis(500);
@@ -142,11 +143,8 @@ async fn load_edit(hub: &Hub, working: &Script) -> Result<Option<Process>, Strin
 }
 
 fn read(path: String) -> io::Result<(Script, Uid)> {
-    let (file, mut text) = (File::open(&path)?, Vec::new());
-    (&file).take(MAX_SITE_SCRIPT_BYTES as u64 + 1).read_to_end(&mut text)?;
-    if text.len() > MAX_SITE_SCRIPT_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_SITE_SCRIPT_BYTES >> 20)));
-    }
+    let file = File::open(&path)?;
+    let text = drover_blueprint::read_within(&file, MAX_SITE_SCRIPT_BYTES)?;
     let digest = Digest(Sha256::digest(&text).into());
     Ok((Script { path, digest, text: Arc::new(text.into()) }, Uid(file.metadata()?.uid())))
 }

@@ -4,7 +4,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use drover_model::{Job, JobState, JobView, Step, StepRequest, Timestamp};
-use drover_slurm::display::{self, Clock, Tres, TresField};
+use drover_slurm::NO_INDEX;
+use drover_slurm::display::{self, Tres, TresField};
 
 use super::wording::{UNSET, ZERO};
 use crate::shape::{Fields, Number, Record, Rows, minutes};
@@ -25,7 +26,7 @@ struct StepInfo {
 }
 
 pub fn list(call: &mut Call, views: &[JobView]) -> Result<Steps, Fault> {
-    let (cluster, clock) = (Rc::<str>::from(call.cluster_name()?), Clock::from_environment(call.now));
+    let (cluster, clock) = (Rc::<str>::from(call.cluster_name()?), call.clock());
     let all = views.iter().flat_map(|view| view.steps.iter().map(move |step| (&view.job, step)));
     let steps = Rows::from_iter(all.map(|(job, step)| {
         let ran =
@@ -63,8 +64,6 @@ impl Record for StepInfo {
     const NAME: &'static str = "step_info";
 
     fn fields(f: &mut Fields<Self>) {
-        /// Slurm's mark for a number that is not set.
-        const NO_INDEX: u32 = u32::MAX - 1;
         f.put("id", "Its job's id and its own", |it| {
             format!("{}.{}", it.job.id, display::step_number(it.step.id.number))
         });
