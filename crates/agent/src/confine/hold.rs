@@ -55,8 +55,8 @@ impl Hold {
         self.lock.lock_shared()
     }
 
-    pub fn has_children(&self) -> bool {
-        !self.lock.metadata().is_ok_and(|folder| folder.nlink() == 2)
+    pub fn has_children(&self, exactly: u64) -> bool {
+        self.lock.metadata().is_ok_and(|folder| folder.nlink() == 2 + exactly)
     }
 
     /// Only version 1 allows it.

@@ -1,11 +1,11 @@
 //! The memory cgroup that a job's steps on a node share.
 //!
 //! Making and removing one costs as much as the rest of a trivial job's start. So in version 1, which
-//! can rename a cgroup and reset its peak, a supervisor keeps the last one for its next job.
+//! can rename a cgroup and reset its peak, a supervisor keeps the last one for its next job, and a step's within it.
 
 use std::cell::Cell;
-use std::io;
 use std::rc::Rc;
+use std::{fs, io};
 
 use drover_model::{MiB, StepId};
 
@@ -15,12 +15,32 @@ use super::{Group, Lease, Version};
 /// The most that earlier jobs may have left charged to a cgroup that is used again.
 const MOST_LEFT_OVER: MiB = MiB(2);
 
-/// An empty cgroup, with the limit that it has.
-pub struct Spare(Hold, Option<MiB>);
+/// An empty cgroup.
+pub struct Spare {
+    hold: Hold,
+    limit: Option<MiB>,
+    /// The name of the step's cgroup that it has within it.
+    inner: Option<String>,
+}
 
 impl Spare {
     pub fn discard(self) {
-        self.0.group.remove();
+        self.hold.group.remove_tree();
+    }
+
+    /// Says whether it has become `job`, with nothing in it but `inner`.
+    fn refit(&mut self, job: &Group, inner: Option<&Group>) -> bool {
+        let reset_peak = |group: &Group| group.set("memory.max_usage_in_bytes", 0).is_ok();
+        let outer = &self.hold.group;
+        let is_inner_ready = match (self.inner.as_ref().map(|name| outer.child(name)), inner) {
+            (Some(old), Some(new)) => {
+                reset_peak(&old) && fs::rename(old.0, outer.child(new.name()).0).is_ok()
+            }
+            (Some(old), None) => old.remove(),
+            (None, _) => true,
+        };
+        // The name is taken if another of the job's steps is here.
+        is_inner_ready && reset_peak(outer) && self.hold.rename(job.clone()).is_ok()
     }
 }
 
@@ -32,28 +52,33 @@ pub struct JobGroup {
     pub group: Group,
     limit: Option<MiB>,
     shelf: Shelf,
-    /// It has no member, and the kernel's count of kills in it, which cannot be reset, is zero.
-    pub is_reusable: bool,
+    /// What the step that held it has left fit for another job.
+    pub left: Left,
+}
+
+/// A cgroup is fit if it has no member, and the kernel's count of kills in it, which cannot be reset, is zero.
+pub enum Left {
+    Nothing,
+    /// The step was in the job's cgroup.
+    Job,
+    /// The step's own, which this removes if it is not kept.
+    Inner(Group),
 }
 
 impl JobGroup {
-    pub fn take(node: &Lease, step: StepId, limit: Option<MiB>) -> io::Result<Self> {
+    /// `inner` is the step's own cgroup, if an earlier step's would do for it. The caller makes it if none did.
+    pub fn take(node: &Lease, step: StepId, limit: Option<MiB>, inner: Option<&Group>) -> io::Result<Self> {
         let (group, version) = (node.cgroups().job(step), node.cgroups().version);
         let reused = node.shelf.take().and_then(|mut spare| {
-            let Spare(hold, its_limit) = &mut spare;
-            // The name is taken if another of the job's steps is here.
-            let is_ready = *its_limit == limit
-                && hold.group.set("memory.max_usage_in_bytes", 0).is_ok()
-                && hold.rename(group.clone()).is_ok();
-            if is_ready {
-                return Some(spare.0);
+            if spare.limit == limit && spare.refit(&group, inner) {
+                return Some(spare.hold);
             }
             spare.discard();
             None
         });
         let is_new = reused.is_none();
         let hold = reused.map_or_else(|| Hold::take(&group), |hold| hold.share().map(|()| hold))?;
-        let job = Self { hold: Some(hold), group, limit, shelf: node.shelf.clone(), is_reusable: false };
+        let job = Self { hold: Some(hold), group, limit, shelf: node.shelf.clone(), left: Left::Nothing };
         if is_new {
             limit_memory(&job.group, version, limit)?;
         }
@@ -63,15 +88,27 @@ impl JobGroup {
 
 impl Drop for JobGroup {
     fn drop(&mut self) {
-        let Some(mut hold) = self.hold.take().filter(Hold::is_last) else { return };
-        let group = &self.group;
-        let is_clean = |hold: &Hold| {
-            !hold.has_children()
-                && group.number("memory.usage_in_bytes").is_some_and(|bytes| bytes <= MOST_LEFT_OVER.bytes())
+        let (group, inner) =
+            (&self.group, if let Left::Inner(inner) = &self.left { Some(inner) } else { None });
+        let Some(mut hold) = self.hold.take().filter(Hold::is_last) else {
+            return inner.into_iter().for_each(Group::remove_patiently);
         };
+        let is_fit = match self.left {
+            Left::Nothing => false,
+            Left::Job => hold.has_children(0),
+            // The job's script may have been here too.
+            Left::Inner(_) => {
+                hold.has_children(1)
+                    && group.sum("memory.oom_control", &["oom_kill"]) == 0
+                    && group.own_members().is_empty()
+            }
+        };
+        let is_clean =
+            || group.number("memory.usage_in_bytes").is_some_and(|bytes| bytes <= MOST_LEFT_OVER.bytes());
         let name = || group.parent().child(&format!("spare.{}", std::process::id()));
-        if self.is_reusable && is_clean(&hold) && hold.rename(name()).is_ok() {
-            self.shelf.set(Some(Spare(hold, self.limit)));
+        if is_fit && is_clean() && hold.rename(name()).is_ok() {
+            let inner = inner.map(|inner| inner.name().to_owned());
+            self.shelf.set(Some(Spare { hold, limit: self.limit, inner }));
         } else {
             group.remove_patiently();
         }

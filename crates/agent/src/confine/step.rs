@@ -11,7 +11,7 @@ use nix::libc;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::unistd::{self, ForkResult, Pid};
 
-use super::job::{self, JobGroup};
+use super::job::{self, JobGroup, Left};
 use super::{Cgroups, Group, Lease, Version, device_program};
 use crate::describe;
 use crate::gpu::DeviceNode;
@@ -39,6 +39,8 @@ pub struct StepGroups {
     alarm: Option<EventFd>,
     /// The last process that was forked began its life in its cgroup.
     born_inside: Cell<bool>,
+    /// Its memory cgroup is within the job's, and has no setting or child of its own, so it can serve another step.
+    is_plain: bool,
 }
 
 impl StepGroups {
@@ -50,8 +52,11 @@ impl StepGroups {
             ..=1 => vec![own.memory.clone()],
             _ => (0..tasks).map(|index| own.memory.child(&format!("task{index}"))).collect(),
         };
-        let job = JobGroup::take(node, step, bounds.job_memory)?;
-        let mut groups = Self { job, own, tasks, alarm: None, born_inside: Cell::new(false) };
+        let is_plain = own.version == Version::One
+            && own.memory != node.cgroups().job(step)
+            && (tasks.len() == 1 && bounds.step_memory.is_none() && !bounds.dies_together);
+        let job = JobGroup::take(node, step, bounds.job_memory, Some(&own.memory).filter(|_| is_plain))?;
+        let mut groups = Self { job, own, tasks, alarm: None, born_inside: Cell::new(false), is_plain };
         groups.make_folders()?;
         groups.limit_memory(bounds)?;
         groups.fence(bounds)?;
@@ -70,8 +75,11 @@ impl StepGroups {
 
     /// No process of the step is left, and none was killed for memory.
     pub fn note_clean_end(&mut self) {
-        // Only the step that was in the job's cgroup can vouch for it.
-        self.job.is_reusable = self.own.memory == self.job.group;
+        if self.own.memory == self.job.group {
+            self.job.left = Left::Job;
+        } else if self.is_plain {
+            self.job.left = Left::Inner(self.own.memory.clone());
+        }
     }
 
     fn make_folders(&self) -> io::Result<()> {
@@ -202,6 +210,7 @@ impl StepGroups {
 
 impl Drop for StepGroups {
     fn drop(&mut self) {
-        self.folders().for_each(Group::remove_patiently);
+        let is_left = |group: &&Group| matches!(&self.job.left, Left::Inner(inner) if inner == *group);
+        self.folders().filter(|group| !is_left(group)).for_each(Group::remove_patiently);
     }
 }

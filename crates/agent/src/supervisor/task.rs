@@ -66,9 +66,12 @@ impl Task<'_> {
         // The agent learns of a supervisor's death only once this is written, and so finds the task.
         // On a full disk the mark in its environment has to do.
         let note_start = || _ = Leader::this_process().and_then(|leader| self.plan.record.note_start(leader));
+        // A child must fault in each page of code that it runs. But many tasks do better side by side.
+        let is_early = self.plan.gate.is_none() && !self.plan.launch.invocation.login_environment;
+        let early = is_early.then(|| self.describe_in(Environment::default()));
         // SAFETY: a supervisor has one thread.
         let side = unsafe { self.plan.warden.fork(self.index) }?;
-        Ok(part(side, self.plan.private, note_start, || match self.prepare(streams) {
+        Ok(part(side, self.plan.private, note_start, || match self.prepare(streams, early) {
             Ok((command, environment)) => self.execute(command, &environment),
             Err(reason) => {
                 self.plan.notes.send(&Note::failed(self.index, &reason), None);
@@ -78,7 +81,11 @@ impl Task<'_> {
         }))
     }
 
-    fn prepare(&self, streams: [BorrowedFd; 3]) -> Result<(Vec<Vec<u8>>, Environment), String> {
+    fn prepare(
+        &self,
+        streams: [BorrowedFd; 3],
+        early: Option<Environment>,
+    ) -> Result<(Vec<Vec<u8>>, Environment), String> {
         let Plan { launch, groups, notes, .. } = self.plan;
         let entered =
             self.plan.warden.enter(self.index).map_err(|error| format!("cannot confine the task: {error}"));
@@ -96,7 +103,7 @@ impl Task<'_> {
         account::become_owner(&launch.job.owner, *groups, notes)?;
         umask(Mode::from_bits_truncate(launch.invocation.umask.unwrap_or(DEFAULT_UMASK)));
         self.open_files()?;
-        let mut environment = self.environment()?;
+        let mut environment = self.environment(early)?;
         self.mpi.iter().try_for_each(|mpi| mpi.join(&mut environment))?;
         let work_dir = self.enter_work_dir();
         settle_tmpdir(&mut environment);
@@ -196,13 +203,26 @@ impl Task<'_> {
         Ok(file)
     }
 
-    fn environment(&self) -> Result<Environment, String> {
-        let &Plan { launch, site, run, node_index, share, .. } = self.plan;
-        let mut environment = match launch.invocation.login_environment {
-            true => account::login_environment()
-                .map_err(|error| format!("cannot get the login environment: {}", describe(&error)))?,
-            false => Environment::default(),
+    /// `early` is what `describe_in` gave before the fork.
+    fn environment(&self, early: Option<Environment>) -> Result<Environment, String> {
+        let &Plan { launch, site, share, .. } = self.plan;
+        let mut environment = match early {
+            Some(environment) => environment,
+            None if launch.invocation.login_environment => self.describe_in(
+                account::login_environment()
+                    .map_err(|error| format!("cannot get the login environment: {}", describe(&error)))?,
+            ),
+            None => self.describe_in(Environment::default()),
         };
+        environment.set("SLURM_TASK_PID", Pid::this());
+        environment.set(SUPERVISOR_VARIABLE, Pid::parent());
+        Placement { launch, site, share, index: self.index, rank: self.rank }.apply(&mut environment)?;
+        Ok(environment)
+    }
+
+    /// Adds the variables that do not depend on the task's process.
+    fn describe_in(&self, mut environment: Environment) -> Environment {
+        let &Plan { launch, site, run, node_index, share, .. } = self.plan;
         environment.extend(launch.invocation.environment.iter().map(|entry| entry.as_slice()));
         let preserves = launch.invocation.tasks.as_ref().is_some_and(|setup| setup.preserves_counts);
         let preserved: Vec<_> = COUNTS
@@ -220,7 +240,6 @@ impl Task<'_> {
             share,
             rank: self.rank,
             local_index: self.index as u32,
-            pid: std::process::id(),
         });
         preserved.into_iter().for_each(|(name, value)| {
             environment.set_or_remove(name, value.as_deref().map(String::from_utf8_lossy))
@@ -230,9 +249,7 @@ impl Task<'_> {
         environment.add_to_path(dir.bin().as_os_str().as_bytes());
         environment.set(processes::MARK_VARIABLE, processes::mark(&site.boot_id, launch.step.id));
         environment.set("SLURM_OOM_KILL_STEP", u8::from(launch.oom_kills_step));
-        environment.set(SUPERVISOR_VARIABLE, Pid::parent());
-        Placement { launch, site, share, index: self.index, rank: self.rank }.apply(&mut environment)?;
-        Ok(environment)
+        environment
     }
 
     fn enter_work_dir(&self) -> &Path {

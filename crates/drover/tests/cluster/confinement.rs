@@ -329,11 +329,21 @@ fn a_job_inherits_no_peak_kill_or_limit_from_the_one_before() {
         (200, "./hold 100", "COMPLETED", 100..110),
         (60, HOG, "OUT_OF_MEMORY", 58..62),
     ];
-    for (memory, script, state, peak) in jobs {
+    for (memory, script, state, peak) in jobs.clone() {
         let job = site.submit(&format!("-w n1 --mem={memory}M"), script);
         assert_eq!(site.ended(&job, "batch", "State"), state, "job {job}");
         assert!(peak.contains(&mebibytes(&site.ended(&job, "batch", "MaxRSS"))), "job {job}");
     }
+    for (memory, script, state, peak) in jobs {
+        site.cluster.write("task", format!("echo $SLURM_JOB_ID >job; {script}"));
+        site.cluster.run(&format!("srun -w n1 --mem={memory}M sh task"));
+        let job = site.ok("cat job");
+        assert_eq!(site.ended(&job, "0", "State"), state, "job {job}");
+        assert!(peak.contains(&mebibytes(&site.ended(&job, "0", "MaxRSS"))), "job {job}");
+    }
+    let job = site.submit("-w n1 --mem=60M", "true");
+    assert_eq!(site.ended(&job, "batch", "State"), "COMPLETED");
+    assert!(!has_children(&site.node_cgroup().unwrap()));
 }
 
 #[test]

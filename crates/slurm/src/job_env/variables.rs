@@ -44,7 +44,6 @@ pub struct Task<'a> {
     pub share: &'a StepShare,
     pub rank: u32,
     pub local_index: u32,
-    pub pid: u32,
 }
 
 impl Environment {
@@ -159,7 +158,6 @@ impl Environment {
         self.set("SLURM_PROCID", task.rank);
         self.set("SLURM_LOCALID", task.local_index);
         self.set("SLURM_GTIDS", commas(share.ranks.iter()));
-        self.set("SLURM_TASK_PID", task.pid);
         self.set("SLURM_CPUS_ON_NODE", share.cpus.len());
         self.set("SLURM_OOM_KILL_STEP", 0);
         let own = if task.step.launcher.is_some() { "SLURM_STEP_GPUS" } else { "SLURM_JOB_GPUS" };
@@ -267,7 +265,6 @@ mod tests {
             share,
             rank,
             local_index,
-            pid: 9,
         });
         for entry in expected.split(' ') {
             let (name, value) =

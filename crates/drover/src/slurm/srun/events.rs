@@ -63,6 +63,9 @@ impl Events {
     /// From here on, signals are events. Call it before any other thread starts.
     /// `job` is the one whose tasks this process stands in for.
     pub fn start(client: Client, command: &'static str, job: Option<JobId>) -> Result<Self, Failure> {
+        // Its threads mostly wait, and a heap for each would cost more than the rest of its start.
+        // SAFETY: it takes no pointer.
+        unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
         let (sender, receiver) = mpsc::sync_channel(BACKLOG);
         let signals =
             catch_signals().map_err(|cause| system_error(command, "catch signals", &cause.into()))?;
