@@ -10,10 +10,11 @@ const SHOW: [&str; 3] = [
     include_str!("released/show-policy.sh"),
 ];
 /// Each store, how many of those scripts were run on it, and what they printed.
-const RELEASED: [(&[u8], usize, &str); 3] = [
+const RELEASED: [(&[u8], usize, &str); 4] = [
     (include_bytes!("released/format-1.db"), 1, include_str!("released/format-1.txt")),
     (include_bytes!("released/format-2.db"), 2, include_str!("released/format-2.txt")),
     (include_bytes!("released/format-3.db"), 3, include_str!("released/format-3.txt")),
+    (include_bytes!("released/format-4.db"), 3, include_str!("released/format-4.txt")),
 ];
 
 #[test]
