@@ -19,7 +19,7 @@ impl Engine {
     /// Takes an agent in, or says why it is not wanted. Its connection must be in use before the
     /// effects that follow are carried out.
     pub fn register(&mut self, registration: Registration, now: Timestamp) -> Result<(), String> {
-        self.set_time(now);
+        self.take_input(now);
         let Registration { node: name, instance, boot, steps } = registration;
         let node = self.node(&name).ok_or_else(|| format!("the cluster has no node {name}"))?;
         let (power, hardware) = match (&node.power, instance) {

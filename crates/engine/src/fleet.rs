@@ -209,7 +209,7 @@ impl Engine {
         !wanted.is_empty()
     }
 
-    /// Those that were given up are tried again after the next input.
+    /// Those that were given up are tried again.
     pub(crate) fn forget_booted_spares(&mut self) {
         let spares = std::mem::take(&mut self.booted_spare);
         let is_off = |name| self.state.node(name).is_some_and(|node| node.power == Power::Off);

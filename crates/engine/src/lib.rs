@@ -118,8 +118,8 @@ pub struct Engine {
     fleet_is_unsaved: bool,
     /// Some pool may have fallen below its minimum.
     fleet_changed: bool,
-    /// The nodes that this `settle` has booted for no job. Booting one can make a waiting job want it as
-    /// another machine, so none is booted twice.
+    /// The nodes that have been booted for no job since the last input or timer. Booting one can make a waiting job
+    /// want it as another machine, so none is booted twice.
     booted_spare: BTreeSet<NodeName>,
     calls: calls::Calls,
     last_notice: u64,
@@ -189,7 +189,7 @@ impl Engine {
     }
 
     pub fn command(&mut self, caller: Caller, command: Command, now: Timestamp) -> Result<Answer, Refusal> {
-        self.set_time(now);
+        self.take_input(now);
         self.follow_policy();
         match command {
             Command::Submit { submission, owner, user_entry, batch, recalled } => {
@@ -235,7 +235,7 @@ impl Engine {
     }
 
     pub fn event(&mut self, event: Event, now: Timestamp) {
-        self.set_time(now);
+        self.take_input(now);
         match event {
             Event::Report { node, report } => self.step_reported(&node, report),
             Event::Reclaim(node) => self.reclaim(&node),
@@ -259,6 +259,10 @@ impl Engine {
     /// `next_timer`.
     pub fn settle(&mut self, now: Timestamp) -> Output {
         self.set_time(now);
+        // A turn of the scheduler is no news. A spare that was given up would otherwise ask for the next, for ever.
+        if self.timers.due(self.now).any(|timer| !matches!(timer, Timer::Answer | Timer::Round)) {
+            self.forget_booted_spares();
+        }
         loop {
             if let Some(job) = self.to_review.pop_first() {
                 self.review_job(job);
@@ -270,7 +274,6 @@ impl Engine {
                 && !self.dispatch_launches()
                 && !self.call_programs()
             {
-                self.forget_booted_spares();
                 if std::mem::take(&mut self.fleet_is_unsaved) {
                     self.output.changes.fleet = Some(FleetRecord::clone(&self.state.fleet));
                 }
@@ -317,6 +320,11 @@ impl Engine {
             Timer::Key(key) => self.review_key(key),
             Timer::Pulse => self.timers.pulse(self.now),
         }
+    }
+
+    fn take_input(&mut self, now: Timestamp) {
+        self.set_time(now);
+        self.forget_booted_spares();
     }
 
     fn set_time(&mut self, now: Timestamp) {

@@ -114,6 +114,10 @@ impl Timers {
         self.by_time.first().map(|(at, _)| *at)
     }
 
+    pub fn due(&self, now: Timestamp) -> impl Iterator<Item = &Timer> {
+        self.by_time.iter().take_while(move |(at, _)| *at <= now).map(|(_, timer)| timer)
+    }
+
     pub fn pop_due(&mut self, now: Timestamp) -> Option<Timer> {
         self.next().filter(|&at| at <= now)?;
         let (_, timer) = self.by_time.pop_first()?;

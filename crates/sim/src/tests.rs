@@ -17,7 +17,8 @@ use crate::{Tally, run};
 #[test]
 fn the_cluster_is_safe_under_faults_and_comes_to_rest() {
     let mut total = Tally::new();
-    for seed in 0..300 {
+    // In the last, a pool's spare is booted and given up while the scheduler works in rounds.
+    for seed in (0..300).chain([1185]) {
         total.extend(run(seed, None).unwrap_or_else(|failure| panic!("{failure}")));
     }
     let faults = ControllerFault::ALL.iter().map(|fault| fault.name());
