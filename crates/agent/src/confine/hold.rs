@@ -55,8 +55,8 @@ impl Hold {
         self.lock.lock_shared()
     }
 
-    pub fn has_children(&self, exactly: u64) -> bool {
-        self.lock.metadata().is_ok_and(|folder| folder.nlink() == 2 + exactly)
+    pub fn child_count(&self) -> Option<u64> {
+        self.lock.metadata().ok()?.nlink().checked_sub(2)
     }
 
     /// Only version 1 allows it.

@@ -95,10 +95,10 @@ impl Drop for JobGroup {
         };
         let is_fit = match self.left {
             Left::Nothing => false,
-            Left::Job => hold.has_children(0),
+            Left::Job => hold.child_count() == Some(0),
             // The job's script may have been here too.
             Left::Inner(_) => {
-                hold.has_children(1)
+                hold.child_count() == Some(1)
                     && group.sum("memory.oom_control", &["oom_kill"]) == 0
                     && group.own_members().is_empty()
             }
