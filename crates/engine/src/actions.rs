@@ -54,7 +54,7 @@ impl Engine {
             if let [job] = &records[..]
                 && (ends || matches!(action, JobAction::Suspend | JobAction::Resume))
                 && is_follower(job)
-                && (job.is_pending() || !cancels(action))
+                && (!cancels(action) || job.is_pending() && !self.settings().cancel_all_components)
                 && *named != JobRef::Id(job.family())
             {
                 failures.push(JobFailure { job: named.clone(), refusal: Refusal::WholeJobOnly });
@@ -227,7 +227,8 @@ impl Engine {
 
     /// Ends a job, or if it is completing, changes whether it will run again.
     fn change_fate(&mut self, job: &Arc<Job>, outcome: Outcome, requeue: Option<Requeue>) {
-        let group = self.state.live_group(job).filter(|member| member.id == job.id || !is_follower(job));
+        let is_whole = !is_follower(job) || requeue.is_none() && self.settings().cancel_all_components;
+        let group = self.state.live_group(job).filter(|member| member.id == job.id || is_whole);
         for member in group.cloned().collect::<Vec<_>>() {
             // A leader that has ended has settled its followers' fates, which must not be settled twice.
             if !self.state.jobs.get(&member.id).is_some_and(|now| Arc::ptr_eq(now, &member)) {

@@ -161,6 +161,9 @@ impl Engine {
         if let Some(steps) = parts.iter().map(repeat).collect() {
             return Ok(steps);
         }
+        if parts.len() > 1 && self.settings().forbid_heterogeneous_steps {
+            return Err(Refusal::HeterogeneousStepsForbidden);
+        }
         let mut layouts: Vec<Vec<StepShare>> = Vec::new();
         for (part, job) in parts.iter().zip(&jobs) {
             // Parts in one job keep to nodes of their own, so that they cannot wait for each other.

@@ -111,6 +111,11 @@ impl Engine {
                 finite(minutes as i64).filter(|_| *end > self.now).ok_or(Refusal::BadTimeLimit)?
             }
             (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
+                let held = job.run().map(|run| run.shares.len());
+                let keeps_all = matches!(change, JobChange::Nodes(count) if Some(count.min as usize) == held);
+                if self.settings().forbid_shrinking && !keeps_all {
+                    return Err(Refusal::ShrinkingForbidden);
+                }
                 return shrink(job, change, self.now);
             }
             (JobChange::ResetAccrueTime, _) => {

@@ -74,6 +74,8 @@ pub enum Refusal {
     JobNotPending,
     /// A running job can give up nodes, and cannot gain any.
     CannotGrow,
+    ShrinkingForbidden,
+    HeterogeneousStepsForbidden,
     JobNotRunning,
     JobFinished,
     JobSuspended,

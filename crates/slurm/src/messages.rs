@@ -64,7 +64,12 @@ pub fn words(refusal: &Refusal) -> &'static str {
         Refusal::TooManyJobs { .. } => "Resource temporarily unavailable",
         Refusal::TooManySteps { .. } => "Step limit reached for this job",
         Refusal::TooLarge { .. } => "Pathname of a file, directory or other parameter too long",
-        Refusal::CannotGrow => "Requested operation not supported on this system",
+        Refusal::CannotGrow | Refusal::ShrinkingForbidden => {
+            "Requested operation not supported on this system"
+        }
+        Refusal::HeterogeneousStepsForbidden => {
+            "Job steps that span multiple components of a heterogeneous job are not currently supported"
+        }
         Refusal::JobNotPending => "Job is no longer pending execution",
         Refusal::JobNotRunning => "Job is pending execution",
         Refusal::JobFinished => "Job/step already completing or completed",

@@ -307,6 +307,13 @@ pub fn settings() -> Value {
             boolean(),
             "Cancel a job whose dependency can never be met. Default: false.",
         ),
+        ("forbid_shrinking", boolean(), "`scontrol` may not take nodes from a running job. Default: false."),
+        ("forbid_heterogeneous_steps", boolean(), "A step may have only one component. Default: false."),
+        (
+            "cancel_all_components",
+            boolean(),
+            "Cancelling any component of a heterogeneous job cancels them all. Default: false.",
+        ),
         (
             "pam_limits",
             boolean(),

@@ -74,6 +74,9 @@ pub fn read(record: &mut Record) -> Settings {
     settings.requeue_exit_hold =
         record.list("requeue_exit_hold", number(0, 255)).into_iter().flatten().collect();
     record.set("kill_invalid_dependents", &mut settings.kill_invalid_dependents, boolean);
+    record.set("forbid_shrinking", &mut settings.forbid_shrinking, boolean);
+    record.set("forbid_heterogeneous_steps", &mut settings.forbid_heterogeneous_steps, boolean);
+    record.set("cancel_all_components", &mut settings.cancel_all_components, boolean);
     record.set("pam_limits", &mut settings.pam_limits, boolean);
     record.set("append_output", &mut settings.append_output, boolean);
     record.set("kill_on_bad_exit", &mut settings.step_rules.kill_on_bad_exit, boolean);

@@ -19,9 +19,9 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use drover_agent::describe;
-use drover_model::{Exit, Invocation, Job};
-use drover_slurm::Failure;
+use drover_model::{Exit, Invocation, Job, Refusal};
 use drover_slurm::submit::{Caller, Command, Line, Options};
+use drover_slurm::{Failure, messages};
 use drover_wire::{Client, Request};
 
 use self::events::Events;
@@ -62,6 +62,7 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     let launch = Launch { options: &options, caller: &caller, invocations, terminal };
     let mut client = Client::from_environment();
     submission::named_cluster(&mut client, &options)?;
+    check_components_allowed(&mut client, &options)?;
     if options.test_only {
         let job = options.submission(drover_wire::new_request_key())?;
         return submission::test_only(&mut client, &options, job, None).map(|()| Exit::SUCCESS);
@@ -79,6 +80,15 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
     let _ = events
         .call_now(&Request::Complete { job: jobs[0].id, exit: *exit.as_ref().unwrap_or(&Exit::Code(1)) });
     exit
+}
+
+/// The controller would refuse the step too, but only once its job had waited in the queue.
+fn check_components_allowed(client: &mut Client, options: &Options) -> Result<(), Failure> {
+    let mut is_forbidden = || client.cluster().is_ok_and(|it| it.config.settings.forbid_heterogeneous_steps);
+    if !options.components.is_empty() && is_forbidden() {
+        return Err(messages::failure("srun: fatal: ", &Refusal::HeterogeneousStepsForbidden));
+    }
+    Ok(())
 }
 
 /// All that is known of a step before it has a job.

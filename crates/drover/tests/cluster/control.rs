@@ -15,6 +15,33 @@ fn a_filter_reaches_a_component_whose_leader_does_not_match() {
     }
 }
 
+#[test]
+fn a_site_may_forbid_shrinking_and_heterogeneous_steps_and_cancel_jobs_whole() {
+    let options = "SchedulerParameters=disable_job_shrink,disable_hetjob_steps,whole_hetjob";
+    let cluster = Cluster::with_conf(&format!("{TWO_NODES}\n{options}\n"));
+    let states = |job| format!("squeue -h -t all -S i -j {job} -o %i:%t | xargs");
+    let job = cluster.submit("-N2", AWAIT_GATE);
+    cluster.until(&states(job), &format!("{job}:R"));
+    for change in ["NumNodes=1", "NodeList=n1"] {
+        let said = cluster.ok(&format!("! scontrol update JobId={job} {change} 2>&1"));
+        assert_has(&said, "not supported on this system for job 1");
+        assert_has(&said, "disable_job_shrink");
+    }
+    cluster.ok(&format!("scontrol update JobId={job} NumNodes=2 && scancel {job}"));
+
+    for (hold, state) in [("-H", "PD"), ("", "R")] {
+        let job = cluster.submit(&format!("{hold} -w n1 : -w n2"), AWAIT_GATE);
+        cluster.until(&states(job), &format!("{job}+0:{state} {job}+1:{state}"));
+        cluster.ok(&format!("scancel {job}+1"));
+        cluster.until(&states(job), &format!("{job}+0:CA {job}+1:CA"));
+    }
+
+    for step in ["srun true : true", "salloc -n1 : -n1 srun --het-group=0,1 true"] {
+        assert_has(&cluster.ok(&format!("! {step} 2>&1")), "srun: fatal: Job steps that span multiple");
+    }
+    cluster.ok("salloc -n1 : -n1 srun --het-group=1 true");
+}
+
 /// JOB-6
 #[test]
 fn a_job_that_shrank_twice_runs_steps_on_what_is_left_after_a_reconfigure() {

@@ -90,6 +90,14 @@ pub struct Settings {
     pub requeue_exit: IndexSet,
     pub requeue_exit_hold: IndexSet,
     pub kill_invalid_dependents: bool,
+    /// Users may not make a running job give up nodes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forbid_shrinking: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub forbid_heterogeneous_steps: bool,
+    /// Cancelling any component of a heterogeneous job cancels them all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cancel_all_components: bool,
     pub append_output: bool,
     /// For steps that name none.
     pub default_mpi: Mpi,
@@ -188,6 +196,9 @@ impl Default for Settings {
             requeue_exit: IndexSet::default(),
             requeue_exit_hold: IndexSet::default(),
             kill_invalid_dependents: false,
+            forbid_shrinking: false,
+            forbid_heterogeneous_steps: false,
+            cancel_all_components: false,
             append_output: false,
             default_mpi: Mpi::None,
             step_rules: StepRules::default(),

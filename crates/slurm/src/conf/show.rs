@@ -167,6 +167,9 @@ fn effective(key: &str, config: &ClusterConfig) -> Option<String> {
                 (!backfill.is_empty(), backfill.as_str()),
                 (!scripts.holds_on_failure, "nohold_on_prolog_fail"),
                 (settings.extra_constraints, "extra_constraints"),
+                (settings.forbid_heterogeneous_steps, "disable_hetjob_steps"),
+                (settings.forbid_shrinking, "disable_job_shrink"),
+                (settings.cancel_all_components, "whole_hetjob"),
                 (
                     settings.fabric.max_switch_wait != drover_model::Fabric::default().max_switch_wait,
                     &switch_wait,

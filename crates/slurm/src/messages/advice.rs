@@ -73,6 +73,14 @@ pub fn advice(refusal: &Refusal) -> Option<String> {
             "SuspendExcNodes cannot take += or -= with a count; give the whole list with =".into()
         }
         Refusal::NotArray => "the job is not an array".into(),
+        Refusal::ShrinkingForbidden => {
+            "this cluster lets no running job give up nodes (forbid_shrinking, or disable_job_shrink)".into()
+        }
+        Refusal::HeterogeneousStepsForbidden => {
+            "this cluster forbids them (forbid_heterogeneous_steps, or disable_hetjob_steps); \
+             run a step in each component, with --het-group"
+                .into()
+        }
         Refusal::RequeueDisabled => {
             "the job does not allow requeueing; `scontrol update JobId=ID Requeue=1` allows it".into()
         }

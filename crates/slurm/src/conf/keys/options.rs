@@ -17,7 +17,7 @@ const BACKFILL: &str = "it tunes Slurm's periodic backfill pass; Drover backfill
 const PER_PARTITION: &str = "the most starts promised in one partition";
 const FIXED_LIMIT: &str = "Drover's limit is fixed, at Slurm's default";
 const SHARED_PAGES: &str = "a page that processes share always counts once";
-const SPANNING_STEPS: &str = "a step may always span the components of a heterogeneous job";
+const WHOLE_JOB: &str = "cancelling any component of a heterogeneous job cancels them all";
 const KILL_INVALID: &str = "cancel a job whose dependency can never be met";
 
 #[rustfmt::skip]
@@ -123,9 +123,13 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     inert("bf_topopt_enable", TUNING),
     inert("bf_topopt_iterations", TUNING),
     inert("delay_boot", "nodes are never rebooted to change their features"),
-    inert("disable_hetjob_steps", SPANNING_STEPS),
-    inert("disable_job_shrink", "a running job may always give up nodes"),
-    inert("enable_hetjob_steps", SPANNING_STEPS),
+    works("disable_hetjob_steps", "a step may have only one component", |d, _| {
+        set(&mut d.settings.forbid_heterogeneous_steps, Ok(true))
+    }),
+    works("disable_job_shrink", "scontrol may not take nodes from a running job", |d, _| {
+        set(&mut d.settings.forbid_shrinking, Ok(true))
+    }),
+    inert("enable_hetjob_steps", "a step may have several components unless disable_hetjob_steps is given"),
     works("max_switch_wait", "the most seconds that a job waits for its --switches", |d, v| {
         set(&mut d.settings.fabric.max_switch_wait, seconds(v))
     }),
@@ -133,7 +137,8 @@ pub static SCHEDULER: &[Key<Draft>] = &[
     works("nohold_on_prolog_fail", "A job whose prolog fails is requeued without a hold", |d, _| {
         set(&mut d.settings.scripts.holds_on_failure, Ok(false))
     }),
-    inert("whole_hetjob", "only the first component's id names a whole heterogeneous job"),
+    works("whole_hetjob", WHOLE_JOB, |d, _| set(&mut d.settings.cancel_all_components, Ok(true))),
+    works("whole_pack", WHOLE_JOB, |d, _| set(&mut d.settings.cancel_all_components, Ok(true))),
     inert("Ignore_NUMA", MEASURED),
     inert("bf_licenses", "backfill always keeps licences for the jobs ahead"),
     inert("spec_cores_first", "it only changes which cores of a node are left to the system"),
