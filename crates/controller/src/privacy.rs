@@ -137,20 +137,18 @@ async fn require_job(hub: &Arc<Hub>, sight: &Sight, id: JobId) -> Result<(), Ref
     job.filter(|job| sight.sees_job(job)).map(drop).ok_or(Refusal::UnknownJob)
 }
 
-pub fn queue(
-    snapshot: &Snapshot,
-    (caller, sight): (Caller, &Sight),
-    query: &QueueQuery,
-) -> Result<Vec<Arc<Job>>, Refusal> {
+pub fn queue<'a>(
+    snapshot: &'a Snapshot,
+    (caller, sight): (Caller, &'a Sight),
+    query: &'a QueueQuery,
+) -> Result<impl Iterator<Item = Arc<Job>> + 'a, Refusal> {
     if let [only] = &query.filter.jobs[..]
         && sight.hides(Private::Jobs)
         && !snapshot.records(&JobRef::Id(only.id())).iter().any(|job| sight.sees_job(job))
     {
         return Err(Refusal::UnknownJob);
     }
-    let mut jobs = snapshot.queued(caller, query)?;
-    jobs.retain(|job| sight.sees_job(job));
-    Ok(jobs)
+    Ok(snapshot.queued(caller, query)?.filter(|job| sight.sees_job(job)))
 }
 
 /// The view of a job that the caller may see, less what it tells of things that they may not.

@@ -96,7 +96,7 @@ impl Page {
     fn finish(mut self, snapshot: &Snapshot, lister: Lister<drover_model::JobView>) -> Reply {
         self.best.sort_unstable_by(|one, other| self.search.compare(one, other, self.now));
         let jobs = self.best.into_iter().skip(self.search.offset as usize).take(self.search.limit as usize);
-        let views = snapshot.views(jobs.collect(), &QueueQuery::default(), self.now);
+        let views = snapshot.views(jobs, &QueueQuery::default(), self.now);
         lister.push_all(views.into_iter().map(|view| privacy::job(snapshot, &self.sight, view)));
         Reply::Found(Findings { records: self.records, tasks: self.tasks.into_iter().collect() })
     }

@@ -24,7 +24,7 @@ impl Engine {
     ) -> Vec<JobFailure> {
         let mut failures = Vec::new();
         if filter.jobs.is_empty() {
-            let mut jobs: Vec<_> = self.state.matching(filter, false).into_iter().cloned().collect();
+            let mut jobs: Vec<_> = self.state.matching(filter, false).cloned().collect();
             jobs.sort_by_key(|job| !job.is_pending());
             for job in jobs {
                 let guard = self.state.guard_recurring(caller, &job, filter, action);

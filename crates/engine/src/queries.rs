@@ -18,21 +18,22 @@ impl Snapshot {
         Ok(self.views(self.queued(caller, query)?, query, now))
     }
 
-    /// The jobs that `queue` tells of.
-    pub fn queued(&self, caller: Caller, query: &QueueQuery) -> Result<Vec<Arc<Job>>, Refusal> {
+    /// The jobs that `queue` tells of. Each is found when it is asked for, so a long list is fetched from memory once.
+    pub fn queued<'a>(
+        &'a self,
+        caller: Caller,
+        query: &'a QueueQuery,
+    ) -> Result<impl Iterator<Item = Arc<Job>> + 'a, Refusal> {
         let filter = &query.filter;
-        let mut jobs = match filter.jobs.as_slice() {
-            [] => self.matching(filter, true).into_iter().cloned().collect(),
+        let jobs: Box<dyn Iterator<Item = Arc<Job>>> = match filter.jobs.as_slice() {
+            [] => Box::new(self.matching(filter, true).cloned()),
             [only] if !self.knows(only.id()) => return Err(Refusal::UnknownJob),
-            named => self
-                .named(named)
-                .filter(|job| filter.admits_state(job.state()) && filter.admits(job))
-                .collect::<Vec<_>>(),
+            named => Box::new(
+                self.named(named).filter(|job| filter.admits_state(job.state()) && filter.admits(job)),
+            ),
         };
-        if query.hide_hidden && !caller.is_admin {
-            jobs.retain(|job| !self.is_tucked_away(job, &query.also_hidden));
-        }
-        Ok(jobs)
+        let hides = query.hide_hidden && !caller.is_admin;
+        Ok(jobs.filter(move |job| !(hides && self.is_tucked_away(job, &query.also_hidden))))
     }
 
     /// Whether each of its partitions is hidden, or is among `also_hidden`.
@@ -43,34 +44,39 @@ impl Snapshot {
     }
 
     /// These jobs, with as much as `query` asks about each.
-    pub fn views(&self, jobs: Vec<Arc<Job>>, query: &QueueQuery, now: Timestamp) -> Vec<JobView> {
+    pub fn views(
+        &self,
+        jobs: impl IntoIterator<Item = Arc<Job>>,
+        query: &QueueQuery,
+        now: Timestamp,
+    ) -> Vec<JobView> {
         self.with_views(jobs, query, now, |views| views.collect())
     }
 
     /// The same, each worked out only when `take` asks for it.
     pub fn with_views<T>(
         &self,
-        jobs: Vec<Arc<Job>>,
+        jobs: impl IntoIterator<Item = Arc<Job>>,
         query: &QueueQuery,
         now: Timestamp,
         take: impl FnOnce(&mut dyn Iterator<Item = JobView>) -> T,
     ) -> T {
         let later = self.moved_on(now);
-        take(&mut later.as_ref().unwrap_or(self).each_view(jobs, query, now))
+        take(&mut jobs.into_iter().map(later.as_ref().unwrap_or(self).viewer(query, now)))
     }
 
-    fn each_view(
-        &self,
-        jobs: Vec<Arc<Job>>,
-        query: &QueueQuery,
+    fn viewer<'a>(
+        &'a self,
+        query: &'a QueueQuery,
         now: Timestamp,
-    ) -> impl Iterator<Item = JobView> {
-        // A forecast plans the front of the queue, which is too much for each poll of a job that is not in it.
-        let may_be_in_line =
-            |job: &Arc<Job>| job.is_pending() && job.hold.is_none() && job.dependencies.is_empty();
-        let mut forecasts = match query.with_forecast && jobs.iter().any(may_be_in_line) {
-            true => forecast(&self.cluster, &self.queue, now),
-            false => BTreeMap::new(),
+    ) -> Box<dyn FnMut(Arc<Job>) -> JobView + 'a> {
+        let mut forecasts = None::<BTreeMap<_, _>>;
+        let mut forecast_of = move |job: &Job| {
+            // A forecast plans the front of the queue, which is too much for each poll of a job that is not in it.
+            if query.with_forecast && job.is_pending() && job.hold.is_none() && job.dependencies.is_empty() {
+                forecasts.get_or_insert_with(|| forecast(&self.cluster, &self.queue, now));
+            }
+            forecasts.as_mut()?.remove(&job.id)
         };
         let mut explainer = Explainer::new(&self.cluster, &self.queue, self.setbacks_in_force());
         let mut behind = foldhash::HashMap::default();
@@ -89,9 +95,9 @@ impl Snapshot {
             }
             Some(wait)
         };
-        let view = move |job: Arc<Job>| JobView {
+        Box::new(move |job: Arc<Job>| JobView {
             wait: wait(&job),
-            forecast: forecasts.remove(&job.id).or_else(|| self.lien_forecast(&job, now)).map(Box::new),
+            forecast: forecast_of(&job).or_else(|| self.lien_forecast(&job, now)).map(Box::new),
             preemptible_from: self.preemptible_from(&job),
             ranking: self.ranking(&job, query),
             steps: if query.with_steps || matches!(job.phase, Phase::Completing(..)) {
@@ -109,8 +115,7 @@ impl Snapshot {
                 .map(|share| Some(self.node(&share.node)?.hardware.topology))
                 .collect(),
             job,
-        };
-        jobs.into_iter().map(view)
+        })
     }
 
     /// Each record that any of `named` picks out, once, cut down to the tasks that are named.

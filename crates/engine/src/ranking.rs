@@ -216,8 +216,7 @@ impl Engine {
                 && other.request.partitions == job.request.partitions
                 && Claimant::new(&other.owner, &other.request) == who
         };
-        let rivals =
-            Vec::from_iter(self.state.matching(&filter, false).into_iter().filter(is_rival).cloned());
+        let rivals = Vec::from_iter(self.state.matching(&filter, false).filter(is_rival).cloned());
         let score = |job: &Job| self.state.queue.priorities().unbounded(job, partition);
         let gap = rivals.iter().map(|other| score(other).saturating_sub(score(job))).max();
         let Some(gap) = gap.and_then(|gap| u32::try_from(gap).ok()) else { return };

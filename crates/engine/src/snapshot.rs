@@ -197,7 +197,11 @@ impl Snapshot {
     }
 
     /// The jobs that match a filter which names no ids, found through the narrowest index.
-    pub(crate) fn matching(&self, filter: &JobFilter, with_ended: bool) -> Vec<&Arc<Job>> {
+    pub(crate) fn matching<'a>(
+        &'a self,
+        filter: &'a JobFilter,
+        with_ended: bool,
+    ) -> Box<dyn Iterator<Item = &'a Arc<Job>> + 'a> {
         let is_live = |state: &JobState| {
             use JobState::*;
             matches!(
@@ -218,19 +222,16 @@ impl Snapshot {
         let indexes = [Some(&self.unfinished), with_ended.then_some(&self.ended)].into_iter().flatten();
         // Looking a job up costs as much as passing over several.
         if filter.users.is_empty() && indexes.clone().map(OrdSet::len).sum::<usize>() > self.jobs.len() / 8 {
-            return self
-                .jobs
-                .values()
-                .filter(|job| with_ended || !job.has_ended())
-                .filter(admitted)
-                .collect();
+            return Box::new(
+                self.jobs.values().filter(move |job| with_ended || !job.has_ended()).filter(admitted),
+            );
         }
         let users = BTreeSet::from_iter(filter.users.iter().map(|&uid| (uid, uid)));
         let users = if users.is_empty() { [(Uid(0), Uid(u32::MAX))].into() } else { users };
         let mut ids =
             Vec::from_iter(indexes.flat_map(|index| users.iter().flat_map(|&users| ids_of(index, users))));
         ids.sort_unstable();
-        ids.iter().filter_map(|id| self.jobs.get(id)).filter(admitted).collect()
+        Box::new(ids.into_iter().filter_map(|id| self.jobs.get(&id)).filter(admitted))
     }
 
     pub(crate) fn unfinished_of(&self, uid: Uid) -> impl Iterator<Item = &Arc<Job>> {

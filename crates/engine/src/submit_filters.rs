@@ -28,7 +28,7 @@ impl Snapshot {
     /// The names of the jobs that an action with this filter is about.
     pub fn addressees(&self, filter: &JobFilter) -> Vec<JobRef> {
         match filter.jobs.is_empty() {
-            true => self.matching(filter, false).into_iter().map(|job| crate::name_of(job)).collect(),
+            true => self.matching(filter, false).map(|job| crate::name_of(job)).collect(),
             false => filter.jobs.clone(),
         }
     }

@@ -66,7 +66,7 @@ fn run(arguments: &[OsString]) -> Result<u8, Failure> {
         return Ok(0);
     }
 
-    events.call(Request::AwaitEnd(id))?;
+    events.call(Request::AwaitEnd(id));
     let mut session = Session { id, options: &options, terminal: Foreground::note(), is_revoked: false };
     let exit = match start(&options, &invocation, &cluster.config.name, &jobs) {
         Ok(child) => session.attend(&events, child),

@@ -54,7 +54,7 @@ fn run(arguments: &[OsString]) -> Result<Exit, Failure> {
         Sinks::standard([options.output_rank, options.error_rank], options.label.then(|| step.all_tasks()));
     listener.serve(vec![(step.clone(), sinks.map_err(failure)?)], &events)?;
     let question = Question::Attach { address, secret, certificate, input_rank: options.input_rank };
-    events.call(Request::AskNodes { step: step.id, question })?;
+    events.call(Request::AskNodes { step: step.id, question });
     let input =
         Input::start(File::from(io::stdin().as_fd().try_clone_to_owned().map_err(failure)?), &events)?;
     let _raw = terminal.and_then(|terminal| terminal.make_raw());

@@ -59,7 +59,7 @@ impl Delivery<'_> {
             has_answer: false,
         };
         // The controller alone hears of a node that never dials.
-        events.await_steps(steps.iter().map(|step| step.id).collect())?;
+        events.await_steps(steps.iter().map(|step| step.id).collect());
         line.send_file(&self.source, self.path, None)?;
         for (name, path) in libraries {
             line.send_file(&open(self.command, &path)?, &path, Some(name))?;

@@ -91,7 +91,7 @@ pub fn obtain(mut client: Client, options: &Options) -> Result<(Events, Vec<Arc<
 
 fn await_start(events: &Events, id: JobId, options: &Options) -> Result<Arc<Job>, Failure> {
     let deadline = patience(options);
-    events.call(Request::AwaitStart(id))?;
+    events.call(Request::AwaitStart(id));
     let mut waited = wait(events, Some(Instant::now() + PROMPT_START));
     let mut was_queued = false;
     if matches!(waited, Waited::TimedOut) {
@@ -161,7 +161,7 @@ pub fn start_step(
     let deadline = patience(options);
     let mut has_waited = false;
     loop {
-        events.call(Request::StartStep { parts: parts.clone(), wait: has_waited })?;
+        events.call(Request::StartStep { parts: parts.clone(), wait: has_waited });
         let cause = match wait(events, deadline) {
             Waited::Answered(Ok(Reply::Steps(steps, site))) if steps.len() == parts.len() => {
                 if has_waited {

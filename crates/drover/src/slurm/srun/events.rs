@@ -57,7 +57,11 @@ pub struct Events {
     receiver: mpsc::Receiver<Event>,
     /// Its connection keeps an allocation alive. A call holds the lock until it is answered.
     client: Arc<std::sync::Mutex<Client>>,
+    /// One thread makes the long calls in turn.
+    calls: mpsc::Sender<Call>,
 }
+
+type Call = Box<dyn FnOnce(&mut Client) -> Event + Send>;
 
 impl Events {
     /// From here on, signals are events. Call it before any other thread starts.
@@ -74,7 +78,15 @@ impl Events {
         let is_within_job = job.is_some_and(|job| std::env::var("SLURM_JOB_ID") == Ok(job.to_string()));
         let supervisor = std::env::var(SUPERVISOR_VARIABLE).ok().filter(|_| is_within_job);
         let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
-        let events = sender.clone();
+        let (events, answers) = (sender.clone(), sender.clone());
+        let (client, (calls, due)) = (Arc::new(std::sync::Mutex::new(client)), mpsc::channel::<Call>());
+        let caller = client.clone();
+        let make_calls = move || {
+            for call in due {
+                let answer = call(&mut drover_wire::lock(&caller));
+                let _ = answers.send(answer);
+            }
+        };
         spawn(move || {
             while let Ok(Some(caught)) = signals.read_signal() {
                 if Some(caught.ssi_pid) != supervisor
@@ -84,8 +96,9 @@ impl Events {
                 }
             }
         })
+        .and_then(|()| spawn(make_calls))
         .map_err(|cause| system_error(command, "start a thread", &cause))?;
-        Ok(Self { command, sender, receiver, client: Arc::new(client.into()) })
+        Ok(Self { command, sender, receiver, client, calls })
     }
 
     pub fn sender(&self) -> Sender {
@@ -103,24 +116,19 @@ impl Events {
     }
 
     /// Makes a call that may take as long as a job does. Its answer is an event.
-    pub fn call(&self, request: Request) -> Result<(), Failure> {
-        let (client, events) = (self.client.clone(), self.sender());
-        self.spawn(move || {
-            let answer = client.lock().map(|mut client| client.call(&request));
-            let _ = events.send(Event::Answer(answer.unwrap_or_else(|_| Err(ClientError::unexpected()))));
-        })
+    pub fn call(&self, request: Request) {
+        let _ = self.calls.send(Box::new(move |client| Event::Answer(client.call(&request))));
     }
 
     /// Waits until no process of these steps is left.
-    pub fn await_steps(&self, steps: Vec<StepId>) -> Result<(), Failure> {
-        let (client, events) = (self.client.clone(), self.sender());
-        let await_step =
-            move |step| match client.lock().map(|mut client| client.call(&Request::AwaitStep(step))) {
-                Ok(Ok(Reply::Step(step))) => Ok(step),
-                Ok(Err(cause)) => Err(cause),
+    pub fn await_steps(&self, steps: Vec<StepId>) {
+        let _ = self.calls.send(Box::new(move |client| {
+            let await_step = |step| match client.call(&Request::AwaitStep(step))? {
+                Reply::Step(step) => Ok(step),
                 _ => Err(ClientError::unexpected()),
             };
-        self.spawn(move || _ = events.send(Event::Ended(steps.into_iter().map(await_step).collect())))
+            Event::Ended(steps.into_iter().map(await_step).collect())
+        }));
     }
 
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {

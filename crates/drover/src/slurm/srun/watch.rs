@@ -81,7 +81,7 @@ pub fn watch(
     input: Option<File>,
     terminal: Option<&Terminal>,
 ) -> Result<Exit, Failure> {
-    events.await_steps(steps.iter().map(|step| step.id).collect())?;
+    events.await_steps(steps.iter().map(|step| step.id).collect());
     let shares: Vec<_> = steps.iter().flat_map(|step| &step.shares).collect();
     let mut watcher = Watcher {
         steps,
