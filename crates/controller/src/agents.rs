@@ -46,6 +46,13 @@ pub struct AgentLink {
 }
 
 impl AgentLink {
+    pub fn open() -> (Self, mpsc::Receiver<Box<Outgoing>>) {
+        static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+        let (outbox, outgoing) = mpsc::channel(MAX_BACKLOG);
+        let connection = CONNECTIONS.fetch_add(1, Ordering::Relaxed);
+        (Self { connection, outbox, hang_up: Arc::default() }, outgoing)
+    }
+
     pub fn send(&self, message: Outgoing) {
         if self.outbox.try_send(Box::new(message)).is_err() {
             self.hang_up();
@@ -77,14 +84,9 @@ pub async fn serve(
         time.0 = time.0.saturating_add(lag);
     }
     registration.boot.clock_lag = lag;
-    static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
-    let (node, connection) = (registration.node.clone(), CONNECTIONS.fetch_add(1, Ordering::Relaxed));
-    let (outbox, outgoing) = mpsc::channel(MAX_BACKLOG);
-    let hang_up = Arc::new(Notify::new());
-    hub.send(Input::Register {
-        registration,
-        link: AgentLink { connection, outbox, hang_up: hang_up.clone() },
-    });
+    let (link, outgoing) = AgentLink::open();
+    let (node, connection, hang_up) = (registration.node.clone(), link.connection, link.hang_up.clone());
+    hub.send(Input::Register { registration, link });
     let mut farewell = Farewell { hub, node: &node, connection, silent_for: Duration::ZERO };
     let ending = tokio::select! {
         ending = listen(hub, &node, connection, lag, reader) => ending.map(|silence| farewell.silent_for = silence),

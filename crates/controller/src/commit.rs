@@ -18,11 +18,41 @@ use crate::hub::Hub;
 const CACHE_BYTES: usize = 8 << 20;
 
 const SLOW_COMMIT: Duration = Duration::from_secs(1);
+/// How long some nodes' reports of a step wait for the rest, so that a step's end takes one sync and not one for each.
+const INTERIM_WAIT: Duration = Duration::from_millis(5);
 
 pub struct Batch {
     pub changes: Changes,
     pub deliveries: Vec<Delivery>,
     pub snapshot: Snapshot,
+}
+
+impl Batch {
+    /// The next batch, with all that can join it.
+    fn gather(batches: &mpsc::Receiver<Self>) -> Option<Self> {
+        let mut batch = batches.recv().ok()?;
+        let due = Instant::now() + INTERIM_WAIT;
+        let mut waits = is_interim(&batch.changes, &batch.deliveries);
+        let patience =
+            |waits| if waits { due.saturating_duration_since(Instant::now()) } else { Duration::ZERO };
+        while let Ok(later) = batches.recv_timeout(patience(waits)) {
+            waits &= is_interim(&later.changes, &later.deliveries);
+            batch.changes.absorb(later.changes);
+            batch.deliveries.extend(later.deliveries);
+            batch.snapshot = later.snapshot;
+        }
+        Some(batch)
+    }
+}
+
+/// Whether all that has happened is that some of a step's nodes have finished, which nobody waits to hear.
+fn is_interim(changes: &Changes, deliveries: &[Delivery]) -> bool {
+    let is_receipt = |delivery: &Delivery| matches!(delivery, Delivery::Agent(_, AgentOrder::Acknowledge(_)));
+    !deliveries.is_empty()
+        && deliveries.iter().all(is_receipt)
+        && changes.jobs.is_empty()
+        && !changes.steps.is_empty()
+        && changes.steps.values().all(|step| step.ended.is_none())
 }
 
 pub enum Delivery {
@@ -73,12 +103,7 @@ impl<'a> Committer<'a> {
 
     /// Returns when a commit fails. The replies that were waiting are dropped, which refuses them.
     pub fn run(mut self, batches: mpsc::Receiver<Batch>, pace: &Pace) {
-        while let Ok(mut batch) = batches.recv() {
-            for later in batches.try_iter() {
-                batch.changes.absorb(later.changes);
-                batch.deliveries.extend(later.deliveries);
-                batch.snapshot = later.snapshot;
-            }
+        while let Some(batch) = Batch::gather(&batches) {
             if !batch.changes.is_empty() {
                 let began = Instant::now();
                 let outcome = pace.time(|| self.store.commit(&batch.changes));
@@ -191,5 +216,35 @@ impl<'a> Committer<'a> {
         }
         self.cached_bytes += bytes.len();
         self.cached_bytes -= self.cache.insert(digest, bytes).map_or(0, |replaced| replaced.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_fixtures::{running, step};
+    use drover_model::{Outcome, StepEnding, StepNumber};
+
+    use super::*;
+
+    #[test]
+    fn only_a_report_that_ends_nothing_and_that_nobody_awaits_may_wait() {
+        let job = running(1, &["n1", "n2"]);
+        let live = step(&job, StepNumber::Numbered(0));
+        let ended = Some(StepEnding { outcome: Outcome::Completed, at: live.started });
+        let with = |step: Step| Changes { steps: [(step.id, Arc::new(step))].into(), ..Changes::default() };
+        let order = |order| Delivery::Agent(AgentLink::open().0, order);
+        let receipt = || order(AgentOrder::Acknowledge(live.id));
+        let mut changes = with(live.clone());
+
+        assert!(is_interim(&changes, &[receipt(), receipt()]));
+        assert!(!is_interim(&with(Step { ended, ..live.clone() }), &[receipt()]));
+        assert!(!is_interim(&Changes::default(), &[receipt()]));
+        assert!(!is_interim(&changes, &[]));
+        let stop = AgentOrder::Stop { step: live.id, cause: Outcome::Failed, grace: Duration::ZERO };
+        assert!(!is_interim(&changes, &[receipt(), order(stop)]));
+        let reply = Delivery::Reply(oneshot::channel().0, Err(Refusal::Busy));
+        assert!(!is_interim(&changes, &[receipt(), reply]));
+        changes.jobs.insert(job.run_id(), Arc::new(job));
+        assert!(!is_interim(&changes, &[receipt()]));
     }
 }
