@@ -45,7 +45,7 @@ impl Batch {
     }
 }
 
-/// Whether all that has happened is that some of a step's nodes have finished, which nobody waits to hear.
+/// Whether all that has happened is that some of a step's nodes have finished.
 fn is_interim(changes: &Changes, deliveries: &[Delivery]) -> bool {
     let is_receipt = |delivery: &Delivery| matches!(delivery, Delivery::Agent(_, AgentOrder::Acknowledge(_)));
     !deliveries.is_empty()
@@ -227,7 +227,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_report_that_ends_nothing_and_that_nobody_awaits_may_wait() {
+    fn only_a_report_that_ends_nothing_may_wait() {
         let job = running(1, &["n1", "n2"]);
         let live = step(&job, StepNumber::Numbered(0));
         let ended = Some(StepEnding { outcome: Outcome::Completed, at: live.started });

@@ -161,7 +161,9 @@ impl Engine {
         if let Some(steps) = parts.iter().map(repeat).collect() {
             return Ok(steps);
         }
-        if parts.len() > 1 && self.settings().forbid_heterogeneous_steps {
+        // `sbcast` runs an errand in each component.
+        let runs_tasks = parts.iter().any(|part| part.request.purpose != Purpose::Errand);
+        if parts.len() > 1 && runs_tasks && self.settings().forbid_heterogeneous_steps {
             return Err(Refusal::HeterogeneousStepsForbidden);
         }
         let mut layouts: Vec<Vec<StepShare>> = Vec::new();

@@ -111,12 +111,14 @@ impl Engine {
                 finite(minutes as i64).filter(|_| *end > self.now).ok_or(Refusal::BadTimeLimit)?
             }
             (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
-                let held = job.run().map(|run| run.shares.len());
-                let keeps_all = matches!(change, JobChange::Nodes(count) if Some(count.min as usize) == held);
-                if self.settings().forbid_shrinking && !keeps_all {
+                let held = |job: &Job| job.run().map(|run| run.shares.len());
+                let mut shrunk = job.clone();
+                shrink(&mut shrunk, change, self.now)?;
+                if self.settings().forbid_shrinking && held(&shrunk) < held(job) {
                     return Err(Refusal::ShrinkingForbidden);
                 }
-                return shrink(job, change, self.now);
+                *job = shrunk;
+                return Ok(());
             }
             (JobChange::ResetAccrueTime, _) => {
                 job.seniority.get_or_insert_default().since = Some(self.now);

@@ -27,6 +27,10 @@ fn a_site_may_forbid_shrinking_and_heterogeneous_steps_and_cancel_jobs_whole() {
         assert_has(&said, "not supported on this system for job 1");
         assert_has(&said, "disable_job_shrink");
     }
+    assert!(
+        !cluster.ok(&format!("! scontrol update JobId={job} NumNodes=3 2>&1")).contains("disable_job_shrink")
+    );
+    cluster.ok(&format!("scontrol update JobId={job} NodeList=n1,n2"));
     cluster.ok(&format!("scontrol update JobId={job} NumNodes=2 && scancel {job}"));
 
     for (hold, state) in [("-H", "PD"), ("", "R")] {
@@ -40,6 +44,7 @@ fn a_site_may_forbid_shrinking_and_heterogeneous_steps_and_cancel_jobs_whole() {
         assert_has(&cluster.ok(&format!("! {step} 2>&1")), "srun: fatal: Job steps that span multiple");
     }
     cluster.ok("salloc -n1 : -n1 srun --het-group=1 true");
+    cluster.ok("echo sent >from && salloc -w n1 : -w n2 sbcast -f from $PWD/to && cmp from to");
 }
 
 /// JOB-6
