@@ -112,13 +112,10 @@ impl Engine {
             }
             (JobChange::Nodes(_) | JobChange::RequiredNodes(_), _) if !job.is_pending() => {
                 let held = |job: &Job| job.run().map(|run| run.shares.len());
-                let mut shrunk = job.clone();
-                shrink(&mut shrunk, change, self.now)?;
-                if self.settings().forbid_shrinking && held(&shrunk) < held(job) {
-                    return Err(Refusal::ShrinkingForbidden);
-                }
-                *job = shrunk;
-                return Ok(());
+                let before = held(job);
+                shrink(job, change, self.now)?;
+                let is_forbidden = self.settings().forbid_shrinking && held(job) < before;
+                return if is_forbidden { Err(Refusal::ShrinkingForbidden) } else { Ok(()) };
             }
             (JobChange::ResetAccrueTime, _) => {
                 job.seniority.get_or_insert_default().since = Some(self.now);

@@ -82,7 +82,7 @@ impl Owner {
         let (user, key) = (self.user, drover_wire::new_request_key());
         let known = User::from_uid(user.0.into()).ok().flatten();
         let known = known.ok_or_else(|| fatal(format_args!("Could not find user {user}")))?;
-        // Nothing of this session goes into a job that may run years later.
+        // Nothing of the caller's shell goes into a job that may run years later.
         let caller = Caller {
             environment: Vec::new(),
             work_dir: known.dir.to_string_lossy().into(),

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
 use drover_model::{JobId, Step, StepId};
@@ -56,7 +56,7 @@ pub struct Events {
     sender: Sender,
     receiver: mpsc::Receiver<Event>,
     /// Its connection keeps an allocation alive. A call holds the lock until it is answered.
-    client: Arc<std::sync::Mutex<Client>>,
+    client: Arc<Mutex<Client>>,
     /// One thread makes the long calls in turn.
     calls: mpsc::Sender<Call>,
 }
@@ -78,15 +78,8 @@ impl Events {
         let is_within_job = job.is_some_and(|job| std::env::var("SLURM_JOB_ID") == Ok(job.to_string()));
         let supervisor = std::env::var(SUPERVISOR_VARIABLE).ok().filter(|_| is_within_job);
         let supervisor: Option<u32> = supervisor.and_then(|pid| pid.parse().ok());
-        let (events, answers) = (sender.clone(), sender.clone());
-        let (client, (calls, due)) = (Arc::new(std::sync::Mutex::new(client)), mpsc::channel::<Call>());
-        let caller = client.clone();
-        let make_calls = move || {
-            for call in due {
-                let answer = call(&mut drover_wire::lock(&caller));
-                let _ = answers.send(answer);
-            }
-        };
+        let (events, client) = (sender.clone(), Arc::new(Mutex::new(client)));
+        let no_thread = |cause| system_error(command, "start a thread", &cause);
         spawn(move || {
             while let Ok(Some(caught)) = signals.read_signal() {
                 if Some(caught.ssi_pid) != supervisor
@@ -96,8 +89,8 @@ impl Events {
                 }
             }
         })
-        .and_then(|()| spawn(make_calls))
-        .map_err(|cause| system_error(command, "start a thread", &cause))?;
+        .map_err(no_thread)?;
+        let calls = start_caller(client.clone(), sender.clone()).map_err(no_thread)?;
         Ok(Self { command, sender, receiver, client, calls })
     }
 
@@ -142,6 +135,18 @@ impl Events {
             Err(_) => Client::from_environment().impatient().call(request),
         }
     }
+}
+
+fn start_caller(client: Arc<Mutex<Client>>, events: Sender) -> std::io::Result<mpsc::Sender<Call>> {
+    let (calls, due) = mpsc::channel::<Call>();
+    spawn(move || {
+        for call in due {
+            // The lock is free before the answer is heard, so that `call_now` finds it so.
+            let answer = call(&mut drover_wire::lock(&client));
+            let _ = events.send(answer);
+        }
+    })?;
+    Ok(calls)
 }
 
 /// A signal that was ignored, as under `nohup`, is caught all the same unless it is the hang-up.
